@@ -1,0 +1,3 @@
+from ccd.cli.app import main
+
+main()

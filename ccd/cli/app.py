@@ -1,0 +1,83 @@
+"""The `ccd` command."""
+
+import errno
+import sqlite3
+import sys
+from typing import Annotated
+
+import typer
+
+from ccd.cli import building, corpora, releases, reporting
+from ccd.cli.console import complain
+
+app = typer.Typer(
+    help="Turn a captioned photo corpus into a contrastive image-text retrieval benchmark.",
+    epilog="New here? Run `ccd demo`.",
+    no_args_is_help=True,
+    add_completion=False,
+    # Rich's tracebacks can show local variables, and with them secrets.
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (
+    building.demo,
+    corpora.inspect,
+    corpora.init,
+    building.build,
+    reporting.status,
+    reporting.why,
+    corpora.compare,
+    releases.release,
+    releases.verify,
+):
+    app.command()(command)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(version("ccd"))
+        raise typer.Exit
+
+
+@app.callback()
+def _before_any_command(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    from ccd.pipeline.telemetry import turn_off_telemetry
+
+    turn_off_telemetry()
+
+
+def main() -> None:
+    try:
+        app(prog_name="ccd")
+    except Exception as error:
+        sys.exit(_explain(error))
+
+
+def _explain(error: Exception) -> int:
+    """Say what went wrong and return the exit status. A programming error is raised again."""
+    from ccd.pipeline.errors import CcdError, ItemFailure
+
+    if isinstance(error, CcdError):
+        complain(str(error))
+        return error.exit_code
+    if isinstance(error, ItemFailure):
+        complain(f"{error}. Restore it from a backup, or run `ccd build --redo acquire`.")
+        return 3
+    if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG) or (
+        isinstance(error, sqlite3.Error)
+        and getattr(error, "sqlite_errorname", "").startswith(("SQLITE_FULL", "SQLITE_IOERR"))
+    ):
+        complain(
+            "The disk is full or failing. Free some space and run this again; nothing is lost."
+        )
+        return 3
+    if isinstance(error, OSError) and error.filename:
+        complain(f"{error.filename}: {error.strerror}.")
+        return 2
+    raise error

@@ -1,0 +1,76 @@
+"""The commands that build: `demo` and `build`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from ccd.cli.console import JsonOption, WorkspaceArgument, command, print_json, say, say_next
+
+if TYPE_CHECKING:
+    from ccd.pipeline.engine.options import BuildOptions
+
+_INTERRUPTED = 130
+
+
+def demo(
+    folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="Where to put it.")] = Path(
+        "ccd-demo"
+    ),
+) -> None:
+    """Build a small release from photos that are already installed."""
+    from ccd.pipeline.demo import demo_workspace
+    from ccd.pipeline.engine.options import BuildOptions
+
+    demo_workspace(folder)
+    say("The first run downloads about 3 GB of models from Hugging Face.", aside=True)
+    _build(folder, BuildOptions(), as_json=False)
+
+
+def build(
+    folder: WorkspaceArgument,
+    limit: Annotated[
+        str | None,
+        typer.Option(metavar="N|all", help="Take the first N usable anchors. It is remembered."),
+    ] = None,
+    until: Annotated[
+        str | None,
+        typer.Option(
+            metavar="STAGE", help="Stop after ingest, propose, acquire, screen or caption."
+        ),
+    ] = None,
+    redo: Annotated[
+        str | None,
+        typer.Option(metavar="STAGE", help="Do propose, acquire, screen or caption again."),
+    ] = None,
+    only: Annotated[str | None, typer.Option(metavar="ID", help="Redo just this image.")] = None,
+    yes: Annotated[bool, typer.Option("--yes", help="Let --redo set verdicts aside.")] = False,
+    as_json: JsonOption = False,
+) -> None:
+    """Do what is missing, and cut a release when all is finished."""
+    from ccd.pipeline.engine.options import BuildOptions
+
+    _build(folder, BuildOptions.parse(limit, until, redo, only, yes=yes), as_json=as_json)
+
+
+def _build(folder: Path, options: "BuildOptions", *, as_json: bool) -> None:
+    from ccd.cli.progress import TerminalProgress
+    from ccd.cli.summary import next_step, show_status
+    from ccd.operations import run_build
+    from ccd.pipeline.workspace import Workspace
+
+    try:
+        with TerminalProgress() as progress:
+            result = run_build(Workspace(folder), options, progress)
+    except KeyboardInterrupt:
+        say("Stopped. What was finished is kept.", aside=True)
+        say_next(f"{command('build', folder)} goes on from here.", aside=True)
+        raise typer.Exit(_INTERRUPTED) from None
+    if as_json:
+        print_json(result.model_dump(mode="json"))
+    else:
+        show_status(result)
+        news = "a new release" if result.new_release else "no new release"
+        say(f"This build made {result.model_calls} model calls and {news}.")
+    say_next(next_step(result, folder), aside=as_json)
+    raise typer.Exit(3 if result.needs_another_build else 0)

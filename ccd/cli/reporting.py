@@ -1,0 +1,55 @@
+"""The commands that only read a workspace: `status` and `why`."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from ccd.cli.console import JsonOption, WorkspaceArgument, command, print_json, say, say_next
+
+if TYPE_CHECKING:
+    from ccd.pipeline.engine.story import Line
+
+_STYLES = {"rejected": "red", "failed": "red", "waiting": "yellow", "pending": "yellow"}
+
+
+def status(folder: WorkspaceArgument, as_json: JsonOption = False) -> None:
+    """Show the funnel, what is waiting, and the newest release."""
+    from ccd.cli.summary import next_step, show_status
+    from ccd.pipeline.engine.status import read_status
+    from ccd.pipeline.workspace import Workspace
+
+    workspace = Workspace(folder)
+    with workspace.reading() as ledger:
+        found = read_status(workspace, ledger)
+    if as_json:
+        print_json(found.model_dump(mode="json"))
+    else:
+        show_status(found)
+    say_next(next_step(found, folder), aside=as_json)
+
+
+def why(
+    folder: WorkspaceArgument,
+    image: Annotated[
+        str,
+        typer.Argument(metavar="ID", help="An anchor's or twin's id, or a corpus image's name."),
+    ],
+) -> None:
+    """Show all that happened to one image."""
+    from ccd.pipeline.engine.story import tell
+    from ccd.pipeline.workspace import Workspace
+
+    with Workspace(folder).reading() as ledger:
+        story = tell(ledger, image)
+    _show(story)
+    if story.outcome == "rejected":
+        say_next(f"mend or remove it in the corpus, then run {command('build', folder)}.")
+    else:
+        again = command("build", folder, "--redo", "acquire", "--only", image)
+        say_next(f"to have a stage done again, run for example {again}.")
+
+
+def _show(line: "Line", depth: int = 0) -> None:
+    say("  " * depth + line.text, _STYLES.get(line.outcome or ""))
+    for below in line.below:
+        _show(below, depth + 1)

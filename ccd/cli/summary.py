@@ -1,0 +1,47 @@
+"""Shows where a workspace stands, and what to do next."""
+
+from pathlib import Path
+
+from rich import box
+from rich.table import Column, Table
+
+from ccd.cli.console import command, out, say
+from ccd.pipeline.engine.status import Status
+
+
+def show_status(status: Status) -> None:
+    numbers = (Column(name, justify="right") for name in ("Waiting", "Failed", "To do"))
+    table = Table("Stage", "Passed", "Rejected", *numbers, box=box.SIMPLE_HEAD, pad_edge=False)
+    for stage in status.funnel:
+        table.add_row(
+            stage.stage,
+            f"{stage.passed} {stage.unit}",
+            "\n".join(f"{count} {reason}" for reason, count in stage.rejected.items()),
+            *(str(count or "") for count in (stage.waiting, stage.failed, stage.pending)),
+        )
+    out.print(table)
+    unfinished = (
+        f", {status.unfinished_groups} groups unfinished" if status.unfinished_groups else ""
+    )
+    say(f"{status.anchors} anchors, {status.twins} twins{unfinished}.")
+    if status.limit:
+        say(f"Limited to the first {status.limit} anchors; `--limit all` lifts that.", "yellow")
+    for holdup in status.holdups:
+        say(f"{holdup.count} at {holdup.step} ({holdup.reason}): {holdup.detail}", "yellow")
+    if status.release:
+        say(f"Release: {status.release}")
+        say(f"Report: {Path(status.release) / 'report.html'}")
+
+
+def next_step(status: Status, folder: Path) -> str:
+    again = command("build", folder)
+    if failed := next((holdup for holdup in status.holdups if holdup.reason == "failed"), None):
+        why = command("why", folder, failed.example)
+        return f"{again} tries the failed items again; {why} shows one."
+    if status.holdups:
+        return f"see to what holds the build up, then run {again} again."
+    if status.unfinished_groups or not status.release:
+        return f"run {again}."
+    if not status.twins:
+        return f"no twin was made; {command('why', folder, 'IMAGE')} says why for each image."
+    return f"open the report, and check the release with {command('verify', status.release)}."

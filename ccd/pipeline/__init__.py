@@ -1,0 +1,1 @@
+"""The domain: plain typed code that imports neither Prefect nor Label Studio."""

@@ -1,0 +1,1 @@
+"""Models and services, each behind a small protocol."""

@@ -1,0 +1,1 @@
+"""The proposer, editor, checker and captioner of the `cpu` profile."""

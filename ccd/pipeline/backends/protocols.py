@@ -1,0 +1,102 @@
+"""What a backend must offer to take part in a build.
+
+A backend raises `Rejection` for an item that can never work, `ItemFailure` for one that may work
+later, and `Unavailable` when nothing can work now.
+"""
+
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from ccd.pipeline.records import (
+    Candidate,
+    Check,
+    GroupCaptions,
+    Hits,
+    Operation,
+    Proposal,
+    Record,
+    Strategy,
+)
+from ccd.pipeline.requests import (
+    CaptionRequest,
+    CheckRequest,
+    EditRequest,
+    ProposeRequest,
+    SearchRequest,
+)
+
+
+class Identity(Record):
+    """All about a backend that affects its results. Never an address, a path or a pace."""
+
+    name: str
+    models: dict[str, str] = {}
+    prompts: dict[str, str] = {}
+    settings: dict[str, Any] = {}
+
+    @property
+    def label(self) -> str:
+        """A short name for provenance, such as `vlm: Qwen/Qwen3-VL-8B-Instruct`."""
+        models = ", ".join(model.partition("@")[0] for model in self.models.values())
+        return f"{self.name}: {models}" if models else self.name
+
+
+@dataclass(frozen=True)
+class Pace:
+    """How to feed a backend. Backends with one lane share its limit, and go down together."""
+
+    lane: str
+    batch_size: int
+    batches_at_once: int = 1
+    threads_per_batch: int = 1
+
+
+# One batch at a time: torch already uses every core.
+SMALL_MODELS = Pace("small models", batch_size=4)
+NO_MODEL = Pace("pixels", batch_size=32, batches_at_once=2)
+
+
+class Backend(Protocol):
+    @property
+    def identity(self) -> Identity: ...
+
+    @property
+    def pace(self) -> Pace: ...
+
+
+class Proposer(Backend, Protocol):
+    # Whether it wants to see the pool's images that resemble the anchor.
+    uses_look_alikes: bool
+
+    def propose(self, request: ProposeRequest) -> Proposal: ...
+
+
+class Editor(Backend, Protocol):
+    operations: tuple[Operation, ...]
+    follows_any_instruction: bool
+
+    def attempts(self, strategy: Strategy) -> int:
+        """How many different tries it has in it."""
+
+    def edit(self, request: EditRequest) -> Candidate: ...
+
+
+class Fetcher(Backend, Protocol):
+    def fetch(self, ref: str) -> Candidate: ...
+
+
+class Searcher(Backend, Protocol):
+    ranks_by_likeness: bool
+
+    @property
+    def fetcher(self) -> Fetcher: ...
+
+    def search(self, request: SearchRequest) -> Hits: ...
+
+
+class Checker(Backend, Protocol):
+    def check(self, request: CheckRequest) -> Check: ...
+
+
+class Captioner(Backend, Protocol):
+    def caption(self, request: CaptionRequest) -> GroupCaptions: ...

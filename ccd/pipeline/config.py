@@ -1,0 +1,125 @@
+"""The settings in `ccd.toml`."""
+
+import difflib
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, Literal
+
+from pydantic import BaseModel, Field, ValidationError, field_validator
+
+from ccd.pipeline.errors import InputError
+from ccd.pipeline.licences import Policy, read_licence_option
+from ccd.pipeline.records import Operation, Record
+from ccd.pipeline.text_files import read_toml
+
+CONFIG_FILE = "ccd.toml"
+Share = Annotated[float, Field(ge=0, le=1)]
+Count = Annotated[int, Field(ge=1)]
+Profile = Literal["cpu"]
+
+
+class CorpusSettings(Record):
+    PATHS: ClassVar[tuple[str, ...]] = ("path", "images")
+
+    path: str
+    images: str | None = None
+    split: str | None = None
+    licence: str | None = None
+
+    @field_validator("licence")
+    @classmethod
+    def _known_licence(cls, text: str | None) -> str | None:
+        try:
+            return text and read_licence_option(text)
+        except InputError as error:
+            raise ValueError(str(error)) from error
+
+
+class BackendSettings(Record):
+    proposer: str = "grounded"
+    editor: str = "pixel"
+    checker: str = "small-models"
+    captioner: str = "rules"
+    search: tuple[str, ...] = ("pool",)
+
+
+class StrategySettings(Record):
+    per_anchor: int = Field(4, ge=1, le=4)
+    edit_attempts: Count = 3
+    search_attempts: Count = 3
+    pixel_edits: tuple[Operation, ...] = ("recolour", "mirror", "restyle")
+
+
+class LicenceSettings(Record):
+    policy: Policy = "non-commercial"
+    edit_no_derivatives: bool = False
+
+
+class ScreenSettings(Record):
+    min_side: Count = 100
+    max_enlargement: float = Field(2.0, ge=1)
+    duplicate_radius: int = Field(14, ge=0, le=24)
+    max_local_change: Share = 0.6
+    min_likeness: Share = 0.6
+
+
+class ImageSettings(Record):
+    max_side: int = Field(2048, ge=64)
+    jpeg_quality: int = Field(95, ge=50, le=100)
+
+
+class ModelSettings(Record):
+    detector: str = "facebook/detr-resnet-50@1d5f47bd3bdd2c4bbfa585418ffe6da5028b4c0b"
+    segmenter: str = "facebook/sam2.1-hiera-tiny@de431c4043854a71d8101e17995dfe596bf101a5"
+    questioner: str = "HuggingFaceTB/SmolVLM-500M-Instruct@753c1752602b5e739af7a7fa6947a635051897a3"
+    text_matcher: str = "google/siglip2-base-patch16-224@75de2d55ec2d0b4efc50b3e9ad70dba96a7b2fa2"
+    likeness: str = "facebook/dinov2-small@ed25f3a31f01632728cabb09d1542f84ab7b0056"
+
+
+class Settings(Record):
+    profile: Profile = "cpu"
+    corpus: CorpusSettings
+    pool: CorpusSettings | None = None
+    backends: BackendSettings = BackendSettings()
+    strategies: StrategySettings = StrategySettings()
+    licences: LicenceSettings = LicenceSettings()
+    screen: ScreenSettings = ScreenSettings()
+    images: ImageSettings = ImageSettings()
+    models: ModelSettings = ModelSettings()
+
+    def publishable(self) -> dict[str, Any]:
+        """The settings for a release's manifest: no path and no server address."""
+        places = dict.fromkeys(CorpusSettings.PATHS, True)
+        return self.model_dump(
+            mode="json", exclude={"corpus": places, "pool": places, "models": True}
+        )
+
+
+def load_settings(path: Path) -> Settings:
+    return parse_settings(read_toml(path), str(path))
+
+
+def parse_settings(values: dict[str, Any], origin: str) -> Settings:
+    try:
+        return Settings.model_validate(values)
+    except ValidationError as error:
+        problems = (_explain(item["loc"], item["type"], item["msg"]) for item in error.errors())
+        raise InputError(f"{origin}: {' '.join(problems)}") from error
+
+
+def _explain(location: tuple[int | str, ...], kind: str, message: str) -> str:
+    name = ".".join(map(str, location))
+    if kind != "extra_forbidden":
+        return f"{name}: {message.removeprefix('Value error, ').rstrip('.')}.".removeprefix(": ")
+    known = list(_table_at(location[:-1]).model_fields)
+    if close := difflib.get_close_matches(str(location[-1]).lower(), known, n=1):
+        return f"{name} is not a setting. Did you mean {close[0]}?"
+    return f"{name} is not a setting. The settings here are: {', '.join(known)}."
+
+
+def _table_at(location: tuple[int | str, ...]) -> type[BaseModel]:
+    table: Any = Settings
+    for key in location:
+        if isinstance(key, str):
+            annotation = table.model_fields[key].annotation
+            table = getattr(annotation, "__args__", [annotation])[0]
+    return table  # type: ignore[no-any-return]

@@ -1,0 +1,1 @@
+"""Reads captioned image corpora."""

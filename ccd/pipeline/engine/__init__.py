@@ -1,0 +1,1 @@
+"""Works out what is missing, has it done, and records the outcome."""

@@ -1,0 +1,167 @@
+"""Follows one strategy through its attempts, until one is accepted or none is left."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import count
+
+from ccd.pipeline.engine.claims import Claim, Claims
+from ccd.pipeline.engine.toolkit import Toolkit
+from ccd.pipeline.engine.trail import Trail
+from ccd.pipeline.errors import Rejection
+from ccd.pipeline.licences import allowed_by
+from ccd.pipeline.records import (
+    Anchor,
+    Candidate,
+    Check,
+    Hit,
+    Hits,
+    Screened,
+    Stage,
+    Strategy,
+    Twin,
+    twin_id,
+)
+from ccd.pipeline.requests import (
+    CheckRequest,
+    EditRequest,
+    FetchRequest,
+    ScreenRequest,
+    SearchRequest,
+)
+from ccd.pipeline.store.slots import SlotKey
+
+
+@dataclass(frozen=True)
+class Accepted:
+    twin: Twin
+    strategy_number: int
+    attempt: int
+    candidate: Candidate
+    check: Check
+    hit: Hit | None
+
+
+class Attempts:
+    def __init__(
+        self,
+        toolkit: Toolkit,
+        claims: Claims,
+        trail: Trail,
+        anchor: Anchor,
+        number: int,
+        strategy: Strategy,
+    ) -> None:
+        self._toolkit = toolkit
+        self._settings = toolkit.settings
+        self._claims = claims
+        self._trail = trail
+        self._anchor = anchor
+        self._number = number
+        self._strategy = strategy
+        # Twins that reached an id and were then turned down.
+        self.rejected: set[str] = set()
+
+    def follow(self) -> Accepted | None:
+        """None if every attempt was rejected. Raises `Unfinished` while one is under way."""
+        for attempt, hit in self._edits() if self._strategy.method == "edit" else self._hits():
+            try:
+                candidate = self._fetch(attempt, hit) if hit else self._edit(attempt)
+                return self._screen(attempt, candidate, hit)
+            except Rejection:
+                continue
+        return None
+
+    def _key(self, attempt: int, step: str) -> SlotKey:
+        return SlotKey(self._number, attempt, step)
+
+    def _edits(self) -> Iterator[tuple[int, None]]:
+        licence, editor = self._anchor.credit.licence, self._toolkit.editor
+        if not self._toolkit.may_edit(licence):
+            detail = f"{licence} does not allow edits"
+            self._trail.reject(self._key(0, "licence"), Stage.SCREEN, "licence_not_allowed", detail)
+            return
+        budget = self._settings.strategies.edit_attempts
+        budget = min(budget, editor.attempts(self._strategy)) if editor else 0
+        for attempt in count(1):
+            if attempt > budget and not self._trail.pinned(self._key(attempt, "edit")):
+                return
+            yield attempt, None
+
+    def _edit(self, attempt: int) -> Candidate:
+        request = EditRequest(
+            anchor_id=self._anchor.id,
+            anchor=self._anchor.picture,
+            strategy=self._strategy,
+            attempt=attempt,
+        )
+        return self._trail.resolve(self._key(attempt, "edit"), request).read(Candidate)
+
+    def _hits(self) -> Iterator[tuple[int, Hit]]:
+        """The hits that people have seen, in their old order; then each provider's."""
+        tried: list[Hit] = []
+        while pinned := self._trail.pinned(self._key(len(tried) + 1, "hit")):
+            tried.append(pinned.read(Hit))
+            yield len(tried), tried[-1]
+        for provider in self._toolkit.searchers:
+            for hit in self._search(provider):
+                spent = sum(t.provider == provider and self._is_licensed(t) for t in tried)
+                if spent >= self._settings.strategies.search_attempts:
+                    break
+                if all(hit.ref != earlier.ref for earlier in tried):
+                    tried.append(hit)
+                    yield len(tried), hit
+
+    def _search(self, provider: str) -> tuple[Hit, ...]:
+        by_likeness = self._toolkit.searchers[provider].ranks_by_likeness
+        request = SearchRequest(
+            query=self._strategy.query, anchor=self._anchor.picture if by_likeness else None
+        )
+        try:
+            return self._trail.resolve(self._key(0, f"search {provider}"), request).read(Hits).hits
+        except Rejection:
+            return ()
+
+    def _is_licensed(self, hit: Hit) -> bool:
+        return allowed_by(self._settings.licences.policy, hit.credit.licence)
+
+    def _fetch(self, attempt: int, hit: Hit) -> Candidate:
+        self._trail.accept(self._key(attempt, "hit"), Stage.ACQUIRE, hit)
+        key = self._key(attempt, "licence")
+        self._trail.keep_pinned_rejection(key)
+        if not self._is_licensed(hit):
+            policy = self._settings.licences.policy
+            detail = f"its licence is {hit.credit.licence}, and the policy is {policy}"
+            raise self._trail.reject(key, Stage.SCREEN, "licence_not_allowed", detail)
+        key = self._key(attempt, f"fetch {hit.provider}")
+        return self._trail.resolve(key, FetchRequest(ref=hit.ref)).read(Candidate)
+
+    def _screen(self, attempt: int, candidate: Candidate, hit: Hit | None) -> Accepted:
+        anchor, strategy = self._anchor, self._strategy
+        screening = ScreenRequest(anchor=anchor.picture, candidate=candidate, strategy=strategy)
+        picture = (
+            self._trail.resolve(self._key(attempt, "screen"), screening).read(Screened).picture
+        )
+        twin = Twin(id=twin_id(anchor.id, picture), picture=picture, strategy=strategy)
+        checking = CheckRequest(
+            anchor=anchor.picture, twin=picture, strategy=strategy, captions=anchor.captions
+        )
+        try:
+            check = self._trail.resolve(self._key(attempt, "check"), checking).read(Check)
+            self._require_unique(attempt, twin)
+        except Rejection:
+            self.rejected.add(twin.id)
+            held = self._claims.held(anchor.id, self._number)
+            if held and held.item_id == twin.id:
+                self._claims.release(anchor.id, self._number)
+            raise
+        return Accepted(twin, self._number, attempt, candidate, check, hit)
+
+    def _require_unique(self, attempt: int, twin: Twin) -> None:
+        key = self._key(attempt, "unique")
+        self._trail.keep_pinned_rejection(key)
+        settled = self._trail.pinned(key) is not None
+        claim = Claim(self._anchor.id, self._number, twin.id, twin.picture, settled)
+        if winner := self._claims.contest(claim):
+            detail = f"it is the same picture as {winner}"
+            raise self._trail.reject(key, Stage.SCREEN, "duplicate", detail)
+        self._trail.accept(key, Stage.SCREEN)

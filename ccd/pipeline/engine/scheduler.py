@@ -1,0 +1,129 @@
+"""Keeps every backend fed with batches, and advances each group as its answers arrive."""
+
+from collections import Counter, defaultdict, deque
+from collections.abc import Iterable
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+
+from ccd.pipeline.engine.claims import Claims
+from ccd.pipeline.engine.planner import GroupWalk
+from ccd.pipeline.engine.toolkit import Context, Step, toolkit_for
+from ccd.pipeline.engine.trail import answered
+from ccd.pipeline.engine.work import Job, Runner, run_jobs
+from ccd.pipeline.progress import Progress
+from ccd.pipeline.records import Stage
+from ccd.pipeline.store.cache import Answer, Outcome
+from ccd.pipeline.store.ledger import Ledger
+from ccd.pipeline.store.slots import SlotKey
+
+_GROUPS_PER_TRANSACTION = 200
+
+
+class Scheduler:
+    """Only a window of groups is in memory, however large the corpus."""
+
+    def __init__(
+        self, ledger: Ledger, runner: Runner, context: Context, until: Stage, progress: Progress
+    ) -> None:
+        self._ledger = ledger
+        self._runner = runner
+        self._context = context
+        self._until = until
+        self._progress = progress
+        self._toolkit = toolkit = toolkit_for(context)
+        self._claims = Claims(ledger, toolkit.pictures, context.settings.screen.duplicate_radius)
+        self._build = (ledger.db.recall("builds") or 0) + 1
+        ledger.db.remember("builds", self._build)
+        lanes = {step.pace.lane: step.pace for step in toolkit.steps.values()}
+        self._window = 2 * sum(pace.batch_size * pace.batches_at_once for pace in lanes.values())
+        self._queues: dict[str, deque[Job]] = defaultdict(deque)
+        self._running: dict[Future[list[Answer]], tuple[Step, list[Job]]] = {}
+        # Two slots with the same request share one job.
+        self._awaited_by: dict[str, set[tuple[str, SlotKey]]] = {}
+        self._outages: dict[str, Answer] = {}
+        self._counted: set[str] = set()
+        self.model_calls = 0
+
+    def run(self) -> None:
+        groups, basis = self._ledger.groups, self._toolkit.basis
+        self._progress.start("Making twins", groups.count_due(basis))
+        due = groups.due(basis)
+        more = True
+        while more or self._awaited_by:
+            with self._ledger.db.transaction():
+                for _ in range(_GROUPS_PER_TRANSACTION):
+                    if len(self._awaited_by) >= self._window:
+                        break
+                    if not (more := (anchor_id := next(due, None)) is not None):
+                        break
+                    assert anchor_id
+                    self._counted.add(anchor_id)
+                    self._plan([anchor_id])
+            self._dispatch()
+            can_admit = more and len(self._awaited_by) < self._window
+            done, _ = wait(self._running, 0 if can_admit else None, FIRST_COMPLETED)
+            for future in done:
+                self._record(*self._running.pop(future), future.result())
+
+    def _plan(self, anchor_ids: Iterable[str]) -> None:
+        todo = set(anchor_ids)
+        while todo:
+            anchor_id = todo.pop()
+            if group := self._ledger.groups.get(anchor_id):
+                walk = GroupWalk(self._ledger, self._toolkit, self._claims, self._build, group)
+                self._enqueue(anchor_id, walk.walk())
+            todo |= self._claims.disturbed
+            self._claims.disturbed.clear()
+
+    def _enqueue(self, anchor_id: str, jobs: dict[SlotKey, Job]) -> None:
+        steps = self._toolkit.steps
+        jobs = {
+            key: job
+            for key, job in jobs.items()
+            if steps[job.step].stage.order <= self._until.order
+        }
+        for key, job in jobs.items():
+            if job.hash not in self._awaited_by:
+                self._queues[job.step].append(job)
+            self._awaited_by.setdefault(job.hash, set()).add((anchor_id, key))
+        if not jobs and anchor_id in self._counted:
+            self._counted.remove(anchor_id)
+            self._progress.advance()
+
+    def _dispatch(self) -> None:
+        busy = Counter(step.pace.lane for step, _ in self._running.values())
+        # Later steps first, so that groups finish and their images are still in memory.
+        for step in reversed(self._toolkit.steps.values()):
+            queue, pace = self._queues[step.name], step.pace
+            if queue and (outage := self._outages.get(pace.lane)):
+                jobs = list(queue)
+                queue.clear()
+                self._record(step, jobs, [outage] * len(jobs))
+            while queue and busy[pace.lane] < pace.batches_at_once:
+                jobs = [queue.popleft() for _ in range(min(len(queue), pace.batch_size))]
+                future = self._runner.submit(step.name, run_jobs, self._context, jobs)
+                self._running[future] = (step, jobs)
+                busy[pace.lane] += 1
+
+    def _record(self, step: Step, jobs: list[Job], answers: list[Answer]) -> None:
+        ledger = self._ledger
+        # The answers are committed first: they are the costly part, and planning can be repeated.
+        with ledger.db.transaction():
+            for job, answer in zip(jobs, answers, strict=True):
+                ledger.cache.put(job.hash, answer)
+        with ledger.db.transaction():
+            moved = set()
+            for job, answer in zip(jobs, answers, strict=True):
+                self.model_calls += answer.usage.model_calls if answer.usage else 0
+                if answer.outcome is Outcome.WAITING and step.pace.lane not in self._outages:
+                    self._outages[step.pace.lane] = answer.model_copy(update={"usage": None})
+                    self._progress.say(answer.detail)
+                for anchor_id, key in self._awaited_by.pop(job.hash):
+                    moved.add(anchor_id)
+                    if not answer.is_final:
+                        self._note_setback(anchor_id, key, job, answer)
+            self._plan(moved)
+
+    def _note_setback(self, anchor_id: str, key: SlotKey, job: Job, answer: Answer) -> None:
+        slot = self._ledger.slots.of_group(anchor_id).get(key)
+        if slot and slot.request == job.hash:
+            self._ledger.slots.put(anchor_id, {key: answered(slot, answer, self._build)})

@@ -1,0 +1,128 @@
+"""Where a workspace stands: queries on the outcomes in its ledger."""
+
+from collections import Counter
+
+from ccd.pipeline.records import Record, Stage
+from ccd.pipeline.release.versions import newest_release
+from ccd.pipeline.store.cache import Outcome
+from ccd.pipeline.store.ledger import Ledger
+from ccd.pipeline.workspace import Workspace
+
+# Each stage's count of passed items comes from its last step.
+_LAST_STEPS = ("propose", "edit", "fetch", "unique", "captioned")
+_UNITS = {
+    Stage.INGEST: "corpus images",
+    Stage.PROPOSE: "anchors",
+    Stage.ACQUIRE: "candidates",
+    Stage.SCREEN: "candidates",
+    Stage.CAPTION: "twins",
+}
+
+
+class FunnelStage(Record):
+    stage: str
+    unit: str
+    passed: int
+    rejected: dict[str, int]
+    waiting: int
+    failed: int
+    pending: int
+
+
+class Holdup(Record):
+    """Items that wait or have failed for one reason, with one item's message."""
+
+    step: str
+    reason: str
+    count: int
+    detail: str
+    example: str
+
+
+class Status(Record):
+    anchors: int
+    twins: int
+    waiting: int
+    failed: int
+    rejected: dict[str, int]
+    release: str | None
+    # Groups with steps still to come, whether or not something holds them up.
+    unfinished_groups: int
+    limit: int | None
+    holdups: tuple[Holdup, ...]
+    funnel: tuple[FunnelStage, ...]
+
+    @property
+    def needs_another_build(self) -> bool:
+        return any(holdup.reason in ("failed", "backend_down") for holdup in self.holdups)
+
+
+def read_status(workspace: Workspace, ledger: Ledger) -> Status:
+    db = ledger.db
+    with db.transaction():
+        anchors, twins, unfinished = db.run(
+            "SELECT count(*), total(twins), total(state = 'pending') FROM groups "
+            "WHERE present = 1 AND state != 'rejected'"
+        ).fetchone()
+        counts = db.run(
+            "SELECT stage, step, outcome, reason, count(*) FROM slots WHERE live = 1 "
+            "GROUP BY 1, 2, 3, 4"
+        ).fetchall()
+        counts += db.run(
+            "SELECT 'ingest', '', 'rejected', reason, count(*) FROM skipped GROUP BY reason"
+        ).fetchall()
+        holdups = tuple(
+            _holdup(ledger, *row) for row in counts if row[2] in (Outcome.WAITING, Outcome.FAILED)
+        )
+        limit = db.recall("limit")
+    funnel = tuple(_funnel_stage(stage, counts, anchors) for stage in _UNITS)
+    newest = newest_release(workspace.releases)
+    return Status(
+        anchors=anchors,
+        twins=int(twins),
+        waiting=sum(stage.waiting for stage in funnel),
+        failed=sum(stage.failed for stage in funnel),
+        rejected=dict(sorted(sum((Counter(s.rejected) for s in funnel), Counter()).items())),
+        release=str(newest) if newest else None,
+        unfinished_groups=int(unfinished),
+        limit=limit,
+        holdups=holdups,
+        funnel=funnel,
+    )
+
+
+def _holdup(
+    ledger: Ledger, stage: str, step: str, outcome: str, reason: str | None, count: int
+) -> Holdup:
+    detail, example = ledger.db.run(
+        "SELECT detail, anchor_id FROM slots "
+        "WHERE live = 1 AND stage = ? AND step = ? AND outcome = ? AND reason IS ? LIMIT 1",
+        stage,
+        step,
+        outcome,
+        reason,
+    ).fetchone()
+    return Holdup(step=step, reason=reason or outcome, count=count, detail=detail, example=example)
+
+
+def _funnel_stage(
+    stage: Stage, counts: list[tuple[str, str, str, str, int]], anchors: int
+) -> FunnelStage:
+    outcomes: Counter[str] = Counter()
+    rejected: Counter[str] = Counter()
+    for at, step, outcome, reason, count in counts:
+        if at != stage:
+            continue
+        if outcome == Outcome.REJECTED:
+            rejected[reason] += count
+        elif outcome != Outcome.DONE or step.partition(" ")[0] in _LAST_STEPS:
+            outcomes[outcome] += count
+    return FunnelStage(
+        stage=stage,
+        unit=_UNITS[stage],
+        passed=anchors if stage is Stage.INGEST else outcomes[Outcome.DONE],
+        rejected=dict(rejected.most_common()),
+        waiting=outcomes[Outcome.WAITING],
+        failed=outcomes[Outcome.FAILED],
+        pending=outcomes[Outcome.PENDING],
+    )

@@ -1,0 +1,106 @@
+"""Tells what happened to one image, for `ccd why`."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from ccd.pipeline.engine.lookup import find
+from ccd.pipeline.errors import InputError
+from ccd.pipeline.records import Candidate, Check, Hit, Hits, Proposal, Screened, twin_id
+from ccd.pipeline.store.cache import Outcome
+from ccd.pipeline.store.ledger import Ledger
+from ccd.pipeline.store.slots import WHOLE_GROUP, GroupSlots, Slot, SlotKey
+
+_STEP_ORDER = ("search", "hit", "licence", "edit", "fetch", "screen", "check", "unique")
+
+
+@dataclass
+class Line:
+    text: str
+    outcome: Outcome | None = None
+    below: list["Line"] = field(default_factory=list)
+
+
+def tell(ledger: Ledger, text: str) -> Line:
+    skipped = ledger.db.run("SELECT reason, detail FROM skipped WHERE name = ?", text).fetchone()
+    try:
+        target = find(ledger, text)
+    except InputError:
+        if not skipped:
+            raise
+        return Line(
+            f"{text} was rejected at ingest as {skipped[0]}: {skipped[1]}", Outcome.REJECTED
+        )
+    group = ledger.groups.get(target.anchor_id)
+    if group is None:
+        return Line(f"{target.anchor_id} is no longer in the corpus, or lies beyond --limit")
+    anchor = group.anchor
+    slots = {key: slot for key, slot in ledger.slots.of_group(anchor.id).items() if slot.live}
+    story = Line(f"{anchor.id}: {anchor.source_image} ({anchor.credit.licence}), {group.state}")
+    story.below += _proposal(anchor.id, slots, target.strategy)
+    story.below += [
+        _step(anchor.id, key, slot)
+        for key, slot in slots.items()
+        if key.strategy == WHOLE_GROUP and (slot.outcome is not Outcome.DONE or slot.detail)
+    ]
+    for member in group.finished.members if group.finished else ():
+        described = member.description
+        title = (
+            f"captions of {described.id} ({described.aspect or 'anchor'}, {described.verification})"
+        )
+        story.below.append(Line(title, below=[Line(caption) for caption in described.captions]))
+    return story
+
+
+def _proposal(anchor_id: str, slots: GroupSlots, only: int) -> Iterator[Line]:
+    slot = slots.get(SlotKey(WHOLE_GROUP, 0, "propose"))
+    if slot is None or slot.result is None:
+        return
+    proposal = slot.read(Proposal)
+    if proposal.key_details:
+        yield Line(f"key details: {'; '.join(proposal.key_details)}")
+    for number, strategy in enumerate(proposal.strategies, start=1):
+        if only in (WHOLE_GROUP, number):
+            keys = sorted((key for key in slots if key.strategy == number), key=_in_order)
+            yield Line(
+                f"strategy {number}, {strategy.aspect} by {strategy.method}: {strategy.subject}, "
+                f"from {strategy.before} to {strategy.after}",
+                below=[_step(anchor_id, key, slots[key]) for key in keys],
+            )
+    if proposal.declined:
+        yield Line("not proposed", below=[Line(why) for why in proposal.declined])
+
+
+def _in_order(key: SlotKey) -> tuple[int, int, str]:
+    kind = key.step.partition(" ")[0]
+    place = _STEP_ORDER.index(kind) if kind in _STEP_ORDER else len(_STEP_ORDER)
+    return key.attempt, place + (kind == "captioned"), key.step
+
+
+def _step(anchor_id: str, key: SlotKey, slot: Slot) -> Line:
+    attempt = f"attempt {key.attempt}, " if key.attempt and key.strategy else ""
+    outcome = f"{slot.outcome} ({slot.reason})" if slot.reason else str(slot.outcome)
+    detail = _finding(anchor_id, key.step, slot) if slot.outcome is Outcome.DONE else slot.detail
+    pin = ", pinned" if slot.pinned else ""
+    return Line(
+        f"{attempt}{key.step}: {outcome}{pin}{f'. {detail}' if detail else ''}", slot.outcome
+    )
+
+
+def _finding(anchor_id: str, step: str, slot: Slot) -> str:
+    match step.partition(" ")[0]:
+        case "search":
+            return f"{len(slot.read(Hits).hits)} hits"
+        case "hit":
+            hit = slot.read(Hit)
+            return f"{hit.name} ({hit.credit.licence})"
+        case "edit":
+            return slot.read(Candidate).made_by
+        case "screen":
+            screened = slot.read(Screened)
+            return (
+                f"{twin_id(anchor_id, screened.picture)}, change {screened.change}, "
+                f"pHash distance {screened.phash_distance}"
+            )
+        case "check":
+            return slot.read(Check).evidence
+    return slot.detail

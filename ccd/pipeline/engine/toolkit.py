@@ -1,0 +1,145 @@
+"""The backends and steps of one build, made anew from plain data in any process."""
+
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, lru_cache, partial
+from pathlib import Path
+from typing import Any
+
+from ccd.pipeline.backends import registry
+from ccd.pipeline.backends.local.models import SmallModels
+from ccd.pipeline.backends.pool import PoolSearcher
+from ccd.pipeline.backends.protocols import NO_MODEL, Backend, Identity, Pace
+from ccd.pipeline.config import Settings
+from ccd.pipeline.hashing import digest
+from ccd.pipeline.licences import may_edit
+from ccd.pipeline.prompts import Prompts
+from ccd.pipeline.records import Check, Record, Stage
+from ccd.pipeline.requests import Abilities, CheckRequest, FetchRequest, ScreenRequest
+from ccd.pipeline.stages.caption import caption
+from ccd.pipeline.stages.propose import propose
+from ccd.pipeline.stages.screen import screen
+from ccd.pipeline.store.blobs import BlobStore
+from ccd.pipeline.store.observations import Observations
+from ccd.pipeline.store.pictures import Pictures
+from ccd.pipeline.taxonomy import load_taxonomy
+from ccd.pipeline.workspace import Workspace
+
+
+class Context(Record):
+    """All that a worker needs to know. `run` keeps one build's toolkit from serving the next."""
+
+    root: Path
+    settings: Settings
+    run: str
+    pool_index: str | None = None
+
+
+@dataclass(frozen=True)
+class Step:
+    name: str
+    stage: Stage
+    identity: Identity
+    pace: Pace
+    run: Callable[[Any], Record]
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return digest(self.name, self.identity)
+
+    def hash_of(self, request: Record, salt: int) -> str:
+        return digest(self.fingerprint, request, salt)
+
+
+class Toolkit:
+    def __init__(self, context: Context) -> None:
+        workspace = Workspace(context.root)
+        self.settings = settings = context.settings
+        self.pictures = Pictures(BlobStore(workspace.blobs))
+        self.taxonomy = load_taxonomy(workspace.root)
+        self.prompts = Prompts(workspace.root)
+        seen = Observations(workspace.observations)
+        self.models = SmallModels(settings.models, workspace.root, self.pictures, seen)
+        index = self.pictures.blobs.path(context.pool_index) if context.pool_index else None
+        self.parts = parts = registry.Parts(
+            workspace.root, settings, self.pictures, self.prompts, self.taxonomy, self.models, index
+        )
+        chosen = settings.backends
+        self.proposer = registry.PROPOSERS.make(chosen.proposer, parts)
+        self.editor = registry.EDITORS.make(chosen.editor, parts)
+        self.checker = registry.CHECKERS.make(chosen.checker, parts)
+        self.captioner = registry.CAPTIONERS.make(chosen.captioner, parts)
+        self.searchers = {
+            name: searcher
+            for name in chosen.search
+            if (searcher := registry.SEARCHERS.make(name, parts))
+        }
+        self.steps = {step.name: step for step in self._make_steps()}
+        # Set on Ctrl-C, so that a batch on another thread ends after its current item.
+        self.stopping = threading.Event()
+
+    def _make_steps(self) -> list[Step]:
+        def step(name: str, stage: Stage, backend: Backend, run: Callable[[Any], Record]) -> Step:
+            return Step(name, stage, backend.identity, backend.pace, run)
+
+        steps = []
+        if isinstance(pool := self.searchers.get("pool"), PoolSearcher):
+            steps.append(step("survey", Stage.PROPOSE, pool, lambda r: pool.look_alikes(r.anchor)))
+        steps.append(step("propose", Stage.PROPOSE, self.proposer, partial(propose, self.proposer)))
+        if self.editor:
+            steps.append(step("edit", Stage.ACQUIRE, self.editor, self.editor.edit))
+        for name, searcher in self.searchers.items():
+            steps.append(step(f"search {name}", Stage.ACQUIRE, searcher, searcher.search))
+            fetch = partial(self._fetch, name)
+            steps.append(step(f"fetch {name}", Stage.ACQUIRE, searcher.fetcher, fetch))
+        limits = self.settings.screen.model_dump(exclude={"duplicate_radius", "min_likeness"})
+        local = [aspect.id for aspect in self.taxonomy.aspects if aspect.local]
+        screening = Identity(name="screen", settings={**limits, "local": local})
+        return [
+            *steps,
+            Step("screen", Stage.SCREEN, screening, NO_MODEL, self._screen),
+            step("check", Stage.SCREEN, self.checker, self._check),
+            step("caption", Stage.CAPTION, self.captioner, partial(caption, self.captioner)),
+        ]
+
+    def _fetch(self, provider: str, request: FetchRequest) -> Record:
+        return self.searchers[provider].fetcher.fetch(request.ref)
+
+    def _screen(self, request: ScreenRequest) -> Record:
+        return screen(request, self.pictures, self.settings.screen, self.taxonomy)
+
+    def _check(self, request: CheckRequest) -> Check:
+        return self.checker.check(request).model_copy(
+            update={"made_by": self.checker.identity.label}
+        )
+
+    def may_edit(self, licence: str) -> bool:
+        return self.settings.licences.edit_no_derivatives or may_edit(licence)
+
+    def abilities(self, licence: str) -> Abilities:
+        editor = self.editor if self.may_edit(licence) else None
+        return Abilities(
+            operations=editor.operations if editor else (),
+            free_edits=bool(editor and editor.follows_any_instruction),
+            pool_search="pool" in self.searchers,
+            web_search=bool(self.searchers.keys() - {"pool"}),
+        )
+
+    @cached_property
+    def basis(self) -> str:
+        """Changes whenever a finished group might now be planned differently."""
+        planning = self.settings.model_dump(
+            include={"backends", "strategies", "licences", "screen"}
+        )
+        return digest(planning, self.taxonomy, [step.fingerprint for step in self.steps.values()])
+
+
+_making = threading.Lock()
+_latest = lru_cache(maxsize=1)(lambda context: Toolkit(Context.model_validate_json(context)))
+
+
+def toolkit_for(context: Context) -> Toolkit:
+    """One toolkit for each build in each process, so that every model loads once."""
+    with _making:
+        return _latest(context.model_dump_json())

@@ -1,0 +1,108 @@
+"""The slots that one pass over a group goes through."""
+
+from dataclasses import replace
+
+from pydantic_core import to_json
+
+from ccd.pipeline.engine.toolkit import Step
+from ccd.pipeline.engine.work import Job
+from ccd.pipeline.errors import Rejection
+from ccd.pipeline.records import Record, Stage
+from ccd.pipeline.store.cache import Answer, Outcome
+from ccd.pipeline.store.ledger import Ledger
+from ccd.pipeline.store.slots import GroupSlots, Slot, SlotKey
+
+GIVE_UP_AFTER = 3
+
+
+class Unfinished(Exception):
+    """The next step has no answer yet."""
+
+
+def answered(slot: Slot, answer: Answer, build: int) -> Slot:
+    """The slot once its request has had this answer."""
+    failures = slot.failures + (answer.outcome is Outcome.FAILED)
+    if answer.outcome is Outcome.FAILED and failures >= GIVE_UP_AFTER:
+        answer = Answer(outcome=Outcome.REJECTED, reason="gave_up", detail=answer.detail)
+    return replace(
+        slot,
+        outcome=answer.outcome,
+        reason=answer.reason,
+        detail=answer.detail,
+        result=answer.result,
+        usage=to_json(answer.usage).decode() if answer.usage else None,
+        failures=failures,
+        build=build,
+    )
+
+
+class Trail:
+    def __init__(self, ledger: Ledger, anchor_id: str, steps: dict[str, Step], build: int) -> None:
+        self._ledger = ledger
+        self._anchor_id = anchor_id
+        self._steps = steps
+        self._build = build
+        self.salt = ledger.salts.of_group(anchor_id)
+        self.stored = ledger.slots.of_group(anchor_id)
+        self.visited: GroupSlots = {}
+        self.jobs: dict[SlotKey, Job] = {}
+
+    def pinned(self, key: SlotKey) -> Slot | None:
+        slot = self.stored.get(key)
+        return slot if slot and slot.pinned else None
+
+    def resolve(self, key: SlotKey, request: Record) -> Slot:
+        """The slot's final answer, from its pin, itself or the cache. Else a job is noted."""
+        if pinned := self.pinned(key):
+            return self.pass_through(key, pinned)
+        step = self._steps.get(key.step)
+        if step is None:
+            raise Rejection("declined", f"no backend for {key.step} is configured")
+        salt = self.salt(step.stage, key.strategy)
+        request_hash = step.hash_of(request, salt)
+        slot = self.stored.get(key)
+        if slot is None or slot.request != request_hash:
+            slot = Slot(step.stage, request_hash, Outcome.PENDING)
+        if slot.outcome not in (Outcome.DONE, Outcome.REJECTED):
+            if answer := self._ledger.cache.get(request_hash):
+                slot = answered(slot, answer, self._build)
+            elif slot.outcome is Outcome.PENDING or slot.build != self._build:
+                slot = replace(slot, outcome=Outcome.PENDING, reason=None)
+                self.jobs[key] = Job(step.name, request, salt, request_hash)
+        return self.pass_through(key, slot)
+
+    def pass_through(self, key: SlotKey, slot: Slot) -> Slot:
+        """Note the slot, and go on only if it is done."""
+        self.visited[key] = slot if slot.live else replace(slot, live=True)
+        if slot.outcome is Outcome.REJECTED:
+            raise Rejection(slot.reason or "", slot.detail)
+        if slot.outcome is not Outcome.DONE:
+            raise Unfinished
+        return slot
+
+    def accept(
+        self, key: SlotKey, stage: Stage, result: Record | None = None, request: str = ""
+    ) -> None:
+        """Record a step that the ledger's writer decides for itself."""
+        text = result.model_dump_json() if result else None
+        pinned = self.pinned(key) is not None
+        self.pass_through(key, Slot(stage, request, Outcome.DONE, result=text, pinned=pinned))
+
+    def reject(self, key: SlotKey, stage: Stage, reason: str, detail: str) -> Rejection:
+        self.visited[key] = Slot(stage, "", Outcome.REJECTED, reason, detail)
+        return Rejection(reason, detail)
+
+    def keep_pinned_rejection(self, key: SlotKey) -> None:
+        """People have since seen a later attempt, which this one must not come back to replace."""
+        if (pinned := self.pinned(key)) and pinned.outcome is Outcome.REJECTED:
+            self.pass_through(key, pinned)
+
+    def save(self, *, unfinished: bool) -> None:
+        slots = dict(self.visited)
+        for key, slot in self.stored.items():
+            # An unfinished group may come back to a slot, and needs its count of failures then.
+            if key not in slots and (slot.pinned or unfinished):
+                slots[key] = replace(slot, live=False)
+        self._ledger.slots.remove(self._anchor_id, self.stored.keys() - slots.keys())
+        changed = {key: slot for key, slot in slots.items() if slot != self.stored.get(key)}
+        self._ledger.slots.put(self._anchor_id, changed)

@@ -1,0 +1,45 @@
+"""Everything that can go wrong short of a programming error."""
+
+from pydantic import ValidationError
+
+
+class CcdError(Exception):
+    """A problem that the user can fix. The message names the cause and the remedy."""
+
+    exit_code = 2
+
+
+class InputError(CcdError):
+    """A file, option or setting is wrong."""
+
+
+class WorkspaceBusy(CcdError):
+    """Another process is writing the workspace."""
+
+
+class Unavailable(CcdError):
+    """A backend cannot work now. Its items wait for a later build."""
+
+    exit_code = 3
+    reason = "backend_down"
+
+
+class Rejection(Exception):
+    """An item is finally unfit, for the reason that the slug names."""
+
+    def __init__(self, reason: str, detail: str = "") -> None:
+        super().__init__(detail or reason)
+        self.reason = reason
+        self.detail = detail
+
+
+class ItemFailure(Exception):
+    """A healthy backend could not do this item. The next build tries it again."""
+
+
+def describe_invalid(error: ValidationError) -> str:
+    """One line that names each bad field, without echoing values that may be secret."""
+    return "; ".join(
+        f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}".removeprefix(": ")
+        for problem in error.errors()
+    )

@@ -1,0 +1,28 @@
+"""File writes that a kill cannot leave half done, and paths that cannot leave their root."""
+
+import os
+import uuid
+from pathlib import Path
+
+
+def write_atomically(path: Path, data: bytes, *, durable: bool = True) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
+    try:
+        with partial.open("wb") as file:
+            file.write(data)
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
+        partial.replace(path)
+    except BaseException:
+        partial.unlink(missing_ok=True)
+        raise
+
+
+def inside(root: Path, name: str) -> Path | None:
+    """The path that `name` means under `root`, or None if it points elsewhere, by a link too."""
+    if "\0" in name:
+        return None
+    path = Path(os.path.realpath(root / name))
+    return path if path.is_relative_to(os.path.realpath(root)) else None

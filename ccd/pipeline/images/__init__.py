@@ -1,0 +1,1 @@
+"""Pixel work that needs no model."""

@@ -1,0 +1,111 @@
+"""Tells a copy of a picture from a changed one."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import cv2
+import imagehash
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from ccd.pipeline.records import Box
+
+# Float32 at run time; OpenCV's and NumPy's stubs cannot follow that through arithmetic.
+Floats = NDArray[Any]
+
+# Copies score under 6 and real edits over 19, so the line sits between them.
+SAME_BELOW = 10.0
+# Two dim, flat photos can be close in colour without sharing any structure.
+_SAME_PHASH_WITHIN = 24
+_SIDE = 128
+_WINDOW = 8
+# A crop moves a corner by less than this share of the side; a larger warp is a failed fit.
+_LARGEST_DRIFT = 0.15
+_IDENTITY = np.eye(2, 3, dtype=np.float32)
+
+
+@dataclass(frozen=True)
+class Comparison:
+    phash_distance: int
+    # The largest local colour difference, in Lab units, after alignment.
+    change: float
+    # How far alignment moved a corner, as a share of the side.
+    drift: float
+    difference: Floats
+
+    @property
+    def same(self) -> bool:
+        return self.change < SAME_BELOW and self.phash_distance <= _SAME_PHASH_WITHIN
+
+    def changed_share(self, outside: Box | None = None) -> float:
+        """The share of the picture that visibly changed, leaving out a box if one is given."""
+        changed = self.difference > SAME_BELOW
+        if outside:
+            left, top, right, bottom = (round(edge * _SIDE) for edge in outside)
+            blur = 3
+            changed[max(0, top - blur) : bottom + blur, max(0, left - blur) : right + blur] = False
+        return float(changed.mean())
+
+
+def phash(image: Image.Image) -> str:
+    return str(imagehash.phash(image))
+
+
+def phash_distance(first: str, second: str) -> int:
+    return (int(first, 16) ^ int(second, 16)).bit_count()
+
+
+def compare(
+    first: Image.Image, second: Image.Image, hashes: tuple[str, str] | None = None
+) -> Comparison:
+    """Compare two images. Pass their pHashes if they are already known."""
+    distance = phash_distance(*(hashes or (phash(first), phash(second))))
+    reference, moving = small_lab(first), small_lab(second)
+    difference, drift = _difference(reference, moving, _IDENTITY), 0.0
+    if (warp := _align(reference, moving)) is not None:
+        aligned = _difference(reference, moving, warp)
+        if aligned.mean() < difference.mean():
+            difference, drift = aligned, _drift(warp)
+    change = float(cv2.blur(difference, (_WINDOW, _WINDOW)).max())
+    return Comparison(distance, round(change, 1), drift, difference)
+
+
+def small_lab(image: Image.Image) -> Floats:
+    small = np.asarray(image.resize((_SIDE, _SIDE), Image.Resampling.BILINEAR), np.float32)
+    return np.asarray(cv2.cvtColor(small / 255, cv2.COLOR_RGB2Lab), np.float32)
+
+
+def is_blank(image: Image.Image) -> bool:
+    return float(small_lab(image).std(axis=(0, 1)).max()) < 1.5
+
+
+def _align(reference: Floats, moving: Floats) -> Floats | None:
+    warp = _IDENTITY.copy()
+    # Coarse to fine: fine texture alone cannot pull a cropped copy into place.
+    for blur, rounds in ((15, 20), (3, 15)):
+        stop = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, rounds, 1e-4)
+        lightness = (cv2.GaussianBlur(lab[..., 0], (blur, blur), 0) for lab in (reference, moving))
+        try:
+            _, found = cv2.findTransformECC(
+                next(lightness), next(lightness), warp, cv2.MOTION_AFFINE, stop
+            )
+        except cv2.error:
+            return None
+        warp = np.asarray(found, np.float32)
+        if _drift(warp) > _LARGEST_DRIFT:
+            return None
+    return warp
+
+
+def _drift(warp: Floats) -> float:
+    corners = np.array([[0, _SIDE, 0, _SIDE], [0, 0, _SIDE, _SIDE], [1, 1, 1, 1]], np.float32)
+    return float(np.abs((warp - _IDENTITY) @ corners).max()) / _SIDE
+
+
+def _difference(reference: Floats, moving: Floats, warp: Floats) -> Floats:
+    size, flags = (_SIDE, _SIDE), cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+    moved = cv2.warpAffine(moving, warp, size, flags=flags, borderMode=cv2.BORDER_REPLICATE)
+    shared = cv2.warpAffine(np.ones(size, np.float32), warp, size, flags=flags) > 0.99
+    signed = cv2.GaussianBlur((reference - moved) * shared[..., None], (0, 0), 1)
+    return np.asarray(np.linalg.norm(signed, axis=2), np.float32)

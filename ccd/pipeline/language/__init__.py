@@ -1,0 +1,1 @@
+"""Rules for reading and editing English captions."""

@@ -1,0 +1,14 @@
+"""How the pipeline reports long work, without knowing who is watching."""
+
+
+class Progress:
+    """Reports nothing. The command line passes a subclass that does."""
+
+    def start(self, title: str, total: int | None) -> None:
+        """Begin a piece of work, ending the one before."""
+
+    def advance(self, steps: int = 1) -> None:
+        """Count finished items."""
+
+    def say(self, message: str) -> None:
+        """Tell the user something that they should not miss."""

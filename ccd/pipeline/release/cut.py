@@ -1,0 +1,175 @@
+"""Writes the finished groups as a new release, which appears whole or not at all."""
+
+import json
+import os
+import shutil
+from collections import Counter
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
+from importlib.metadata import version as installed_version
+from itertools import islice
+from pathlib import Path
+
+from ccd.pipeline.engine.status import read_status
+from ccd.pipeline.engine.toolkit import Context, Toolkit, toolkit_for
+from ccd.pipeline.errors import InputError, ItemFailure
+from ccd.pipeline.hashing import digest, sha256_of_file
+from ccd.pipeline.images.codec import decode, encode_jpeg
+from ccd.pipeline.progress import Progress
+from ccd.pipeline.release.documents import write_documents
+from ccd.pipeline.release.load import read_groups, read_rows
+from ccd.pipeline.release.manifest import MANIFEST, METADATA, Counts, Manifest, read_manifest
+from ccd.pipeline.release.rows import Member, Row
+from ccd.pipeline.release.versions import newest_release, next_version, version_of
+from ccd.pipeline.store.cache import Answer, Outcome
+from ccd.pipeline.store.ledger import Ledger
+from ccd.pipeline.workspace import Workspace
+
+_IMAGES_PER_BATCH = 256
+
+
+def cut_release(
+    workspace: Workspace, ledger: Ledger, context: Context, progress: Progress
+) -> tuple[Path, bool]:
+    """The release that holds the finished groups, and whether it had to be written."""
+    toolkit, newest = toolkit_for(context), newest_release(workspace.releases)
+    quality = context.settings.images.jpeg_quality
+    if newest and ledger.db.recall("released") == [newest.name, quality]:
+        return newest, False
+    draft = workspace.scratch / "release"
+    shutil.rmtree(draft, ignore_errors=True)
+    (draft / "images").mkdir(parents=True)
+    try:
+        _write_metadata(draft, ledger, toolkit, progress)
+        if newest and read_manifest(newest).checksums[METADATA] == sha256_of_file(draft / METADATA):
+            release, is_new = newest, False
+        else:
+            release, is_new = workspace.releases / _number(newest, draft), True
+            _complete(draft, release.name, workspace, ledger, toolkit, progress)
+            workspace.releases.mkdir(exist_ok=True)
+            draft.rename(release)
+    finally:
+        shutil.rmtree(workspace.scratch, ignore_errors=True)
+    settle_released(workspace, ledger)
+    ledger.db.remember("released", [release.name, quality])
+    return release, is_new
+
+
+def settle_released(workspace: Workspace, ledger: Ledger) -> None:
+    """Give released images first rank among duplicates, also if a kill came just after the cut."""
+    newest = newest_release(workspace.releases)
+    if newest and ledger.db.recall("settled") != newest.name:
+        with ledger.db.transaction():
+            ledger.db.run_many(
+                "UPDATE claims SET settled = 1 WHERE anchor_id = ? AND item_id = ?",
+                ((row.anchor_id or row.id, row.id) for row in read_rows(newest)),
+            )
+            ledger.db.remember("settled", newest.name)
+
+
+def _number(newest: Path | None, draft: Path) -> str:
+    if newest is None or (previous := version_of(newest.name)) is None:
+        return "1.0.0"
+    return ".".join(map(str, next_version(previous, newest / METADATA, draft / METADATA)))
+
+
+def _write_metadata(draft: Path, ledger: Ledger, toolkit: Toolkit, progress: Progress) -> None:
+    groups, twins = ledger.db.run(
+        "SELECT count(*), total(twins) FROM groups WHERE present = 1 AND finished NOT NULL"
+    ).fetchone()
+    if not groups:
+        raise InputError(
+            "No group is finished yet, so there is nothing to release. Run `ccd build`."
+        )
+    progress.start("Encoding images", groups + int(twins))
+    members = (member for group in ledger.groups.finished() for member in group.members)
+    with (draft / METADATA).open("w", encoding="utf-8", newline="\n") as metadata:
+        while batch := list(islice(members, _IMAGES_PER_BATCH)):
+            for member, blob in zip(batch, _encoded(batch, ledger, toolkit), strict=True):
+                name = f"images/{member.description.id}.jpg"
+                row = Row(**dict(member.description), file_name=name, sha256=blob)
+                # ASCII only: some readers take U+2028 in a caption for the end of a line.
+                metadata.write(json.dumps(row.model_dump(mode="json")) + "\n")
+            progress.advance(len(batch))
+
+
+def _encoded(members: list[Member], ledger: Ledger, toolkit: Toolkit) -> list[str]:
+    """Anchors and twins go through one encoder, so that the file does not say which is which."""
+    blobs, quality = toolkit.pictures.blobs, toolkit.settings.images.jpeg_quality
+
+    def encode(member: Member, known: Answer | None) -> str:
+        try:
+            if known and known.result:
+                return str(blobs.get(known.result) and known.result)
+        except ItemFailure:
+            pass
+        try:
+            return blobs.put(encode_jpeg(decode(blobs.get(member.picture.blob)), quality))
+        except ItemFailure as error:
+            image = member.description.id
+            raise InputError(
+                f"Cannot release {image}: {error}. Restore it from a backup, or run "
+                f"`ccd build --redo acquire --only {image}`."
+            ) from error
+
+    requests = [digest("jpeg", member.picture.blob, quality) for member in members]
+    with ThreadPoolExecutor(os.cpu_count()) as threads:
+        encoded = list(threads.map(encode, members, [ledger.cache.get(r) for r in requests]))
+    with ledger.db.transaction():
+        for request, blob in zip(requests, encoded, strict=True):
+            ledger.cache.put(request, Answer(outcome=Outcome.DONE, result=blob))
+    return encoded
+
+
+def _complete(
+    draft: Path,
+    version: str,
+    workspace: Workspace,
+    ledger: Ledger,
+    toolkit: Toolkit,
+    progress: Progress,
+) -> None:
+    counts, status = _count(read_groups(draft)), read_status(workspace, ledger)
+    progress.start(f"Writing release {version}", counts.anchors + counts.twins)
+    checksums = {}
+    for row in read_rows(draft):
+        shutil.copyfile(toolkit.pictures.blobs.path(row.sha256), draft / row.file_name)
+        checksums[row.file_name] = row.sha256
+        progress.advance()
+    identities = {name: step.identity for name, step in toolkit.steps.items()}
+    manifest = Manifest(
+        version=version,
+        created=datetime.now(UTC).isoformat(timespec="seconds"),
+        ccd_version=installed_version("ccd"),
+        counts=counts,
+        funnel=tuple(stage.model_dump() for stage in status.funnel),
+        unfinished_groups=status.unfinished_groups,
+        settings=toolkit.settings.publishable(),
+        taxonomy=toolkit.taxonomy,
+        models={name: i.model_dump(exclude={"prompts"}) for name, i in identities.items()},
+        prompts={name: text for i in identities.values() for name, text in i.prompts.items()},
+        checksums={},
+    )
+    write_documents(draft, manifest)
+    documents = {path.name: sha256_of_file(path) for path in sorted(draft.glob("*.*"))}
+    manifest = manifest.model_copy(update={"checksums": documents | checksums})
+    (draft / MANIFEST).write_text(manifest.model_dump_json(indent=1) + "\n", encoding="utf-8")
+
+
+def _count(groups: Iterator[list[Row]]) -> Counts:
+    totals: Counter[str] = Counter()
+    tallies: dict[str, Counter[str]] = {
+        field: Counter() for field in ("aspect", "origin", "licence", "verification")
+    }
+    for group in groups:
+        totals.update(anchors=1, anchors_with_twins=len(group) > 1, twins=len(group) - 1)
+        for row in group:
+            totals["captions"] += len(row.captions)
+            for field, tally in tallies.items():
+                if value := getattr(row, field):
+                    tally[value] += 1
+    aspects, origins, licences, verification = (dict(t.most_common()) for t in tallies.values())
+    return Counts(
+        **totals, aspects=aspects, origins=origins, licences=licences, verification=verification
+    )

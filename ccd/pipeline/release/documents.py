@@ -1,0 +1,63 @@
+"""The files of a release that people read: the card, the attribution and the report."""
+
+from itertools import islice
+from pathlib import Path
+
+from ccd.pipeline.licences import licence_url, terms
+from ccd.pipeline.release.load import read_groups, read_rows
+from ccd.pipeline.release.manifest import Manifest
+from ccd.pipeline.release.rows import Row
+from ccd.pipeline.spreadsheets import write_csv
+from ccd.pipeline.templating import render
+from ccd.pipeline.word_diff import marked_words
+
+# A browser slows to a crawl with all of a large dataset on one page.
+_GROUPS_PER_PAGE = 250
+
+
+def write_documents(release: Path, manifest: Manifest) -> None:
+    card = render("card.md", manifest=manifest, terms=terms, licence_url=licence_url)
+    (release / "README.md").write_text(card, encoding="utf-8")
+    write_csv(
+        release / "ATTRIBUTION.csv",
+        ("file", "title", "creator", "source", "licence", "licence_url", "changes"),
+        map(_attribution, read_rows(release)),
+    )
+    _write_report(release, manifest)
+
+
+def _attribution(row: Row) -> tuple[str | None, ...]:
+    changes = "Re-encoded, and possibly scaled."
+    if row.origin == "edit":
+        changes = (
+            f"Adapted from {row.anchor_id}. {row.strategy.instruction if row.strategy else ''}"
+        )
+    source = row.source_url or row.provenance.found_as or row.source_image
+    licence = (row.licence, licence_url(row.licence))
+    return (row.file_name, row.provenance.title, row.creator, source, *licence, changes.strip())
+
+
+def _write_report(release: Path, manifest: Manifest) -> None:
+    pages = [
+        f"report-{start // _GROUPS_PER_PAGE + 1}.html" if start else "report.html"
+        for start in range(0, manifest.counts.anchors, _GROUPS_PER_PAGE)
+    ]
+    groups = read_groups(release)
+    for page in pages:
+        shown = list(islice(groups, _GROUPS_PER_PAGE))
+        html = render(
+            "report.html",
+            manifest=manifest,
+            pages=pages,
+            page=page,
+            groups=[group for group in shown if len(group) > 1],
+            alone=[group[0] for group in shown if len(group) == 1],
+            marked=_marked,
+        )
+        (release / page).write_text(html, encoding="utf-8")
+
+
+def _marked(group: list[Row], row: Row, k: int) -> list[tuple[str, bool]]:
+    """A twin's words are marked against its anchor, and the anchor's against all its twins."""
+    others = group[1:] if row.anchor_id is None else group[:1]
+    return marked_words(row.captions[k], (other.captions[k] for other in others))

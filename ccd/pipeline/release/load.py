@@ -1,0 +1,50 @@
+"""Opens a release for reading."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import groupby
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from ccd.pipeline.errors import describe_invalid
+from ccd.pipeline.files import inside
+from ccd.pipeline.release.manifest import METADATA, DamagedRelease, read_manifest
+from ccd.pipeline.release.rows import Row
+
+
+@dataclass(frozen=True)
+class Release:
+    path: Path
+    version: str
+    rows: tuple[Row, ...]
+
+    def image_path(self, row: Row) -> Path:
+        if path := inside(self.path, row.file_name):
+            return path
+        raise DamagedRelease(f"{row.id} names a file outside {self.path}: {row.file_name}")
+
+
+def load_release(path: str | os.PathLike[str]) -> Release:
+    folder = Path(path).expanduser().resolve()
+    return Release(folder, read_manifest(folder).version, tuple(read_rows(folder)))
+
+
+def read_rows(release: Path) -> Iterator[Row]:
+    path = release / METADATA
+    if not path.is_file():
+        raise DamagedRelease(f"{path} is missing.")
+    with path.open("rb") as lines:
+        for number, line in enumerate(lines, start=1):
+            try:
+                yield Row.model_validate_json(line)
+            except ValidationError as error:
+                problem = describe_invalid(error)
+                raise DamagedRelease(f"{path}, line {number}, is damaged: {problem}.") from error
+
+
+def read_groups(release: Path) -> Iterator[list[Row]]:
+    """Each anchor followed by its twins, which the order of ids keeps together."""
+    for _, rows in groupby(read_rows(release), key=lambda row: row.anchor_id or row.id):
+        yield list(rows)

@@ -1,0 +1,54 @@
+"""The rows of `metadata.jsonl`."""
+
+from typing import Literal
+
+from ccd.pipeline.records import Captions, Picture, Record, Strategy
+
+# Every row has the same fields with the same types, so that Arrow can infer one schema.
+
+
+class Provenance(Record):
+    title: str | None = None
+    found_as: str | None = None
+    proposed_by: str | None = None
+    made_by: str | None = None
+    attempt: int | None = None
+    seed: int | None = None
+    checked_by: str | None = None
+    captioned_by: str | None = None
+    gates_passed: tuple[str, ...] = ()
+
+
+class Description(Record):
+    """All that a release says of an image, apart from its file."""
+
+    id: str
+    anchor_id: str | None
+    origin: Literal["corpus", "edit", "search"]
+    aspect: str | None
+    strategy: Strategy | None
+    captions: Captions
+    original_captions: Captions
+    source_image: str
+    split: str | None
+    licence: str
+    creator: str | None
+    source_url: str | None
+    verification: Literal["machine", "human"]
+    provenance: Provenance
+
+
+class Row(Description):
+    file_name: str
+    sha256: str
+
+
+class Member(Record):
+    picture: Picture
+    description: Description
+
+
+class FinishedGroup(Record):
+    """An anchor, then its twins in order of id."""
+
+    members: tuple[Member, ...]

@@ -1,0 +1,51 @@
+"""Reads one corpus or pool image and says whether it is usable."""
+
+from PIL import Image
+
+from ccd.pipeline.corpus.entries import Location
+from ccd.pipeline.errors import Rejection
+from ccd.pipeline.hashing import sha256
+from ccd.pipeline.images.codec import decode, with_long_side
+from ccd.pipeline.images.compare import is_blank
+from ccd.pipeline.records import Picture, Record
+from ccd.pipeline.store.pictures import Pictures
+
+
+class Probe(Record):
+    reason: str | None = None
+    detail: str = ""
+    sha256: str | None = None
+    size: tuple[int, int] | None = None
+    picture: Picture | None = None
+    # The bytes could not be had, so the fault is not in the image.
+    passing: bool = False
+
+
+def require_usable(image: Image.Image, min_side: int) -> None:
+    if min(image.size) < min_side:
+        size = f"{image.width}x{image.height}"
+        raise Rejection("too_small", f"it is {size}, and screen.min_side is {min_side}")
+    if is_blank(image):
+        raise Rejection("blank", "it is one flat colour")
+
+
+def probe(location: Location, min_side: int, keep: tuple[Pictures, int] | None = None) -> Probe:
+    """With `keep`, a usable image is stored, scaled down to that long side if it is larger."""
+    size = data = None
+    try:
+        data = location.read()
+        image = decode(data)
+        size = image.size
+        require_usable(image, min_side)
+    except Rejection as rejection:
+        return Probe(
+            reason=rejection.reason, detail=rejection.detail, size=size, passing=data is None
+        )
+    picture = None
+    if keep:
+        pictures, max_side = keep
+        if max(size) > max_side:
+            picture = pictures.save(with_long_side(image, max_side))
+        else:
+            picture = pictures.save(image, data)
+    return Probe(sha256=sha256(data), size=size, picture=picture)

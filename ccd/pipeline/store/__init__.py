@@ -1,0 +1,1 @@
+"""What a workspace keeps on disk: the ledger, image blobs and model observations."""

@@ -1,0 +1,32 @@
+"""Image bytes, each stored once under its SHA-256."""
+
+from pathlib import Path
+
+from ccd.pipeline.errors import ItemFailure
+from ccd.pipeline.files import write_atomically
+from ccd.pipeline.hashing import sha256
+
+
+class BlobStore:
+    def __init__(self, root: Path) -> None:
+        self.root = root
+
+    def path(self, blob: str) -> Path:
+        return self.root / f"{blob[:2]}/{blob}"
+
+    def put(self, data: bytes) -> str:
+        blob = sha256(data)
+        path = self.path(blob)
+        # Comparing, not just looking, lets a redone step mend a damaged file.
+        if not path.is_file() or path.read_bytes() != data:
+            write_atomically(path, data)
+        return blob
+
+    def get(self, blob: str) -> bytes:
+        try:
+            data = self.path(blob).read_bytes()
+        except FileNotFoundError as error:
+            raise ItemFailure(f"the workspace has lost its image blob {blob}") from error
+        if sha256(data) != blob:
+            raise ItemFailure(f"the workspace's image blob {blob} is damaged")
+        return data

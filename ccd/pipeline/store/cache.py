@@ -1,0 +1,44 @@
+"""The ledger's first part: the hash of a request's inputs, and its answer."""
+
+from enum import StrEnum
+
+from ccd.pipeline.records import Record
+from ccd.pipeline.store.database import Database
+from ccd.pipeline.usage import Usage
+
+
+class Outcome(StrEnum):
+    DONE = "done"
+    REJECTED = "rejected"
+    WAITING = "waiting"
+    FAILED = "failed"
+    # Due, but not yet tried.
+    PENDING = "pending"
+
+
+class Answer(Record):
+    outcome: Outcome
+    reason: str | None = None
+    detail: str = ""
+    # The result record, as JSON.
+    result: str | None = None
+    usage: Usage | None = None
+
+    @property
+    def is_final(self) -> bool:
+        return self.outcome in (Outcome.DONE, Outcome.REJECTED)
+
+
+class Cache:
+    def __init__(self, database: Database) -> None:
+        self._db = database
+
+    def get(self, request: str) -> Answer | None:
+        stored = self._db.value("SELECT answer FROM cache WHERE request = ?", request)
+        return Answer.model_validate_json(stored) if stored else None
+
+    def put(self, request: str, answer: Answer) -> None:
+        """Keep the first final answer. A passing fault is never kept."""
+        if answer.is_final:
+            stored = answer.model_dump_json(exclude_defaults=True)
+            self._db.run("INSERT OR IGNORE INTO cache VALUES (?, ?)", request, stored)

@@ -1,0 +1,60 @@
+"""The SQLite connection under the ledger."""
+
+import json
+import sqlite3
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from ccd.pipeline.errors import InputError
+from ccd.pipeline.store.schema import migrate
+
+
+class Database:
+    def __init__(self, path: Path) -> None:
+        try:
+            self._connection = sqlite3.connect(path, timeout=60, isolation_level=None)
+            # WAL lets `status` and `why` read while a build writes.
+            self._connection.execute("PRAGMA journal_mode = WAL")
+            self._connection.execute("PRAGMA synchronous = NORMAL")
+            migrate(self._connection, path)
+        except sqlite3.DatabaseError as error:
+            raise InputError(
+                f"Cannot open the ledger {path}: {error}. Check that its folder can be "
+                "written, or restore the file from a backup."
+            ) from error
+
+    def close(self) -> None:
+        self._connection.close()
+
+    def run(self, sql: str, *values: object) -> sqlite3.Cursor:
+        return self._connection.execute(sql, values)
+
+    def run_many(self, sql: str, rows: Iterable[Sequence[object]]) -> None:
+        self._connection.executemany(sql, rows)
+
+    def value(self, sql: str, *values: object) -> Any:
+        row = self.run(sql, *values).fetchone()
+        return row[0] if row else None
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """All or nothing for a writer; one consistent view for a reader."""
+        if self._connection.in_transaction:
+            yield
+            return
+        self.run("BEGIN")
+        try:
+            yield
+            self.run("COMMIT")
+        except BaseException:
+            if self._connection.in_transaction:
+                self.run("ROLLBACK")
+            raise
+
+    def recall(self, key: str) -> Any:
+        return json.loads(self.value("SELECT value FROM meta WHERE key = ?", key) or "null")
+
+    def remember(self, key: str, value: object) -> None:
+        self.run("INSERT OR REPLACE INTO meta VALUES (?, ?)", key, json.dumps(value))

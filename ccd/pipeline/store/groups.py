@@ -1,0 +1,90 @@
+"""The anchors in the corpus now, and how far each one's group has come."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import StrEnum
+
+from ccd.pipeline.records import Anchor
+from ccd.pipeline.release.rows import FinishedGroup
+from ccd.pipeline.store.database import Database
+
+_PAGE = 500
+_IS_DUE = "present = 1 AND (basis IS NOT ? OR state = 'pending')"
+
+
+class GroupState(StrEnum):
+    PENDING = "pending"
+    FINISHED = "finished"
+    # The anchor itself is a duplicate.
+    REJECTED = "rejected"
+
+
+@dataclass(frozen=True)
+class Group:
+    anchor: Anchor
+    state: GroupState
+    # The last finished form, which releases use while the group is reopened.
+    finished: FinishedGroup | None
+
+
+class Groups:
+    def __init__(self, database: Database) -> None:
+        self._db = database
+
+    def get(self, anchor_id: str) -> Group | None:
+        row = self._db.run(
+            "SELECT anchor, state, finished FROM groups WHERE anchor_id = ? AND present", anchor_id
+        ).fetchone()
+        if row is None:
+            return None
+        finished = FinishedGroup.model_validate_json(row[2]) if row[2] else None
+        return Group(Anchor.model_validate_json(row[0]), GroupState(row[1]), finished)
+
+    def count_due(self, basis: str) -> int:
+        return int(self._db.value(f"SELECT count(*) FROM groups WHERE {_IS_DUE}", basis))
+
+    def due(self, basis: str) -> Iterator[str]:
+        """Groups that are unfinished, or were planned under other settings, in corpus order."""
+        after = -1
+        while page := self._db.run(
+            f"SELECT anchor_id, position FROM groups INDEXED BY groups_in_order WHERE {_IS_DUE} "
+            f"AND position > ? ORDER BY position LIMIT {_PAGE}",
+            basis,
+            after,
+        ).fetchall():
+            yield from (anchor_id for anchor_id, _ in page)
+            after = page[-1][1]
+
+    def reopen(self, anchor_id: str) -> None:
+        self._db.run("UPDATE groups SET state = 'pending' WHERE anchor_id = ?", anchor_id)
+
+    def save(
+        self,
+        anchor_id: str,
+        state: GroupState,
+        basis: str,
+        twins: int,
+        finished: FinishedGroup | None,
+    ) -> None:
+        form = finished and finished.model_dump_json()
+        if form != self._db.value("SELECT finished FROM groups WHERE anchor_id = ?", anchor_id):
+            self.note_new_content()
+        self._db.run(
+            "UPDATE groups SET state = ?, basis = ?, twins = ?, finished = ? WHERE anchor_id = ?",
+            state,
+            basis,
+            twins,
+            form,
+            anchor_id,
+        )
+
+    def note_new_content(self) -> None:
+        """Forget which release holds the finished groups, so that the next one is compared."""
+        self._db.run("DELETE FROM meta WHERE key = 'released'")
+
+    def finished(self) -> Iterator[FinishedGroup]:
+        """Every group that a release would hold, in order of id."""
+        rows = self._db.run(
+            "SELECT finished FROM groups WHERE +present AND finished NOT NULL ORDER BY anchor_id"
+        )
+        return (FinishedGroup.model_validate_json(form) for (form,) in rows)

@@ -1,0 +1,96 @@
+"""The ledger's tables, as the migrations that make them."""
+
+import sqlite3
+from pathlib import Path
+
+from ccd.pipeline.errors import InputError
+
+# Append to this list; never change an entry that has been released.
+MIGRATIONS = [
+    """
+    CREATE TABLE meta (key TEXT PRIMARY KEY, value TEXT NOT NULL);
+    CREATE TABLE cache (request TEXT PRIMARY KEY, answer TEXT NOT NULL) WITHOUT ROWID;
+    CREATE TABLE files (key TEXT PRIMARY KEY, stamp TEXT NOT NULL, probe TEXT NOT NULL);
+    CREATE TABLE skipped (
+        position INTEGER PRIMARY KEY, name TEXT NOT NULL, reason TEXT NOT NULL, detail TEXT NOT NULL
+    );
+    CREATE TABLE groups (
+        anchor_id TEXT PRIMARY KEY,
+        position INTEGER NOT NULL,
+        name TEXT NOT NULL,
+        anchor TEXT NOT NULL,
+        present INTEGER NOT NULL DEFAULT 1,
+        state TEXT NOT NULL DEFAULT 'pending',
+        basis TEXT,
+        twins INTEGER NOT NULL DEFAULT 0,
+        finished TEXT
+    );
+    CREATE INDEX groups_in_order ON groups (present, position);
+    CREATE INDEX groups_by_state ON groups (present, state, twins, basis);
+    CREATE TABLE slots (
+        anchor_id TEXT NOT NULL,
+        strategy INTEGER NOT NULL,
+        attempt INTEGER NOT NULL,
+        step TEXT NOT NULL,
+        stage TEXT NOT NULL,
+        request TEXT NOT NULL,
+        outcome TEXT NOT NULL,
+        reason TEXT,
+        detail TEXT NOT NULL,
+        result TEXT,
+        usage TEXT,
+        failures INTEGER NOT NULL,
+        build INTEGER NOT NULL,
+        pinned INTEGER NOT NULL,
+        live INTEGER NOT NULL,
+        PRIMARY KEY (anchor_id, strategy, attempt, step)
+    );
+    CREATE INDEX slots_by_outcome ON slots (live, stage, step, outcome, reason);
+    CREATE TABLE claims (
+        anchor_id TEXT NOT NULL,
+        strategy INTEGER NOT NULL,
+        item_id TEXT NOT NULL,
+        picture TEXT NOT NULL,
+        phash TEXT NOT NULL,
+        settled INTEGER NOT NULL,
+        PRIMARY KEY (anchor_id, strategy)
+    ) WITHOUT ROWID;
+    CREATE TABLE lost_to (
+        winner_id TEXT NOT NULL, anchor_id TEXT NOT NULL, PRIMARY KEY (winner_id, anchor_id)
+    ) WITHOUT ROWID;
+    CREATE TABLE salts (
+        anchor_id TEXT NOT NULL,
+        strategy INTEGER NOT NULL,
+        stage TEXT NOT NULL,
+        salt INTEGER NOT NULL,
+        PRIMARY KEY (anchor_id, strategy, stage)
+    ) WITHOUT ROWID;
+    CREATE TABLE verdicts (
+        number INTEGER PRIMARY KEY,
+        subject TEXT NOT NULL,
+        gate TEXT NOT NULL,
+        reviewer TEXT NOT NULL,
+        source TEXT NOT NULL,
+        answer TEXT,
+        recorded_at TEXT NOT NULL DEFAULT (strftime('%Y-%m-%dT%H:%M:%SZ'))
+    );
+    CREATE INDEX verdicts_by_subject ON verdicts (subject);
+    CREATE TRIGGER verdicts_are_never_changed BEFORE UPDATE ON verdicts
+        BEGIN SELECT RAISE(ABORT, 'verdicts are append-only'); END;
+    CREATE TRIGGER verdicts_are_never_deleted BEFORE DELETE ON verdicts
+        BEGIN SELECT RAISE(ABORT, 'verdicts are append-only'); END;
+    """,
+]
+
+
+def migrate(connection: sqlite3.Connection, path: Path) -> None:
+    (version,) = connection.execute("PRAGMA user_version").fetchone()
+    if version > len(MIGRATIONS):
+        raise InputError(
+            f"{path} has format {version}, and this ccd reads up to {len(MIGRATIONS)}. "
+            "Upgrade ccd to open this workspace."
+        )
+    for number, script in enumerate(MIGRATIONS[version:], start=version + 1):
+        connection.executescript(
+            f"BEGIN IMMEDIATE; {script} PRAGMA user_version = {number}; COMMIT;"
+        )

@@ -1,0 +1,28 @@
+"""Finds the words in which a caption differs from others."""
+
+import re
+from collections.abc import Iterable
+from difflib import SequenceMatcher
+
+# Chinese and Japanese have no spaces, so each of their characters stands alone.
+_PIECES = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]|[^\W\u3040-\u30ff\u3400-\u9fff]+|\W")
+
+
+def marked_words(caption: str, others: Iterable[str]) -> list[tuple[str, bool]]:
+    """The caption in runs, each flagged if some other caption differs there."""
+    pieces = _PIECES.findall(caption)
+    places = [place for place, piece in enumerate(pieces) if not piece.isspace()]
+    own = [pieces[place].casefold() for place in places]
+    differs = [False] * len(pieces)
+    for other in others:
+        theirs = [piece.casefold() for piece in _PIECES.findall(other) if not piece.isspace()]
+        for action, start, end, _, _ in SequenceMatcher(None, own, theirs, False).get_opcodes():
+            if action != "equal" and start < end:
+                for place in range(places[start], places[end - 1] + 1):
+                    differs[place] = True
+    runs: list[tuple[str, bool]] = []
+    for piece, flag in zip(pieces, differs, strict=True):
+        if runs and runs[-1][1] == flag:
+            piece = runs.pop()[0] + piece
+        runs.append((piece, flag))
+    return runs

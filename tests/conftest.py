@@ -1,0 +1,82 @@
+import os
+import shutil
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from ccd.pipeline.telemetry import turn_off_telemetry
+
+turn_off_telemetry()
+os.environ.update(HF_HUB_OFFLINE="1", HF_DATASETS_OFFLINE="1")
+os.environ.pop("PREFECT_API_URL", None)
+if os.environ.get("PYTEST_XDIST_WORKER"):
+    # Torch crawls when its threads outnumber the cores.
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=60,
+    suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def sample_data():
+    """Real public test data, which is not part of the repository."""
+    default = Path(__file__).resolve().parents[2] / "shared" / "data"
+    folder = Path(os.environ.get("CCD_SAMPLE_DATA", default))
+    if not folder.is_dir():
+        pytest.skip("the sample data is absent; CCD_SAMPLE_DATA names its folder")
+    return folder
+
+
+@pytest.fixture
+def script():
+    """A fresh script for the fake backends."""
+    from tests.support import fakes
+
+    fakes.register()
+    fakes.script = fakes.Script()
+    return fakes.script
+
+
+@pytest.fixture
+def project(tmp_path, script):
+    """Three photos, and fake backends that give each two twins."""
+    from tests.support.photos import write_corpus
+    from tests.support.projects import Project
+
+    return Project(tmp_path / "workspace", write_corpus(tmp_path / "corpus", [1, 2, 3]))
+
+
+@pytest.fixture
+def cli(capsys, monkeypatch):
+    """Runs the command line in this process."""
+    from ccd.cli.app import main
+
+    def run(*arguments):
+        capsys.readouterr()
+        monkeypatch.setattr(sys, "argv", ["ccd", *map(str, arguments)])
+        with pytest.raises(SystemExit) as exit:
+            main()
+        out, err = capsys.readouterr()
+        return SimpleNamespace(code=exit.value.code or 0, out=out, err=err)
+
+    return run
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    chromium = os.environ.get("CCD_CHROMIUM") or shutil.which("chromium")
+    assert chromium, "these tests need chromium on PATH, or its path in CCD_CHROMIUM"
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=["--disable-quic"])
