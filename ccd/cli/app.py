@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from ccd.cli import building, corpora, releases, reporting
+from ccd.cli import building, corpora, evaluation, releases, reporting
 from ccd.cli.console import complain
 
 app = typer.Typer(
@@ -29,6 +29,7 @@ for command in (
     corpora.compare,
     releases.release,
     releases.verify,
+    *evaluation.COMMANDS,
 ):
     app.command()(command)
 

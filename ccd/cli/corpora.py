@@ -26,8 +26,9 @@ def inspect(
 ) -> None:
     """Read a corpus and say what is in it. Nothing is written."""
     from ccd.cli.progress import TerminalProgress
-    from ccd.pipeline.config import CorpusSettings, ScreenSettings
+    from ccd.pipeline.config import ScreenSettings
     from ccd.pipeline.corpus.reader import open_corpus
+    from ccd.pipeline.corpus.settings import CorpusSettings
     from ccd.pipeline.engine.ingest import nothing_usable
     from ccd.pipeline.engine.inspect import inspect_corpus
     from ccd.pipeline.licences import may_edit
@@ -85,14 +86,28 @@ def init(
         str | None, typer.Option(metavar="CORPUS", help="Licensed images to search for twins.")
     ] = None,
     profile: Annotated[
-        str, typer.Option(metavar="cpu", help="The set of default backends.")
+        str, typer.Option(metavar="cpu|gpu", help="The set of default backends.")
     ] = "cpu",
+    vlm_url: Annotated[
+        list[str] | None,
+        typer.Option(metavar="URL", help="An OpenAI-compatible server. Repeat it for several."),
+    ] = None,
+    edit_url: Annotated[
+        str | None, typer.Option(metavar="URL", help="An image-edit server.")
+    ] = None,
+    review: Annotated[
+        str | None, typer.Option(metavar="none|label-studio", help="Who verifies the twins.")
+    ] = None,
+    review_url: Annotated[
+        str | None, typer.Option(metavar="URL", help="Your team's Label Studio.")
+    ] = None,
 ) -> None:
     """Make a workspace for a corpus."""
+    from ccd.pipeline.config import backend_options
     from ccd.pipeline.new_workspace import create_workspace
 
     values = {
-        "profile": profile,
+        **backend_options(profile, vlm_url, edit_url, review, review_url),
         "corpus": {"path": corpus, "images": images, "split": split, "licence": licence},
         "pool": {"path": pool} if pool else None,
     }

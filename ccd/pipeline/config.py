@@ -2,12 +2,14 @@
 
 import difflib
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, Field, ValidationError, field_validator
+from pydantic import BaseModel, Field, ValidationError
 
+from ccd.pipeline.corpus.settings import CorpusSettings
+from ccd.pipeline.download.settings import DownloadSettings
 from ccd.pipeline.errors import InputError
-from ccd.pipeline.licences import Policy, read_licence_option
+from ccd.pipeline.licences import Policy
 from ccd.pipeline.records import Operation, Record
 from ccd.pipeline.text_files import read_toml
 
@@ -15,23 +17,6 @@ CONFIG_FILE = "ccd.toml"
 Share = Annotated[float, Field(ge=0, le=1)]
 Count = Annotated[int, Field(ge=1)]
 Profile = Literal["cpu"]
-
-
-class CorpusSettings(Record):
-    PATHS: ClassVar[tuple[str, ...]] = ("path", "images")
-
-    path: str
-    images: str | None = None
-    split: str | None = None
-    licence: str | None = None
-
-    @field_validator("licence")
-    @classmethod
-    def _known_licence(cls, text: str | None) -> str | None:
-        try:
-            return text and read_licence_option(text)
-        except InputError as error:
-            raise ValueError(str(error)) from error
 
 
 class BackendSettings(Record):
@@ -85,6 +70,7 @@ class Settings(Record):
     screen: ScreenSettings = ScreenSettings()
     images: ImageSettings = ImageSettings()
     models: ModelSettings = ModelSettings()
+    download: DownloadSettings = DownloadSettings()
 
     def publishable(self) -> dict[str, Any]:
         """The settings for a release's manifest: no path and no server address."""
@@ -92,6 +78,24 @@ class Settings(Record):
         return self.model_dump(
             mode="json", exclude={"corpus": places, "pool": places, "models": True}
         )
+
+
+def backend_options(
+    profile: str,
+    vlm_urls: list[str] | None,
+    edit_url: str | None,
+    review: str | None,
+    review_url: str | None,
+) -> dict[str, Any]:
+    """The settings that `ccd init`'s options stand for."""
+    values: dict[str, Any] = {"profile": profile}
+    if vlm_urls:
+        values["vlm"] = {"urls": vlm_urls}
+    if edit_url:
+        values["edit"] = {"url": edit_url}
+    if review_url or review not in (None, "none"):
+        values["review"] = {"tool": review or "label-studio", "url": review_url}
+    return values
 
 
 def load_settings(path: Path) -> Settings:

@@ -5,9 +5,10 @@ import os
 from pathlib import Path
 from typing import Any
 
-from ccd.pipeline.config import CONFIG_FILE, CorpusSettings, parse_settings
+from ccd.pipeline.config import CONFIG_FILE, parse_settings
 from ccd.pipeline.corpus.entries import Corpus
 from ccd.pipeline.corpus.reader import open_corpus
+from ccd.pipeline.corpus.settings import CorpusSettings
 from ccd.pipeline.engine.ingest import nothing_usable
 from ccd.pipeline.engine.inspect import inspect_corpus
 from ccd.pipeline.errors import InputError

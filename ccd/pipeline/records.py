@@ -59,6 +59,8 @@ class Anchor(Record):
     source_image: str
     split: str | None = None
     credit: Credit = Credit()
+    # For a group taken whole from an earlier dataset: the blob that holds its `FinishedGroup`.
+    imported: str | None = None
 
 
 class Strategy(Record):

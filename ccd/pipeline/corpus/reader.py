@@ -3,10 +3,10 @@
 import json
 from pathlib import Path
 
-from ccd.pipeline.config import CorpusSettings
 from ccd.pipeline.corpus.coco import is_coco, read_coco
 from ccd.pipeline.corpus.entries import Corpus, Entry, Location
 from ccd.pipeline.corpus.rows import csv_rows, jsonl_rows, read_rows
+from ccd.pipeline.corpus.settings import CorpusSettings
 from ccd.pipeline.errors import InputError, Rejection
 from ccd.pipeline.files import inside
 from ccd.pipeline.records import UNKNOWN_LICENCE

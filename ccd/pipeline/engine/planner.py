@@ -60,15 +60,15 @@ class GroupWalk:
                 keep_edits = self._toolkit.may_edit(anchor.credit.licence)
                 finished = less_rejected(finished, anchor, self._rejected, keep_edits=keep_edits)
         self._trail.save(unfinished=state is GroupState.PENDING)
-        self._ledger.groups.save(
-            anchor.id, state, self._toolkit.basis, len(self._accepted), finished
-        )
+        twins = len(finished.members) - 1 if finished and anchor.imported else len(self._accepted)
+        self._ledger.groups.save(anchor.id, state, self._toolkit.basis, twins, finished)
         return self._trail.jobs
 
     def _is_settled(self) -> bool:
         """Whether any of the group has been released or shown to people."""
         held = self._claims.held(self._anchor.id, WHOLE_GROUP)
-        return bool(held and held.settled) or any(s.pinned for s in self._trail.stored.values())
+        is_pinned = any(slot.pinned for slot in self._trail.stored.values())
+        return bool(self._anchor.imported or is_pinned or (held and held.settled))
 
     def _anchor_is_unique(self) -> bool:
         anchor = self._anchor
@@ -80,10 +80,21 @@ class GroupWalk:
         return winner is None
 
     def _finish(self) -> FinishedGroup:
+        if self._anchor.imported:
+            return self._imported(self._anchor.imported)
         proposal = self._propose()
         self._follow_strategies(proposal)
         originals, written = self._caption() if self._accepted else ((), None)
         return finished_group(self._anchor, proposal, self._accepted, originals, written)
+
+    def _imported(self, blob: str) -> FinishedGroup:
+        """A group from an earlier dataset stays as it was, and outranks any new copy of it."""
+        group = FinishedGroup.model_validate_json(self._toolkit.pictures.blobs.get(blob))
+        for number, twin in enumerate(group.members[1:], start=1):
+            claim = Claim(self._anchor.id, number, twin.description.id, twin.picture, settled=True)
+            self._claims.contest(claim)
+        self._claims.release_twins(self._anchor.id, keep=set(range(1, len(group.members))))
+        return group
 
     def _propose(self) -> Proposal:
         anchor, toolkit = self._anchor, self._toolkit

@@ -84,7 +84,7 @@ def repaint(image: Image.Image, region: Mask, old: str, new: str) -> Image.Image
     # The eye is keenest for green, which glows like neon at the brightness of a red or blue.
     gain = 0.75 if new == "green" else 0.85 if old == "yellow" else 1
     # A very dark red or blue would pass for black.
-    gain = max(gain, min(0.38 / float(np.median(sample[:, 2])), 1.8))
+    gain = max(gain, min(0.42 / float(np.percentile(sample[:, 2], 75)), 1.8))
     painted[..., 2] = np.clip(hsv[..., 2] * gain, 0, 1)
     source = np.asarray(image, np.float32)
     blended = source + weight[..., None] * (cv2.cvtColor(painted, cv2.COLOR_HSV2RGB) * 255 - source)

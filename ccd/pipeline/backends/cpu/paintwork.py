@@ -111,6 +111,9 @@ class Paintwork:
             raise _decline(f"the {garment} has no clear outline")
         if garment in words.UPPER_GARMENTS:
             self._check_is_a_top(region, person)
+            dim, bright = np.percentile(self._hsv[region & coloured, 2], (25, 85))
+            if bright - dim > 0.42:
+                raise _decline(f"the {garment} runs into darker {colour} clothing")
         self._check_patch(region, colour)
         return region if colour == "red" else region | (patch & _grown(region, 4))
 

@@ -1,0 +1,5 @@
+"""The commands that use a finished dataset."""
+
+from collections.abc import Callable
+
+COMMANDS: tuple[Callable[..., None], ...] = ()

@@ -1,0 +1,26 @@
+"""Where a corpus is, and how to read it."""
+
+from typing import ClassVar
+
+from pydantic import field_validator
+
+from ccd.pipeline.errors import InputError
+from ccd.pipeline.licences import read_licence_option
+from ccd.pipeline.records import Record
+
+
+class CorpusSettings(Record):
+    PATHS: ClassVar[tuple[str, ...]] = ("path", "images")
+
+    path: str
+    images: str | None = None
+    split: str | None = None
+    licence: str | None = None
+
+    @field_validator("licence")
+    @classmethod
+    def _known_licence(cls, text: str | None) -> str | None:
+        try:
+            return text and read_licence_option(text)
+        except InputError as error:
+            raise ValueError(str(error)) from error

@@ -1,0 +1,1 @@
+"""The one downloader, for search hits and for corpora that list URLs."""
