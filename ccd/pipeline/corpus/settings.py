@@ -16,6 +16,8 @@ class CorpusSettings(Record):
     images: str | None = None
     split: str | None = None
     licence: str | None = None
+    image_column: str | None = None
+    caption_column: str | None = None
 
     @field_validator("licence")
     @classmethod
