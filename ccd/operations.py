@@ -1,10 +1,12 @@
 """The operations that write a workspace, shared by the command line and the Python interface."""
 
 import uuid
+from collections.abc import Iterator
 from pathlib import Path
 
 from ccd.flows.launch import launch
 from ccd.pipeline.engine.build import Build, BuildResult
+from ccd.pipeline.engine.doctor import Finding, examine_backends
 from ccd.pipeline.engine.options import BuildOptions
 from ccd.pipeline.engine.toolkit import Context
 from ccd.pipeline.progress import Progress
@@ -28,3 +30,7 @@ def release_now(workspace: Workspace, progress: Progress) -> tuple[Path, bool]:
             pool_index=ledger.db.recall("pool_index"),
         )
         return cut_release(workspace, ledger, context, progress)
+
+
+def examine(workspace: Workspace) -> Iterator[Finding]:
+    yield from examine_backends(workspace)

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from ccd.cli import building, corpora, evaluation, releases, reporting
+from ccd.cli import building, corpora, evaluation, releases, reporting, serving
 from ccd.cli.console import complain
 
 app = typer.Typer(
@@ -26,12 +26,14 @@ for command in (
     building.build,
     reporting.status,
     reporting.why,
+    reporting.doctor,
     corpora.compare,
     releases.release,
     releases.verify,
     *evaluation.COMMANDS,
 ):
     app.command()(command)
+app.add_typer(serving.app, name="serve")
 
 
 def _show_version(wanted: bool) -> None:

@@ -45,12 +45,21 @@ def build(
     ] = None,
     only: Annotated[str | None, typer.Option(metavar="ID", help="Redo just this image.")] = None,
     yes: Annotated[bool, typer.Option("--yes", help="Let --redo set verdicts aside.")] = False,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Only estimate the work that is still to do.")
+    ] = False,
     as_json: JsonOption = False,
 ) -> None:
     """Do what is missing, and cut a release when all is finished."""
     from ccd.pipeline.engine.options import BuildOptions
 
-    _build(folder, BuildOptions.parse(limit, until, redo, only, yes=yes), as_json=as_json)
+    options = BuildOptions.parse(limit, until, redo, only, yes=yes)
+    if dry_run:
+        from ccd.cli.forecast import show_forecast
+
+        show_forecast(folder, options, as_json=as_json)
+    else:
+        _build(folder, options, as_json=as_json)
 
 
 def _build(folder: Path, options: "BuildOptions", *, as_json: bool) -> None:

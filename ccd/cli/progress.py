@@ -1,6 +1,7 @@
 """Shows progress on standard error: a bar on a terminal, an occasional line in a log."""
 
 import time
+from collections import deque
 from datetime import timedelta
 from typing import Self
 
@@ -29,7 +30,9 @@ class TerminalProgress(Progress):
         self._title = ""
         self._total: int | None = None
         self._done = 0
-        self._started = self._logged = time.monotonic()
+        self._logged = time.monotonic()
+        # Only recent progress counts: work that was already cached flies by at the start.
+        self._samples = deque([(self._logged, 0)], maxlen=30)
 
     def __enter__(self) -> Self:
         self._bar.__enter__()
@@ -40,15 +43,18 @@ class TerminalProgress(Progress):
 
     def start(self, title: str, total: int | None) -> None:
         self._title, self._total, self._done = title, total, 0
-        self._started = time.monotonic()
+        self._samples.clear()
         self._bar.remove_task(self._task)
         self._task = self._bar.add_task(title, total=total, estimate="")
 
     def advance(self, steps: int = 1) -> None:
         self._done += steps
         now, estimate = time.monotonic(), ""
-        if self._total and 0 < self._done < self._total:
-            left = (now - self._started) / self._done * (self._total - self._done)
+        if not self._samples or now - self._samples[-1][0] > 1:
+            self._samples.append((now, self._done))
+        then, done_then = self._samples[0]
+        if self._total and done_then < self._done < self._total:
+            left = (now - then) / (self._done - done_then) * (self._total - self._done)
             estimate = f"about {timedelta(seconds=round(left))} left"
         self._bar.update(self._task, completed=self._done, estimate=estimate)
         if not err.is_terminal and now - self._logged > _LOG_EVERY_SECONDS:

@@ -1,4 +1,4 @@
-"""The commands that only read a workspace: `status` and `why`."""
+"""The commands that only read a workspace: `status`, `why` and `doctor`."""
 
 from typing import TYPE_CHECKING, Annotated
 
@@ -47,6 +47,22 @@ def why(
     else:
         again = command("build", folder, "--redo", "acquire", "--only", image)
         say_next(f"to have a stage done again, run for example {again}.")
+
+
+def doctor(folder: WorkspaceArgument) -> None:
+    """Try each configured backend with one tiny request."""
+    from ccd.operations import examine
+    from ccd.pipeline.workspace import Workspace
+
+    faults = 0
+    for finding in examine(Workspace(folder)):
+        faults += not finding.is_well
+        mark, style = ("ok", None) if finding.is_well else ("FAULT", "red")
+        say(f"{mark:5} {finding.part}: {finding.detail}", style)
+    if faults:
+        say_next(f"mend the {faults} fault(s), then run {command('doctor', folder)} again.")
+        raise typer.Exit(1)
+    say_next(f"run {command('build', folder)}.")
 
 
 def _show(line: "Line", depth: int = 0) -> None:

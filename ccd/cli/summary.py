@@ -24,6 +24,13 @@ def show_status(status: Status) -> None:
         f", {status.unfinished_groups} groups unfinished" if status.unfinished_groups else ""
     )
     say(f"{status.anchors} anchors, {status.twins} twins{unfinished}.")
+    if cost := status.per_twin:
+        tokens = f", {cost.input_tokens:.0f} tokens in, {cost.output_tokens:.0f} out" * bool(
+            cost.input_tokens
+        )
+        say(
+            f"Each twin cost {cost.attempts:.1f} attempts{tokens} and {cost.seconds:.1f} request-seconds."
+        )
     if status.limit:
         say(f"Limited to the first {status.limit} anchors; `--limit all` lifts that.", "yellow")
     for holdup in status.holdups:
@@ -38,6 +45,13 @@ def next_step(status: Status, folder: Path) -> str:
     if failed := next((holdup for holdup in status.holdups if holdup.reason == "failed"), None):
         why = command("why", folder, failed.example)
         return f"{again} tries the failed items again; {why} shows one."
+    if status.server_needed == "vlm":
+        serve = command("serve", "vllm", folder)
+        return f"start the vision-language model ({serve}), then run {again}."
+    if status.server_needed == "editor":
+        return f"give the image editor its GPU or start its server, then run {again}."
+    if status.holdups and all(holdup.reason == "quota" for holdup in status.holdups):
+        return f"run {again} when the quota is back, usually the next day."
     if status.holdups:
         return f"see to what holds the build up, then run {again} again."
     if status.unfinished_groups or not status.release:

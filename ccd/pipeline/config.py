@@ -2,24 +2,28 @@
 
 import difflib
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field, ValidationError, field_validator, model_validator
 
+from ccd.pipeline.backends.qwen.settings import EditSettings, VlmSettings
+from ccd.pipeline.backends.web.settings import SearchSettings
 from ccd.pipeline.corpus.settings import CorpusSettings
 from ccd.pipeline.download.settings import DownloadSettings
 from ccd.pipeline.errors import InputError
 from ccd.pipeline.licences import Policy
 from ccd.pipeline.records import Operation, Record
+from ccd.pipeline.review.settings import Gate, ReviewSettings
 from ccd.pipeline.text_files import read_toml
 
 CONFIG_FILE = "ccd.toml"
 Share = Annotated[float, Field(ge=0, le=1)]
 Count = Annotated[int, Field(ge=1)]
-Profile = Literal["cpu"]
+Profile = Literal["cpu", "gpu"]
 
 
 class BackendSettings(Record):
+    describer: str = "small-models"
     proposer: str = "grounded"
     editor: str = "pixel"
     checker: str = "small-models"
@@ -32,6 +36,20 @@ class StrategySettings(Record):
     edit_attempts: Count = 3
     search_attempts: Count = 3
     pixel_edits: tuple[Operation, ...] = ("recolour", "mirror", "restyle")
+    # The share of twins wanted for an aspect. Aspects not named divide the rest evenly.
+    aspect_targets: dict[str, Share] = {}
+
+    @field_validator("aspect_targets", mode="before")
+    @classmethod
+    def _accept_unquoted_ids(cls, targets: Any) -> Any:
+        """TOML reads `entity.emotion = 0.2` as a table inside a table."""
+        if not isinstance(targets, dict):
+            return targets
+        flat = {}
+        for key, value in targets.items():
+            inner = value if isinstance(value, dict) else {"": value}
+            flat |= {f"{key}.{name}".rstrip("."): share for name, share in inner.items()}
+        return flat
 
 
 class LicenceSettings(Record):
@@ -44,6 +62,7 @@ class ScreenSettings(Record):
     max_enlargement: float = Field(2.0, ge=1)
     duplicate_radius: int = Field(14, ge=0, le=24)
     max_local_change: Share = 0.6
+    max_drift: Share = 0.04
     min_likeness: Share = 0.6
 
 
@@ -70,14 +89,62 @@ class Settings(Record):
     screen: ScreenSettings = ScreenSettings()
     images: ImageSettings = ImageSettings()
     models: ModelSettings = ModelSettings()
+    vlm: VlmSettings = VlmSettings()
+    edit: EditSettings = EditSettings()
+    search: SearchSettings = SearchSettings()
     download: DownloadSettings = DownloadSettings()
+    review: ReviewSettings = ReviewSettings()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _apply_profile(cls, values: Any) -> Any:
+        if not isinstance(values, dict):
+            return values
+        return values | {
+            table: defaults | values.get(table, {})
+            for table, defaults in _profile_defaults(values).items()
+            if isinstance(values.get(table, {}), dict)
+        }
+
+    @model_validator(mode="after")
+    def _google_needs_reviewers(self) -> Self:
+        if "google" in self.backends.search and self.review.share(Gate.TWINS) == 0:
+            raise ValueError(
+                "Google reports no licence, so a reviewer must enter each one. Turn on the review "
+                "of twins, or take google out of backends.search"
+            )
+        return self
 
     def publishable(self) -> dict[str, Any]:
         """The settings for a release's manifest: no path and no server address."""
-        places = dict.fromkeys(CorpusSettings.PATHS, True)
-        return self.model_dump(
-            mode="json", exclude={"corpus": places, "pool": places, "models": True}
-        )
+        places = set(CorpusSettings.PATHS)
+        private: dict[str, Any] = {
+            "corpus": places,
+            "pool": places,
+            "vlm": {"urls", "model"},
+            "edit": {"url", "model", "lightning"},
+            "review": {"url", "images", "server_images"},
+        }
+        # Models may be local folders, so the manifest lists them by their identities instead.
+        private |= dict.fromkeys(("models", "search", "download"), True)
+        return self.model_dump(mode="json", exclude=private)
+
+
+def _profile_defaults(values: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    """Naming a server is enough to have it used, in either profile."""
+
+    def is_set(table: str, key: str) -> bool:
+        return isinstance(values.get(table), dict) and bool(values[table].get(key))
+
+    is_gpu = values.get("profile") == "gpu"
+    backends: dict[str, Any] = (
+        {"editor": "diffusers", "search": ["pool", "openverse"]} if is_gpu else {}
+    )
+    if is_gpu or is_set("vlm", "urls"):
+        backends |= dict.fromkeys(("describer", "proposer", "checker", "captioner"), "vlm")
+    if is_set("edit", "url"):
+        backends["editor"] = "url"
+    return {"backends": backends}
 
 
 def backend_options(

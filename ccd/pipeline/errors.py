@@ -24,6 +24,12 @@ class Unavailable(CcdError):
     reason = "backend_down"
 
 
+class QuotaSpent(Unavailable):
+    """A service will take no more requests today."""
+
+    reason = "quota"
+
+
 class Rejection(Exception):
     """An item is finally unfit, for the reason that the slug names."""
 

@@ -59,8 +59,17 @@ class Anchor(Record):
     source_image: str
     split: str | None = None
     credit: Credit = Credit()
+    # The model that wrote its captions, if the corpus had none.
+    described_by: str | None = None
     # For a group taken whole from an earlier dataset: the blob that holds its `FinishedGroup`.
     imported: str | None = None
+
+
+class Described(Record):
+    """A model's captions for a photo that came without any."""
+
+    captions: Captions
+    made_by: str
 
 
 class Strategy(Record):
@@ -94,6 +103,8 @@ class Hit(Record):
     ref: str
     name: str
     credit: Credit
+    # The service reports no licence, so a reviewer must read it off the source page.
+    needs_credit: bool = False
 
 
 class Hits(Record):

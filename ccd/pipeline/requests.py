@@ -35,7 +35,7 @@ class Abilities(Record):
         return self.free_edits or strategy.operation in self.operations
 
 
-class SurveyRequest(Record):
+class PictureRequest(Record):
     anchor: Picture
 
 
@@ -44,6 +44,7 @@ class ProposeRequest(Record):
     anchor: Picture
     captions: Captions
     abilities: Abilities
+    # In the order in which to try them.
     aspects: tuple[str, ...]
     most: int
     look_alikes: tuple[LookAlike, ...] = ()

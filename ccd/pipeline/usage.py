@@ -27,8 +27,19 @@ def metered(salt: int = 0) -> Iterator[Usage]:
     try:
         yield usage
     finally:
-        usage.seconds = time.perf_counter() - started
+        usage.seconds += time.perf_counter() - started
         _current.reset(token)
+
+
+@contextmanager
+def not_counted() -> Iterator[None]:
+    """Leave time spent in a queue or a pause out of the job's seconds."""
+    started = time.perf_counter()
+    try:
+        yield
+    finally:
+        if current := _current.get():
+            current[0].seconds -= time.perf_counter() - started
 
 
 def count_model_call(input_tokens: int = 0, output_tokens: int = 0) -> None:

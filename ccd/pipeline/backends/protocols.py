@@ -10,9 +10,11 @@ from typing import Any, Protocol
 from ccd.pipeline.records import (
     Candidate,
     Check,
+    Described,
     GroupCaptions,
     Hits,
     Operation,
+    Picture,
     Proposal,
     Record,
     Strategy,
@@ -49,6 +51,7 @@ class Pace:
     batch_size: int
     batches_at_once: int = 1
     threads_per_batch: int = 1
+    needs_gpu: bool = False
 
 
 # One batch at a time: torch already uses every core.
@@ -62,6 +65,10 @@ class Backend(Protocol):
 
     @property
     def pace(self) -> Pace: ...
+
+
+class Describer(Backend, Protocol):
+    def describe(self, picture: Picture) -> Described: ...
 
 
 class Proposer(Backend, Protocol):

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Generic, TypeVar
 
@@ -9,9 +10,27 @@ from ccd.pipeline.backends.cpu.captioner import RuleCaptioner
 from ccd.pipeline.backends.cpu.checker import SmallModelChecker
 from ccd.pipeline.backends.cpu.editor import PixelEditor
 from ccd.pipeline.backends.cpu.proposer import GroundedProposer
+from ccd.pipeline.backends.local.describer import SmallDescriber
 from ccd.pipeline.backends.local.models import SmallModels
 from ccd.pipeline.backends.pool import PoolSearcher
-from ccd.pipeline.backends.protocols import Captioner, Checker, Editor, Proposer, Searcher
+from ccd.pipeline.backends.protocols import (
+    Captioner,
+    Checker,
+    Describer,
+    Editor,
+    Proposer,
+    Searcher,
+)
+from ccd.pipeline.backends.qwen.captioner import VlmCaptioner
+from ccd.pipeline.backends.qwen.chat import Chat
+from ccd.pipeline.backends.qwen.local_chat import LocalChat
+from ccd.pipeline.backends.qwen.local_editor import LocalEditor
+from ccd.pipeline.backends.qwen.roles import VlmChecker, VlmDescriber, VlmProposer
+from ccd.pipeline.backends.qwen.server_chat import ServerChat
+from ccd.pipeline.backends.qwen.server_editor import ServerEditor
+from ccd.pipeline.backends.web.google import Google
+from ccd.pipeline.backends.web.openverse import Openverse
+from ccd.pipeline.backends.web.wikimedia import Wikimedia
 from ccd.pipeline.config import CONFIG_FILE, Settings
 from ccd.pipeline.errors import InputError
 from ccd.pipeline.prompts import Prompts
@@ -32,6 +51,14 @@ class Parts:
     taxonomy: Taxonomy
     models: SmallModels
     pool_index: Path | None
+
+    @cached_property
+    def chat(self) -> Chat:
+        """One for all roles, so that they share its slots or its weights."""
+        settings = self.settings.vlm
+        if settings.engine == "server":
+            return ServerChat(settings, self.pictures, self.prompts)
+        return LocalChat(settings, self.root, self.pictures, self.prompts)
 
 
 @dataclass(frozen=True)
@@ -55,13 +82,26 @@ def _pool(parts: Parts) -> PoolSearcher | None:
     return PoolSearcher(parts.pool_index, parts.models, parts.pictures, likeness, policy)
 
 
+DESCRIBERS: Choices[Describer] = Choices(
+    "describer",
+    {
+        "small-models": lambda p: SmallDescriber(p.models, p.prompts),
+        "vlm": lambda p: VlmDescriber(p.chat, p.prompts, p.taxonomy),
+    },
+)
 PROPOSERS: Choices[Proposer] = Choices(
-    "proposer", {"grounded": lambda p: GroundedProposer(p.models, p.pictures, p.prompts)}
+    "proposer",
+    {
+        "grounded": lambda p: GroundedProposer(p.models, p.pictures, p.prompts),
+        "vlm": lambda p: VlmProposer(p.chat, p.prompts, p.taxonomy),
+    },
 )
 EDITORS: Choices[Editor | None] = Choices(
     "editor",
     {
         "pixel": lambda p: PixelEditor(p.models, p.pictures, p.settings.strategies.pixel_edits),
+        "diffusers": lambda p: LocalEditor(p.settings.edit, p.root, p.pictures),
+        "url": lambda p: ServerEditor(p.settings.edit, p.pictures),
         "none": lambda p: None,
     },
 )
@@ -70,8 +110,23 @@ CHECKERS: Choices[Checker] = Choices(
     {
         "small-models": lambda p: SmallModelChecker(
             p.models, p.pictures, p.prompts, p.settings.screen.min_likeness
-        )
+        ),
+        "vlm": lambda p: VlmChecker(p.chat, p.prompts, p.taxonomy),
     },
 )
-CAPTIONERS: Choices[Captioner] = Choices("captioner", {"rules": lambda p: RuleCaptioner()})
-SEARCHERS: Choices[Searcher | None] = Choices("search", {"pool": _pool})
+CAPTIONERS: Choices[Captioner] = Choices(
+    "captioner",
+    {
+        "rules": lambda p: RuleCaptioner(),
+        "vlm": lambda p: VlmCaptioner(p.chat, p.prompts, p.taxonomy),
+    },
+)
+SEARCHERS: Choices[Searcher | None] = Choices(
+    "search",
+    {
+        "pool": _pool,
+        "openverse": lambda p: Openverse(p.settings, p.root, p.pictures.blobs),
+        "wikimedia": lambda p: Wikimedia(p.settings, p.root, p.pictures.blobs),
+        "google": lambda p: Google(p.settings, p.root, p.pictures.blobs),
+    },
+)

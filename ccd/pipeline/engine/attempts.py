@@ -75,26 +75,36 @@ class Attempts:
         return SlotKey(self._number, attempt, step)
 
     def _edits(self) -> Iterator[tuple[int, None]]:
-        licence, editor = self._anchor.credit.licence, self._toolkit.editor
+        licence = self._anchor.credit.licence
         if not self._toolkit.may_edit(licence):
             detail = f"{licence} does not allow edits"
             self._trail.reject(self._key(0, "licence"), Stage.SCREEN, "licence_not_allowed", detail)
             return
-        budget = self._settings.strategies.edit_attempts
-        budget = min(budget, editor.attempts(self._strategy)) if editor else 0
         for attempt in count(1):
-            if attempt > budget and not self._trail.pinned(self._key(attempt, "edit")):
+            if attempt > self._edit_budget() and not self._trail.pinned(self._key(attempt, "edit")):
                 return
             yield attempt, None
 
+    def _edit_budget(self) -> int:
+        editor, allowed = self._toolkit.editor, self._settings.strategies.edit_attempts
+        return min(allowed, editor.attempts(self._strategy)) if editor else 0
+
     def _edit(self, attempt: int) -> Candidate:
-        request = EditRequest(
-            anchor_id=self._anchor.id,
-            anchor=self._anchor.picture,
-            strategy=self._strategy,
-            attempt=attempt,
+        key = self._key(attempt, "edit")
+        try:
+            return self._trail.resolve(key, self._edit_request(attempt)).read(Candidate)
+        finally:
+            # While the editor has the GPU, it also makes the attempts that a rejection would need.
+            if key in self._trail.jobs:
+                last = min(attempt + self._settings.edit.attempts_ahead - 1, self._edit_budget())
+                for later in range(attempt + 1, last + 1):
+                    self._trail.prefetch(self._key(later, "edit"), self._edit_request(later))
+
+    def _edit_request(self, attempt: int) -> EditRequest:
+        anchor = self._anchor
+        return EditRequest(
+            anchor_id=anchor.id, anchor=anchor.picture, strategy=self._strategy, attempt=attempt
         )
-        return self._trail.resolve(self._key(attempt, "edit"), request).read(Candidate)
 
     def _hits(self) -> Iterator[tuple[int, Hit]]:
         """The hits that people have seen, in their old order; then each provider's."""

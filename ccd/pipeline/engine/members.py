@@ -28,7 +28,11 @@ def finished_group(
         creator=anchor.credit.creator,
         source_url=anchor.credit.source_url,
         verification="machine",
-        provenance=Provenance(title=anchor.credit.title, captioned_by=written and written.made_by),
+        provenance=Provenance(
+            title=anchor.credit.title,
+            described_by=anchor.described_by,
+            captioned_by=written and written.made_by,
+        ),
     )
     members = [Member(picture=anchor.picture, description=described)]
     for item in sorted(accepted, key=lambda item: item.twin.id):
@@ -47,6 +51,7 @@ def finished_group(
             "provenance": Provenance(
                 title=credit.title,
                 found_as=item.hit and item.hit.name,
+                described_by=anchor.described_by,
                 proposed_by=proposal.made_by,
                 made_by=item.hit.provider if item.hit else item.candidate.made_by,
                 attempt=item.attempt,
@@ -61,9 +66,7 @@ def finished_group(
     return FinishedGroup(members=tuple(members))
 
 
-def less_rejected(
-    group: FinishedGroup, anchor: Anchor, rejected: set[str], *, keep_edits: bool
-) -> FinishedGroup:
+def less_rejected(group: FinishedGroup, rejected: set[str], *, keep_edits: bool) -> FinishedGroup:
     """The last finished form of a reopened group, without the twins that may no longer appear."""
     first, *twins = group.members
     kept = [
@@ -72,5 +75,13 @@ def less_rejected(
         if twin.description.id not in rejected and (keep_edits or twin.description.origin != "edit")
     ]
     if not kept:
-        return finished_group(anchor, Proposal(), [], anchor.captions, None)
+        was = first.description
+        plain = {
+            "captions": was.original_captions,
+            "verification": "machine",
+            "provenance": Provenance(
+                title=was.provenance.title, described_by=was.provenance.described_by
+            ),
+        }
+        first = Member(picture=first.picture, description=was.model_copy(update=plain))
     return FinishedGroup(members=(first, *kept))

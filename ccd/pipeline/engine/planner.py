@@ -12,6 +12,7 @@ from ccd.pipeline.errors import Rejection
 from ccd.pipeline.hashing import digest
 from ccd.pipeline.records import (
     Captions,
+    Described,
     GroupCaptions,
     LookAlike,
     LookAlikes,
@@ -20,7 +21,8 @@ from ccd.pipeline.records import (
     Stage,
 )
 from ccd.pipeline.release.rows import FinishedGroup
-from ccd.pipeline.requests import CaptionRequest, ProposeRequest, SurveyRequest
+from ccd.pipeline.requests import CaptionRequest, PictureRequest, ProposeRequest
+from ccd.pipeline.stages.propose import aspect_order
 from ccd.pipeline.store.groups import Group, GroupState
 from ccd.pipeline.store.ledger import Ledger
 from ccd.pipeline.store.slots import WHOLE_GROUP, SlotKey
@@ -50,15 +52,15 @@ class GroupWalk:
         self._rejected: set[str] = set()
 
     def walk(self) -> dict[SlotKey, Job]:
-        anchor = self._anchor
         try:
             finished = self._finish() if self._anchor_is_unique() else None
             state = GroupState.FINISHED if finished else GroupState.REJECTED
         except Unfinished:
             state, finished = GroupState.PENDING, self._group.finished
             if finished:
-                keep_edits = self._toolkit.may_edit(anchor.credit.licence)
-                finished = less_rejected(finished, anchor, self._rejected, keep_edits=keep_edits)
+                keep_edits = self._toolkit.may_edit(self._anchor.credit.licence)
+                finished = less_rejected(finished, self._rejected, keep_edits=keep_edits)
+        anchor = self._anchor
         self._trail.save(unfinished=state is GroupState.PENDING)
         twins = len(finished.members) - 1 if finished and anchor.imported else len(self._accepted)
         self._ledger.groups.save(anchor.id, state, self._toolkit.basis, twins, finished)
@@ -79,9 +81,13 @@ class GroupWalk:
             self._claims.release_twins(anchor.id, keep=set())
         return winner is None
 
-    def _finish(self) -> FinishedGroup:
+    def _finish(self) -> FinishedGroup | None:
         if self._anchor.imported:
             return self._imported(self._anchor.imported)
+        try:
+            self._describe()
+        except Rejection:
+            return None
         proposal = self._propose()
         self._follow_strategies(proposal)
         originals, written = self._caption() if self._accepted else ((), None)
@@ -95,6 +101,18 @@ class GroupWalk:
             self._claims.contest(claim)
         self._claims.release_twins(self._anchor.id, keep=set(range(1, len(group.members))))
         return group
+
+    def _describe(self) -> None:
+        """A photo that came without captions gets a model's, and is recorded as such."""
+        if not self._anchor.captions:
+            key, request = (
+                SlotKey(WHOLE_GROUP, 0, "describe"),
+                PictureRequest(anchor=self._anchor.picture),
+            )
+            described = self._trail.resolve(key, request).read(Described)
+            self._anchor = self._anchor.model_copy(
+                update={"captions": described.captions, "described_by": described.made_by}
+            )
 
     def _propose(self) -> Proposal:
         anchor, toolkit = self._anchor, self._toolkit
@@ -115,7 +133,9 @@ class GroupWalk:
                 anchor=anchor.picture,
                 captions=anchor.captions,
                 abilities=abilities,
-                aspects=toolkit.taxonomy.ids,
+                aspects=aspect_order(
+                    anchor.id, toolkit.taxonomy.ids, toolkit.settings.strategies.aspect_targets
+                ),
                 most=toolkit.settings.strategies.per_anchor,
                 look_alikes=self._look_alikes(),
             )
@@ -125,7 +145,7 @@ class GroupWalk:
     def _look_alikes(self) -> tuple[LookAlike, ...]:
         if self._toolkit.proposer.uses_look_alikes and "survey" in self._toolkit.steps:
             with suppress(Rejection):
-                request = SurveyRequest(anchor=self._anchor.picture)
+                request = PictureRequest(anchor=self._anchor.picture)
                 return (
                     self._trail.resolve(SlotKey(WHOLE_GROUP, 0, "survey"), request)
                     .read(LookAlikes)

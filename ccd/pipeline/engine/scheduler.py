@@ -33,6 +33,7 @@ class Scheduler:
         self._claims = Claims(ledger, toolkit.pictures, context.settings.screen.duplicate_radius)
         self._build = (ledger.db.recall("builds") or 0) + 1
         ledger.db.remember("builds", self._build)
+        ledger.db.remember("lanes", {name: step.pace.lane for name, step in toolkit.steps.items()})
         lanes = {step.pace.lane: step.pace for step in toolkit.steps.values()}
         self._window = 2 * sum(pace.batch_size * pace.batches_at_once for pace in lanes.values())
         self._queues: dict[str, deque[Job]] = defaultdict(deque)
@@ -110,6 +111,8 @@ class Scheduler:
         with ledger.db.transaction():
             for job, answer in zip(jobs, answers, strict=True):
                 ledger.cache.put(job.hash, answer)
+            tried = [answer for answer in answers if answer.outcome is not Outcome.WAITING]
+            ledger.spend.add(step.name, [answer.usage for answer in tried if answer.usage])
         with ledger.db.transaction():
             moved = set()
             for job, answer in zip(jobs, answers, strict=True):

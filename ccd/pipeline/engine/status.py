@@ -6,6 +6,7 @@ from ccd.pipeline.records import Record, Stage
 from ccd.pipeline.release.versions import newest_release
 from ccd.pipeline.store.cache import Outcome
 from ccd.pipeline.store.ledger import Ledger
+from ccd.pipeline.usage import Usage
 from ccd.pipeline.workspace import Workspace
 
 # Each stage's count of passed items comes from its last step.
@@ -39,6 +40,17 @@ class Holdup(Record):
     example: str
 
 
+class Cost(Record):
+    """All builds' spending, divided by the twins accepted."""
+
+    attempts: float
+    model_calls: float
+    input_tokens: float
+    output_tokens: float
+    # Summed over requests, so that requests in parallel count more than once.
+    seconds: float
+
+
 class Status(Record):
     anchors: int
     twins: int
@@ -49,6 +61,9 @@ class Status(Record):
     # Groups with steps still to come, whether or not something holds them up.
     unfinished_groups: int
     limit: int | None
+    # The backend that is down and holds up the most items, such as "vlm" or "editor".
+    server_needed: str | None
+    per_twin: Cost | None
     holdups: tuple[Holdup, ...]
     funnel: tuple[FunnelStage, ...]
 
@@ -74,7 +89,11 @@ def read_status(workspace: Workspace, ledger: Ledger) -> Status:
         holdups = tuple(
             _holdup(ledger, *row) for row in counts if row[2] in (Outcome.WAITING, Outcome.FAILED)
         )
-        limit = db.recall("limit")
+        limit, lanes, spent = db.recall("limit"), db.recall("lanes") or {}, ledger.spend.by_step()
+    down: Counter[str] = Counter()
+    for holdup in holdups:
+        if holdup.reason == "backend_down":
+            down[lanes.get(holdup.step, holdup.step)] += holdup.count
     funnel = tuple(_funnel_stage(stage, counts, anchors) for stage in _UNITS)
     newest = newest_release(workspace.releases)
     return Status(
@@ -86,9 +105,18 @@ def read_status(workspace: Workspace, ledger: Ledger) -> Status:
         release=str(newest) if newest else None,
         unfinished_groups=int(unfinished),
         limit=limit,
+        server_needed=max(down, key=down.__getitem__, default=None),
+        per_twin=_per_twin(spent, twins) if twins else None,
         holdups=holdups,
         funnel=funnel,
     )
+
+
+def _per_twin(spent: dict[str, tuple[int, Usage]], twins: float) -> Cost:
+    totals: Counter[str] = Counter()
+    for step, (jobs, usage) in spent.items():
+        totals.update(vars(usage), attempts=jobs * step.startswith(("edit", "fetch")))
+    return Cost(**{name: round(totals[name] / twins, 2) for name in Cost.model_fields})
 
 
 def _holdup(

@@ -12,13 +12,14 @@ from ccd.pipeline.backends.local.models import SmallModels
 from ccd.pipeline.backends.pool import PoolSearcher
 from ccd.pipeline.backends.protocols import NO_MODEL, Backend, Identity, Pace
 from ccd.pipeline.config import Settings
+from ccd.pipeline.errors import InputError
 from ccd.pipeline.hashing import digest
 from ccd.pipeline.licences import may_edit
 from ccd.pipeline.prompts import Prompts
 from ccd.pipeline.records import Check, Record, Stage
 from ccd.pipeline.requests import Abilities, CheckRequest, FetchRequest, ScreenRequest
 from ccd.pipeline.stages.caption import caption
-from ccd.pipeline.stages.propose import propose
+from ccd.pipeline.stages.propose import aspect_order, propose
 from ccd.pipeline.stages.screen import screen
 from ccd.pipeline.store.blobs import BlobStore
 from ccd.pipeline.store.observations import Observations
@@ -58,6 +59,7 @@ class Toolkit:
         self.settings = settings = context.settings
         self.pictures = Pictures(BlobStore(workspace.blobs))
         self.taxonomy = load_taxonomy(workspace.root)
+        self._check_targets(workspace)
         self.prompts = Prompts(workspace.root)
         seen = Observations(workspace.observations)
         self.models = SmallModels(settings.models, workspace.root, self.pictures, seen)
@@ -66,6 +68,7 @@ class Toolkit:
             workspace.root, settings, self.pictures, self.prompts, self.taxonomy, self.models, index
         )
         chosen = settings.backends
+        self.describer = registry.DESCRIBERS.make(chosen.describer, parts)
         self.proposer = registry.PROPOSERS.make(chosen.proposer, parts)
         self.editor = registry.EDITORS.make(chosen.editor, parts)
         self.checker = registry.CHECKERS.make(chosen.checker, parts)
@@ -79,11 +82,20 @@ class Toolkit:
         # Set on Ctrl-C, so that a batch on another thread ends after its current item.
         self.stopping = threading.Event()
 
+    def _check_targets(self, workspace: Workspace) -> None:
+        targets, known = self.settings.strategies.aspect_targets, self.taxonomy.ids
+        place = f"{workspace.config}: strategies.aspect_targets"
+        if unknown := sorted(targets.keys() - set(known)):
+            raise InputError(f"{place} names {unknown[0]}. The aspects are: {', '.join(known)}.")
+        if sum(targets.values()) > 1.001 or not aspect_order("", known, targets):
+            raise InputError(f"{place} are shares: they must add up to at most 1, and allow some.")
+
     def _make_steps(self) -> list[Step]:
         def step(name: str, stage: Stage, backend: Backend, run: Callable[[Any], Record]) -> Step:
             return Step(name, stage, backend.identity, backend.pace, run)
 
-        steps = []
+        describer = self.describer
+        steps = [step("describe", Stage.PROPOSE, describer, lambda r: describer.describe(r.anchor))]
         if isinstance(pool := self.searchers.get("pool"), PoolSearcher):
             steps.append(step("survey", Stage.PROPOSE, pool, lambda r: pool.look_alikes(r.anchor)))
         steps.append(step("propose", Stage.PROPOSE, self.proposer, partial(propose, self.proposer)))

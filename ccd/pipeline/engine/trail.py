@@ -2,8 +2,6 @@
 
 from dataclasses import replace
 
-from pydantic_core import to_json
-
 from ccd.pipeline.engine.toolkit import Step
 from ccd.pipeline.engine.work import Job
 from ccd.pipeline.errors import Rejection
@@ -30,7 +28,6 @@ def answered(slot: Slot, answer: Answer, build: int) -> Slot:
         reason=answer.reason,
         detail=answer.detail,
         result=answer.result,
-        usage=to_json(answer.usage).decode() if answer.usage else None,
         failures=failures,
         build=build,
     )
@@ -70,6 +67,14 @@ class Trail:
                 slot = replace(slot, outcome=Outcome.PENDING, reason=None)
                 self.jobs[key] = Job(step.name, request, salt, request_hash)
         return self.pass_through(key, slot)
+
+    def prefetch(self, key: SlotKey, request: Record) -> None:
+        """Have an answer put in the cache before any slot needs it."""
+        step = self._steps[key.step]
+        salt = self.salt(step.stage, key.strategy)
+        request_hash = step.hash_of(request, salt)
+        if self._ledger.cache.get(request_hash) is None:
+            self.jobs[key] = Job(step.name, request, salt, request_hash)
 
     def pass_through(self, key: SlotKey, slot: Slot) -> Slot:
         """Note the slot, and go on only if it is done."""

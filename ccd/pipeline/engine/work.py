@@ -14,6 +14,7 @@ from ccd.pipeline.engine.toolkit import Context, Step, Toolkit, toolkit_for
 from ccd.pipeline.errors import ItemFailure, Rejection, Unavailable
 from ccd.pipeline.images.codec import decode
 from ccd.pipeline.records import Record
+from ccd.pipeline.secrets import redact
 from ccd.pipeline.stages.probe import Probe, probe
 from ccd.pipeline.store.cache import Answer, Outcome
 from ccd.pipeline.usage import metered
@@ -63,11 +64,13 @@ def _answer(toolkit: Toolkit, step: Step, outages: list[Answer], job: Job) -> An
         try:
             answer = Answer(outcome=Outcome.DONE, result=step.run(job.request).model_dump_json())
         except Rejection as error:
-            answer = Answer(outcome=Outcome.REJECTED, reason=error.reason, detail=error.detail)
+            answer = Answer(
+                outcome=Outcome.REJECTED, reason=error.reason, detail=redact(error.detail)
+            )
         except ItemFailure as error:
-            answer = Answer(outcome=Outcome.FAILED, detail=str(error))
+            answer = Answer(outcome=Outcome.FAILED, detail=redact(str(error)))
         except Unavailable as error:
-            answer = Answer(outcome=Outcome.WAITING, reason=error.reason, detail=str(error))
+            answer = Answer(outcome=Outcome.WAITING, reason=error.reason, detail=redact(str(error)))
             outages.append(answer)
     return answer.model_copy(update={"usage": usage})
 

@@ -65,8 +65,11 @@ def compare(
     difference, drift = _difference(reference, moving, _IDENTITY), 0.0
     if (warp := _align(reference, moving)) is not None:
         aligned = _difference(reference, moving, warp)
+        # Between unlike pictures some warp always helps a little; only a clear gain is a shift.
+        if aligned.mean() < 0.7 * difference.mean():
+            drift = _drift(warp)
         if aligned.mean() < difference.mean():
-            difference, drift = aligned, _drift(warp)
+            difference = aligned
     change = float(cv2.blur(difference, (_WINDOW, _WINDOW)).max())
     return Comparison(distance, round(change, 1), drift, difference)
 

@@ -135,6 +135,8 @@ def _is_about(
         return True
     if _describes_next_word(sentence, start, end):
         noun = next((m.noun for m in sentence.noun_phrases() if m.end > end), "")
+        if _start_of_dress(sentence, start) and noun not in words.GARMENTS and owners != mentions:
+            raise Uncaptionable(f'it is unclear what has the colour in "{sentence}"')
         if noun in words.PARTS or words.plural(noun) in words.PARTS:
             raise Uncaptionable(f'"{sentence}" gives a colour to what may be part of the subject')
         return False

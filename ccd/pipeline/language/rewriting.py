@@ -62,7 +62,12 @@ class _Draft:
         """ "the man" if the caption has named him, in its own word for him; else "a man"."""
         named = {mention.noun for mention in self.sentence.mentions(words.synonyms(noun))}
         if not named:
-            return f"the {noun}" if noun in self.sentence.words() else words.with_article(noun)
+            text = f" {' '.join(self.sentence.words())} "
+            lookalikes = (
+                n for kind in words.kinds().values() for n in kind.nouns if n.endswith(f" {noun}")
+            )
+            is_there = f" {noun} " in text and not any(other in text for other in lookalikes)
+            return f"the {noun}" if is_there else words.with_article(noun)
         return f"the {named.pop() if len(named) == 1 else noun}"
 
     def text(self) -> str:

@@ -136,5 +136,6 @@ def is_english(captions: Iterable[str]) -> bool:
     }
     foreign |= {"el", "la", "le", "les", "de", "en", "con", "il", "um", "uma", "een", "het", "sur"}
     english = sum(word in telling for word in tokens) + 0.5 * tokens.count("a")
+    english += sum(word.endswith("ing") or bool(words.kinds_named(word)) for word in tokens) / 2
     plain = sum(word.isascii() for word in tokens)
     return english > sum(word in foreign for word in tokens) and plain > 0.8 * len(tokens)

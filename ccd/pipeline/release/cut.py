@@ -145,6 +145,7 @@ def _complete(
         counts=counts,
         funnel=tuple(stage.model_dump() for stage in status.funnel),
         unfinished_groups=status.unfinished_groups,
+        per_twin=status.per_twin.model_dump() if status.per_twin else None,
         settings=toolkit.settings.publishable(),
         taxonomy=toolkit.taxonomy,
         models={name: i.model_dump(exclude={"prompts"}) for name, i in identities.items()},

@@ -35,6 +35,7 @@ class Manifest(Record):
     funnel: tuple[dict[str, Any], ...]
     # Groups that were left out, or appear in an earlier form, because they were not finished.
     unfinished_groups: int
+    per_twin: dict[str, float] | None = None
     settings: dict[str, Any]
     taxonomy: Taxonomy
     models: dict[str, dict[str, Any]]

@@ -10,6 +10,7 @@ from ccd.pipeline.records import Captions, Picture, Record, Strategy
 class Provenance(Record):
     title: str | None = None
     found_as: str | None = None
+    described_by: str | None = None
     proposed_by: str | None = None
     made_by: str | None = None
     attempt: int | None = None

@@ -14,7 +14,6 @@ from ccd.pipeline.taxonomy import Taxonomy
 
 # Qwen-Image-Edit rounds both sides to multiples of 32, which alters the shape a little.
 _SHAPE_TOLERANCE = 0.08
-_LARGEST_DRIFT = 0.04
 _LARGEST_SPILL = 0.005
 
 
@@ -59,10 +58,10 @@ def _fit_edit(edit: Image.Image, anchor: Image.Image) -> Image.Image:
 def _require_rest_held(
     request: ScreenRequest, comparison: Comparison, is_local: bool, settings: ScreenSettings
 ) -> None:
+    if comparison.drift > settings.max_drift:
+        raise Rejection("shifted", f"the picture moved or zoomed by {comparison.drift:.0%}")
     if not is_local:
         return
-    if comparison.drift > _LARGEST_DRIFT:
-        raise Rejection("shifted", f"the picture moved or zoomed by {comparison.drift:.0%}")
     if region := request.candidate.region:
         if (spill := comparison.changed_share(outside=region)) > _LARGEST_SPILL:
             raise Rejection("too_different", f"{spill:.1%} of it changed outside the subject")

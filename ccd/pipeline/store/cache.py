@@ -40,5 +40,5 @@ class Cache:
     def put(self, request: str, answer: Answer) -> None:
         """Keep the first final answer. A passing fault is never kept."""
         if answer.is_final:
-            stored = answer.model_dump_json(exclude_defaults=True)
+            stored = answer.model_dump_json(exclude_defaults=True, exclude={"usage"})
             self._db.run("INSERT OR IGNORE INTO cache VALUES (?, ?)", request, stored)

@@ -28,6 +28,10 @@ class Database:
     def close(self) -> None:
         self._connection.close()
 
+    def copy_to(self, target: sqlite3.Connection) -> None:
+        """A consistent copy, also while another process writes."""
+        self._connection.backup(target)
+
     def run(self, sql: str, *values: object) -> sqlite3.Cursor:
         return self._connection.execute(sql, values)
 

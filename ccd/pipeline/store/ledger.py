@@ -8,6 +8,7 @@ from ccd.pipeline.store.database import Database
 from ccd.pipeline.store.groups import Groups
 from ccd.pipeline.store.salts import Salts
 from ccd.pipeline.store.slots import Slots
+from ccd.pipeline.store.spend import Spend
 from ccd.pipeline.store.verdicts import Verdicts
 
 
@@ -18,6 +19,7 @@ class Ledger:
         self.slots = Slots(self.db)
         self.verdicts = Verdicts(self.db)
         self.salts = Salts(self.db)
+        self.spend = Spend(self.db)
         self.groups = Groups(self.db)
 
     def __enter__(self) -> Self:

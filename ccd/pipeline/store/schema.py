@@ -38,7 +38,6 @@ MIGRATIONS = [
         reason TEXT,
         detail TEXT NOT NULL,
         result TEXT,
-        usage TEXT,
         failures INTEGER NOT NULL,
         build INTEGER NOT NULL,
         pinned INTEGER NOT NULL,
@@ -65,6 +64,14 @@ MIGRATIONS = [
         salt INTEGER NOT NULL,
         PRIMARY KEY (anchor_id, strategy, stage)
     ) WITHOUT ROWID;
+    CREATE TABLE spend (
+        step TEXT PRIMARY KEY,
+        jobs INTEGER NOT NULL,
+        model_calls INTEGER NOT NULL,
+        input_tokens INTEGER NOT NULL,
+        output_tokens INTEGER NOT NULL,
+        seconds REAL NOT NULL
+    );
     CREATE TABLE verdicts (
         number INTEGER PRIMARY KEY,
         subject TEXT NOT NULL,

@@ -28,7 +28,6 @@ class Slot:
     reason: str | None = None
     detail: str = ""
     result: str | None = None
-    usage: str | None = None
     failures: int = 0
     # The build that last tried it; a build tries a failed or waiting slot only once.
     build: int = 0
@@ -52,14 +51,14 @@ class Slots:
         rows = self._db.run("SELECT * FROM slots WHERE anchor_id = ?", anchor_id)
         return {
             SlotKey(*row[1:4]): Slot(
-                Stage(row[4]), row[5], Outcome(row[6]), *row[7:13], *map(bool, row[13:])
+                Stage(row[4]), row[5], Outcome(row[6]), *row[7:12], *map(bool, row[12:])
             )
             for row in rows
         }
 
     def put(self, anchor_id: str, slots: Mapping[SlotKey, Slot]) -> None:
         self._db.run_many(
-            f"INSERT OR REPLACE INTO slots VALUES ({', '.join('?' * 15)})",
+            f"INSERT OR REPLACE INTO slots VALUES ({', '.join('?' * 14)})",
             ((anchor_id, *key, *vars(slot).values()) for key, slot in slots.items()),
         )
 

@@ -56,6 +56,25 @@ class Questioner(LocalModel):
     def yes(self, picture: Picture, question: str) -> float:
         return self.choose(picture, question, ("yes", "no"))["yes"]
 
+    def first_sentence(self, picture: Picture, request: str) -> str:
+        def write() -> NDArray[np.uint8]:
+            model, processor = self._loaded
+            # Starting the answer for it avoids "In this image we can see".
+            inputs = processor(
+                text=request.join(self._around_question) + " A",
+                images=[self._pictures.open(picture)],
+                do_image_splitting=False,
+                return_tensors="pt",
+            )
+            output = model.generate(**inputs, max_new_tokens=40, do_sample=False)
+            new = output[0, inputs["input_ids"].shape[1] :]
+            text = "A" + processor.tokenizer.decode(new, skip_special_tokens=True)
+            return np.frombuffer(text.encode(), np.uint8)
+
+        key = ("describe", self.source.identity, picture.blob, request)
+        text = self._seen.get(key, write).tobytes().decode()
+        return text.partition(". ")[0].strip().rstrip(".") + "."
+
     def _run(self, picture: Picture, question: str, options: Sequence[str]) -> NDArray[np.float32]:
         import torch
 

@@ -1,0 +1,140 @@
+"""A question to a vision-language model, and the reading of its reply."""
+
+import uuid
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Generic, Literal, Protocol, TypeVar
+
+from PIL import Image
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from ccd.pipeline.backends.patience import PassingFault
+from ccd.pipeline.backends.protocols import Identity, Pace
+from ccd.pipeline.backends.qwen.settings import VlmSettings
+from ccd.pipeline.errors import InputError, describe_invalid
+from ccd.pipeline.hashing import seed_from
+from ccd.pipeline.images.codec import with_long_side
+from ccd.pipeline.prompts import Prompts
+from ccd.pipeline.records import Picture
+from ccd.pipeline.usage import current_salt
+
+# Qwen's advice for Thinking models, which can loop when decoded greedily.
+_WARM = 0.6
+_IMAGES = uuid.uuid4().hex
+
+
+class Reply(BaseModel):
+    model_config = ConfigDict(extra="forbid", str_strip_whitespace=True)
+
+
+R = TypeVar("R", bound=Reply)
+
+
+@dataclass(frozen=True)
+class Question(Generic[R]):
+    """Fixed text, then the images, then the text that varies: the order for prefix caching."""
+
+    name: str
+    instructions: str
+    pictures: Sequence[Picture]
+    task: str
+    reply: type[R]
+
+    def content(self) -> list[str | Picture]:
+        parts: list[str | Picture] = [self.instructions] if self.instructions else []
+        for number, picture in enumerate(self.pictures, start=1):
+            parts += [f"\nImage {number}:", picture]
+        return [*parts, f"\n{self.task}"]
+
+    @property
+    def schema(self) -> dict[str, Any]:
+        return self.reply.model_json_schema()
+
+
+def question(
+    prompts: Prompts, name: str, pictures: Sequence[Picture], reply: type[R], **values: object
+) -> Question[R]:
+    # A caption must not be able to pose as one of the model's control tokens.
+    text = prompts.render(name, images=_IMAGES, **values).replace("<|", "< |")
+    instructions, marker, task = text.partition(_IMAGES)
+    if not marker:
+        raise InputError(f"The prompt {name}.j2 needs {{{{ images }}}} where the images go.")
+    return Question(name, instructions.strip(), pictures, task.strip(), reply)
+
+
+class BadReply(PassingFault):
+    def __init__(self, message: str) -> None:
+        super().__init__(message, wait=0)
+
+
+class Tries(Generic[R]):
+    """One question's tries. Two bad replies in a row are no accident, so the next are sampled."""
+
+    def __init__(self, asked: Question[R], settings: VlmSettings) -> None:
+        self._asked = asked
+        self._settings = settings
+        self._bad = 0
+
+    def sampling(self) -> tuple[float, int]:
+        """The temperature and seed for the next try."""
+        round_ = max(0, self._bad - 1)
+        temperature = self._settings.temperature
+        if round_ or current_salt():
+            temperature = max(temperature, _WARM)
+        return temperature, seed_from(self._asked.pictures, round_, current_salt())
+
+    def read(self, text: str | None, finish_reason: str | None) -> R:
+        try:
+            return self._parse(text or "", finish_reason)
+        except BadReply:
+            self._bad += 1
+            raise
+
+    def _parse(self, text: str, finish_reason: str | None) -> R:
+        if finish_reason == "length":
+            raise BadReply(f"the reply was cut off at vlm.max_tokens ({self._settings.max_tokens})")
+        if finish_reason not in ("stop", None):
+            raise BadReply(f"the reply ended with '{finish_reason}'")
+        answer = text.strip()
+        if not answer.startswith("{"):
+            answer = answer.partition("</think>")[2].strip() or answer
+        if not answer:
+            raise BadReply("the reply was empty; check vlm.thinking and the reasoning parser")
+        try:
+            return self._asked.reply.model_validate_json(answer)
+        except ValidationError as error:
+            raise BadReply(
+                f"the reply breaks its schema ({describe_invalid(error)[:200]})"
+            ) from None
+
+
+class _Proof(Reply):
+    proof: Literal["schema-7391"]
+
+
+def self_test_question(prompts: Prompts, picture: Picture) -> Question[_Proof]:
+    """The prompt never names the only valid answer, so only an enforced schema can give it."""
+    return question(prompts, "self_test", [picture], _Proof)
+
+
+def within_pixels(image: Image.Image, max_pixels: int) -> Image.Image:
+    """vLLM refuses a pixel limit in the request, so images are scaled before they are sent."""
+    scale = (max_pixels / (image.width * image.height)) ** 0.5
+    return with_long_side(image, int(max(image.size) * scale)) if scale < 1 else image
+
+
+def chat_identity(settings: VlmSettings, model: str) -> Identity:
+    # max_tokens is left out: a reply that it cut short is never kept.
+    affecting = settings.model_dump(include={"temperature", "max_pixels"})
+    return Identity(
+        name="vlm", models={"vlm": model}, settings=affecting | {"thinking": settings.thinks}
+    )
+
+
+class Chat(Protocol):
+    identity: Identity
+    pace: Pace
+
+    def ask(self, asked: Question[R]) -> R: ...
+
+    def self_test(self, picture: Picture) -> str: ...

@@ -1,0 +1,139 @@
+"""A vision-language model in this process, through transformers, held to its schema."""
+
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from ccd.pipeline.backends.local.loading import ModelSource
+from ccd.pipeline.backends.patience import PassingFault, patiently
+from ccd.pipeline.backends.protocols import Pace
+from ccd.pipeline.backends.qwen.chat import (
+    Question,
+    R,
+    Tries,
+    chat_identity,
+    self_test_question,
+    within_pixels,
+)
+from ccd.pipeline.backends.qwen.devices import choose_device, guarding_memory
+from ccd.pipeline.backends.qwen.settings import VlmSettings
+from ccd.pipeline.errors import ItemFailure
+from ccd.pipeline.prompts import Prompts
+from ccd.pipeline.records import Picture
+from ccd.pipeline.store.pictures import Pictures
+from ccd.pipeline.usage import count_model_call
+
+_ADVICE = "Stop other programs on the card, lower vlm.max_pixels, or choose a smaller vlm.model."
+_THINKING_SHARE = 0.75
+
+
+class _SchemaGuide:
+    """A logits processor: free thought, if the model thinks, then only what the schema allows."""
+
+    def __init__(
+        self, vocabulary: Any, schema: dict[str, Any], end_of_thought: int | None, budget: int
+    ) -> None:
+        from llguidance import LLMatcher
+
+        # Free whitespace lets a model pad until its token limit.
+        spacing = {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": "}
+        grammar = LLMatcher.grammar_from_json_schema(schema, overrides=spacing)
+        self._matcher = LLMatcher(vocabulary, grammar, log_level=0)
+        self._end_of_thought = end_of_thought
+        self._budget = budget
+        self._steps = 0
+        self.answer_starts: int | None = 0 if end_of_thought is None else None
+
+    def __call__(self, tokens: Any, scores: Any) -> Any:
+        import torch
+
+        last = int(tokens[0, -1])
+        if self.answer_starts is not None:
+            if self._steps > self.answer_starts:
+                self._matcher.consume_token(last)
+        elif self._steps and last == self._end_of_thought:
+            self.answer_starts = self._steps
+        self._steps += 1
+        allowed = torch.zeros(scores.shape[-1], dtype=torch.bool)
+        if self.answer_starts is not None:
+            bias = torch.frombuffer(
+                bytearray(self._matcher.compute_logit_bias()), dtype=torch.uint8
+            )
+            allowed[: len(bias)] = bias[: len(allowed)] > 0
+        elif self._steps > self._budget:
+            allowed[self._end_of_thought] = True
+        else:
+            return scores
+        return scores.masked_fill(~allowed.to(scores.device), -torch.inf)
+
+
+class LocalChat:
+    pace = Pace("vlm", batch_size=2, needs_gpu=True)
+
+    def __init__(
+        self, settings: VlmSettings, root: Path, pictures: Pictures, prompts: Prompts
+    ) -> None:
+        self._settings = settings
+        self._source = ModelSource(settings.model, root)
+        self._pictures = pictures
+        self._prompts = prompts
+        self.identity = chat_identity(settings, self._source.identity)
+
+    @cached_property
+    def _loaded(self) -> tuple[Any, Any, Any]:
+        from llguidance.hf import from_tokenizer
+        from transformers import AutoModelForImageTextToText, AutoProcessor
+
+        device = choose_device(self._settings.device, "vlm")
+        processor = self._source.load(AutoProcessor)
+        model = self._source.load(AutoModelForImageTextToText, dtype="auto", device_map=device)
+        return model, processor, from_tokenizer(processor.tokenizer)
+
+    def ask(self, asked: Question[R]) -> R:
+        tries = Tries(asked, self._settings)
+        try:
+            with guarding_memory(_ADVICE, lambda: vars(self).pop("_loaded", None)):
+                return patiently(lambda: self._generate(asked, tries), self._settings.retries)
+        except PassingFault as fault:
+            raise ItemFailure(str(fault)) from None
+
+    def self_test(self, picture: Picture) -> str:
+        self.ask(self_test_question(self._prompts, picture))
+        return f"{self._source.label} loaded and kept to a schema"
+
+    def _generate(self, asked: Question[R], tries: Tries[R]) -> R:
+        import torch
+
+        model, processor, vocabulary = self._loaded
+        tokenizer, settings = processor.tokenizer, self._settings
+        content = [
+            {"type": "text", "text": part} if isinstance(part, str) else {"type": "image"}
+            for part in asked.content()
+        ]
+        text = processor.apply_chat_template(
+            [{"role": "user", "content": content}], add_generation_prompt=True, tokenize=False
+        )
+        images = [
+            within_pixels(self._pictures.open(p), settings.max_pixels) for p in asked.pictures
+        ]
+        inputs = processor(text=[text], images=images, return_tensors="pt").to(model.device)
+        end_of_thought = tokenizer.get_added_vocab().get("</think>") if settings.thinks else None
+        budget = int(settings.max_tokens * _THINKING_SHARE)
+        guide = _SchemaGuide(vocabulary, asked.schema, end_of_thought, budget)
+        temperature, seed = tries.sampling()
+        torch.manual_seed(seed)
+        sampling = (
+            {"do_sample": True, "temperature": temperature} if temperature else {"do_sample": False}
+        )
+        output = model.generate(
+            **inputs, **sampling, max_new_tokens=settings.max_tokens, logits_processor=[guide]
+        )
+        prompt_length = inputs["input_ids"].shape[1]
+        new = output[0, prompt_length:]
+        count_model_call(prompt_length, len(new))
+        answer = (
+            ""
+            if guide.answer_starts is None
+            else tokenizer.decode(new[guide.answer_starts :], skip_special_tokens=True)
+        )
+        return tries.read(answer, "length" if len(new) >= settings.max_tokens else "stop")

@@ -1,0 +1,138 @@
+"""Qwen-Image-Edit in this process, through diffusers."""
+
+import math
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from ccd.pipeline.backends.local.loading import ModelSource
+from ccd.pipeline.backends.protocols import Pace
+from ccd.pipeline.backends.qwen.devices import choose_device, guarding_memory
+from ccd.pipeline.backends.qwen.ladder import NEGATIVE_PROMPT, Ladder, Rung, draft_note
+from ccd.pipeline.backends.qwen.settings import EditSettings
+from ccd.pipeline.errors import InputError, Rejection, Unavailable
+from ccd.pipeline.images.codec import encode_png, resized
+from ccd.pipeline.records import Candidate, Operation, Picture, Strategy
+from ccd.pipeline.requests import EditRequest
+from ccd.pipeline.store.pictures import Pictures
+from ccd.pipeline.usage import count_model_call
+
+_PIPELINES = ("QwenImageEditPipeline", "QwenImageEditPlusPipeline")
+_ADVICE = (
+    "Qwen-Image-Edit needs about 60 GB: stop vLLM if it shares the card, or set edit.offload to "
+    '"model" or "sequential".'
+)
+# The schedule that the Lightning weights were distilled with.
+_LIGHTNING_SCHEDULE = {
+    "use_dynamic_shifting": True,
+    "time_shift_type": "exponential",
+    "base_shift": math.log(3),
+    "max_shift": math.log(3),
+    "shift_terminal": None,
+    "base_image_seq_len": 256,
+    "max_image_seq_len": 8192,
+}
+
+
+class LocalEditor:
+    pace = Pace("editor", batch_size=2, needs_gpu=True)
+    operations: tuple[Operation, ...] = ()
+    follows_any_instruction = True
+
+    def __init__(self, settings: EditSettings, root: Path, pictures: Pictures) -> None:
+        self._settings = settings
+        self._root = root
+        self._pictures = pictures
+        self._source = ModelSource(settings.model, root)
+        self._ladder = Ladder(settings, on_server=False)
+        self.identity = self._ladder.identity("diffusers", self._source.identity)
+
+    def attempts(self, strategy: Strategy) -> int:
+        return self._ladder.attempts
+
+    def edit(self, request: EditRequest) -> Candidate:
+        rung, anchor = self._ladder.rung(request), self._pictures.open(request.anchor)
+        edited = resized(self._run(anchor, request.strategy.instruction, rung), anchor.size)
+        blob = self._pictures.blobs.put(encode_png(edited))
+        return Candidate(blob=blob, made_by=rung.describe(self._source.label), seed=rung.seed)
+
+    def self_test(self, picture: Picture) -> str:
+        rung = Rung(steps=2, guidance=1.0, seed=0, is_draft=bool(self._ladder.lightning))
+        self._run(self._pictures.open(picture), "Make the circle blue.", rung)
+        return f"{self._source.label} loaded and drew an image{draft_note(self._ladder)}"
+
+    def _run(self, image: Image.Image, instruction: str, rung: Rung) -> Image.Image:
+        import torch
+
+        with guarding_memory(_ADVICE, lambda: vars(self).pop("_loaded", None)):
+            pipeline, schedulers = self._loaded
+            pipeline.scheduler = schedulers[rung.is_draft]
+            if self._ladder.lightning:
+                pipeline.enable_lora() if rung.is_draft else pipeline.disable_lora()
+            (pixels,) = pipeline(
+                image=image,
+                prompt=instruction.replace("<|", "< |"),
+                negative_prompt=NEGATIVE_PROMPT if rung.guidance > 1 else None,
+                true_cfg_scale=rung.guidance,
+                num_inference_steps=rung.steps,
+                generator=torch.Generator("cpu").manual_seed(rung.seed),
+                output_type="np",
+            ).images
+        count_model_call()
+        if not np.isfinite(pixels).all():
+            raise Rejection(
+                "blank", 'the editor overflowed; if this is common, try dtype = "float32"'
+            )
+        return Image.fromarray((pixels * 255).round().astype(np.uint8))
+
+    @cached_property
+    def _loaded(self) -> tuple[Any, dict[bool, Any]]:
+        settings = self._settings
+        device = choose_device(settings.device, "edit")
+        if settings.offload != "none" and device in ("balanced", "cpu"):
+            raise InputError(f'edit.offload needs one GPU, so edit.device cannot be "{device}".')
+        import diffusers
+        import torch
+
+        diffusers.utils.logging.set_verbosity_error()
+        diffusers.utils.logging.disable_progress_bar()
+        spread = {"device_map": "balanced"} if device == "balanced" else {}
+        # The checkpoint names its own pipeline: the original, or Plus for 2509 and later.
+        pipeline = self._source.load(
+            diffusers.DiffusionPipeline, torch_dtype=getattr(torch, settings.dtype), **spread
+        )
+        if type(pipeline).__name__ not in _PIPELINES:
+            raise InputError(
+                f"edit.model is a {type(pipeline).__name__}, not a Qwen-Image-Edit model."
+            )
+        pipeline.set_progress_bar_config(disable=True)
+        if self._ladder.lightning:
+            self._load_lightning(pipeline, self._ladder.lightning)
+        if settings.offload == "model":
+            pipeline.enable_model_cpu_offload(device=device)
+        elif settings.offload == "sequential":
+            pipeline.enable_sequential_cpu_offload(device=device)
+        elif not spread:
+            pipeline.to(device)
+        scheduler = pipeline.scheduler
+        draft = type(scheduler).from_config(scheduler.config, **_LIGHTNING_SCHEDULE)
+        return pipeline, {False: scheduler, True: draft}
+
+    def _load_lightning(self, pipeline: Any, weights: str) -> None:
+        from huggingface_hub import hf_hub_download
+
+        try:
+            path = self._root / Path(weights).expanduser()
+            if not path.is_file():
+                owner, repository, name = weights.split("/", 2)
+                path = Path(hf_hub_download(f"{owner}/{repository}", name))
+            pipeline.load_lora_weights(str(path.parent), weight_name=path.name)
+        except (OSError, ValueError) as error:
+            cause = str(error).partition("\n")[0]
+            raise Unavailable(
+                f"Cannot load the Lightning weights {weights}: {cause}. Mend edit.lightning, or "
+                'set it to "none" to skip the draft.'
+            ) from error

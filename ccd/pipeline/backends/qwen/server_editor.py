@@ -1,0 +1,104 @@
+"""Qwen-Image-Edit behind vllm-omni's image-edit endpoint."""
+
+import base64
+import json
+from functools import partial
+
+from PIL import Image
+
+from ccd.pipeline.backends.patience import PassingFault
+from ccd.pipeline.backends.protocols import Pace
+from ccd.pipeline.backends.qwen.ladder import (
+    NEGATIVE_PROMPT,
+    Ladder,
+    Rung,
+    draft_note,
+    working_size,
+)
+from ccd.pipeline.backends.qwen.servers import Server, Servers
+from ccd.pipeline.backends.qwen.settings import EditSettings
+from ccd.pipeline.errors import InputError, Rejection
+from ccd.pipeline.images.codec import decode, encode_png, resized
+from ccd.pipeline.images.sample import sample_image
+from ccd.pipeline.records import Candidate, Operation, Picture, Strategy
+from ccd.pipeline.requests import EditRequest
+from ccd.pipeline.store.pictures import Pictures
+from ccd.pipeline.usage import count_model_call
+
+_RETRIES = 3
+
+
+class ServerEditor:
+    operations: tuple[Operation, ...] = ()
+    follows_any_instruction = True
+
+    def __init__(self, settings: EditSettings, pictures: Pictures) -> None:
+        if not settings.url:
+            raise InputError('backends.editor is "url", so [edit] in ccd.toml needs a url.')
+        self._settings = settings
+        self._pictures = pictures
+        self._ladder = Ladder(settings, on_server=True)
+        self._servers = Servers(
+            "image editor",
+            [Server(settings.url, "CCD_EDIT_API_KEY", settings.timeout_seconds)],
+            settings.concurrency,
+            _RETRIES,
+            remedy="Start vllm-omni there, or mend [edit] in ccd.toml.",
+        )
+        self.identity = self._ladder.identity("url", settings.model)
+        self.pace = Pace("editor", batch_size=2, batches_at_once=settings.concurrency)
+
+    def attempts(self, strategy: Strategy) -> int:
+        return self._ladder.attempts
+
+    def edit(self, request: EditRequest) -> Candidate:
+        rung, anchor = self._ladder.rung(request), self._pictures.open(request.anchor)
+        size = working_size(*anchor.size)
+        send = partial(self._send, anchor, request.strategy.instruction, rung, size)
+        edited = self._servers.call(send, self._probe)
+        # A reply of another shape is left as it is, for the screen to judge.
+        edited = resized(edited, anchor.size) if edited.size == size else edited
+        blob = self._pictures.blobs.put(encode_png(edited))
+        return Candidate(blob=blob, made_by=rung.describe(self._settings.model), seed=rung.seed)
+
+    def self_test(self, picture: Picture) -> str:
+        self._servers.call(self._probe, self._probe)
+        return f"{self._settings.url} drew an image{draft_note(self._ladder)}"
+
+    def _probe(self, server: Server) -> Image.Image:
+        rung = Rung(steps=2, guidance=1.0, seed=0, is_draft=bool(self._ladder.lightning))
+        return self._send(sample_image(), "Make the circle blue.", rung, (256, 256), server)
+
+    def _send(
+        self,
+        image: Image.Image,
+        instruction: str,
+        rung: Rung,
+        size: tuple[int, int],
+        server: Server,
+    ) -> Image.Image:
+        fields = {
+            # Without a seed the server draws one, and the edit could not be repeated.
+            "seed": rung.seed,
+            "num_inference_steps": rung.steps,
+            "true_cfg_scale": rung.guidance,
+            "negative_prompt": NEGATIVE_PROMPT,
+        }
+        if rung.is_draft:
+            fields["lora"] = json.dumps(
+                {"name": "lightning", "path": self._ladder.lightning, "scale": 1}
+            )
+        reply = server.client.images.edit(
+            model=self._settings.model,
+            image=("anchor.png", encode_png(image), "image/png"),
+            prompt=instruction.replace("<|", "< |"),
+            size=f"{size[0]}x{size[1]}",
+            response_format="b64_json",
+            output_format="png",
+            extra_body=fields,
+        )
+        count_model_call()
+        try:
+            return decode(base64.b64decode((reply.data or [])[0].b64_json or ""))
+        except (Rejection, ValueError, IndexError, AttributeError):
+            raise PassingFault("the reply held no whole image") from None

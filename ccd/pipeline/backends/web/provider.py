@@ -1,0 +1,135 @@
+"""What the search services share: paging, retries, and fetching a hit."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import httpx
+
+from ccd.pipeline.backends.patience import LONGEST_PAUSE_SECONDS, PassingFault, patiently
+from ccd.pipeline.backends.protocols import Identity, Pace
+from ccd.pipeline.backends.web.rate_limit import RateLimit
+from ccd.pipeline.config import Settings
+from ccd.pipeline.download.downloader import Downloader, user_agent
+from ccd.pipeline.download.replies import retry_after
+from ccd.pipeline.errors import ItemFailure, QuotaSpent, Rejection, Unavailable
+from ccd.pipeline.licences import allowed_by
+from ccd.pipeline.records import Candidate, Hit, Hits, Picture
+from ccd.pipeline.requests import SearchRequest
+from ccd.pipeline.store.blobs import BlobStore
+
+_RETRIES = 3
+_MOST_PAGES = 3
+_ENOUGH_HITS = 10
+_PROBE = "cat"
+
+
+class WebFetcher:
+    identity = Identity(name="download")
+    pace = Pace("downloads", batch_size=8, batches_at_once=2, threads_per_batch=4)
+
+    def __init__(self, settings: Settings, blobs: BlobStore) -> None:
+        self._downloader = Downloader(settings.download)
+        self._blobs = blobs
+        # Allowing more addresses or bytes must let a refused download be tried again.
+        limits = settings.download.model_dump(
+            exclude={"timeout_seconds", "contact"}, exclude_defaults=True
+        )
+        self.identity = Identity(name="download", settings=limits)
+
+    def fetch(self, ref: str) -> Candidate:
+        return Candidate(blob=self._blobs.put(self._downloader.get(ref)), made_by="download")
+
+
+class WebSearcher:
+    name: str
+    ranks_by_likeness = False
+    reports_licences = True
+
+    def __init__(self, settings: Settings, root: Path, blobs: BlobStore) -> None:
+        self._settings = settings
+        self._policy = settings.licences.policy
+        self._limit = RateLimit(
+            root / "observations" / f"{self.name}-requests.json", self._per_minute()
+        )
+        self.fetcher = WebFetcher(settings, blobs)
+        self.identity = Identity(name=self.name, settings={"policy": self._policy})
+        # One request at a time, which is within every service's terms.
+        self.pace = Pace(self.name, batch_size=8)
+
+    def _per_minute(self) -> int:
+        raise NotImplementedError
+
+    def _pages(self, query: str) -> Iterator[list[Hit]]:
+        raise NotImplementedError
+
+    def search(self, request: SearchRequest) -> Hits:
+        try:
+            hits = self._collect(request.query)
+        except (PassingFault, ItemFailure) as fault:
+            self._require_healthy(fault)
+            raise ItemFailure(f"{self.name}: {fault}") from None
+        if not hits:
+            raise Rejection("no_match", f'{self.name} has nothing for "{request.query}"')
+        return Hits(hits=hits)
+
+    def _collect(self, query: str) -> tuple[Hit, ...]:
+        hits: dict[str, Hit] = {}
+        for page in islice(self._pages(" ".join(query.split())), _MOST_PAGES):
+            hits |= {hit.ref: hit for hit in page if hit.ref not in hits}
+            usable = [hit for hit in hits.values() if allowed_by(self._policy, hit.credit.licence)]
+            if len(usable if self.reports_licences else hits) >= _ENOUGH_HITS:
+                break
+        return tuple(hits.values())
+
+    def _require_healthy(self, fault: Exception) -> None:
+        if (getattr(fault, "wait", None) or 0) > LONGEST_PAUSE_SECONDS:
+            raise QuotaSpent(f"{self.name} asks for a long pause. A later build will go on.")
+        self.self_test(None)
+
+    def self_test(self, picture: Picture | None) -> str:
+        try:
+            found = next(self._pages(_PROBE), [])
+        except (PassingFault, ItemFailure) as fault:
+            raise Unavailable(
+                f"{self.name} cannot be used: {fault}. Build again later, or take it out of "
+                "backends.search."
+            ) from None
+        return f'{len(found)} hits for "{_PROBE}"'
+
+    def _patiently(self, request: Any) -> Any:
+        def in_turn() -> Any:
+            self._limit.wait_for_turn()
+            return request()
+
+        return patiently(in_turn, _RETRIES)
+
+    @cached_property
+    def _http(self) -> httpx.Client:
+        return httpx.Client(
+            headers={"User-Agent": user_agent(self._settings.download)},
+            timeout=self._settings.search.timeout_seconds,
+        )
+
+    def _send(self, method: str, url: str, **options: Any) -> httpx.Response:
+        try:
+            return self._http.request(method, url, **options)
+        except httpx.HTTPError as error:
+            raise PassingFault(f"there was no answer ({type(error).__name__})") from None
+
+
+def json_of(response: httpx.Response) -> dict[str, Any]:
+    status = response.status_code
+    if status in (408, 429) or status >= 500:
+        raise PassingFault(f"it answered {status}", retry_after(response.headers))
+    if status != 200:
+        raise ItemFailure(f"it answered {status}: {response.text[:200]}")
+    try:
+        body = response.json()
+    except ValueError:
+        body = None
+    if not isinstance(body, dict):
+        raise PassingFault("its reply was not whole JSON")
+    return body

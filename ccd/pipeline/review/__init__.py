@@ -1,0 +1,1 @@
+"""What people are asked at each gate, and how their answers become one decision."""

@@ -1,0 +1,1 @@
+"""Installs and starts the servers that cannot share an environment with ccd."""

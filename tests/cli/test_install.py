@@ -1,0 +1,68 @@
+import shutil
+import subprocess
+import sys
+import sysconfig
+
+import pytest
+
+import ccd
+from tests.support.projects import REPOSITORY
+
+pytestmark = pytest.mark.slow
+
+
+def run(*command, **options):
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+@pytest.fixture
+def environment(tmp_path):
+    """An empty environment that borrows this one's dependencies, but not its editable ccd."""
+    run(sys.executable, "-m", "venv", tmp_path / "venv")
+    (site,) = (tmp_path / "venv").glob("lib/*/site-packages")
+    (site / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
+    return tmp_path / "venv" / "bin"
+
+
+def install(environment, source):
+    offline = ["--no-deps", "--no-index", "--no-build-isolation", "--ignore-installed"]
+    run(environment / "pip", "install", "--disable-pip-version-check", *offline, source)
+
+
+def test_the_demo_runs_from_a_wheel_beside_clashing_names(environment, tmp_path):
+    run(sys.executable, "-m", "build", "--wheel", "--no-isolation", "-o", tmp_path, REPOSITORY)
+    install(environment, next(tmp_path.glob("*.whl")))
+    home = tmp_path / "home"
+    for name in ("prompts.py", "data/__init__.py", "flows/__init__.py", "pipeline/__init__.py"):
+        (home / name).parent.mkdir(parents=True, exist_ok=True)
+        (home / name).write_text("raise SystemExit('a local module was imported')")
+
+    printed = run(environment / "ccd", "demo", cwd=home)
+
+    release = home / "ccd-demo" / "releases" / "1.0.0"
+    assert f"Report: {release / 'report.html'}" in printed
+    run(environment / "ccd", "verify", release, cwd=home)
+    twins = [row for row in ccd.load_release(release).rows if row.anchor_id]
+    assert len({twin.anchor_id for twin in twins}) >= 4
+    assert {"mirror", "restyle"} <= {twin.strategy.operation for twin in twins}
+    assert "0 model calls and no new release" in run(environment / "ccd", "demo", cwd=home)
+
+
+def test_a_git_url_installs_every_file_of_the_package(environment, tmp_path):
+    clone = tmp_path / "clone"
+    shutil.copytree(REPOSITORY / "ccd", clone / "ccd", ignore=shutil.ignore_patterns("__pycache__"))
+    for name in ("pyproject.toml", "README.md", ".gitignore"):
+        shutil.copy(REPOSITORY / name, clone)
+    git = ["git", "-C", clone, "-c", "user.name=test", "-c", "user.email=test@example.invalid"]
+    for arguments in (["init"], ["add", "."], ["commit", "-m", "Test"]):
+        run(*git, *arguments)
+
+    install(environment, f"git+{clone.as_uri()}")
+
+    def files(root):
+        return {p.relative_to(root) for p in root.rglob("*.*") if "__pycache__" not in p.parts}
+
+    assert files(next(environment.parent.glob("lib/*/site-packages/ccd"))) == files(clone / "ccd")
+    assert run(environment / "ccd", "--version", cwd=tmp_path).strip()

@@ -1,0 +1,89 @@
+"""The `cpu` profile with its real models."""
+
+import json
+import shutil
+
+import pytest
+
+from tests.support.photos import write_rows
+from tests.support.projects import Project, rows_of
+
+pytestmark = pytest.mark.slow
+
+# Model-written captions for MagicBrush's photos: before each edit, and after it.
+PAIRS = {
+    "82041_2": (
+        ["Toy carrots lying next to a banana.", "A wooden table with carrots and a rabbit."],
+        "A teddy bear, a rabbit and a banana on a table.",
+    ),
+    "65905_1": (
+        ["A tray of asparagus next to a bowl of salad.", "A salad and asparagus on a table."],
+        "A tray of sausages beside a salad.",
+    ),
+    "294080_1": (
+        ["A bowl of beef stew with carrots.", "Meat and carrots served in broth."],
+        "Beef with cucumber in a bowl.",
+    ),
+}
+
+
+def test_coco_photos_get_the_right_kinds_of_twin(sample_data, tmp_path):
+    coco = json.loads((sample_data / "coco" / "captions.json").read_text())
+    green_shirt, cat_on_left, stop_sign, no_derivatives = 519208, 196393, 525891, 493652
+    wanted = (green_shirt, cat_on_left, stop_sign, no_derivatives)
+    coco["images"] = [image for image in coco["images"] if image["id"] in wanted]
+    coco["annotations"] = [note for note in coco["annotations"] if note["image_id"] in wanted]
+    (tmp_path / "captions.json").write_text(json.dumps(coco))
+    project = Project(tmp_path / "w", tmp_path / "captions.json", base={})
+    project.configure(corpus={"images": str(sample_data / "coco" / "images")})
+
+    rows = rows_of(project.build())
+
+    twins = {(int(r.source_image[:-4]), r.strategy.operation): r for r in rows if r.strategy}
+    assert set(twins) == {
+        (green_shirt, "recolour"), (green_shirt, "restyle"),
+        (cat_on_left, "mirror"), (cat_on_left, "restyle"),
+        (stop_sign, "restyle"),
+    }  # fmt: skip
+    shirt = twins[green_shirt, "recolour"]
+    assert all(shirt.strategy.after in text and "green" not in text for text in shirt.captions)
+    assert all("the cat on the right" in text for text in twins[cat_on_left, "mirror"].captions)
+
+
+def test_pool_search_finds_planted_matches_and_nothing_else(sample_data, tmp_path):
+    corpus, pool = tmp_path / "corpus", tmp_path / "pool"
+    shutil.copytree(sample_data / "pairs" / "near_duplicates", pool)
+    distractors = [{"file_name": path.name, "licence": "Apache-2.0"} for path in pool.iterdir()]
+    corpus.mkdir()
+    anchors, matches = [], []
+    for name, (captions, after) in PAIRS.items():
+        shutil.copy(sample_data / f"pairs/magicbrush/{name}_before.png", corpus / f"{name}.png")
+        shutil.copy(sample_data / f"pairs/magicbrush/{name}_after.png", pool / f"{name}.png")
+        anchors.append(
+            {"file_name": f"{name}.png", "captions": captions, "licence": "CC-BY-ND-2.0"}
+        )
+        matches.append({"file_name": f"{name}.png", "caption": after, "licence": "CC-BY-NC-4.0"})
+    write_rows(pool, distractors)
+    project = Project(
+        tmp_path / "w", write_rows(corpus, anchors), base={}, pool={"path": str(pool)}
+    )
+
+    assert project.build().twins == 0
+
+    write_rows(pool, distractors + matches)
+    twins = {row.source_image: row for row in rows_of(project.build()) if row.anchor_id}
+    assert len(twins) >= 2
+    for name, twin in twins.items():
+        assert (twin.origin, twin.provenance.found_as, twin.licence) == (
+            "search",
+            name,
+            "CC-BY-NC-4.0",
+        )
+    assert twins["65905_1.png"].captions == (
+        "A tray of sausages next to a bowl of salad.",
+        "A salad and sausages on a table.",
+    )
+
+    project.configure(licences={"policy": "commercial"})
+    result = project.build()
+    assert (result.twins, result.rejected) == (0, {"licence_not_allowed": len(twins)})

@@ -1,0 +1,114 @@
+"""The in-process backends, through the real libraries, on tiny random-weight checkpoints."""
+
+import math
+
+import pytest
+
+from ccd.pipeline.backends.qwen.chat import question
+from ccd.pipeline.backends.qwen.local_chat import LocalChat
+from ccd.pipeline.backends.qwen.local_editor import LocalEditor
+from ccd.pipeline.backends.qwen.replies import CheckReply
+from ccd.pipeline.backends.qwen.settings import EditSettings, VlmSettings
+from ccd.pipeline.errors import ItemFailure, Unavailable
+from ccd.pipeline.prompts import Prompts
+from ccd.pipeline.requests import EditRequest
+from ccd.pipeline.store.blobs import BlobStore
+from ccd.pipeline.store.pictures import Pictures
+from ccd.pipeline.usage import metered
+from tests.support.fakes import strategy
+from tests.support.photos import photo
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture
+def pictures(tmp_path):
+    return Pictures(BlobStore(tmp_path / "blobs"))
+
+
+@pytest.fixture(scope="module")
+def tiny_vlm(tmp_path_factory):
+    from tests.support.tiny_qwen import save_qwen3_vl
+
+    return save_qwen3_vl(tmp_path_factory.mktemp("vlm"))
+
+
+def local_chat(folder, pictures, **settings):
+    return LocalChat(
+        VlmSettings(model=str(folder), device="cpu", **settings), folder, pictures, Prompts()
+    )
+
+
+def local_editor(tmp_path, pictures, pipeline="QwenImageEditPipeline", **settings):
+    from tests.support.tiny_qwen import save_qwen_image_edit
+
+    save_qwen_image_edit(tmp_path / "editor", pipeline)
+    values = {"model": "editor", "device": "cpu", "dtype": "float32", "steps": 2} | settings
+    return LocalEditor(EditSettings(**values), tmp_path, pictures)
+
+
+def edit_request(pictures, attempt):
+    # A wide picture keeps the pipeline's fixed megapixel honest about shape.
+    anchor = pictures.save(photo(1, (200, 120)))
+    return EditRequest(anchor_id="a", anchor=anchor, strategy=strategy("red"), attempt=attempt)
+
+
+@pytest.mark.parametrize("thinking", [False, True])
+def test_random_weights_are_held_to_the_schema(tiny_vlm, pictures, thinking):
+    chat = local_chat(tiny_vlm, pictures, thinking=thinking, max_tokens=160)
+
+    with metered() as usage:
+        assert "kept to a schema" in chat.self_test(pictures.save(photo(1)))
+
+    assert (usage.output_tokens > 40) == thinking
+
+
+def test_a_two_image_check_runs_and_a_cut_off_reply_fails(tiny_vlm, pictures):
+    pair = [pictures.save(photo(seed)) for seed in (1, 2)]
+    asked = question(Prompts(), "check", pair, CheckReply, strategy=strategy("red"), aspect=None)
+
+    assert isinstance(local_chat(tiny_vlm, pictures).ask(asked).rest_held, bool)
+    with pytest.raises(ItemFailure, match="cut off"):
+        local_chat(tiny_vlm, pictures, max_tokens=64, retries=0).ask(asked)
+
+
+@pytest.mark.parametrize("pipeline", ["QwenImageEditPipeline", "QwenImageEditPlusPipeline"])
+def test_the_ladder_switches_lightning_on_and_off(tmp_path, pictures, pipeline):
+    editor = local_editor(tmp_path, pictures, pipeline, lightning="lightning.safetensors")
+    loaded, calls = editor._loaded[0], []
+    layer = loaded.transformer.transformer_blocks[0].attn.to_v
+    loaded.transformer.register_forward_hook(
+        lambda *_: calls.append((not layer.disable_adapters, loaded.scheduler.config.max_shift))
+    )
+
+    draft, full = (editor.edit(edit_request(pictures, attempt)) for attempt in (1, 2))
+
+    assert type(loaded).__name__ == pipeline
+    assert editor._loaded[0] is loaded
+    # Four steps without guidance; then two steps, each run with and without the prompt.
+    assert calls == [(True, math.log(3))] * 4 + [(False, 1.15)] * 4
+    assert draft.blob != full.blob
+    assert pictures.decoded(full.blob).size == (200, 120)
+
+
+def test_running_out_of_memory_gives_advice_and_frees_the_model(tmp_path, pictures):
+    import torch
+
+    def too_big(*arguments):
+        raise torch.OutOfMemoryError("CUDA out of memory.")
+
+    editor = local_editor(tmp_path, pictures, dtype="bfloat16")
+    pipeline = editor._loaded[0]
+    pipeline.vae.encode = too_big
+
+    with pytest.raises(Unavailable, match=r"nothing is lost.*edit\.offload"):
+        editor.edit(edit_request(pictures, 1))
+    assert pipeline.transformer.dtype == torch.bfloat16
+    assert "_loaded" not in vars(editor)
+
+
+def test_without_a_gpu_nothing_is_downloaded(tmp_path, pictures, monkeypatch):
+    monkeypatch.setattr("torch.cuda.is_available", lambda: False)
+
+    with pytest.raises(Unavailable, match="needs a CUDA GPU"):
+        LocalEditor(EditSettings(), tmp_path, pictures).edit(edit_request(pictures, 1))

@@ -1,0 +1,150 @@
+import csv
+import json
+from pathlib import Path
+
+import pytest
+from PIL import Image
+
+import ccd
+from ccd.pipeline.hashing import sha256_of_file
+from ccd.pipeline.release import cut
+from tests.support.photos import photo, photo_row, write_rows
+
+HOSTILE = '<script>document.title="x"</script> <b>$5</b> {{x}} 狗\u2028[red]'
+
+
+@pytest.fixture
+def release(project, tmp_path):
+    corpus = tmp_path / "corpus"
+    exif = Image.Exif()
+    exif[0x0112], exif[0x013B] = 6, "Someone Private"
+    photo(4).save(corpus / "turned.jpg", exif=exif)
+    rows = [
+        photo_row(corpus, 1, captions=[HOSTILE], creator="=1+1"),
+        photo_row(corpus, 2, licence="CC-BY-ND-2.0"),
+        {"file_name": "turned.jpg", "captions": ["One.", "Two.", "Three."]},
+    ]
+    write_rows(corpus, rows)
+    return Path(project.build().release)
+
+
+def rewrite_rows(release, change):
+    """Alter the records and mend the checksum, as a careless script might."""
+    path = release / "metadata.jsonl"
+    rows = [json.loads(line) for line in path.read_text().splitlines()]
+    twin = next(row for row in rows if row["anchor_id"])
+    change(rows, next(row for row in rows if row["id"] == twin["anchor_id"]), twin)
+    path.write_text("".join(json.dumps(row) + "\n" for row in rows))
+    manifest = json.loads((release / "manifest.json").read_text())
+    manifest["checksums"]["metadata.jsonl"] = sha256_of_file(path)
+    (release / "manifest.json").write_text(json.dumps(manifest))
+
+
+def test_images_are_upright_and_alike_in_encoding(release):
+    loaded = ccd.load_release(release)
+    images = [Image.open(loaded.image_path(row)) for row in loaded.rows]
+
+    assert len({(image.format, str(image.quantization), *image.getexif()) for image in images}) == 1
+    turned = {i.size for i, r in zip(images, loaded.rows, strict=True) if "jpg" in r.source_image}
+    assert turned == {(120, 160)}
+
+
+def test_a_release_names_no_local_path(release, tmp_path):
+    assert not [path for path in release.glob("*.*") if str(tmp_path) in path.read_text()]
+
+
+def test_attribution_is_safe_in_a_spreadsheet_and_unknown_is_explained(release):
+    with (release / "ATTRIBUTION.csv").open(encoding="utf-8-sig") as file:
+        rows = list(csv.DictReader(file))
+
+    assert [row["creator"] for row in rows if row["creator"]] == ["'=1+1"] * 3
+    assert "`unknown` means" in (release / "README.md").read_text()
+
+
+@pytest.mark.parametrize("as_repository", [False, True])
+def test_datasets_loads_a_release(release, tmp_path, as_repository):
+    from datasets import load_dataset
+
+    source = (
+        {"path": str(release)} if as_repository else {"path": "imagefolder", "data_dir": release}
+    )
+    (dataset,) = load_dataset(**source, cache_dir=tmp_path / "cache").values()
+
+    assert len(dataset) == 7
+    assert {row["image"].mode for row in dataset} == {"RGB"}
+    assert [HOSTILE] in list(dataset["original_captions"])
+
+
+def test_a_fresh_release_verifies(release, cli):
+    assert cli("verify", release).code == 0
+
+
+@pytest.mark.parametrize(
+    ("damage", "fault"),
+    [
+        (lambda r: next(r.glob("images/*")).write_bytes(b"x"), "does not match its checksum"),
+        (lambda r: next(r.glob("images/*")).unlink(), "is missing"),
+        (lambda r: (r / "images" / "extra.jpg").touch(), "not listed"),
+        (lambda r: (r / "manifest.json").write_text("{"), "damaged"),
+        (lambda r: (r / "manifest.json").unlink(), "missing"),
+        (lambda r: (r / "metadata.jsonl").write_text("[]\n"), "line 1"),
+    ],
+)
+def test_verify_finds_damaged_files(release, cli, damage, fault):
+    damage(release)
+
+    result = cli("verify", release)
+    assert (result.code, fault in result.out) == (1, True)
+
+
+@pytest.mark.parametrize(
+    ("change", "fault"),
+    [
+        (lambda rows, anchor, twin: rows.remove(anchor), "which is not in the release"),
+        (lambda rows, anchor, twin: rows.reverse(), "out of order"),
+        (lambda rows, anchor, twin: twin.update(captions=anchor["captions"]), "shares a caption"),
+        (lambda rows, anchor, twin: twin["captions"].append("More."), "as many captions"),
+        (lambda rows, anchor, twin: twin.update(aspect="a.b"), "not in the taxonomy"),
+        (lambda rows, anchor, twin: twin.update(file_name="../../ccd.toml"), "disagree"),
+        (lambda rows, anchor, twin: twin.update(origin="search", licence="unknown"), "policy"),
+        (lambda rows, *both: [r.update(licence="CC-BY-ND-4.0") for r in both], "is an edit of"),
+    ],
+)
+def test_verify_finds_broken_records(release, cli, change, fault):
+    rewrite_rows(release, change)
+
+    result = cli("verify", release)
+    assert (result.code, fault in result.out) == (1, True)
+
+
+def test_a_newer_format_is_refused(release, cli):
+    (release / "manifest.json").write_text('{"format_version": 99}')
+
+    result = cli("verify", release)
+    assert (result.code, "Upgrade ccd" in result.err) == (2, True)
+
+
+def test_a_release_that_fails_midway_is_not_visible(project, monkeypatch):
+    def full_disk(*arguments):
+        raise OSError(28, "No space left on device")
+
+    with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
+        patch.setattr(cut, "write_documents", full_disk)
+        project.build()
+
+    assert project.versions() == []
+    assert (project.build().model_calls, project.versions()) == (0, ["1.0.0"])
+
+
+@pytest.mark.slow
+def test_the_report_works_offline_and_keeps_text_literal(release, browser):
+    page = browser.new_page()
+    requested = []
+    page.on("request", lambda request: requested.append(request.url))
+    page.goto((release / "report.html").as_uri(), wait_until="networkidle")
+
+    assert all(url.startswith(release.as_uri()) for url in requested)
+    assert page.title() == "Release 1.0.0"
+    assert "<b>$5</b> {{x}} 狗" in page.inner_text("body")
+    assert {"red", "blue"} <= set(page.locator("mark").all_inner_texts())
+    assert page.evaluate("[...document.images].filter(i => i.naturalWidth).length") == 7

@@ -1,0 +1,108 @@
+"""Stand-ins for vLLM and vllm-omni that keep their documented contracts."""
+
+import base64
+import email
+import email.policy
+import json
+import re
+
+from ccd.pipeline.hashing import digest
+from ccd.pipeline.images.codec import decode, encode_png
+from tests.support.fakes import patched
+from tests.support.loopback import Response, Service
+
+
+def completion(content, finish_reason="stop"):
+    message = {"role": "assistant", "content": content, "reasoning": "Let me look."}
+    return Response(
+        {
+            "id": "chat",
+            "object": "chat.completion",
+            "choices": [{"index": 0, "message": message, "finish_reason": finish_reason}],
+            "usage": {"prompt_tokens": 900, "completion_tokens": 100, "total_tokens": 1000},
+        }
+    )
+
+
+def refusal(status, message):
+    return Response({"error": {"message": message, "code": status}}, status)
+
+
+def kind_of(request):
+    return request.json["response_format"]["json_schema"]["name"]
+
+
+def text_of(request):
+    return "".join(part.get("text", "<image>") for part in request.json["messages"][0]["content"])
+
+
+def filled(schema, root, seed):
+    """A value that satisfies the schema and depends only on the seed. Every judgement passes."""
+    if "$ref" in schema:
+        return filled(root["$defs"][schema["$ref"].rpartition("/")[2]], root, seed)
+    if "const" in schema or "enum" in schema:
+        return schema.get("enum", [schema.get("const")])[0]
+    match schema["type"]:
+        case "object":
+            return {k: filled(v, root, (seed, k)) for k, v in schema["properties"].items()}
+        case "array":
+            return [
+                filled(schema["items"], root, (seed, n)) for n in range(schema.get("minItems", 0))
+            ]
+        case "boolean":
+            return True
+    return f"A scene with detail {digest(seed)[:8]}."
+
+
+class VlmServer(Service):
+    model = "Qwen/Qwen3-VL-32B-Thinking-FP8"
+
+    def answer(self, request):
+        if request.path != "/v1/chat/completions" or request.json["model"] != self.model:
+            return refusal(404, "The model does not exist.")
+        return completion(json.dumps(self.reply(request)))
+
+    def reply(self, request):
+        schema = request.json["response_format"]["json_schema"]["schema"]
+        seed = digest(request.json["messages"])
+        reply = filled(schema, schema, seed)
+        if kind_of(request) == "propose":
+            strategy = schema["$defs"]["PlannedStrategy"]
+            method = strategy["properties"]["method"]
+            methods = method.get("enum") or [method["const"]]
+            aspects = re.findall(r"[a-z]+\.[a-z]+", text_of(request).splitlines()[-1])
+            reply["strategies"] = [
+                filled(strategy, schema, (seed, n))
+                | {"aspect": aspect, "method": methods[n % len(methods)]}
+                for n, aspect in enumerate(aspects[:3])
+            ]
+        return reply
+
+    def of_kind(self, kind):
+        return [request for request in self.requests if kind_of(request) == kind]
+
+
+def form_of(request):
+    head = f"Content-Type: {request.headers['content-type']}\r\n\r\n".encode()
+    parts = email.message_from_bytes(head + request.body, policy=email.policy.HTTP).iter_parts()
+    form = {
+        p.get_param("name", header="content-disposition"): p.get_payload(decode=True) for p in parts
+    }
+    return {name: value if name == "image" else value.decode() for name, value in form.items()}
+
+
+def edit_reply(image):
+    return Response(
+        {"created": 0, "data": [{"b64_json": base64.b64encode(encode_png(image)).decode()}]}
+    )
+
+
+class EditServer(Service):
+    def answer(self, request):
+        form = form_of(request)
+        if request.path != "/v1/images/edits" or "image" not in form:
+            return refusal(422, "An image is required.")
+        if form["model"] != "Qwen/Qwen-Image-Edit" or form["response_format"] != "b64_json":
+            return refusal(400, "Model mismatch.")
+        edited = patched(decode(form["image"]), form["prompt"], form["seed"])
+        return edit_reply(edited.resize(tuple(map(int, form["size"].split("x")))))
