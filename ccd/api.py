@@ -1,18 +1,26 @@
 """The public functions."""
 
 import os
-from typing import Literal
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Literal
 
 from ccd.operations import run_build
+from ccd.pipeline.corpus.settings import CorpusSettings
 from ccd.pipeline.engine.build import BuildResult
 from ccd.pipeline.engine.options import BuildOptions
 from ccd.pipeline.engine.status import Status, read_status
 from ccd.pipeline.errors import CcdError
+from ccd.pipeline.evaluation.outputs import prepare_folder, write_outputs
+from ccd.pipeline.evaluation.run import run_evaluation
 from ccd.pipeline.progress import Progress
 from ccd.pipeline.release.load import load_release
+from ccd.pipeline.telemetry import turn_off_telemetry
 from ccd.pipeline.workspace import Workspace
 
-__all__ = ["CcdError", "build", "load_release", "status"]
+__all__ = ["CcdError", "build", "evaluate", "load_release", "status"]
+
+_Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 
 
 def build(
@@ -30,3 +38,38 @@ def status(workspace: str | os.PathLike[str]) -> Status:
     opened = Workspace(workspace)
     with opened.reading() as ledger:
         return read_status(opened, ledger)
+
+
+def evaluate(
+    dataset: str | os.PathLike[str],
+    *,
+    models: _Paths = (),
+    embeddings: _Paths = (),
+    images: str | os.PathLike[str] | None = None,
+    split: str | None = None,
+    i2t_instruction: str | None = None,
+    t2i_instruction: str | None = None,
+    trust_remote_code: bool = False,
+    out: str | os.PathLike[str] | None = None,
+) -> dict[str, Any]:
+    """Score models or npz files on a dataset. Returns what `ccd evaluate --json` prints."""
+    turn_off_telemetry()
+    if out:
+        prepare_folder(Path(out))
+    evaluation = run_evaluation(
+        CorpusSettings(
+            path=os.fspath(dataset), images=os.fspath(images) if images else None, split=split
+        ),
+        _listed(models),
+        [Path(file) for file in _listed(embeddings)],
+        {"i2t": i2t_instruction, "t2i": t2i_instruction},
+        Progress(),
+        trust_remote_code=trust_remote_code,
+    )
+    if out:
+        write_outputs(evaluation, Path(out))
+    return evaluation.as_json()
+
+
+def _listed(paths: _Paths) -> list[str]:
+    return [os.fspath(p) for p in ([paths] if isinstance(paths, str | os.PathLike) else paths)]

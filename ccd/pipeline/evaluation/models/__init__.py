@@ -1,0 +1,1 @@
+"""Turns images and captions into vectors, with any supported kind of model."""

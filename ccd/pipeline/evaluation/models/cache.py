@@ -1,0 +1,46 @@
+"""Vectors by model and content, shared by every dataset. Deleting the file costs only time."""
+
+import os
+import sqlite3
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+import numpy as np
+import platformdirs
+
+from ccd.pipeline.errors import InputError
+from ccd.pipeline.evaluation.ranking import Vectors
+
+
+class VectorCache:
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        self._db = connection
+        self._db.execute(
+            "CREATE TABLE IF NOT EXISTS vectors (key TEXT PRIMARY KEY, vector BLOB, cut INTEGER)"
+        )
+
+    def get(self, key: str) -> tuple[Vectors, bool] | None:
+        row = self._db.execute("SELECT vector, cut FROM vectors WHERE key = ?", (key,)).fetchone()
+        return (np.frombuffer(row[0], np.float32), bool(row[1])) if row else None
+
+    def put(self, keys: Sequence[str], vectors: Vectors, cut: Sequence[bool]) -> None:
+        # A NaN is more often a passing fault of the device than the model's answer.
+        rows = zip(keys, vectors, cut, strict=True)
+        sound = [(key, v.tobytes(), flag) for key, v, flag in rows if not np.isnan(v[0])]
+        with self._db:
+            self._db.executemany("INSERT OR REPLACE INTO vectors VALUES (?, ?, ?)", sound)
+
+
+@contextmanager
+def open_cache() -> Iterator[VectorCache]:
+    folder = Path(os.environ.get("CCD_CACHE") or platformdirs.user_cache_dir("ccd"))
+    folder.mkdir(parents=True, exist_ok=True)
+    path = folder / "embeddings.sqlite"
+    try:
+        with closing(sqlite3.connect(path, timeout=60)) as connection:
+            yield VectorCache(connection)
+    except sqlite3.DatabaseError as error:
+        raise InputError(
+            f"Cannot use the cache {path}: {error}. Delete it, or name another folder in CCD_CACHE."
+        ) from error

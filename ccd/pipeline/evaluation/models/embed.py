@@ -1,0 +1,81 @@
+"""Embeds what the cache lacks, a batch at a time, so that a stopped run loses one batch."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from ccd.pipeline.evaluation.dataset import Dataset
+from ccd.pipeline.evaluation.embeddings import Direction, Embeddings, spaces_of
+from ccd.pipeline.evaluation.models.cache import open_cache
+from ccd.pipeline.evaluation.models.embedder import Batch, Embedder
+from ccd.pipeline.evaluation.ranking import Flags, Vectors, blocks, unit
+from ccd.pipeline.hashing import digest, sha256
+from ccd.pipeline.progress import Progress
+
+
+def embed_dataset(
+    embedder: Embedder, dataset: Dataset, instructions: dict[Direction, str], progress: Progress
+) -> Embeddings:
+    """An instruction goes with the queries of its direction, and never with the candidates."""
+    images = embed_images(embedder, dataset, progress)
+    texts, cut = embed_texts(embedder, dataset.captions, progress)
+    image_queries = text_queries = None
+    if instruction := instructions.get("i2t"):
+        image_queries = embed_images(embedder, dataset, progress, instruction)
+    if instruction := instructions.get("t2i"):
+        text_queries, cut_queries = embed_texts(embedder, dataset.captions, progress, instruction)
+        cut |= cut_queries
+    spaces = spaces_of(dataset, images, texts, image_queries, text_queries)
+    return Embeddings(spaces, int(cut.sum()), instructions)
+
+
+def embed_images(
+    embedder: Embedder, dataset: Dataset, progress: Progress, instruction: str | None = None
+) -> Vectors:
+    progress.start("Reading images", len(dataset.items))
+    hashes = []
+    for row in range(len(dataset.items)):
+        hashes.append(sha256(dataset.image_bytes(row)))
+        progress.advance()
+
+    def compute(rows: list[int]) -> tuple[Batch, list[bool]]:
+        images = [dataset.image(row) for row in rows]
+        return embedder.images(images, instruction), [False] * len(rows)
+
+    return _cached(embedder, "images", instruction, hashes, compute, progress)[0]
+
+
+def embed_texts(
+    embedder: Embedder, texts: Sequence[str], progress: Progress, instruction: str | None = None
+) -> tuple[Vectors, Flags]:
+    """Unit vectors, and which texts the model's length limit cut."""
+
+    def compute(rows: list[int]) -> tuple[Batch, list[bool]]:
+        return embedder.texts([texts[row] for row in rows], instruction)
+
+    return _cached(embedder, "captions", instruction, texts, compute, progress)
+
+
+def _cached(
+    embedder: Embedder,
+    kind: str,
+    instruction: str | None,
+    contents: Sequence[str],
+    compute: Callable[[list[int]], tuple[Batch, list[bool]]],
+    progress: Progress,
+) -> tuple[Vectors, Flags]:
+    keys = [digest(embedder.identity, kind, instruction, content) for content in contents]
+    # Equal inputs are embedded once, so they tie exactly whatever batch they would fall in.
+    rows = {key: row for row, key in enumerate(keys)}
+    with open_cache() as cache:
+        found = {key: known for key in rows if (known := cache.get(key))}
+        missing = [key for key in rows if key not in found]
+        progress.start(f"Embedding {kind} with {embedder.label}", len(missing))
+        for block in blocks(len(missing), embedder.batch_size):
+            batch = missing[block]
+            raw, cut = compute([rows[key] for key in batch])
+            vectors = unit(raw)
+            cache.put(batch, vectors, cut)
+            found.update(zip(batch, zip(vectors, cut, strict=True), strict=True))
+            progress.advance(len(batch))
+    return np.stack([found[key][0] for key in keys]), np.array([found[key][1] for key in keys])

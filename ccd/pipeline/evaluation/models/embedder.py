@@ -1,0 +1,37 @@
+"""What evaluation needs of a model."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any, Self
+
+from numpy.typing import NDArray
+from PIL import Image
+
+Batch = NDArray[Any]
+
+
+class Embedder(ABC):
+    """It loads on first use, and lets go of its memory at the end of a `with` block."""
+
+    label: str
+    # All that decides the vectors, apart from the input. Never a path or an address.
+    identity: str
+    takes_instructions = False
+    batch_size = 16
+
+    @abstractmethod
+    def images(self, images: Sequence[Image.Image], instruction: str | None) -> Batch:
+        """A row for each image, of any length."""
+
+    @abstractmethod
+    def texts(self, texts: Sequence[str], instruction: str | None) -> tuple[Batch, list[bool]]:
+        """A row for each text, and whether the model's length limit cut it."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

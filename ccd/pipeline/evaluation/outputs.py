@@ -1,0 +1,86 @@
+"""Writes an evaluation as JSON, CSV, LaTeX and a web page."""
+
+import json
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from ccd.pipeline.errors import InputError
+from ccd.pipeline.evaluation.embeddings import DIRECTIONS
+from ccd.pipeline.evaluation.report import render_report
+from ccd.pipeline.evaluation.results import Evaluation
+from ccd.pipeline.evaluation.sources import require_outside_releases
+from ccd.pipeline.evaluation.tables import Table, recall_tables
+from ccd.pipeline.spreadsheets import write_csv
+from ccd.pipeline.templating import render
+
+REPORT = "report.html"
+_LATEX = {
+    **{character: f"\\{character}" for character in "&%$#_{}"},
+    # After a row's `\\`, a bracket or a star would be read as its argument.
+    **{character: f"{{{character}}}" for character in "[]*"},
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+}
+
+
+def prepare_folder(folder: Path) -> None:
+    """Called before the long work, so that a bad folder does not waste it."""
+    require_outside_releases(folder)
+    if folder.is_file():
+        raise InputError(f"{folder} is a file. --out takes a folder.")
+    folder.mkdir(parents=True, exist_ok=True)
+
+
+def write_outputs(evaluation: Evaluation, folder: Path) -> None:
+    tables = recall_tables(evaluation) + _models_by_aspect(evaluation)
+    texts = {
+        "results.json": json.dumps(evaluation.as_json(), indent=1) + "\n",
+        "results.tex": render("results.tex", tables=tables, latex=latex),
+        REPORT: render_report(evaluation),
+    }
+    for name, text in texts.items():
+        (folder / name).write_text(text, encoding="utf-8", errors="replace")
+    header = ("model", "minus", "figure", "value", "low", "high", "count")
+    write_csv(folder / "results.csv", header, _csv_rows(evaluation))
+
+
+def latex(text: str) -> str:
+    return re.sub(r"[\s\x00-\x1f]+", " ", text).translate(str.maketrans(_LATEX))
+
+
+def _models_by_aspect(evaluation: Evaluation) -> list[Table]:
+    measures = {f"FG-CDA, {way}": ("fg_cda", way) for way in DIRECTIONS}
+    return [
+        Table(
+            title,
+            ["Twins", "Pairs", *(model.name for model in evaluation.models)],
+            [
+                [name, str(pairs)]
+                + [f"{model.figures[*path, name].value:.1f}" for model in evaluation.models]
+                for name, pairs in evaluation.pairs.items()
+            ],
+        )
+        for title, path in [*measures.items(), ("Group score", ("group_score",))]
+        if evaluation.pairs
+    ]
+
+
+def _csv_rows(evaluation: Evaluation) -> Iterator[tuple[object, ...]]:
+    measured = {(model.name, ""): model.figures for model in evaluation.models}
+    for names, figures in (measured | evaluation.differences).items():
+        for path, figure in figures.items():
+            numbers = (round(number, 4) for number in (figure.value, *figure.interval))
+            yield (*names, "/".join(path), *numbers, _count(evaluation, path))
+
+
+def _count(evaluation: Evaluation, path: tuple[str, ...]) -> int:
+    """The pairs or queries behind a figure."""
+    if path[0] != "recall":
+        return evaluation.pairs[path[-1]]
+    queries = evaluation.queries[path[1]]
+    return sum(count for direction, count in queries.items() if path[2] in (direction, "rsum"))

@@ -1,0 +1,141 @@
+"""Scores embeddings, and holds what came of it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import combinations
+from typing import Any
+
+from ccd.pipeline.evaluation.bootstrap import Bootstrap
+from ccd.pipeline.evaluation.contrasts import (
+    Failure,
+    compare_pairs,
+    contrast_figures,
+    slices,
+    worst_failures,
+)
+from ccd.pipeline.evaluation.dataset import Dataset
+from ccd.pipeline.evaluation.embeddings import Direction, Embeddings
+from ccd.pipeline.evaluation.published import published_figures
+from ccd.pipeline.evaluation.recall import Figures, recall_figures
+from ccd.pipeline.progress import Progress
+
+_FAILURES_EACH_WAY = 6
+
+
+@dataclass(frozen=True)
+class Scored:
+    """One model's result."""
+
+    name: str
+    figures: Figures
+    failures: list[Failure]
+    truncated_captions: int | None
+    invalid_embeddings: int
+    instructions: dict[Direction, str]
+
+
+def score(name: str, dataset: Dataset, embeddings: Embeddings, progress: Progress) -> Scored:
+    bootstrap = Bootstrap(len(dataset.anchors))
+    figures = recall_figures(dataset, embeddings, bootstrap, progress)
+    compared = compare_pairs(dataset, embeddings)
+    return Scored(
+        name,
+        figures | contrast_figures(dataset, compared, bootstrap),
+        worst_failures(dataset, compared, _FAILURES_EACH_WAY),
+        embeddings.truncated_captions,
+        embeddings.invalid,
+        embeddings.instructions,
+    )
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    dataset: Dataset
+    models: list[Scored]
+
+    @cached_property
+    def pairs(self) -> dict[str, int]:
+        return {name: len(rows) for name, rows in slices(self.dataset).items()}
+
+    @cached_property
+    def queries(self) -> dict[str, dict[Direction, int]]:
+        counts = self.dataset.caption_counts
+        queries: dict[str, dict[Direction, int]] = {}
+        for path in self.models[0].figures:
+            if path[0] == "recall":
+                asking = counts[self.dataset.anchors] if path[1].startswith("anchors") else counts
+                queries[path[1]] = {"i2t": int((asking > 0).sum()), "t2i": int(asking.sum())}
+        return queries
+
+    @cached_property
+    def differences(self) -> dict[tuple[str, str], Figures]:
+        """The first model's figures less the second's, on the same resamples."""
+        return {
+            (first.name, second.name): {
+                path: figure - second.figures[path] for path, figure in first.figures.items()
+            }
+            for first, second in combinations(self.models, 2)
+        }
+
+    @property
+    def warnings(self) -> list[str]:
+        found = list(self.dataset.warnings)
+        for model in self.models:
+            if model.truncated_captions:
+                cut = f"{model.truncated_captions} of {len(self.dataset.owners)} captions"
+                found.append(f"{model.name}: {cut} were cut at its length limit.")
+            if model.invalid_embeddings:
+                found.append(
+                    f"{model.name}: {model.invalid_embeddings} embeddings are NaN, infinite or "
+                    "zero. Every comparison with one of them counts as a miss."
+                )
+        return found
+
+    def as_json(self) -> dict[str, Any]:
+        models = [_model_json(model) for model in self.models]
+        return {
+            # With one model, its figures also stand at the top.
+            **(models[0] if len(models) == 1 else {}),
+            "dataset": {
+                "name": self.dataset.name,
+                "format": self.dataset.format,
+                "anchors": len(self.dataset.anchors),
+                "twins": len(self.dataset.twins),
+                "captions": len(self.dataset.owners),
+            },
+            "queries": self.queries,
+            "pairs": self.pairs,
+            "models": models,
+            "differences": [
+                {"model": first, "minus": second, **_figures_json(figures)}
+                for (first, second), figures in self.differences.items()
+            ],
+            "published": [figure.model_dump() for figure in published_figures(self.dataset)],
+            "warnings": self.warnings,
+        }
+
+
+def _model_json(model: Scored) -> dict[str, Any]:
+    return {
+        "model": model.name,
+        **_figures_json(model.figures),
+        "truncated_captions": model.truncated_captions,
+        "invalid_embeddings": model.invalid_embeddings,
+        "instructions": model.instructions,
+    }
+
+
+def _figures_json(figures: Figures) -> dict[str, Any]:
+    values = {path: round(figure.value, 4) for path, figure in figures.items()}
+    intervals = {path: [round(end, 4) for end in f.interval] for path, f in figures.items()}
+    return _nested(values) | {"intervals": _nested(intervals)}
+
+
+def _nested(flat: dict[tuple[str, ...], Any]) -> dict[str, Any]:
+    tree: dict[str, Any] = {"recall": {}, "fg_cda": {"i2t": {}, "t2i": {}}, "group_score": {}}
+    for (*branches, leaf), value in flat.items():
+        node = tree
+        for branch in branches:
+            node = node.setdefault(branch, {})
+        node[leaf] = value
+    return tree
