@@ -1,8 +1,10 @@
 """The files of a release that people read: the card, the attribution and the report."""
 
+from collections.abc import Iterable
 from itertools import islice
 from pathlib import Path
 
+from ccd.pipeline.audit.cheap import SAMPLED_GROUPS, cheap_audit
 from ccd.pipeline.licences import licence_url, terms
 from ccd.pipeline.release.load import read_groups, read_rows
 from ccd.pipeline.release.manifest import Manifest
@@ -16,14 +18,25 @@ _GROUPS_PER_PAGE = 250
 
 
 def write_documents(release: Path, manifest: Manifest) -> None:
-    card = render("card.md", manifest=manifest, terms=terms, licence_url=licence_url)
-    (release / "README.md").write_text(card, encoding="utf-8")
-    write_csv(
-        release / "ATTRIBUTION.csv",
-        ("file", "title", "creator", "source", "licence", "licence_url", "changes"),
-        map(_attribution, read_rows(release)),
+    card = render(
+        "card.md",
+        manifest=manifest,
+        audit=cheap_audit(release),
+        sampled_groups=SAMPLED_GROUPS,
+        terms=terms,
+        licence_url=licence_url,
     )
+    (release / "README.md").write_text(card, encoding="utf-8")
+    write_attribution(release, read_rows(release))
     _write_report(release, manifest)
+
+
+def write_attribution(folder: Path, rows: Iterable[Row]) -> None:
+    write_csv(
+        folder / "ATTRIBUTION.csv",
+        ("file", "title", "creator", "source", "licence", "licence_url", "changes"),
+        map(_attribution, rows),
+    )
 
 
 def _attribution(row: Row) -> tuple[str | None, ...]:

@@ -1,0 +1,1 @@
+"""Checks whether a benchmark can be gamed, and whether its items are sound."""

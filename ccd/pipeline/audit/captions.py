@@ -1,0 +1,52 @@
+"""Finds captions that fit more than their own image."""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from ccd.pipeline.audit.clues import words
+from ccd.pipeline.audit.findings import Clash
+from ccd.pipeline.evaluation.dataset import Dataset
+from ccd.pipeline.evaluation.ranking import Space, nearest
+from ccd.pipeline.release.rows import Row
+
+
+def shared_captions(groups: Iterable[list[Row]]) -> Iterator[Clash]:
+    """Within a group, whatever the case and punctuation."""
+    for group in groups:
+        owners: dict[str, str] = {}
+        for row in group:
+            for caption in row.captions:
+                if (owner := owners.setdefault(" ".join(words(caption)), row.id)) != row.id:
+                    yield Clash(image=row.id, other=owner, caption=caption)
+
+
+def false_negatives(dataset: Dataset, space: Space | None) -> Iterator[Clash]:
+    """Captions that another group has too, then those that a model prefers for another group."""
+    repeated = _repeated(dataset)
+    for text, other in repeated.items():
+        yield _clash(dataset, text, other)
+    if space is None or len(dataset.anchors) < 2:
+        return
+    apart = (dataset.groups[dataset.owners], dataset.groups)
+    others, scores = nearest(space.texts, space.images, 1, apart)
+    margins = scores[:, 0] - space.own_scores
+    for text in np.argsort(-margins, kind="stable").tolist():
+        if margins[text] > 0 and text not in repeated:
+            yield _clash(dataset, text, int(others[text, 0]), round(float(margins[text]), 4))
+
+
+def _repeated(dataset: Dataset) -> dict[int, int]:
+    """For each caption that an earlier group has too, the image there that has it."""
+    firsts: dict[str, int] = {}
+    repeated = {}
+    for text, owner in enumerate(dataset.owners.tolist()):
+        first = firsts.setdefault(" ".join(words(dataset.captions[text])), owner)
+        if dataset.groups[first] != dataset.groups[owner]:
+            repeated[text] = first
+    return repeated
+
+
+def _clash(dataset: Dataset, text: int, other: int, margin: float | None = None) -> Clash:
+    image, other_name = (dataset.items[row].name for row in (dataset.owners[text], other))
+    return Clash(image=image, other=other_name, caption=dataset.captions[text], margin=margin)

@@ -1,0 +1,28 @@
+"""The checks that need no model and decode no image. Every release's card shows them."""
+
+from pathlib import Path
+
+from ccd.pipeline.audit.blind import Baseline, blind_baselines
+from ccd.pipeline.audit.captions import shared_captions
+from ccd.pipeline.audit.findings import Findings, collect
+from ccd.pipeline.audit.pairs import read_pairs
+from ccd.pipeline.audit.statistics import Statistics, read_statistics
+from ccd.pipeline.progress import Progress
+from ccd.pipeline.records import Record
+from ccd.pipeline.release.load import read_groups
+
+SAMPLED_GROUPS = 1000
+
+
+class CheapAudit(Record):
+    baselines: tuple[Baseline, ...]
+    shared_captions: Findings
+    statistics: Statistics
+
+
+def cheap_audit(release: Path) -> CheapAudit:
+    return CheapAudit(
+        baselines=tuple(blind_baselines(read_pairs(release, SAMPLED_GROUPS), Progress())),
+        shared_captions=collect(shared_captions(read_groups(release))),
+        statistics=read_statistics(release),
+    )
