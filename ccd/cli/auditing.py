@@ -1,0 +1,88 @@
+"""The `audit` command."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from ccd.cli.console import JsonOption, command, print_json, say, say_next
+from ccd.cli.releases import ReleaseArgument
+
+if TYPE_CHECKING:
+    from ccd.pipeline.audit.findings import Findings
+    from ccd.pipeline.audit.run import Audit
+
+_MOST_EXAMPLES = 5
+
+
+def audit(
+    release: ReleaseArgument,
+    against: Annotated[
+        str | None,
+        typer.Option(metavar="CORPUS", help="Look for the same pictures in this corpus."),
+    ] = None,
+    images: Annotated[
+        str | None, typer.Option(metavar="DIR", help="That corpus's images, if they are not found.")
+    ] = None,
+    split: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Take only this split of that corpus.")
+    ] = None,
+    quick: Annotated[
+        bool, typer.Option("--quick", help="Leave out the checks that need a model.")
+    ] = False,
+    as_json: JsonOption = False,
+) -> None:
+    """Check whether a release can be gamed, and look for duplicates and false negatives."""
+    from ccd.cli.progress import TerminalProgress
+    from ccd.pipeline.audit.run import default_models, run_audit
+    from ccd.pipeline.corpus.reader import open_corpus
+    from ccd.pipeline.corpus.settings import CorpusSettings
+    from ccd.pipeline.errors import InputError
+    from ccd.pipeline.release.manifest import read_manifest
+
+    read_manifest(release)
+    corpus = None
+    if against:
+        corpus = open_corpus(CorpusSettings(path=against, images=images, split=split), Path.cwd())
+    elif images or split:
+        raise InputError("--images and --split describe the corpus of --against. Name that too.")
+    with TerminalProgress() as progress:
+        found = run_audit(release, corpus, None if quick else default_models(), progress)
+    if as_json:
+        print_json(found.model_dump(mode="json") | {"faults": found.faults})
+    else:
+        _show(found)
+    for warning in found.warnings:
+        say(f"Warning: {warning}", "yellow", aside=True)
+    if found.faults:
+        say(f"Faults: {', '.join(found.faults)}.", "red", aside=as_json)
+        say_next("mend these and build again, or publish them with your scores.", aside=as_json)
+        raise typer.Exit(1)
+    say("The checks that ran found no fault.", "green", aside=as_json)
+    say_next(
+        f"score a model with {command('evaluate', release, '--model', 'NAME')}.", aside=as_json
+    )
+
+
+def _show(found: "Audit") -> None:
+    from ccd.cli.tables import show_table
+    from ccd.pipeline.audit.tables import audit_tables
+
+    for table in audit_tables(found):
+        show_table(table)
+    if unmeasured := dict.fromkeys(b.twins for b in found.baselines if b.verdict == "too_few"):
+        say(f"Too few groups for blind baselines: {', '.join(unmeasured)}.", "yellow")
+    if not found.models:
+        say("Not checked with --quick: image features, nearest images, and fit to other images.")
+    _list("Duplicates across groups", found.duplicates)
+    if found.overlap:
+        _list("Pictures that the other corpus has too", found.overlap)
+    _list("Captions shared within a group", found.shared_captions)
+    _list("Captions that may fit an image in another group", found.false_negatives)
+
+
+def _list(title: str, findings: "Findings") -> None:
+    more = " (--json lists more)" if findings.count > _MOST_EXAMPLES else ""
+    say(f"{title}: {findings.count}{more}", "bold")
+    for clash in findings.examples[:_MOST_EXAMPLES]:
+        say(f"  {clash.image} and {clash.other}{f': {clash.caption}' if clash.caption else ''}")

@@ -1,0 +1,110 @@
+"""One Parquet table with the images inside, and its Croissant description."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from ccd.pipeline.export.selection import Selection
+from ccd.pipeline.export.shards import Kind, image_cell, write_shards
+from ccd.pipeline.hashing import sha256_of_file
+from ccd.pipeline.licences import licence_url
+from ccd.pipeline.release.rows import Row
+
+COLUMNS: dict[str, tuple[Kind, str]] = {
+    "id": ("text", "The image's id"),
+    "image": ("image", "The released JPEG"),
+    "captions": ("texts", "Captions that fit only this image within its group"),
+    "original_captions": ("texts", "The anchor's captions in the corpus"),
+    "anchor_id": ("text", "A twin's anchor; null for an anchor"),
+    "aspect": ("text", "What differs from the anchor; null for an anchor"),
+    "origin": ("text", "corpus, edit or search"),
+    "strategy": ("text", "What changed from what to what, as JSON; null for an anchor"),
+    "source_image": ("text", "The anchor's name in the corpus"),
+    "split": ("text", "The anchor's split in the corpus"),
+    "licence": ("text", "The image's SPDX licence id, or unknown"),
+    "creator": ("text", "Who made the image"),
+    "source_url": ("text", "Where the image is from"),
+    "verification": ("text", "machine or human"),
+    "provenance": ("text", "How the image and its captions were made, as JSON"),
+    "sha256": ("text", "The JPEG's checksum"),
+}
+_CROISSANT_TERMS = (
+    "citeAs column equivalentProperty extract field fileObject fileProperty fileSet format "
+    "includes isLiveDataset jsonPath key md5 parentField path recordSet references regex repeated "
+    "replace samplingRate separator source subField transform"
+)
+_CONTEXT = {
+    "@language": "en",
+    "@vocab": "https://schema.org/",
+    "sc": "https://schema.org/",
+    "cr": "http://mlcommons.org/croissant/",
+    "rai": "http://mlcommons.org/croissant/RAI/",
+    "dct": "http://purl.org/dc/terms/",
+    "conformsTo": "dct:conformsTo",
+    "data": {"@id": "cr:data", "@type": "@json"},
+    "examples": {"@id": "cr:examples", "@type": "@json"},
+    "dataType": {"@id": "cr:dataType", "@type": "@vocab"},
+    **{term: f"cr:{term}" for term in _CROISSANT_TERMS.split()},
+}
+
+
+def write_parquet(selection: Selection, folder: Path) -> None:
+    kinds = {name: kind for name, (kind, _) in COLUMNS.items()}
+    write_shards(folder / "data", kinds, (_cells(selection, row) for row in selection.rows()))
+    croissant = json.dumps(_croissant(selection, folder), indent=1)
+    (folder / "croissant.json").write_text(croissant + "\n", encoding="utf-8")
+    selection.notes.append(
+        "Before you publish, put your name in croissant.json as creator, and the dataset's "
+        "address as url."
+    )
+
+
+def _cells(selection: Selection, row: Row) -> dict[str, Any]:
+    return dict(row) | {
+        "image": image_cell(selection, row),
+        "strategy": row.strategy and row.strategy.model_dump_json(),
+        "provenance": row.provenance.model_dump_json(),
+    }
+
+
+def _croissant(selection: Selection, folder: Path) -> dict[str, Any]:
+    manifest, licences = selection.manifest, sorted({row.licence for row in selection.rows()})
+    parquet = {"encodingFormat": "application/x-parquet"}
+    shards = {path.relative_to(folder).as_posix(): path for path in sorted(folder.glob("data/*"))}
+    files = [
+        {"@type": "cr:FileObject", "@id": name, "contentUrl": name, "sha256": sha256_of_file(path)}
+        for name, path in shards.items()
+    ]
+    file_set = {"@type": "cr:FileSet", "@id": "shards", "includes": "data/*.parquet"}
+    fields = [_field(name, *column) for name, column in COLUMNS.items()]
+    return {
+        "@context": _CONTEXT,
+        "@type": "sc:Dataset",
+        "conformsTo": "http://mlcommons.org/croissant/1.0",
+        "name": "contrastive-retrieval-benchmark",
+        "description": "Anchor photos, and twins that differ from them in one labelled aspect. "
+        "Each image has its own licence.",
+        "version": manifest.version,
+        "datePublished": manifest.created[:10],
+        "license": [licence_url(licence) or licence for licence in licences],
+        "url": "README.md",
+        "creator": {"@type": "sc:Organization", "name": "Not stated"},
+        "distribution": [entry | parquet for entry in (*files, file_set)],
+        "recordSet": [
+            {"@type": "cr:RecordSet", "@id": "images", "key": {"@id": "images/id"}, "field": fields}
+        ],
+    }
+
+
+def _field(name: str, kind: Kind, description: str) -> dict[str, Any]:
+    source: dict[str, Any] = {"fileSet": {"@id": "shards"}, "extract": {"column": name}}
+    if kind == "image":
+        source["transform"] = {"jsonPath": "bytes"}
+    return {
+        "@type": "cr:Field",
+        "@id": f"images/{name}",
+        "description": description,
+        "dataType": "sc:ImageObject" if kind == "image" else "sc:Text",
+        "source": source,
+        **({"repeated": True} if kind == "texts" else {}),
+    }
