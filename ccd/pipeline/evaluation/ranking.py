@@ -24,7 +24,7 @@ TIE = 3e-7
 TILE = 1024
 
 
-def blocks(length: int, size: int = TILE) -> Iterator[slice]:
+def blocks(length: int, size: int) -> Iterator[slice]:
     return (slice(start, start + size) for start in range(0, length, size))
 
 
@@ -71,10 +71,10 @@ class Space:
         gallery = self.images[images]
         places = np.full(len(self.images), -1)
         places[images] = np.arange(len(images))
-        for columns in blocks(len(texts)):
+        for columns in blocks(len(texts), TILE):
             chosen = texts[columns]
             block, bars, owners = self.texts[chosen], text_bars[chosen], places[self.owners[chosen]]
-            for rows in blocks(len(images)):
+            for rows in blocks(len(images), TILE):
                 tile = gallery[rows] @ block.T
                 own = np.flatnonzero((owners >= rows.start) & (owners < rows.stop))
                 right = (owners[own] - rows.start, own)
@@ -116,7 +116,7 @@ def _unbeaten(beaten: Flags, right: tuple[Indices, Indices], axis: int) -> Indic
 
 
 def _is_constant(vectors: Vectors) -> bool:
-    alike = (np.abs(vectors[rows] - vectors[0]).max() < TIE for rows in blocks(len(vectors)))
+    alike = (np.abs(vectors[rows] - vectors[0]).max() < TIE for rows in blocks(len(vectors), TILE))
     return len(vectors) > 1 and all(alike)
 
 

@@ -42,8 +42,11 @@ def render_report(evaluation: Evaluation) -> str:
 def _shown(dataset: Dataset, failure: Failure) -> _Shown:
     aspect = dataset.items[failure.twin].aspect
     if failure.direction == "i2t":
-        right, wrong = dataset.captions[failure.right], dataset.captions[failure.wrong]
-        captions = [_marked(right, (wrong,)), _marked(wrong, (right,))]
+        other = dataset.items[dataset.owners[failure.wrong]]
+        captions = [
+            _marked(dataset.captions[failure.right], other.captions),
+            _marked(dataset.captions[failure.wrong], dataset.items[failure.query].captions),
+        ]
         return _Shown(aspect, failure.margin, [failure.query], captions)
     caption = _marked(dataset.captions[failure.query], dataset.items[failure.wrong].captions)
     return _Shown(aspect, failure.margin, [failure.right, failure.wrong], [caption])

@@ -10,8 +10,8 @@ from ccd.pipeline.evaluation.results import Evaluation
 
 PROTOCOLS = {
     "anchors_only": "anchors only",
-    "anchors_vs_all": "anchor queries against anchors and twins",
-    "all": "all queries against all",
+    "anchors_vs_all": "anchors against anchors and twins",
+    "all": "all against all",
 }
 _PLAIN_PROTOCOLS = {"all": "all images", FIVE_FOLD: "mean of five folds of 1,000 images"}
 
@@ -58,7 +58,7 @@ def _recall_table(evaluation: Evaluation, protocol: str, title: str) -> Table:
         for model in evaluation.models
     ]
     queries = evaluation.queries[protocol]
-    counts = f"{queries['i2t']} + {queries['t2i']} queries"
+    counts = f"{queries['i2t']} images, {queries['t2i']} captions"
     return Table(f"Recall: {title} ({counts})", ["Model", *columns], rows)
 
 
