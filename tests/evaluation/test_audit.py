@@ -1,0 +1,248 @@
+import json
+
+import numpy as np
+import pytest
+from PIL import Image, ImageFilter
+
+from ccd.pipeline.audit import cheap
+from ccd.pipeline.audit.blind import blind_baselines
+from ccd.pipeline.audit.clues import Pair, Side
+from ccd.pipeline.audit.run import run_audit
+from ccd.pipeline.evaluation.models.embedder import Embedder
+from ccd.pipeline.progress import Progress
+from ccd.pipeline.release.documents import write_documents
+from ccd.pipeline.release.load import load_release
+from ccd.pipeline.release.manifest import read_manifest
+from tests.support.photos import photo, write_corpus
+from tests.support.releases import fair_group, write_release
+
+
+class Thumbnails(Embedder):
+    """Sees an image as its thumbnail, and a caption as the photo whose number it gives."""
+
+    label = identity = "thumbnails"
+
+    def images(self, images, instruction):
+        return np.array([np.ravel(image.resize((4, 3))) - 127.5 for image in images])
+
+    def texts(self, texts, instruction):
+        seeds = [int(text.lower().partition("thing ")[2].partition(",")[0]) for text in texts]
+        return self.images(map(photo, seeds), None), [False] * len(texts)
+
+    def close(self):
+        pass
+
+
+@pytest.fixture
+def groups():
+    return [fair_group(seed) for seed in range(40)]
+
+
+@pytest.fixture
+def audit(tmp_path):
+    def run(groups):
+        release = write_release(tmp_path / "audited", groups)
+        return run_audit(release, None, (Thumbnails(), Thumbnails()), Progress())
+
+    return run
+
+
+def verdicts(baselines, twins="overall"):
+    return {found.check: found.verdict for found in baselines if found.twins == twins}
+
+
+def test_a_clean_release_passes(audit, groups):
+    found = audit(groups)
+    assert list(verdicts(found.baselines).values()) == ["pass"] * 6
+    assert (found.faults, found.false_negatives.count) == ([], 0)
+
+
+def longer_captions(number, anchor, twin):
+    twin.captions = [f"{caption} word{number} more{number}" for caption in twin.captions]
+
+
+def a_telltale_word(number, anchor, twin):
+    twin.captions = [caption.replace("view", "shot") for caption in twin.captions]
+
+
+def a_favourite_size(number, anchor, twin):
+    # Half of the anchors are larger and half smaller, so only the habit gives it away.
+    anchor.image = anchor.image.resize((60 + number % 2 * 9, 45 + number % 2 * 7))
+
+
+def another_encoder(number, anchor, twin):
+    twin.quality = 70
+
+
+def a_generators_tint(number, anchor, twin):
+    twin.image = Image.blend(twin.image, Image.new("RGB", twin.image.size, "orange"), 0.15)
+
+
+def a_generators_smoothness(number, anchor, twin):
+    grain = np.random.default_rng(number).normal(0, 6, (48, 64, 3))
+    for shot in (anchor, twin):
+        shot.image = Image.fromarray(np.clip(shot.image + grain, 0, 255).astype(np.uint8))
+    twin.image = twin.image.filter(ImageFilter.GaussianBlur(0.5))
+
+
+@pytest.mark.parametrize(
+    ("plant", "caught_by", "unseen_by"),
+    [
+        (longer_captions, "caption_length", "image_features"),
+        (a_telltale_word, "caption_words", "caption_length"),
+        (a_favourite_size, "image_size", "caption_words"),
+        (another_encoder, "file_size", "image_size"),
+        (a_generators_tint, "image_features", "image_size"),
+        (a_generators_smoothness, "image_features", "caption_length"),
+    ],
+)
+def test_a_planted_leak_is_caught(audit, groups, plant, caught_by, unseen_by):
+    for number, group in enumerate(groups):
+        plant(number, *group)
+    found = audit(groups)
+    judged = verdicts(found.baselines)
+    assert (judged[caught_by], judged[unseen_by]) == ("leak", "pass")
+    # A tell on one side alone cannot hand a caption to its image.
+    assert judged["blind_matching"] == "pass"
+    assert f"{caught_by} (overall)" in found.faults
+
+
+def test_tells_on_both_sides_match_captions_to_images(audit, groups):
+    for number, group in enumerate(groups):
+        a_telltale_word(number, *group)
+        a_generators_tint(number, *group)
+    assert verdicts(audit(groups).baselines)["blind_matching"] == "leak"
+
+
+def test_matching_is_caught_where_neither_side_gives_the_twin_away(audit, groups):
+    for number, group in enumerate(groups):
+        marked = group[number % 2]
+        longer_captions(number, None, marked)
+        another_encoder(number, None, marked)
+    assert audit(groups).faults == ["blind_matching (overall)"]
+
+
+def test_opposite_habits_in_two_aspects_do_not_cancel(audit, groups):
+    for number, group in enumerate(groups):
+        group[1].aspect = ("scene.type", "entity.type")[number % 2]
+        longer_captions(number, None, group[number % 2])
+    baselines = audit(groups).baselines
+    assert verdicts(baselines)["caption_length"] == "pass"
+    assert verdicts(baselines, "scene.type")["caption_length"] == "leak"
+
+
+def test_style_twins_may_name_their_style_but_excuse_no_other_twin(audit, groups):
+    for number, group in enumerate(groups):
+        group[1].aspect = ("style.presentation", "entity.type")[number % 2]
+        a_telltale_word(number, *group)
+    found = audit(groups)
+    assert verdicts(found.baselines, "style.presentation")["caption_words"] == "expected"
+    assert found.faults == ["caption_words (entity.type)"]
+
+
+def caption_pairs(captions):
+    return [
+        Pair(str(group), "any", "edit", Side((first,), (1, 1), 1), Side((second,), (1, 1), 1))
+        for group, first, second in captions
+    ]
+
+
+def test_a_guesser_cannot_learn_a_group_by_heart():
+    pairs = caption_pairs((n // 5, f"a{n // 5}x", f"b{n // 5}x") for n in range(150))
+    assert {found.accuracy for found in blind_baselines(pairs, Progress())} == {50}
+
+
+@pytest.mark.parametrize(
+    ("subset", "verdict"), [("add_att", "leak"), ("add_obj", "leak"), ("swap_att", "pass")]
+)
+def test_sugarcrepes_length_shortcut_is_found(sample_data, subset, verdict):
+    rows = json.loads((sample_data / "sugarcrepe" / f"{subset}.json").read_text()).values()
+    pairs = caption_pairs((r["filename"], r["caption"], r["negative_caption"]) for r in rows)
+    length = blind_baselines(pairs, Progress())[0]
+    assert (length.check, length.verdict) == ("caption_length", verdict)
+    assert (length.accuracy > 95) == (verdict == "leak")
+
+
+def test_duplicates_shared_captions_and_false_negatives_are_found(audit, groups, tmp_path):
+    groups = groups[:8]
+    groups[5][1].image = groups[2][0].image.resize((96, 72))
+    groups[3][1].captions[1] = groups[3][0].captions[0].upper()
+    groups[6][0].captions[0] = "Really thing 1, again."
+    groups[7][0].captions[0] = groups[0][0].captions[0]
+    found = audit(groups)
+    ids = [row.id for row in load_release(tmp_path / "audited").rows]
+    assert [(c.image, c.other) for c in found.duplicates.examples] == [(ids[11], ids[4])]
+    assert [(c.image, c.other) for c in found.shared_captions.examples] == [(ids[7], ids[6])]
+    doubts = {c.image: c for c in found.false_negatives.examples}
+    assert (doubts[ids[14]].other, doubts[ids[14]].margin) == (ids[0], None)
+    assert doubts[ids[12]].other in ids[2:4] and doubts[ids[12]].margin > 0
+    assert found.faults == ["duplicates", "shared_captions"]
+
+
+def test_the_statistics_before_and_after(audit, groups, tmp_path):
+    for anchor, twin in groups:
+        anchor.captions, twin.captions = ["A thing 1, here."], ["A thing 1, over there again."]
+    found = audit(groups[:10]).statistics
+    assert (found.before.images, found.after.images, found.aspects) == (
+        10,
+        20,
+        {"entity.attribute": 10},
+    )
+    assert (found.before.mean_caption_words, found.after.mean_caption_words) == (2, 5)
+    looks = Thumbnails().images(map(Image.open, sorted(tmp_path.glob("audited/images/*"))), None)
+    looks /= np.linalg.norm(looks, axis=1, keepdims=True)
+    expected = np.sort(looks @ looks.T)[:, -6:-1].mean()
+    assert found.after.nearest_five_similarity == pytest.approx(expected, abs=1e-4)
+    assert found.before.nearest_five_similarity < found.after.nearest_five_similarity
+
+
+def test_overlap_with_another_corpus(cli, release, tmp_path):
+    corpus = write_corpus(tmp_path / "train", [100, 101, 102])
+    fair_group(4)[0].image.resize((160, 120)).save(corpus / "101.png")
+    (corpus / "102.png").unlink()
+    run = cli("audit", release, "--against", corpus, "--quick", "--json")
+    found = json.loads(run.out)
+    anchor = load_release(release).rows[8].id
+    assert [(c["image"], c["other"]) for c in found["overlap"]["examples"]] == [(anchor, "101.png")]
+    assert (run.code, found["faults"]) == (1, ["overlap"])
+    assert "1 of the other corpus's 3 images could not be compared" in run.err
+
+
+def test_an_unreadable_corpus_is_not_called_free_of_overlap(cli, release, tmp_path):
+    corpus = write_corpus(tmp_path / "train", [100])
+    (corpus / "100.png").unlink()
+    run = cli("audit", release, "--against", corpus, "--quick")
+    assert run.code == 2 and "No image of the other corpus" in run.err
+
+
+def test_a_small_release_is_not_called_free_of_leaks(cli, project):
+    release = project.build().release
+    run = cli("audit", release, "--quick")
+    assert run.code == 0 and "Too few groups for blind baselines: overall" in run.out
+    assert "Too few anchors" in (load_release(release).path / "README.md").read_text()
+
+
+def test_a_release_without_twins_can_be_audited(audit, groups):
+    found = audit([groups[0][:1]])
+    assert {baseline.verdict for baseline in found.baselines} == {"too_few"} and not found.faults
+
+
+def test_the_card_shows_a_leak_from_a_bounded_sample(groups, tmp_path, monkeypatch):
+    monkeypatch.setattr(cheap, "SAMPLED_GROUPS", 30)
+    for number, group in enumerate(groups):
+        longer_captions(number, *group)
+    release = write_release(tmp_path / "carded", groups)
+    write_documents(release, read_manifest(release))
+    card = (release / "README.md").read_text()
+    assert "| `caption_length` | overall | 30 | 100.0 | 100.0 to 100.0 | leak |" in card
+    assert "| `image_size` | overall | 30 | 50.0 | 50.0 to 50.0 | pass |" in card
+
+
+@pytest.mark.slow
+def test_the_real_models_see_blurred_twins(cli, tmp_path):
+    groups = [fair_group(seed, captions=1) for seed in range(12)]
+    for number, group in enumerate(groups):
+        a_generators_smoothness(number, *group)
+    found = json.loads(cli("audit", write_release(tmp_path / "real", groups), "--json").out)
+    assert "image_features (overall)" in found["faults"]
+    assert 0 < found["statistics"]["after"]["nearest_five_similarity"] < 1

@@ -1,0 +1,81 @@
+import csv
+import json
+
+import pytest
+
+from tests.support.releases import fair_group, write_npz, write_release
+
+MARKUP = "<img src=x onerror=document.title='hit'> [red]"
+
+
+@pytest.fixture
+def compared(cli, tmp_path):
+    groups = [fair_group(n, aspect=("scene.type", "entity.type")[n % 2]) for n in range(12)]
+    for shot in (shot for group in groups for shot in group):
+        shot.captions = [f"{caption} {MARKUP}" for caption in shot.captions]
+    release = write_release(tmp_path / "release", groups)
+    good = write_npz(tmp_path / "good.npz", [2] * 24, noise=0)
+    poor = write_npz(tmp_path / "=[b]_50%<i>\x1b.npz", [2] * 24, noise=5)
+    out = tmp_path / "out"
+    return cli("evaluate", release, "--embeddings", good, "--embeddings", poor, "--out", out), out
+
+
+def test_every_output_holds_the_same_figures(compared):
+    run, out = compared
+    result = json.loads((out / "results.json").read_text())
+    poor, (difference,) = result["models"][1], result["differences"]
+    value = poor["fg_cda"]["t2i"]["scene.type"]
+    assert difference["fg_cda"]["t2i"]["scene.type"] == pytest.approx(100 - value)
+    with (out / "results.csv").open(encoding="utf-8-sig") as file:
+        rows = [row for row in csv.DictReader(file) if row["figure"] == "fg_cda/t2i/scene.type"]
+    assert [float(row["value"]) for row in rows] == pytest.approx([100, value, 100 - value])
+    interval = [float(rows[1][end]) for end in ("low", "high")]
+    assert (interval, rows[1]["count"]) == (poor["intervals"]["fg_cda"]["t2i"]["scene.type"], "6")
+    assert f"scene.type & 6 & 100.0 & {value:.1f} \\\\" in (out / "results.tex").read_text()
+    assert f"{value:.1f} [{interval[0]:.1f},{interval[1]:.1f}]" in run.out
+    assert run.out.splitlines()[-1] == f"Next: open {out / 'report.html'}"
+
+
+def test_a_models_name_stays_text(compared):
+    run, out = compared
+    assert "=[b]_50%<i>" in run.out and "\x1b" not in run.out
+    assert r"={[}b{]}\_50\%\textless{}i\textgreater{} " in (out / "results.tex").read_text()
+    assert "\n'=[b]" in (out / "results.csv").read_text()
+
+
+def test_models_with_one_name_are_told_apart(cli, release, npz):
+    result = json.loads(cli("evaluate", release, *["--embeddings", npz] * 2, "--json").out)
+    assert [model["model"] for model in result["models"]] == ["vectors (1)", "vectors (2)"]
+    assert result["differences"][0]["intervals"]["recall"]["all"]["rsum"] == [0, 0]
+
+
+def test_results_are_not_written_into_a_release(cli, release, npz):
+    run = cli("evaluate", release, "--embeddings", npz, "--out", release / "results")
+    assert run.code == 2 and "must not change" in run.err
+    assert not (release / "results").exists()
+
+
+def test_the_report_names_images_that_it_cannot_show(cli, release, tmp_path):
+    for image in release.glob("images/*"):
+        image.unlink()
+    poor = write_npz(tmp_path / "poor.npz", [2] * 24, noise=5)
+    assert cli("evaluate", release, "--embeddings", poor, "--out", tmp_path).code == 0
+    page = (tmp_path / "report.html").read_text()
+    assert "Chosen" in page and "<img" not in page
+
+
+@pytest.mark.slow
+def test_the_report_works_offline_in_a_browser(compared, browser):
+    page, requests = browser.new_page(), []
+    page.on("request", lambda request: requests.append(request.url))
+    address = (compared[1] / "report.html").as_uri()
+    page.goto(address)
+    assert [url for url in requests if not url.startswith("data:")] == [address]
+    assert page.title() == "Evaluation on Release 1.0.0"
+    good, poor = page.locator(".heat").first.locator("tbody tr").all()
+    assert good.locator("td b").all_inner_texts() == ["100.0"] * 6
+    shade = "cell => getComputedStyle(cell).backgroundColor"
+    assert good.locator("td").first.evaluate(shade) != poor.locator("td").first.evaluate(shade)
+    assert page.locator(".failure").count() == 12
+    assert MARKUP in page.locator(".failure").first.inner_text()
+    assert page.evaluate("[...document.images].map(image => image.naturalWidth)") == [64] * 18

@@ -1,0 +1,109 @@
+"""Releases written directly, so that a test can plant exactly what it wants in one."""
+
+import json
+from dataclasses import dataclass
+
+import numpy as np
+from PIL import Image
+
+from ccd.pipeline.hashing import digest, sha256, sha256_of_file
+from ccd.pipeline.images.codec import encode_jpeg
+from ccd.pipeline.release.manifest import Counts, Manifest
+from ccd.pipeline.release.rows import Provenance, Row
+from ccd.pipeline.taxonomy import load_taxonomy
+from tests.support.photos import photo
+
+COLOURS = ("red", "blue", "green", "yellow", "black", "white", "dark brown", "pale pink")
+
+
+@dataclass
+class Shot:
+    image: Image.Image
+    captions: list[str]
+    aspect: str | None = None
+    origin: str = "corpus"
+    licence: str = "CC-BY-4.0"
+    quality: int = 90
+    split: str | None = None
+
+
+def fair_group(seed, captions=2, aspect="entity.attribute"):
+    """An anchor and a twin that are drawn alike, so that nothing says which is which."""
+    draw = np.random.default_rng([seed, 1])
+
+    def shot(colour, **fields):
+        image = photo(seed, (64, 48))
+        image.paste(tuple(draw.integers(0, 256, 3).tolist()), (8, 8, 28, 28))
+        return Shot(
+            image, [f"A {colour} thing {seed}, view {k}." for k in range(captions)], **fields
+        )
+
+    first, second = draw.choice(COLOURS, 2, replace=False)
+    return [shot(first), shot(second, aspect=aspect, origin="edit")]
+
+
+def write_release(folder, groups):
+    """Each group is an anchor's `Shot`, then its twins'. Rows keep the order given."""
+    (folder / "images").mkdir(parents=True)
+    rows = []
+    for number, group in enumerate(groups):
+        anchor_id = f"{number:06x}{digest(number)[:10]}"
+        for place, shot in enumerate(group):
+            name = f"{anchor_id}-{place:016x}" if place else anchor_id
+            data = encode_jpeg(shot.image, shot.quality)
+            (folder / f"images/{name}.jpg").write_bytes(data)
+            row = Row(
+                id=name,
+                anchor_id=anchor_id if place else None,
+                origin=shot.origin,
+                aspect=shot.aspect,
+                strategy=None,
+                captions=shot.captions,
+                original_captions=["A thing."] * len(shot.captions),
+                source_image=f"source_{number}.png",
+                split=shot.split,
+                licence=shot.licence,
+                creator=None,
+                source_url=None,
+                verification="machine",
+                provenance=Provenance(),
+                file_name=f"images/{name}.jpg",
+                sha256=sha256(data),
+            )
+            rows.append(row)
+    metadata = folder / "metadata.jsonl"
+    metadata.write_text("".join(json.dumps(row.model_dump(mode="json")) + "\n" for row in rows))
+    (folder / "manifest.json").write_text(_manifest(groups, rows, metadata).model_dump_json())
+    return folder
+
+
+def _manifest(groups, rows, metadata):
+    counts = Counts(
+        anchors=len(groups),
+        anchors_with_twins=sum(len(group) > 1 for group in groups),
+        twins=len(rows) - len(groups),
+        captions=sum(len(row.captions) for row in rows),
+        **{tally: {} for tally in ("aspects", "origins", "licences", "verification")},
+    )
+    return Manifest(
+        version="1.0.0",
+        created="2026-01-01T00:00:00+00:00",
+        ccd_version="0",
+        counts=counts,
+        funnel=(),
+        unfinished_groups=0,
+        settings={"licences": {"edit_no_derivatives": False}},
+        taxonomy=load_taxonomy(),
+        models={},
+        prompts={},
+        checksums={"metadata.jsonl": sha256_of_file(metadata)},
+    )
+
+
+def write_npz(path, caption_counts, noise=1.0, seed=0):
+    """Captions lie near their image; more noise makes a worse model."""
+    draw = np.random.default_rng(seed)
+    image = draw.standard_normal((len(caption_counts), 16))
+    text = np.repeat(image, caption_counts, axis=0)
+    np.savez(path, image=image, text=text + noise * draw.standard_normal(text.shape))
+    return path
