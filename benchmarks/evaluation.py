@@ -1,0 +1,102 @@
+"""Times all metrics against the bare matrix product, and against sorting the full matrix.
+
+Run it as `python -m benchmarks.evaluation`. It exits with 1 if a target is missed.
+"""
+
+import resource
+import sys
+import time
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ccd.pipeline.evaluation.dataset import Dataset, Item
+from ccd.pipeline.evaluation.embeddings import Embeddings, spaces_of
+from ccd.pipeline.evaluation.ranking import TILE, Vectors, blocks, unit
+from ccd.pipeline.evaluation.results import Evaluation, score
+from ccd.pipeline.progress import Progress
+from ccd.pipeline.taxonomy import load_taxonomy
+
+WIDTH, CAPTIONS = 768, 5
+MOST_RATIO, MOST_GIGABYTES = 1.5, 1.5
+
+
+def synthetic(anchors: int, images: int) -> tuple[Dataset, Vectors, Vectors]:
+    """Twins lie near their anchor and captions near their image, as with a fair model."""
+    draw, aspects = np.random.default_rng(0), load_taxonomy().ids
+    captions = ("caption",) * CAPTIONS
+    items = [Item(str(row), captions) for row in range(anchors)] + [
+        Item(str(row), captions, row % anchors, aspects[row % len(aspects)], "edit")
+        for row in range(anchors, images)
+    ]
+    dataset = Dataset("synthetic", "synthetic", items, lambda row: b"")
+    image = draw.standard_normal((images, WIDTH), np.float32)
+    image = image[dataset.anchor_of] + 0.4 * image
+    text = draw.standard_normal((images * CAPTIONS, WIDTH), np.float32)
+    for rows in blocks(len(text), TILE):
+        text[rows] += 0.15 * image[dataset.owners[rows]]
+    return dataset, image, text
+
+
+def all_metrics(dataset: Dataset, image: Vectors, text: Vectors) -> dict[str, Any]:
+    """From raw vectors to the JSON, with every interval."""
+    embeddings = Embeddings(spaces_of(dataset, unit(image), unit(text)))
+    return Evaluation(dataset, [score("model", dataset, embeddings, Progress())]).as_json()
+
+
+def bare_product(image: Vectors, text: Vectors) -> None:
+    for columns in blocks(len(text), TILE):
+        for rows in blocks(len(image), TILE):
+            image[rows] @ text[columns].T
+
+
+def by_sorting(dataset: Dataset, image: Vectors, text: Vectors) -> list[float]:
+    """The authors' method, for just one protocol: R@1 in each direction."""
+    scores = unit(image) @ unit(text).T
+    by_image = dataset.owners[np.argsort(scores, axis=1)[:, -1]] == np.arange(len(image))
+    by_text = np.argsort(scores.T, axis=1)[:, -1] == dataset.owners
+    return [100 * float(by_image.mean()), 100 * float(by_text.mean())]
+
+
+def timed(title: str, work: Callable[..., Any], *arguments: object) -> tuple[Any, float]:
+    started, used = time.perf_counter(), time.process_time()
+    result = work(*arguments)
+    seconds, processor = time.perf_counter() - started, time.process_time() - used
+    print(f"  {title}: {seconds:.1f} s ({processor:.1f} s of CPU); peak so far {peak():.2f} GB")
+    return result, seconds
+
+
+def peak() -> float:
+    unit_bytes = 1 if sys.platform == "darwin" else 1024
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit_bytes / 1e9
+
+
+def main() -> int:
+    # Peak memory only rises, so the runs go from the least to the most that they need.
+    print("3,600 images, 18,000 captions")
+    small = synthetic(1000, 3600)
+    result, ours = timed("all metrics", all_metrics, *small)
+
+    print("19,590 images, 97,950 captions")
+    dataset, image, text = synthetic(5000, 19_590)
+    _, before = timed("bare product", bare_product, image, text)
+    _, metrics = timed("all metrics", all_metrics, dataset, image, text)
+    _, after = timed("bare product again", bare_product, image, text)
+    ratio, gigabytes = metrics / ((before + after) / 2), peak()
+    print(f"  {ratio:.2f}x the product (target {MOST_RATIO}), in {gigabytes:.2f} GB")
+    del dataset, image, text
+
+    print("3,600 images, 18,000 captions")
+    recalls, sorting = timed("sorting the full matrix", by_sorting, *small)
+    agree = np.allclose(
+        recalls, [result["recall"]["all"][way]["r1"] for way in ("i2t", "t2i")], atol=0.01
+    )
+    print(
+        f"  {sorting / ours:.1f}x the time of all metrics; R@1 {'agrees' if agree else 'DIFFERS'}"
+    )
+    return int(ratio > MOST_RATIO or gigabytes > MOST_GIGABYTES or not agree)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
