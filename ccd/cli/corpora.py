@@ -1,6 +1,7 @@
 """The commands for use before a build: `inspect`, `init` and `compare`."""
 
 from collections import Counter
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -11,62 +12,115 @@ from ccd.cli.console import JsonOption, WorkspaceArgument, command, print_json, 
 if TYPE_CHECKING:
     from PIL import Image
 
+    from ccd.pipeline.corpus.entries import Corpus
+    from ccd.pipeline.engine.inspect import Findings
+
 ImagesOption = Annotated[
     str | None, typer.Option(metavar="DIR", help="The images' folder, if it is not found.")
 ]
-SplitOption = Annotated[str | None, typer.Option(metavar="NAME", help="Take only this split.")]
-_MOST_EXAMPLES = 20
+SplitOption = Annotated[
+    str | None,
+    typer.Option(metavar="NAME|FILE", help="Take only this split, or the images in this list."),
+]
+ImageColumnOption = Annotated[
+    str | None, typer.Option(metavar="NAME", help="The column or key that names the images.")
+]
+CaptionColumnOption = Annotated[
+    str | None, typer.Option(metavar="NAME[,NAME]", help="The columns or keys with captions.")
+]
+LicencesFromOption = Annotated[
+    str | None,
+    typer.Option(metavar="PATH", help="COCO's captions file or folder, to take licences from."),
+]
+_MOST_WARNINGS = 10
 
 
 def inspect(
     path: Annotated[str, typer.Argument(metavar="CORPUS", help="A captions file or a folder.")],
     images: ImagesOption = None,
     split: SplitOption = None,
+    image_column: ImageColumnOption = None,
+    caption_column: CaptionColumnOption = None,
+    licences_from: LicencesFromOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Read a corpus and say what is in it. Nothing is written."""
-    from ccd.cli.progress import TerminalProgress
-    from ccd.pipeline.config import ScreenSettings
+    """Read a corpus and say what is in it. Nothing is written or downloaded."""
     from ccd.pipeline.corpus.reader import open_corpus
     from ccd.pipeline.corpus.settings import CorpusSettings
-    from ccd.pipeline.engine.ingest import nothing_usable
-    from ccd.pipeline.engine.inspect import inspect_corpus
-    from ccd.pipeline.licences import may_edit
 
-    corpus = open_corpus(CorpusSettings(path=path, images=images, split=split), Path.cwd())
-    say(f"Detected {corpus.format}, with images in {corpus.images}", aside=as_json)
-    licences, rejected, captions = Counter[str](), Counter[str](), 0
-    examples: list[str] = []
+    options = {
+        "images": images,
+        "split": split,
+        "image_column": image_column,
+        "caption_column": caption_column,
+        "licences_from": licences_from,
+    }
+    corpus = open_corpus(CorpusSettings.model_validate(_source(path, options)), Path.cwd())
+    say(_detected(corpus), aside=as_json)
+    _report(corpus, as_json=as_json)
+    given = [(f"--{name.replace('_', '-')}", value) for name, value in options.items() if value]
+    init = command("init", "DIR", "--corpus", path, *chain.from_iterable(given))
+    say_next(f"make a workspace with {init}.", aside=as_json)
+
+
+def _source(path: str, options: dict[str, str | None]) -> dict[str, str | None]:
+    """The `[corpus]` table that the options stand for."""
+    split = options["split"] or ""
+    is_list = Path(split).suffix.lower() == ".txt" or (Path(split).suffix and Path(split).is_file())
+    return {"path": path, **options, **({"split": None, "split_list": split} if is_list else {})}
+
+
+def _detected(corpus: "Corpus") -> str:
+    has_folder = not next(corpus.entries()).location
+    return f"Detected {corpus.format}{f', with images in {corpus.images}' if has_folder else ''}"
+
+
+def _report(corpus: "Corpus", *, as_json: bool) -> None:
+    from ccd.cli.progress import TerminalProgress
+    from ccd.pipeline.config import ScreenSettings
+    from ccd.pipeline.engine.inspect import Findings, inspect_corpus, nothing_usable
+
+    found = Findings()
     with TerminalProgress() as progress:
         progress.start("Reading images", corpus.size)
         for entry, probe in inspect_corpus(corpus, ScreenSettings().min_side):
             progress.advance()
-            if probe.reason:
-                rejected[probe.reason] += 1
-                if len(examples) < _MOST_EXAMPLES:
-                    examples.append(f"{entry.name}: {probe.detail} ({probe.reason})")
-            else:
-                licences[entry.licence] += 1
-                captions += len(entry.captions)
+            found.add(entry, probe)
             if as_json:
                 line = {"image": entry.name, "captions": entry.captions, "licence": entry.licence}
                 size = dict(zip(("width", "height"), probe.size or (), strict=False))
                 print_json(line | {"status": probe.reason or "ok"} | size)
-    for warning in corpus.warnings:
-        say(f"Warning: {warning}", "yellow", aside=True)
-    if not licences:
-        raise nothing_usable(corpus, examples[0] if examples else "it lists none")
-    editable = sum(count for licence, count in licences.items() if may_edit(licence))
-    say(f"{licences.total()} usable images, with {captions} captions.", aside=as_json)
-    say(f"Licences: {_tally(licences)}. {editable} images may be edited.", aside=as_json)
-    if rejected:
-        say(f"Unusable: {_tally(rejected)}.", "yellow", aside=as_json)
-        say("\n".join(f"  {example}" for example in examples), aside=as_json)
-    options = [*(["--images", images] if images else []), *(["--split", split] if split else [])]
-    say_next(
-        f"make a workspace with {command('init', 'DIR', '--corpus', path, *options)}.",
-        aside=as_json,
+    _warn(corpus.warnings)
+    if not found.licences:
+        raise nothing_usable(corpus, found.examples[0])
+    say(_summary(found, corpus), aside=as_json)
+    if found.rejected:
+        say(f"Unusable: {_tally(found.rejected)}.", "yellow", aside=as_json)
+        say("\n".join(f"  {example}" for example in found.examples), aside=as_json)
+        if (more := found.rejected.total() - len(found.examples)) and not as_json:
+            say(f"  and {more} more, which --json lists")
+
+
+def _summary(found: "Findings", corpus: "Corpus") -> str:
+    from ccd.pipeline.licences import may_edit
+
+    files = found.licences.total() - found.links
+    counts = [
+        *([f"{files} usable images"] if files else []),
+        *([f"{found.links} links, which a build downloads"] if found.links else []),
+    ]
+    twins = f" {found.twins} of them are twins, which a build keeps." if found.twins else ""
+    captions = "for a model to caption" if corpus.is_bare else f"with {found.captions} captions"
+    editable = sum(count for licence, count in found.licences.items() if may_edit(licence))
+    return (
+        f"{' and '.join(counts)}, {captions}.{twins}\n"
+        f"Licences: {_tally(found.licences)}. {editable} images may be edited."
     )
+
+
+def _warn(warnings: list[str]) -> None:
+    for warning in warnings:
+        say(f"Warning: {warning}", "yellow", aside=True)
 
 
 def _tally(counts: Counter[str]) -> str:
@@ -81,6 +135,13 @@ def init(
     licence: Annotated[
         str | None,
         typer.Option(metavar="SPDX", help="The licence of corpus images that state none."),
+    ] = None,
+    image_column: ImageColumnOption = None,
+    caption_column: CaptionColumnOption = None,
+    licences_from: LicencesFromOption = None,
+    extend: Annotated[
+        str | None,
+        typer.Option(metavar="DATASET", help="An earlier dataset whose groups are kept."),
     ] = None,
     pool: Annotated[
         str | None, typer.Option(metavar="CORPUS", help="Licensed images to search for twins.")
@@ -106,13 +167,27 @@ def init(
     from ccd.pipeline.config import backend_options
     from ccd.pipeline.new_workspace import create_workspace
 
+    options = {
+        "images": images,
+        "split": split,
+        "licence": licence,
+        "image_column": image_column,
+        "caption_column": caption_column,
+        "licences_from": licences_from,
+        "extends": extend,
+    }
     values = {
         **backend_options(profile, vlm_url, edit_url, review, review_url),
-        "corpus": {"path": corpus, "images": images, "split": split, "licence": licence},
+        "corpus": _source(corpus, options),
         "pool": {"path": pool} if pool else None,
     }
     workspace, opened = create_workspace(folder, values)
-    say(f"Detected {opened.format}, with images in {opened.images}")
+    say(_detected(opened))
+    if opened.extends:
+        say(f"It extends {opened.extends.format}, with images in {opened.extends.images}")
+    _warn(opened.warnings[:_MOST_WARNINGS])
+    if len(opened.warnings) > _MOST_WARNINGS:
+        say("`ccd inspect` lists the other warnings.", aside=True)
     say(f"Settings: {workspace.config}")
     pilot, full = command("build", folder, "--limit", 10), command("build", folder)
     say_next(f"try a pilot with {pilot}, or build it all with {full}.")

@@ -14,7 +14,7 @@ Policy = Literal["commercial", "non-commercial"]
 
 _UNSTATED = {"", "unknown", "none", "null", "n/a", "na", "nan", "?", "-", "noassertion"}
 _PUBLIC_DOMAIN = {
-    r"\bcc[ -]?(0|zero)\b|publicdomain/zero": "CC0-1.0",
+    r"\b(cc|commons)[ -]?(0|zero)\b|publicdomain/zero": "CC0-1.0",
     r"publicdomain/mark|\bpdm\b|public domain mark": "CC-PDM-1.0",
     r"no[ -]known[ -](copyright[ -])?restrictions|^no restrictions$|flickr\.com/commons/usage": (
         "LicenseRef-No-Known-Restrictions"
@@ -22,14 +22,23 @@ _PUBLIC_DOMAIN = {
     r"(united states|\bu\.?s\.?)[ -]government[ -]work|usa\.gov/(copyright|government-works)": (
         "LicenseRef-US-Government-Work"
     ),
-    r"^(licenseref-)?public[ -]domain\b|^pd(-|$)": "LicenseRef-Public-Domain",
+    r"^(licenseref-)?public[ -]?domain\b|^pd(-|$)|/licenses/publicdomain": (
+        "LicenseRef-Public-Domain"
+    ),
 }
-_CREATIVE_COMMONS = re.compile(r"(^|\bcc[ -]*|commons[ -]+|/licenses/)(by|attribution)\b")
+_CREATIVE_COMMONS = re.compile(
+    # "by" alone may begin a credit line, such as "by the museum".
+    r"(\bcc[ -]*|commons[ -]+|/licenses/)(by|attribution)\b|^attribution\b"
+    r"|^by([ -]+(nc|nd|sa))*[ -]*(\d\.\d)?$"
+)
 _ELEMENTS = {
     "NC": r"\bnc\b|non[ -]?commercial",
     "ND": r"\bnd\b|no[ -]?deriv",
     "SA": r"\bsa\b|share[ -]?alike",
 }
+_ADDRESS_OF_ID = re.compile(
+    r"^https?://(?:www\.)?(?:spdx|opensource)\.org/licenses?/([\w.+-]+?)(?:\.html|/)?$"
+)
 _OTHER_OPEN = re.compile(r"MIT|Apache-|BSD-|Unlicense|A?GPL-|LGPL-|GFDL-|LAL-|OGL-|CDLA-|PDDL-")
 
 
@@ -46,10 +55,10 @@ class Terms:
 def read_licence(text: str | None) -> str:
     """The SPDX id for a licence as people write it; a `LicenseRef-` where SPDX has none."""
     stated = (text or "").strip()
-    lowered = stated.lower().replace("_", "-")
+    lowered = _plain(stated)
     if lowered in _UNSTATED:
         return UNKNOWN_LICENCE
-    if spdx := _spdx(stated):
+    if spdx := _spdx(_ADDRESS_OF_ID.sub(r"\1", stated)):
         return spdx
     for pattern, licence in _PUBLIC_DOMAIN.items():
         if re.search(pattern, lowered):
@@ -59,9 +68,18 @@ def read_licence(text: str | None) -> str:
         name = "-".join(["CC-BY", *elements])
         version = re.search(r"(?<![\d.])([1-4])(\.[015])?(?![\d.])", lowered)
         number = version and version[1] + (version[2] or ".0")
-        return (number and _spdx(f"{name}-{number}")) or f"LicenseRef-{name}"
+        port = re.search(r"\d\.\d[/ -]([a-z]{2,3})(/|$)", lowered)
+        ported = port and _spdx(f"{name}-{number}-{port[1]}")
+        return ported or (number and _spdx(f"{name}-{number}")) or f"LicenseRef-{name}"
     dashed = re.sub(r"[^A-Za-z0-9.]+", "-", stated).strip("-")[:60]
-    return _spdx(dashed) or f"LicenseRef-{dashed or 'Unrecognised'}"
+    bare = re.sub(r"(?i)^the-|-(licen[cs]e|version)\b", "", dashed)
+    return _spdx(bare) or f"LicenseRef-{dashed or 'Unrecognised'}"
+
+
+def _plain(text: str) -> str:
+    """Lower case, with one kind of dash and space, and a version set off from its name."""
+    lowered = re.sub(r"[_\u2010-\u2015]", "-", " ".join(text.lower().split()))
+    return re.sub(r"(by|nc|nd|sa)(?=\d)", r"\1-", lowered)
 
 
 def _spdx(text: str) -> str | None:

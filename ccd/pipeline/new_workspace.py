@@ -9,8 +9,7 @@ from ccd.pipeline.config import CONFIG_FILE, parse_settings
 from ccd.pipeline.corpus.entries import Corpus
 from ccd.pipeline.corpus.reader import open_corpus
 from ccd.pipeline.corpus.settings import CorpusSettings
-from ccd.pipeline.engine.ingest import nothing_usable
-from ccd.pipeline.engine.inspect import inspect_corpus
+from ccd.pipeline.engine.inspect import NOT_DOWNLOADED, inspect_corpus, nothing_usable
 from ccd.pipeline.errors import InputError
 from ccd.pipeline.files import write_atomically
 from ccd.pipeline.templating import render
@@ -30,7 +29,8 @@ def create_workspace(root: Path, values: dict[str, Any]) -> tuple[Workspace, Cor
     corpus = _open_usable(settings.corpus, settings.screen.min_side, needs_captions=True)
     places = {"corpus": _seen_from(root, settings.corpus)}
     if settings.pool:
-        _open_usable(settings.pool, settings.screen.min_side, needs_captions=False)
+        pool = _open_usable(settings.pool, settings.screen.min_side, needs_captions=False)
+        corpus.warnings.extend(pool.warnings)
         places["pool"] = _seen_from(root, settings.pool)
     text = render("ccd.toml", settings=settings.model_copy(update=places), toml=_toml)
     write_atomically(root / CONFIG_FILE, text.encode())
@@ -39,10 +39,16 @@ def create_workspace(root: Path, values: dict[str, Any]) -> tuple[Workspace, Cor
 
 def _open_usable(source: CorpusSettings, min_side: int, *, needs_captions: bool) -> Corpus:
     corpus = open_corpus(source, Path.cwd())
+    for part in filter(None, (corpus, corpus.extends)):
+        _require_usable(part, min_side, needs_captions=needs_captions)
+    return corpus
+
+
+def _require_usable(corpus: Corpus, min_side: int, *, needs_captions: bool) -> None:
     example = ""
     for entry, probe in inspect_corpus(corpus, min_side, needs_captions=needs_captions):
-        if probe.reason is None:
-            return corpus
+        if probe.reason in (None, NOT_DOWNLOADED):
+            return
         example = example or f"{entry.name}: {probe.detail}"
     raise nothing_usable(corpus, example or "it lists none")
 

@@ -1,32 +1,94 @@
-"""Turns a user's text file into a string, however it was saved."""
+"""Turns a user's text file into a string or lines, however it was saved."""
 
 import codecs
+import gzip
+import io
 import tomllib
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from ccd.pipeline.errors import InputError
 
-_BYTE_ORDER_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
+MAX_TEXT_BYTES = 2**30
+MAX_LINE_CHARACTERS = 2**22
+# A larger file is read a line at a time, so nothing can be learnt from the whole of it.
+_STREAM_ABOVE_BYTES = 64 * 2**20
+
+Warn = Callable[[str], None]
 
 
-def read_text(path: Path) -> str:
+def decode_text(data: bytes, origin: object, warn: Warn | None = None) -> str:
+    """UTF-8, UTF-16 or UTF-32 with a byte-order mark, or Windows-1252. Lines end in "\\n"."""
+    from bs4 import UnicodeDammit
+
+    # It takes a file with no text for one that it has failed to decode.
+    if data in (b"", codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
+        return ""
+    decoded = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"])
+    text, encoding = decoded.unicode_markup or "", decoded.original_encoding or "utf-8"
+    is_known = encoding.startswith(("utf-", "windows-1252"))
+    if not is_known or decoded.contains_replacement_characters or "\0" in text[:4]:
+        raise InputError(f"{origin} is not UTF-8, UTF-16 or Windows-1252 text. Save it as UTF-8.")
+    if warn and encoding == "windows-1252":
+        warn(f"{origin} was read as Windows-1252. If its letters look wrong, save it as UTF-8.")
+    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+
+
+def read_text(path: Path, warn: Warn | None = None) -> str:
+    with _opened(path) as file:
+        # Measured first, so that a refusal costs no memory.
+        if file.seek(MAX_TEXT_BYTES) and file.read(1):
+            raise InputError(
+                f"{path} holds over {MAX_TEXT_BYTES // 2**30} GiB of text. Split it, or save it "
+                "as JSONL or CSV."
+            )
+        file.seek(0)
+        return decode_text(file.read(), path, warn)
+
+
+def read_lines(path: Path, warn: Warn | None = None) -> Iterator[tuple[int, str]]:
+    """Each line with its number and without its end. A large or gzipped file must be UTF-8."""
+    with _opened(path) as file:
+        if not _is_gzip(path) and path.stat().st_size <= _STREAM_ABOVE_BYTES:
+            file = io.BytesIO(decode_text(file.read(), path, warn).encode())
+        text, number = io.TextIOWrapper(file, encoding="utf-8-sig"), 0
+        try:
+            while line := text.readline(MAX_LINE_CHARACTERS + 1):
+                number += 1
+                if len(line) > MAX_LINE_CHARACTERS:
+                    raise InputError(
+                        f"{path}, line {number}, has over {MAX_LINE_CHARACTERS:,} characters. "
+                        "Give each image or caption a line of its own."
+                    )
+                yield number, line.removesuffix("\n")
+        except UnicodeDecodeError as error:
+            raise InputError(
+                f"{path} is not UTF-8 after line {number}. Save it as UTF-8."
+            ) from error
+
+
+def plain_suffix(path: Path) -> str:
+    """The extension in lower case, whether or not the file is gzipped."""
+    return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
+def _is_gzip(path: Path) -> bool:
+    return path.suffix.lower() == ".gz"
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[IO[bytes]]:
+    opener: Callable[[Path, str], Any] = gzip.open if _is_gzip(path) else open
     try:
-        data = path.read_bytes()
+        with opener(path, "rb") as file:
+            yield file
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise InputError(f"{path} is cut short or is not gzip. Fetch it again.") from error
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
-    marked = [name for mark, name in _BYTE_ORDER_MARKS.items() if data.startswith(mark)]
-    for encoding in marked[:1] or ["utf-8-sig", "cp1252"]:
-        try:
-            return data.decode(encoding).replace("\r\n", "\n")
-        except UnicodeDecodeError:
-            continue
-    raise InputError(f"{path} is not UTF-8, UTF-16 or Windows-1252 text. Save it as UTF-8.")
 
 
 def read_toml(path: Path) -> dict[str, Any]:
@@ -34,6 +96,8 @@ def read_toml(path: Path) -> dict[str, Any]:
         return tomllib.loads(read_text(path))
     except tomllib.TOMLDecodeError as error:
         raise InputError(
-            f"{path} is not valid TOML: {error}. Text needs straight quotes, and a path "
-            "with backslashes needs single ones."
+            f"{path} is not valid TOML: {error}. Text needs straight quotes, a path with "
+            "backslashes needs single ones, and spaces must be plain spaces."
         ) from error
+    except RecursionError as error:
+        raise InputError(f"{path} is nested too deeply to be a settings file.") from error

@@ -1,42 +1,94 @@
 """What every corpus format is read into."""
 
+import os
 import stat
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from pydantic import Field
+
+from ccd.pipeline.corpus.parquet_cells import Cell, read_cell
+from ccd.pipeline.download.settings import DownloadSettings
 from ccd.pipeline.errors import Rejection
+from ccd.pipeline.files import write_atomically
+from ccd.pipeline.hashing import sha256
 from ccd.pipeline.images.codec import MAX_FILE_BYTES
 from ccd.pipeline.records import UNKNOWN_LICENCE, Credit, Record
+from ccd.pipeline.release.rows import Row
+
+MAX_CAPTION_CHARACTERS = 10_000
 
 
 class Location(Record):
     """Where an image's bytes are. Any worker can read them from this alone."""
 
-    path: str
+    # For a URL, the file that keeps its bytes once they are fetched; empty to keep none.
+    path: str = ""
+    # The offset and size of a member of a tar file.
+    span: tuple[int, int] | None = None
+    cell: Cell | None = None
+    url: str | None = Field(None, repr=False)
+    download: DownloadSettings | None = None
 
     @property
     def key(self) -> str:
-        return self.path
+        if self.url:
+            return f"url:{sha256(self.url.encode())}"
+        part = self.span or self.cell
+        return f"{self.path}#{tuple(part)}" if part else self.path
+
+    def fetched_into(self, folder: Path, settings: DownloadSettings) -> "Location":
+        """A URL that is fetched with these settings, and only once."""
+        if not self.url:
+            return self
+        name = sha256(self.url.encode())
+        return Location(path=f"{folder}/{name[:2]}/{name}", url=self.url, download=settings)
 
     def stamp(self) -> str:
         """Changes when the bytes may have, and costs no read."""
+        if self.url:
+            # Other limits may let a refused download through.
+            return self.download.model_dump_json(exclude={"contact"}) if self.download else ""
         try:
-            status = Path(self.path).stat()
+            status = os.stat(self.path)
         except OSError as error:
             raise Rejection("missing", f"there is no file at {self.path}") from error
         if not stat.S_ISREG(status.st_mode):
             raise Rejection("missing", f"{self.path} is not a file")
-        if status.st_size > MAX_FILE_BYTES:
-            raise Rejection("too_large", f"the file is over {MAX_FILE_BYTES // 2**20} MiB")
+        if not self.cell:
+            _require_within_limit(self.span[1] if self.span else status.st_size)
         return f"{status.st_size}:{status.st_mtime_ns}"
 
     def read(self) -> bytes:
+        """Raises `Rejection`; for a URL also `ItemFailure`."""
+        if self.url and not os.path.isfile(self.path):
+            return self._fetch(self.url)
         self.stamp()
         try:
-            return Path(self.path).read_bytes()
+            if self.cell:
+                data = read_cell(self.path, self.stamp(), self.cell)
+                _require_within_limit(len(data))
+                return data
+            with open(self.path, "rb") as file:
+                offset, size = self.span or (0, -1)
+                file.seek(offset)
+                return file.read(size)
         except OSError as error:
             raise Rejection("unreadable", f"{self.path}: {error.strerror}") from error
+
+    def _fetch(self, url: str) -> bytes:
+        from ccd.pipeline.download.downloader import Downloader
+
+        data = Downloader(self.download or DownloadSettings()).get(url)
+        if self.path:
+            write_atomically(Path(self.path), data)
+        return data
+
+
+def _require_within_limit(size: int) -> None:
+    if size > MAX_FILE_BYTES:
+        raise Rejection("too_large", f"the file is over {MAX_FILE_BYTES // 2**20} MiB")
 
 
 @dataclass(slots=True)
@@ -50,12 +102,29 @@ class Entry:
     creator: str | None = None
     title: str | None = None
     source_url: str | None = None
+    # Set where the name is not a path under the corpus's folder of images.
+    location: Location | None = None
+    # For a twin in an earlier dataset: its aspect as written there, and its anchor's name.
+    aspect: str | None = None
+    twin_of: str | None = None
+    origin: str | None = None
+    verification: str | None = None
+    # For an image in one of our releases.
+    released: Row | None = None
 
     @property
     def credit(self) -> Credit:
         return Credit(
             licence=self.licence, creator=self.creator, title=self.title, source_url=self.source_url
         )
+
+    def require_captions(self) -> None:
+        if not self.captions:
+            raise Rejection("no_captions", "the corpus gives it no caption")
+        if max(map(len, self.captions)) > MAX_CAPTION_CHARACTERS:
+            raise Rejection(
+                "caption_too_long", f"a caption has over {MAX_CAPTION_CHARACTERS:,} characters"
+            )
 
 
 @dataclass
@@ -66,6 +135,15 @@ class Corpus:
     entries: Callable[[], Iterator[Entry]]
     # Raises a `Rejection` for a name that cannot be followed.
     locate: Callable[[Entry], Location]
+    # It can grow while `entries` is read.
     warnings: list[str] = field(default_factory=list)
     # How many images it lists, where that is known without reading it through.
     size: int | None = None
+    # A bare folder of photos, which a model captions first.
+    is_bare: bool = False
+    # An earlier dataset, whose entries include twins.
+    has_groups: bool = False
+    # Why no entry has captions, where that is known at once. A pool needs none.
+    lacks_captions: str | None = None
+    # The earlier dataset that this corpus adds to.
+    extends: "Corpus | None" = None

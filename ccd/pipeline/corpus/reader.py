@@ -1,101 +1,133 @@
-"""Detects a corpus's format and finds its images."""
+"""Opens a corpus: reads it, takes the split, adds licences and finds the images."""
 
-import json
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 
-from ccd.pipeline.corpus.coco import is_coco, read_coco
+from ccd.pipeline.corpus.coco_licences import join_licences, warn_of_unlicensed_coco
+from ccd.pipeline.corpus.datasets import link_twins
 from ccd.pipeline.corpus.entries import Corpus, Entry, Location
-from ccd.pipeline.corpus.rows import csv_rows, jsonl_rows, read_rows
+from ccd.pipeline.corpus.formats import read_listing
+from ccd.pipeline.corpus.image_folder import ImageFolder, best_fit, find_images
+from ccd.pipeline.corpus.listing import Listing, Reading
+from ccd.pipeline.corpus.rows import absorb
 from ccd.pipeline.corpus.settings import CorpusSettings
+from ccd.pipeline.corpus.splits import list_beside, take_listed, take_split
 from ccd.pipeline.errors import InputError, Rejection
-from ccd.pipeline.files import inside
 from ccd.pipeline.records import UNKNOWN_LICENCE
-from ccd.pipeline.text_files import read_text
 
-_METADATA = ("metadata.jsonl", "metadata.csv")
-_FORMATS = "COCO captions JSON, JSONL, or a folder of images with metadata.jsonl or metadata.csv"
+_SAMPLE_ENTRIES = 100
 
 
 def open_corpus(source: CorpusSettings, base: Path) -> Corpus:
     """Relative paths in `source` start from `base`."""
-    path = base / Path(source.path).expanduser()
-    if not path.exists():
-        raise InputError(f"The corpus {path} does not exist.")
-    warnings: list[str] = []
-    name, entries = _read_folder(path, warnings) if path.is_dir() else _read_file(path, warnings)
-    entries = _in_split(entries, source.split, path)
-    for entry in entries:
-        if source.licence and entry.licence == UNKNOWN_LICENCE:
-            entry.licence = source.licence
-    if source.images:
-        images = base / Path(source.images).expanduser()
-        if not images.is_dir():
-            raise InputError(f"The images folder {images} does not exist.")
-    else:
-        images = _find_images(path, entries)
-
-    def locate(entry: Entry) -> Location:
-        if found := inside(images, entry.name):
-            return Location(path=str(found))
-        raise Rejection("outside_root", f"its path leads out of {images}")
-
-    return Corpus(name, images, lambda: iter(entries), locate, warnings, len(entries))
+    images = _existing(base, source.images, "images folder") if source.images else None
+    if images and not images.is_dir():
+        raise InputError(f"{images} is a file. --images names the folder that holds the images.")
+    reading = Reading(source)
+    corpus = _open(_existing(base, source.path, "corpus"), base, reading, images)
+    if source.extends:
+        corpus.extends = _open_dataset(source.extends, base, corpus)
+    return corpus
 
 
-def _read_file(path: Path, warnings: list[str]) -> tuple[str, list[Entry]]:
-    suffix = path.suffix.lower()
-    if suffix in (".jsonl", ".ndjson"):
-        return "JSONL", read_rows(jsonl_rows(path), path)
-    if suffix == ".csv":
-        return "CSV", read_rows(csv_rows(path), path)
-    if suffix == ".json":
-        try:
-            document = json.loads(read_text(path))
-        except (ValueError, RecursionError) as error:
-            raise InputError(f"{path} is not valid JSON: {error}.") from error
-        if is_coco(document):
-            return "COCO captions", read_coco(document, path, warnings)
-    raise InputError(f"Cannot tell what format {path} has. ccd reads {_FORMATS}.")
+def _existing(base: Path, text: str, what: str) -> Path:
+    # ccd.toml may have been written on Windows.
+    for spelling in (text, text.replace("\\", "/")):
+        with suppress(OSError, RuntimeError):
+            if (path := base / Path(spelling).expanduser()).exists():
+                return path
+    raise InputError(f"The {what} {base / text} does not exist.")
 
 
-def _read_folder(folder: Path, warnings: list[str]) -> tuple[str, list[Entry]]:
-    for pattern in ("", "*/"):
-        files = sorted(file for name in _METADATA for file in folder.glob(pattern + name))
-        entries = []
-        for file in files:
-            for entry in _read_file(file, warnings)[1]:
-                if pattern:
-                    entry.name = f"{file.parent.name}/{entry.name}"
-                    entry.split = entry.split or file.parent.name
-                entries.append(entry)
-        if files:
-            return "image folder with metadata", entries
-    files = sorted([*folder.glob("*.json"), *folder.glob("*.jsonl")])
-    if len(files) == 1:
-        return _read_file(files[0], warnings)
-    if files:
-        names = ", ".join(file.name for file in files)
-        raise InputError(f"{folder} holds several caption files ({names}). Name the one to read.")
-    raise InputError(f"{folder} holds no captions. ccd reads {_FORMATS}.")
+def _open(path: Path, base: Path, reading: Reading, images: Path | None = None) -> Corpus:
+    source = reading.source
+    listing, home = read_listing(path, reading)
+    link_twins(listing)
+    if not any(True for _ in listing.entries):
+        raise InputError(" ".join([f"{path} lists no images.", *reading.warnings[:1]]))
+    _take_split(listing, home, base, reading)
+    if source.licences_from:
+        join_licences(listing, _existing(base, source.licences_from, "licences file"), reading)
+    sample = list(islice(listing.entries, _SAMPLE_ENTRIES))
+    if not source.licences_from:
+        warn_of_unlicensed_coco(sample, reading)
+    if source.licence:
+        _assume_licence(listing, source.licence)
+    folder = _image_folder(sample, home, images)
+    if isinstance(listing.entries, list):
+        listing.entries = _one_for_each_file(listing.entries, folder)
+        listing.size = len(listing.entries)
+    return Corpus(
+        format=listing.format,
+        images=folder.root,
+        entries=lambda: iter(listing.entries),
+        locate=lambda entry: entry.location or Location(path=folder.find(entry.name)),
+        warnings=reading.warnings,
+        size=listing.size,
+        is_bare=listing.is_bare,
+        has_groups=listing.has_groups,
+        lacks_captions=listing.lacks_captions,
+    )
 
 
-def _in_split(entries: list[Entry], split: str | None, path: Path) -> list[Entry]:
-    if not entries:
-        raise InputError(f"{path} lists no images.")
-    if split is None:
+def _open_dataset(text: str, base: Path, corpus: Corpus) -> Corpus:
+    path = _existing(base, text, "dataset")
+    reading = Reading(CorpusSettings(path=text), corpus.warnings)
+    dataset = _open(path, base, reading)
+    if not dataset.has_groups:
+        raise InputError(
+            f"{path} has no twins, so there is nothing to extend. Name a release, or JSONL with "
+            "contrastive_aspect."
+        )
+    return dataset
+
+
+def _take_split(listing: Listing, home: Path, base: Path, reading: Reading) -> None:
+    split, stated = reading.source.split, reading.source.split_list
+    file = _existing(base, stated, "list of images") if stated else None
+    if split and not file and not any(e.split for e in islice(listing.entries, _SAMPLE_ENTRIES)):
+        file = list_beside(home, split)
+    if file:
+        take_listed(listing, file, split, reading)
+        listing.format += f", as listed in {file.name}"
+    elif split:
+        take_split(listing, split, home)
+
+
+def _assume_licence(listing: Listing, licence: str) -> None:
+    def licensed(entries: Iterable[Entry]) -> Iterator[Entry]:
+        for entry in entries:
+            if entry.licence == UNKNOWN_LICENCE:
+                entry.licence = licence
+            yield entry
+
+    listing.through(licensed)
+
+
+def _image_folder(sample: list[Entry], home: Path, images: Path | None) -> ImageFolder:
+    names = [entry.name for entry in sample if not entry.location]
+    if images:
+        return best_fit(names, images)[1]
+    folder = home if home.is_dir() else home.parent
+    if not names or sample[0].released:
+        return ImageFolder(folder)
+    edition = re.search(r"(train|val|test)20\d\d", home.name)
+    return find_images(names, folder, edition[0] if edition else "")
+
+
+def _one_for_each_file(entries: list[Entry], folder: ImageFolder) -> list[Entry]:
+    """Rows that differ in the case of a name mean one image, unless both files exist."""
+    if len({entry.name.lower() for entry in entries}) == len(entries):
         return entries
-    if chosen := [entry for entry in entries if entry.split == split]:
-        return chosen
-    splits = ", ".join(sorted({entry.split for entry in entries if entry.split}))
-    remedy = f"Its splits are: {splits}." if splits else "It has no splits; leave out --split."
-    raise InputError(f"{path} has no split '{split}'. {remedy}")
-
-
-def _find_images(path: Path, entries: list[Entry]) -> Path:
-    folder = path if path.is_dir() else path.parent
-    release = path.stem.rpartition("_")[2]
-    places = [folder, folder / "images", folder / release, folder.parent / release]
-    for place in places:
-        if any((found := inside(place, entry.name)) and found.is_file() for entry in entries[:200]):
-            return place
-    return folder
+    kept: dict[object, Entry] = {}
+    for entry in entries:
+        try:
+            key: object = id(entry) if entry.location else folder.find(entry.name)
+        except Rejection:
+            key = id(entry)
+        if kept.setdefault(key, entry) is not entry:
+            absorb(kept[key], entry)
+    return list(kept.values())

@@ -1,77 +1,175 @@
-"""Corpora with a row for each image or each caption: JSONL, and an image folder's metadata."""
+"""Turns rows, one for each image or each caption, into entries."""
 
-import csv
-import io
-import json
-from collections.abc import Iterable, Iterator
-from pathlib import Path
-from typing import Any
+import unicodedata
+from collections import OrderedDict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import lru_cache
+from itertools import islice
 
-from ccd.pipeline.corpus.entries import Entry
-from ccd.pipeline.errors import InputError
+from ccd.pipeline.corpus.cells import captions_in, is_url, text_of
+from ccd.pipeline.corpus.columns import DETAILS, Columns, choose_columns, plain_name
+from ccd.pipeline.corpus.entries import Entry, Location
+from ccd.pipeline.corpus.listing import Listing, Reading, Stream
+from ccd.pipeline.download.secrets import without_secrets
+from ccd.pipeline.errors import InputError, Rejection
 from ccd.pipeline.licences import read_licence
-from ccd.pipeline.text_files import read_text
+from ccd.pipeline.records import UNKNOWN_LICENCE
 
-NumberedRows = Iterable[tuple[int, object]]
+SAMPLE_ROWS = 200
+MOST_HELD_ROWS = 10_000
+# In a list that is not held whole, the rows of one image must lie within this many images.
+_MERGE_WINDOW = 1000
 
-_IMAGE = ("file_name", "image", "filename", "image_path", "path", "file")
-_CAPTIONS = ("captions", "caption", "text", "texts", "sentences")
+Records = Callable[[], Iterable[tuple[int, object]]]
 
 
-def jsonl_rows(path: Path) -> Iterator[tuple[int, object]]:
-    for number, line in enumerate(read_text(path).split("\n"), start=1):
-        if line.strip():
+class RowReader:
+    """Reads the rows that have one header. `place` is a message's words before a row's number."""
+
+    def __init__(
+        self, header: Sequence[object], columns: Columns, place: str, reading: Reading
+    ) -> None:
+        names = [plain_name(cell) for cell in header]
+        self._place = place
+        self._reading = reading
+        self._columns = columns
+        self._image = names.index(columns.image) if columns.image in names else None
+        self.caption_cells = [at for at, name in enumerate(names) if columns.holds_captions(name)]
+        if not columns.family:
+            self.caption_cells.sort(key=lambda at: columns.captions.index(names[at]))
+        free = {
+            name: at
+            for at, name in enumerate(names)
+            if at != self._image and at not in self.caption_cells
+        }
+        self._details = {
+            detail: found
+            for detail, known in DETAILS.items()
+            if (found := [free[name] for name in known if name in free])
+        }
+
+    def warn(self, number: int, problem: str) -> None:
+        self._reading.warn(f"{self._place} {number}, {problem}.")
+
+    def read(self, number: int, cells: Sequence[object], name: str = "") -> Entry | None:
+        """`name` is given for an embedded image."""
+        name = name or (text_of(cells[self._image]) if self._image is not None else "")
+        if not name:
+            self.warn(number, "names no image, and is left out")
+            return None
+        entry = Entry(name, self._captions(number, cells))
+        if is_url(name):
+            entry.location = Location(url=name)
+            entry.name = entry.source_url = without_secrets(name)
+        if self._details:
+            self._describe(entry, cells)
+        return entry
+
+    def _captions(self, number: int, cells: Sequence[object]) -> list[str]:
+        captions = []
+        for at in self.caption_cells:
             try:
-                yield number, json.loads(line)
-            except (ValueError, RecursionError) as error:
-                raise InputError(f"{path}, line {number}, is not valid JSON: {error}.") from error
+                captions += captions_in(cells[at])
+            except ValueError:
+                self.warn(number, "has a caption that is not text, which is left out")
+        if self._columns.captions and not captions:
+            self.warn(number, "has no caption")
+        return captions[:1] if self._columns.takes_first_caption else captions
+
+    def _describe(self, entry: Entry, cells: Sequence[object]) -> None:
+        stated = {
+            detail: next(filter(None, (text_of(cells[at]) for at in places)), "")
+            for detail, places in self._details.items()
+        }
+        version = stated.pop("licence_version", "")
+        if licence := stated.pop("licence", ""):
+            entry.licence = read_licence(licence if is_url(licence) else f"{licence} {version}")
+        for detail, text in stated.items():
+            if text:
+                setattr(entry, detail, without_secrets(text) if is_url(text) else text)
 
 
-def csv_rows(path: Path) -> Iterator[tuple[int, object]]:
-    reader = csv.DictReader(io.StringIO(read_text(path)))
-    for row in reader:
-        if None in row:
-            raise InputError(
-                f"{path}, line {reader.line_num}, has more cells than the header. "
-                "Put quotes around a caption that holds a comma."
-            )
-        yield reader.line_num, row
+def read_records(kind: str, records: Records, place: str, reading: Reading) -> Listing:
+    """Rows that are JSON objects, whose keys may differ from row to row."""
+    origin = place.rpartition(", ")[0]
+
+    def objects() -> Iterator[tuple[int, dict[str, object]]]:
+        for number, record in records():
+            if not isinstance(record, dict):
+                raise InputError(f"{place} {number}, is not an object with an image and captions.")
+            yield number, record
+
+    sample = sample_of(record for _, record in islice(objects(), SAMPLE_ROWS))
+    if not sample:
+        raise InputError(f"{origin} lists no images.")
+    columns = choose_columns(sample, reading.source, origin)
+    reader_for = lru_cache(maxsize=256)(lambda keys: RowReader(keys, columns, place, reading))
+
+    def entries() -> Iterator[Entry]:
+        for number, record in objects():
+            if entry := reader_for(tuple(record)).read(number, list(record.values())):
+                yield entry
+
+    return listing_of(kind, columns, entries)
 
 
-def read_rows(rows: NumberedRows, path: Path) -> list[Entry]:
-    """Rows that name the same image add their captions together."""
-    entries: dict[str, Entry] = {}
-    for number, row in rows:
-        entry = _read_row(row, f"{path}, line {number},")
-        if entry.name in entries:
-            entries[entry.name].captions += entry.captions
-        else:
-            entries[entry.name] = entry
-    return list(entries.values())
+def sample_of(records: Iterable[Mapping[str, object]]) -> dict[str, list[object]]:
+    sample: dict[str, list[object]] = {}
+    for record in records:
+        for key, value in record.items():
+            sample.setdefault(plain_name(key), []).append(value)
+    return sample
 
 
-def _read_row(row: object, place: str) -> Entry:
-    if not isinstance(row, dict):
-        raise InputError(f"{place} is not an object with an image and its captions.")
-    cells = {str(key).strip().lower(): value for key, value in row.items()}
+def listing_of(kind: str, columns: Columns, entries: Callable[[], Iterator[Entry]]) -> Listing:
+    """A long list of links or embedded images is streamed; any other is held."""
+    listing = Listing(f"{kind} ({columns})", [], lacks_captions=columns.lacks_captions)
+    first = next(entries(), None)
+    if first and first.location and first.location.url:
+        listing.format = f"URL list in {listing.format}"
+    if first and first.location and next(islice(entries(), MOST_HELD_ROWS, None), None):
+        listing.entries = Stream(lambda: merged(entries(), _MERGE_WINDOW))
+    else:
+        listing.entries = list(merged(entries()))
+    return listing
 
-    def text(*keys: str) -> str | None:
-        value = next((cells[key] for key in keys if cells.get(key) is not None), "")
-        return str(value).strip() or None
 
-    name = text(*_IMAGE)
-    if name is None:
-        raise InputError(f"{place} names no image. Use one of the keys {', '.join(_IMAGE)}.")
-    stated: Any = next((cells[key] for key in _CAPTIONS if cells.get(key) is not None), [])
-    captions = stated if isinstance(stated, list) else [stated]
-    if not all(isinstance(caption, str) for caption in captions):
-        raise InputError(f"{place} has a caption that is not text.")
-    return Entry(
-        name=name,
-        captions=[caption.strip() for caption in captions if caption.strip()],
-        split=text("split"),
-        licence=read_licence(text("licence", "license")),
-        creator=text("creator", "author"),
-        title=text("title"),
-        source_url=text("source_url"),
-    )
+def merged(entries: Iterable[Entry], window: int | None = None) -> Iterator[Entry]:
+    """Rows that name the same image add their captions together, within one split."""
+    waiting: OrderedDict[str, Entry] = OrderedDict()
+    for entry in entries:
+        key = (entry.location and entry.location.url) or _path_key(entry.name)
+        earlier = waiting.setdefault(key, entry)
+        if earlier.split and entry.split and earlier.split != entry.split:
+            earlier = waiting.setdefault(f"{key}\0{entry.split}", entry)
+        if earlier is not entry:
+            if _are_stored_alike(earlier.location, entry.location):
+                absorb(earlier, entry)
+            else:
+                waiting[entry.location.key if entry.location else f"\0{id(entry)}"] = entry
+        if window and len(waiting) > window:
+            yield waiting.popitem(last=False)[1]
+    yield from waiting.values()
+
+
+def absorb(entry: Entry, later: Entry) -> None:
+    """People often give the credit in only one of an image's rows."""
+    entry.captions += later.captions
+    if entry.licence == UNKNOWN_LICENCE:
+        entry.licence = later.licence
+    entry.split = entry.split or later.split
+    entry.creator = entry.creator or later.creator
+    entry.title = entry.title or later.title
+    entry.source_url = entry.source_url or later.source_url
+
+
+def _path_key(name: str) -> str:
+    return unicodedata.normalize("NFC", name.replace("\\", "/"))
+
+
+def _are_stored_alike(first: Location | None, second: Location | None) -> bool:
+    """Embedded images can share a name without being the same."""
+    try:
+        return first == second or bool(first and second and first.read() == second.read())
+    except Rejection:
+        return False

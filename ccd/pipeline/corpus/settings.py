@@ -10,14 +10,21 @@ from ccd.pipeline.records import Record
 
 
 class CorpusSettings(Record):
-    PATHS: ClassVar[tuple[str, ...]] = ("path", "images")
+    PATHS: ClassVar[tuple[str, ...]] = ("path", "images", "split_list", "licences_from", "extends")
 
     path: str
     images: str | None = None
     split: str | None = None
+    # A file that names the images to take, one on each line.
+    split_list: str | None = None
     licence: str | None = None
+    # COCO's own captions file, or a folder of them, for a corpus that states no licences.
+    licences_from: str | None = None
     image_column: str | None = None
+    # Several are separated by commas.
     caption_column: str | None = None
+    # An earlier dataset whose groups are kept as they are.
+    extends: str | None = None
 
     @field_validator("licence")
     @classmethod

@@ -15,6 +15,10 @@ _NO_SUCH_NAME = {socket.EAI_NONAME, getattr(socket, "EAI_NODATA", socket.EAI_NON
 _NAT64 = ipaddress.ip_network("64:ff9b::/96")
 
 
+class Unreachable(ItemFailure):
+    """No server was reached, so the fault may lie with this machine's own connection."""
+
+
 def resolve_with_system(host: str) -> list[str]:
     found = socket.getaddrinfo(host, None, type=socket.SOCK_STREAM)
     return list(dict.fromkeys(str(address[0]) for *_, address in found))
@@ -57,12 +61,12 @@ def _look_up(host: str, resolve: Resolver) -> Sequence[str]:
         raise Rejection("dead_link", "its host name is not valid") from None
     except OSError as error:
         # Some systems say "no such name" of every name when they are offline.
-        if error.errno in _NO_SUCH_NAME and _is_online(resolve):
+        if error.errno in _NO_SUCH_NAME and is_online(resolve):
             raise Rejection("dead_link", f"the name {host} does not exist") from None
-        raise ItemFailure(f"cannot look up {host}; is this machine online?") from None
+        raise Unreachable(f"cannot look up {host}; is this machine online?") from None
 
 
-def _is_online(resolve: Resolver) -> bool:
+def is_online(resolve: Resolver = resolve_with_system) -> bool:
     try:
         return bool(resolve(_KNOWN_NAME))
     except OSError:

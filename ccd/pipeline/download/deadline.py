@@ -11,6 +11,7 @@ from typing import Any
 class Deadline:
     def __init__(self, seconds: float) -> None:
         self._end = time.monotonic() + seconds
+        self.has_connected = False
 
     def left(self) -> float:
         """Raises `TimeoutError` once no time is left."""
@@ -35,6 +36,7 @@ class Deadline:
 
             def trace(event: str, details: dict[str, Any]) -> None:
                 if event == "connection.connect_tcp.complete":
+                    self.has_connected = True
                     # TLS takes the original socket over; a duplicate stays usable.
                     connection = details["return_value"].get_extra_info("socket").dup()
                     timer = threading.Timer(self._end - time.monotonic(), _shut, [connection])

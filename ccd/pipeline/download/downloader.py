@@ -16,7 +16,12 @@ from urllib.parse import quote
 
 import httpx
 
-from ccd.pipeline.download.addresses import Resolver, checked_addresses, resolve_with_system
+from ccd.pipeline.download.addresses import (
+    Resolver,
+    Unreachable,
+    checked_addresses,
+    resolve_with_system,
+)
 from ccd.pipeline.download.deadline import Deadline
 from ccd.pipeline.download.replies import AGENT_NAME, opt_out, read_body, retry_after
 from ccd.pipeline.download.settings import DownloadSettings
@@ -89,7 +94,8 @@ class Downloader:
                 return self._ask(url, deadline)
         except TimeoutError:
             seconds = self._settings.timeout_seconds
-            raise ItemFailure(f"{url.host} took more than {seconds:g} seconds") from None
+            failure = ItemFailure if deadline.has_connected else Unreachable
+            raise failure(f"{url.host} took more than {seconds:g} seconds") from None
 
     def _ask(self, url: httpx.URL, deadline: Deadline) -> bytes | httpx.URL:
         """The body, or where the server redirects to."""
@@ -106,7 +112,7 @@ class Downloader:
                 deadline.left()
                 raise _Busy(f"{url.host} broke off ({type(error).__name__})") from None
         deadline.left()
-        raise ItemFailure(f"cannot connect to {url.host}: {problem}")
+        raise Unreachable(f"cannot connect to {url.host}: {problem}")
 
     def _addresses(self, url: httpx.URL, deadline: Deadline) -> list[str]:
         # The system's resolver takes no time limit, so it is left behind on a thread.

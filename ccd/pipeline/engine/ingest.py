@@ -1,149 +1,77 @@
 """Brings the ledger's anchors in line with the corpus."""
 
+import hashlib
+from importlib.metadata import version
 from itertools import islice
+from typing import Any
 
 from ccd.pipeline.backends.pool import PoolImage, PoolIndex
-from ccd.pipeline.corpus.entries import Corpus, Entry
-from ccd.pipeline.engine.copies import are_copies
-from ccd.pipeline.engine.scanning import Scanner
+from ccd.pipeline.corpus.entries import Corpus, Location
+from ccd.pipeline.engine.imports import Importer
+from ccd.pipeline.engine.inspect import nothing_usable, require_captions
+from ccd.pipeline.engine.intake import Intake, Source
+from ccd.pipeline.engine.scanning import Scanner, locate_for
 from ccd.pipeline.engine.toolkit import Context, toolkit_for
 from ccd.pipeline.engine.work import Runner
-from ccd.pipeline.errors import InputError
-from ccd.pipeline.hashing import ID_DIGITS
-from ccd.pipeline.images.hash_index import HashIndex
+from ccd.pipeline.hashing import digest
 from ccd.pipeline.progress import Progress
-from ccd.pipeline.records import Anchor, Picture
-from ccd.pipeline.stages.probe import Probe
 from ccd.pipeline.store.ledger import Ledger
 
 
-def nothing_usable(corpus: Corpus, example: str) -> InputError:
-    return InputError(
-        f"None of the images in this corpus ({corpus.format}) can be used. They were looked for "
-        f"in {corpus.images}; {example}. If they lie elsewhere, name the folder with --images, "
-        "or with `images` in ccd.toml."
-    )
-
-
 class Ingest:
-    """Lists the corpus in temporary tables, then applies the difference in one transaction."""
-
     def __init__(self, ledger: Ledger, runner: Runner, context: Context, corpus: Corpus) -> None:
+        def source(part: Corpus) -> Source:
+            scanner = Scanner(ledger, runner, context, part, is_pool=False)
+            importer = Importer(ledger, runner, context, part, keep_all=part is not corpus)
+            return Source(scanner, importer if part.has_groups else None, part)
+
         self._ledger = ledger
         self._db = ledger.db
-        self._corpus = corpus
-        self._scanner = Scanner(ledger, runner, context, corpus, is_pool=False)
+        self._context = context
         self._pictures = toolkit_for(context).pictures
-        self._radius = context.settings.screen.duplicate_radius
-        self._index = HashIndex()
-        self._usable = 0
+        self._earlier = source(corpus.extends) if corpus.extends else None
+        self._new = source(corpus)
 
     def run(self, limit: int | None, progress: Progress) -> None:
-        for table, columns in (
-            ("listed", "anchor_id TEXT PRIMARY KEY, position, name, anchor"),
-            ("unusable", "position PRIMARY KEY, name, reason, detail"),
-        ):
-            self._db.run(f"DROP TABLE IF EXISTS temp.{table}")
-            self._db.run(f"CREATE TEMP TABLE {table} ({columns})")
-        progress.start(
-            "Reading the corpus", min(filter(None, (limit, self._corpus.size)), default=None)
-        )
-        entries, position = self._corpus.entries(), 0
-        while limit is None or self._usable < limit:
-            began = position
-            for entry, probe in self._scanner.scan(islice(entries, limit and limit - self._usable)):
-                self._list(position, entry, probe)
-                position += 1
-                progress.advance()
-            if position == began:
-                break
-        if not self._usable:
-            example = self._db.value("SELECT name || ': ' || detail FROM unusable")
-            raise nothing_usable(self._corpus, example or "the corpus lists none")
+        """The limit applies to the corpus. The dataset that it extends is always taken whole."""
+        require_captions(self._new.corpus)
+        last = self._db.recall("listing")
+        if last and self._is_unchanged(last, limit):
+            return
+        intake = Intake(self._ledger, self._context, self._fingerprint(limit))
+        if self._earlier:
+            progress.start("Importing the earlier dataset", None)
+            intake.take(self._earlier, None, progress)
+        size = None if self._new.corpus.has_groups else self._new.corpus.size
+        progress.start("Reading the corpus", min(filter(None, (limit, size)), default=None))
+        taken = intake.take(self._new, limit, progress)
         with self._db.transaction():
-            self._apply()
+            intake.apply(self._new.scanner)
+            seen = {"units": taken, "fingerprint": intake.fingerprint.hexdigest()}
+            self._db.remember("listing", seen if intake.is_final else None)
 
-    def _list(self, position: int, entry: Entry, probe: Probe) -> None:
-        if not (probe.picture and probe.sha256):
-            self._skip(position, entry.name, probe.reason, probe.detail)
-            return
-        anchor = Anchor(
-            id=probe.sha256[:ID_DIGITS],
-            picture=probe.picture,
-            captions=tuple(entry.captions),
-            source_image=entry.name,
-            split=entry.split,
-            credit=entry.credit,
+    def _fingerprint(self, limit: int | None) -> "hashlib._Hash":
+        settings = self._context.settings
+        basis = digest(version("ccd"), limit, settings.screen.duplicate_radius, settings.images)
+        return hashlib.sha256(basis.encode())
+
+    def _is_unchanged(self, last: dict[str, Any], limit: int | None) -> bool:
+        fingerprint, taken = self._fingerprint(limit), last["units"]
+        for source, count in ((self._earlier, None), (self._new, taken)):
+            if source:
+                for unit in islice(source.units(), count):
+                    fingerprint.update(source.facts(unit))
+        return fingerprint.hexdigest() == last["fingerprint"] and self._has_its_images()
+
+    def _has_its_images(self) -> bool:
+        """A full reading restores an image that the workspace has lost."""
+        blobs = self._db.run(
+            "SELECT json_extract(picture, '$.blob') FROM claims "
+            "WHERE strategy = 0 OR anchor_id IN (SELECT anchor_id FROM groups WHERE ? AND present "
+            "AND json_extract(anchor, '$.imported') NOT NULL)",
+            bool(self._earlier or self._new.corpus.has_groups),
         )
-        if copy := self._earlier_copy(anchor.picture):
-            earlier_position, earlier = copy
-            if not self._is_settled(anchor.id) or self._is_settled(earlier.id):
-                self._skip_copy(position, anchor, earlier)
-                return
-            self._skip_copy(earlier_position, earlier, anchor)
-            self._db.run("DELETE FROM listed WHERE anchor_id = ?", earlier.id)
-            self._index.remove(earlier.id)
-            self._usable -= 1
-        row = (anchor.id, position, entry.name, anchor.model_dump_json())
-        self._db.run("INSERT INTO listed VALUES (?, ?, ?, ?)", *row)
-        self._index.add(anchor.id, anchor.picture.phash)
-        self._usable += 1
-
-    def _earlier_copy(self, picture: Picture) -> tuple[int, Anchor] | None:
-        for anchor_id in self._index.near(picture.phash, self._radius):
-            position, stored = self._db.run(
-                "SELECT position, anchor FROM listed WHERE anchor_id = ?", anchor_id
-            ).fetchone()
-            earlier = Anchor.model_validate_json(stored)
-            if are_copies(earlier.picture, picture, self._pictures, self._ledger.cache):
-                return position, earlier
-        return None
-
-    def _is_settled(self, anchor_id: str) -> bool:
-        """Whether it has been released or shown to people."""
-        return bool(
-            self._db.value(
-                "SELECT EXISTS (SELECT 1 FROM claims WHERE anchor_id = ?1 AND settled) "
-                "OR EXISTS (SELECT 1 FROM slots WHERE anchor_id = ?1 AND pinned)",
-                anchor_id,
-            )
-        )
-
-    def _skip_copy(self, position: int, copy: Anchor, kept: Anchor) -> None:
-        detail = f"it is the same picture as {kept.source_image} ({kept.id})"
-        self._skip(position, copy.source_image, "duplicate", detail)
-
-    def _skip(self, position: int, name: str, reason: str | None, detail: str) -> None:
-        self._db.run("INSERT INTO unusable VALUES (?, ?, ?, ?)", position, name, reason, detail)
-
-    def _apply(self) -> None:
-        run = self._db.run
-        run("DELETE FROM skipped")
-        run("INSERT INTO skipped SELECT * FROM unusable")
-        changed = run(
-            "INSERT INTO groups (anchor_id, position, name, anchor) SELECT * FROM listed WHERE 1 "
-            "ON CONFLICT DO UPDATE SET position = excluded.position, name = excluded.name, "
-            "anchor = excluded.anchor, present = 1, "
-            "state = iif(present AND anchor = excluded.anchor, state, 'pending') "
-            "WHERE NOT present OR position != excluded.position OR anchor != excluded.anchor"
-        ).rowcount
-        gone = "anchor_id NOT IN (SELECT anchor_id FROM listed)"
-        changed += run(f"UPDATE groups SET present = 0 WHERE present AND {gone}").rowcount
-        if not changed:
-            return
-        run(f"DELETE FROM claims WHERE {gone}")
-        run(f"UPDATE slots SET live = 0 WHERE live AND {gone}")
-        # Every anchor is known before any twin is judged against it.
-        run(
-            "INSERT INTO claims SELECT anchor_id, 0, anchor_id, json_extract(anchor, '$.picture'), "
-            "json_extract(anchor, '$.picture.phash'), 0 FROM groups "
-            "WHERE present AND state = 'pending' "
-            "ON CONFLICT DO UPDATE SET picture = excluded.picture, phash = excluded.phash"
-        )
-        run(
-            "UPDATE groups SET state = 'pending' WHERE anchor_id IN (SELECT anchor_id FROM lost_to)"
-        )
-        self._ledger.groups.note_new_content()
+        return all(self._pictures.blobs.path(blob).exists() for (blob,) in blobs)
 
 
 def index_pool(
@@ -161,7 +89,8 @@ def index_pool(
             images[probe.sha256] = PoolImage(
                 sha256=probe.sha256,
                 name=entry.name,
-                location=pool.locate(entry),
+                # A link's secrets stay out of the index.
+                location=_without_link(locate_for(context, pool, entry)),
                 captions=tuple(entry.captions),
                 credit=entry.credit,
             )
@@ -171,3 +100,7 @@ def index_pool(
         progress.say(f"{len(unusable)} of the pool's images cannot be used, such as {unusable[0]}.")
     index = PoolIndex(images=tuple(images[sha256] for sha256 in sorted(images)))
     return toolkit_for(context).pictures.blobs.put(index.model_dump_json().encode())
+
+
+def _without_link(location: Location) -> Location:
+    return Location(path=location.path) if location.url else location

@@ -1,35 +1,35 @@
-"""Probes a corpus's images in order, reading only the files that are new or changed."""
+"""Probes the images of a corpus or a pool, downloading those that are links."""
 
-from collections import deque
-from collections.abc import Iterator
-from concurrent.futures import Future
-from dataclasses import dataclass, field
-from itertools import islice
+import os
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 
 from ccd.pipeline.corpus.entries import Corpus, Entry, Location
+from ccd.pipeline.download.addresses import Unreachable
+from ccd.pipeline.engine.file_cache import FileCache, Task
 from ccd.pipeline.engine.toolkit import Context, toolkit_for
-from ccd.pipeline.engine.work import Runner, probe_anchors, probe_pool
-from ccd.pipeline.errors import Rejection
-from ccd.pipeline.stages.probe import Probe
+from ccd.pipeline.engine.work import BatchFunction, Runner, probe_anchors, probe_pool
+from ccd.pipeline.errors import ItemFailure, Rejection
+from ccd.pipeline.stages.probe import DOWNLOAD_FAILED, Probe, probe_of
 from ccd.pipeline.store.ledger import Ledger
 
-_BATCH = 64
+DOWNLOADS = "downloads"
+_DOWNLOADS_PER_BATCH = 8
 
 
-@dataclass
-class _Batch:
-    entries: list[Entry]
-    probes: list[Probe | None] = field(default_factory=list)
-    # For each entry that must be read: its place in the batch, and its key and stamp.
-    unread: list[tuple[int, str, str]] = field(default_factory=list)
-    future: Future[list[Probe]] | None = None
+def locate_for(context: Context, corpus: Corpus, entry: Entry) -> Location:
+    """Where a build finds an image: for a link, that includes the workspace's copy."""
+    location = corpus.locate(entry)
+    if location.url:
+        return location.fetched_into(context.root / DOWNLOADS, context.settings.download)
+    return location
 
 
 class Scanner:
     def __init__(
         self, ledger: Ledger, runner: Runner, context: Context, corpus: Corpus, *, is_pool: bool
     ) -> None:
-        self._db = ledger.db
         self._runner = runner
         self._context = context
         self._corpus = corpus
@@ -37,61 +37,67 @@ class Scanner:
         self._blobs = toolkit_for(context).pictures.blobs
         settings = context.settings
         self._limits = f"{settings.screen.min_side}:{settings.images.max_side}"
+        # The pool's batches run a model, which uses every core by itself.
+        ahead = 0 if is_pool else 3
+        self._cache = FileCache(ledger.db, Probe, self._submit, self._is_intact, ahead)
 
     def scan(self, entries: Iterator[Entry]) -> Iterator[tuple[Entry, Probe]]:
-        # The pool's batches run a model, which uses every core by itself.
-        ahead = 0 if self._is_pool else 3
-        started: deque[_Batch] = deque()
-        while batch := list(islice(entries, _BATCH)):
-            started.append(self._start(batch))
-            if len(started) > ahead:
-                yield from self._finish(started.popleft())
-        while started:
-            yield from self._finish(started.popleft())
+        return self._cache.results((entry, self.task_for(entry)) for entry in entries)
 
-    def _start(self, entries: list[Entry]) -> _Batch:
-        batch = _Batch(entries)
-        locations: list[Location] = []
-        for place, entry in enumerate(entries):
-            try:
-                if not entry.captions and not self._is_pool:
-                    raise Rejection("no_captions", "the corpus gives it no caption")
-                location = self._corpus.locate(entry)
-                stamp = f"{location.stamp()}:{self._limits}"
-            except Rejection as error:
-                batch.probes.append(Probe(reason=error.reason, detail=error.detail))
-                continue
-            key = f"{'pool' if self._is_pool else 'corpus'}:{location.key}"
-            batch.probes.append(self._known(key, stamp))
-            if batch.probes[-1] is None:
-                batch.unread.append((place, key, stamp))
-                locations.append(location)
-        if locations:
-            name, function = (
-                ("index pool", probe_pool) if self._is_pool else ("ingest", probe_anchors)
-            )
-            batch.future = self._runner.submit(name, function, self._context, locations)
-        return batch
+    def task_for(self, entry: Entry) -> Task[Location] | Probe:
+        """What must be read, or the rejection that needs no reading."""
+        try:
+            if not (self._is_pool or self._corpus.is_bare):
+                entry.require_captions()
+            location = locate_for(self._context, self._corpus, entry)
+            stamp = f"{location.stamp()}:{self._limits}"
+        except Rejection as error:
+            return probe_of(error)
+        return Task(f"{'pool' if self._is_pool else 'corpus'}:{location.key}", stamp, location)
 
-    def _known(self, key: str, stamp: str) -> Probe | None:
-        stored = self._db.value("SELECT probe FROM files WHERE key = ? AND stamp = ?", key, stamp)
-        known = Probe.model_validate_json(stored) if stored else None
-        if known and known.picture and not self._blobs.path(known.picture.blob).exists():
-            return None
-        return known
+    def settle(self, entry: Entry, probe: Probe) -> None:
+        """Give this result for the entry from now on."""
+        if isinstance(task := self.task_for(entry), Task):
+            self._cache.keep(task, probe)
 
-    def _finish(self, batch: _Batch) -> Iterator[tuple[Entry, Probe]]:
-        if batch.future:
-            probes = batch.future.result()
-            with self._db.transaction():
-                for (place, key, stamp), probe in zip(batch.unread, probes, strict=True):
-                    batch.probes[place] = probe
-                    # A file that could not be opened may open next time with the same stamp.
-                    if not probe.passing:
-                        stored = probe.model_dump_json(exclude_defaults=True)
-                        self._db.run(
-                            "INSERT OR REPLACE INTO files VALUES (?, ?, ?)", key, stamp, stored
-                        )
-        for entry, found in zip(batch.entries, batch.probes, strict=True):
-            assert found
-            yield entry, found
+    def _submit(self, locations: list[Location]) -> Future[list[Probe]]:
+        name, function = ("index pool", probe_pool) if self._is_pool else ("ingest", probe_anchors)
+        return self._runner.submit(
+            name, partial(_download_then, function), self._context, locations
+        )
+
+    def _is_intact(self, location: Location, known: Probe) -> bool:
+        if known.picture:
+            return self._blobs.path(known.picture.blob).exists()
+        return not (known.sha256 and location.url) or os.path.exists(location.path)
+
+
+def _download_then(
+    probe_all: BatchFunction[Location, Probe], context: Context, locations: Sequence[Location]
+) -> list[Probe]:
+    wanted = {
+        at: each for at, each in enumerate(locations) if each.url and not os.path.exists(each.path)
+    }
+    with ThreadPoolExecutor(_DOWNLOADS_PER_BATCH) as threads:
+        faults = dict(
+            zip(wanted, threads.map(partial(_download, context), wanted.values()), strict=True)
+        )
+    read = iter(
+        probe_all(context, [each for at, each in enumerate(locations) if not faults.get(at)])
+    )
+    probes = [faults.get(at) or next(read) for at in range(len(locations))]
+    for at in wanted:
+        if probes[at].reason in (None, DOWNLOAD_FAILED):
+            probes[at] = probes[at].model_copy(update={"reached_server": True})
+    return probes
+
+
+def _download(context: Context, location: Location) -> Probe | None:
+    """What went wrong, if anything did."""
+    try:
+        if toolkit_for(context).stopping.is_set():
+            raise Unreachable("the build was stopped")
+        location.read()
+    except (Rejection, ItemFailure) as fault:
+        return probe_of(fault)
+    return None

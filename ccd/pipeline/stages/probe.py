@@ -3,12 +3,17 @@
 from PIL import Image
 
 from ccd.pipeline.corpus.entries import Location
-from ccd.pipeline.errors import Rejection
+from ccd.pipeline.download.addresses import Unreachable
+from ccd.pipeline.errors import ItemFailure, Rejection
 from ccd.pipeline.hashing import sha256
 from ccd.pipeline.images.codec import decode, with_long_side
 from ccd.pipeline.images.compare import is_blank
 from ccd.pipeline.records import Picture, Record
 from ccd.pipeline.store.pictures import Pictures
+
+# The reasons of a download that a later build tries again.
+DOWNLOAD_FAILED = "download_failed"
+UNREACHABLE = "unreachable"
 
 
 class Probe(Record):
@@ -19,6 +24,19 @@ class Probe(Record):
     picture: Picture | None = None
     # The bytes could not be had, so the fault is not in the image.
     passing: bool = False
+    # A server answered just now, so this machine is online. It is never stored.
+    reached_server: bool = False
+
+    @property
+    def awaits_download(self) -> bool:
+        return self.reason in (DOWNLOAD_FAILED, UNREACHABLE)
+
+
+def probe_of(fault: Rejection | ItemFailure) -> Probe:
+    if isinstance(fault, Rejection):
+        return Probe(reason=fault.reason, detail=fault.detail)
+    reason = UNREACHABLE if isinstance(fault, Unreachable) else DOWNLOAD_FAILED
+    return Probe(reason=reason, detail=str(fault), passing=True)
 
 
 def require_usable(image: Image.Image, min_side: int) -> None:
@@ -37,10 +55,11 @@ def probe(location: Location, min_side: int, keep: tuple[Pictures, int] | None =
         image = decode(data)
         size = image.size
         require_usable(image, min_side)
+    except ItemFailure as failure:
+        return probe_of(failure)
     except Rejection as rejection:
-        return Probe(
-            reason=rejection.reason, detail=rejection.detail, size=size, passing=data is None
-        )
+        passing = data is None and not location.url
+        return Probe(reason=rejection.reason, detail=rejection.detail, size=size, passing=passing)
     picture = None
     if keep:
         pictures, max_side = keep

@@ -1,0 +1,114 @@
+"""Tells what format a file or folder has, and hands it to that format's reader."""
+
+from pathlib import Path
+
+from ccd.pipeline.corpus.cells import IMAGE_SUFFIXES
+from ccd.pipeline.corpus.datasets import is_release, read_release
+from ccd.pipeline.corpus.delimited import read_delimited
+from ccd.pipeline.corpus.folder_contents import (
+    DELIMITED,
+    OTHER_SPREADSHEETS,
+    WORKBOOKS,
+    FolderContents,
+)
+from ccd.pipeline.corpus.json_files import read_json, read_jsonl
+from ccd.pipeline.corpus.listing import Listing, Reading
+from ccd.pipeline.corpus.sidecars import read_tars
+from ccd.pipeline.errors import InputError
+from ccd.pipeline.release.manifest import METADATA
+from ccd.pipeline.text_files import plain_suffix
+
+_METADATA = (METADATA, "metadata.csv", "metadata.parquet")
+
+
+def read_listing(path: Path, reading: Reading) -> tuple[Listing, Path]:
+    """Also returns the file or folder that the images' names start from."""
+    if path.is_dir():
+        return _read_folder(path, reading)
+    if path.name == METADATA and is_release(path.parent):
+        return read_release(path.parent), path.parent
+    return _read_file(path, reading), path
+
+
+def _read_file(path: Path, reading: Reading) -> Listing:
+    suffix = plain_suffix(path)
+    if not path.is_file():
+        raise InputError(f"{path} is not a plain file. Save the captions to one, and name that.")
+    if suffix in DELIMITED or not suffix:
+        return read_delimited(path, reading)
+    if suffix == ".json":
+        return read_json(path, reading)
+    if suffix in (".jsonl", ".ndjson"):
+        return read_jsonl(path, reading)
+    if suffix == ".tar":
+        return read_tars([path], reading)
+    if suffix == ".parquet":
+        return _read_parquet([path], reading)
+    if suffix in WORKBOOKS:
+        from ccd.pipeline.corpus.workbook import read_workbook
+
+        return read_workbook(path, reading)
+    raise InputError(f"ccd does not read {suffix} files such as {path}. {_remedy(suffix)}")
+
+
+def _remedy(suffix: str) -> str:
+    if suffix in OTHER_SPREADSHEETS:
+        return "Save it as .xlsx or CSV."
+    if suffix in (".zip", ".tgz", ".7z", ".rar", ".bz2", ".xz", ".zst"):
+        return "Unpack it, and name the folder."
+    if suffix[1:] in IMAGE_SUFFIXES:
+        return "Name the folder that holds it."
+    return "It reads JSON, JSONL, CSV, TSV, text, xlsx, Parquet and tar files, and folders."
+
+
+def _read_parquet(paths: list[Path], reading: Reading) -> Listing:
+    from ccd.pipeline.corpus.parquet import read_parquet
+
+    return read_parquet(paths, reading)
+
+
+def _read_folder(folder: Path, reading: Reading) -> tuple[Listing, Path]:
+    if is_release(folder):
+        return read_release(folder), folder
+    if files := [folder / name for name in _METADATA if (folder / name).exists()]:
+        return _read_image_folder(folder, files, reading), folder
+    contents = FolderContents(folder)
+    if files := contents.with_suffix(tuple(f"/{name}" for name in _METADATA)):
+        return _read_image_folder(folder, files, reading), folder
+    if 2 * contents.text_sidecars > len(contents.images):
+        return contents.photos(reading), folder
+    if not contents.images and (tars := contents.with_suffix(".tar")):
+        return read_tars(tars, reading), folder
+    if files := contents.caption_files():
+        if len(files) > 1:
+            names = ", ".join(str(file.relative_to(folder)) for file in files[:10])
+            raise InputError(
+                f"{folder} holds several caption files ({names}). Name the one to read."
+            )
+        return _read_file(files[0], reading), files[0]
+    if not contents.sidecars and (shards := contents.with_suffix(".parquet")):
+        return _read_parquet(shards, reading), folder
+    if not contents.images:
+        raise InputError(f"{folder} holds no images and no captions. Name a captions file.")
+    return contents.photos(reading), folder
+
+
+def _read_image_folder(folder: Path, files: list[Path], reading: Reading) -> Listing:
+    """Hugging Face's layout: a metadata file at the top, or one in each split's folder."""
+    if any(is_release(file.parent) for file in files):
+        raise InputError(f"{folder} holds releases. Name one, such as {files[-1].parent}.")
+    if len({file.parent for file in files}) < len(files):
+        raise InputError(f"{folder} holds metadata in two formats. Name the file to read.")
+    if files[0].parent == folder:
+        listing = _read_file(files[0], reading)
+        listing.format = f"image folder with {listing.format}"
+        return listing
+    entries = []
+    for file in files:
+        listing, below = _read_file(file, reading), file.parent.relative_to(folder).as_posix()
+        for entry in listing.entries:
+            entry.name = entry.name if entry.location else f"{below}/{entry.name}"
+            entry.split = entry.split or file.parent.name
+            entries.append(entry)
+    kind = f"image folders with {listing.format}"
+    return Listing(kind, entries, lacks_captions=listing.lacks_captions)
