@@ -1,0 +1,160 @@
+"""Times the corpus reader and ingest, each against a floor that is measured in the same run.
+
+python -m benchmarks.corpus_reading [coco] [links] [rebuild]
+"""
+
+import json
+import multiprocessing
+import os
+import random
+import resource
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+from ccd.pipeline.corpus.reader import open_corpus
+from ccd.pipeline.corpus.settings import CorpusSettings
+from ccd.pipeline.engine.ingest import Ingest
+from ccd.pipeline.engine.toolkit import Context
+from ccd.pipeline.progress import Progress
+from ccd.pipeline.workspace import Workspace
+from tests.support.image_server import ImageServer, jpeg, reply
+from tests.support.projects import ThreadRunner
+
+_WORDS = ("a", "man", "woman", "dog", "red", "large", "on", "with", "table", "holding", "the")
+_ROUNDS = 5
+
+
+def write_coco(path: Path, images: int) -> Path:
+    """With the fields of captions_train2017.json, and its five captions out of order."""
+    draw = random.Random(0)
+    ids = draw.sample(range(600_000), images)
+    document = {
+        "licenses": [{"id": 1, "url": "http://creativecommons.org/licenses/by-nc-sa/2.0/"}],
+        "images": [
+            {
+                "license": 1,
+                "file_name": f"{id:012}.jpg",
+                "coco_url": f"http://images.example/train2017/{id:012}.jpg",
+                "height": 480,
+                "width": 640,
+                "date_captured": "2013-11-14 11:18:45",
+                "flickr_url": f"http://photos.example/8186/{id}_4dcdd976b7_z.jpg",
+                "id": id,
+            }
+            for id in ids
+        ],
+        "annotations": [
+            {"image_id": id, "id": number, "caption": " ".join(draw.choices(_WORDS, k=11)) + ". "}
+            for number, id in enumerate(draw.sample(ids * 5, images * 5))
+        ],
+    }
+    path.write_text(json.dumps(document))
+    return path
+
+
+def best_times(*tasks: Callable[[], object]) -> list[float]:
+    """The least processor time of each task, over rounds in which they take turns."""
+    times: list[list[float]] = [[] for _ in tasks]
+    for _ in range(_ROUNDS):
+        for task, taken in zip(tasks, times, strict=True):
+            began = time.process_time()
+            task()
+            taken.append(time.process_time() - began)
+    return [min(taken) for taken in times]
+
+
+def load_json(path: Path) -> dict:
+    with path.open() as file:
+        return json.load(file)
+
+
+def coco(folder: Path) -> None:
+    path = write_coco(folder / "captions_train2017.json", 118_000)
+
+    def read() -> None:
+        corpus = open_corpus(CorpusSettings(path=str(path)), folder)
+        assert sum(len(entry.captions) for entry in corpus.entries()) == 590_000
+
+    floor, ours = best_times(lambda: load_json(path), read)
+    print(f"COCO, {path.stat().st_size / 1e6:.0f} MB: json.load {floor:.2f} s, reader {ours:.2f} s")
+    print(f"  ratio {ours / floor:.2f} (target: at most 3)")
+
+
+def workspace_for(corpus: Path, settings: str) -> Path:
+    root = corpus.with_suffix(".workspace")
+    root.mkdir()
+    (root / "ccd.toml").write_text(f"[corpus]\npath = {json.dumps(str(corpus))}\n{settings}")
+    return root
+
+
+def ingest(root: Path, limit: int | None) -> int:
+    workspace = Workspace(root)
+    context = Context(root=root, settings=workspace.settings(), run="benchmark")
+    with workspace.writing() as ledger, ThreadRunner(4) as runner:
+        corpus = open_corpus(context.settings.corpus, root)
+        Ingest(ledger, runner, context, corpus).run(limit, Progress())
+        return ledger.db.value("SELECT count(*) FROM groups WHERE present")
+
+
+def _timed_pilot(root: Path) -> tuple[float, float, int]:
+    began = time.monotonic()
+    assert ingest(root, 100) == 100
+    return began, time.monotonic(), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024
+
+
+def links(folder: Path) -> None:
+    results = []
+    with ImageServer() as server:
+        arrivals: list[float] = []
+        for number in range(200):
+            send = reply(jpeg(number))
+            server.serve(
+                f"/{number}.jpg",
+                lambda to, send=send: (arrivals.append(time.monotonic()), send(to)),
+            )
+        for rows in (1_000, 3_000_000):
+            path = folder / f"links-{rows}.tsv"
+            with path.open("w") as file:
+                for number in range(rows):
+                    file.write(f"{' '.join(_WORDS)} {number}\t{server.url(f'/{number}.jpg')}\n")
+            root = workspace_for(path, "[download]\nallow_private_addresses = true\n")
+            arrivals.clear()
+            # A fresh process, so that its peak memory is this list's alone.
+            with ProcessPoolExecutor(1, multiprocessing.get_context("forkserver")) as process:
+                began, ended, peak = process.submit(_timed_pilot, root).result()
+            results.append((ended - began, peak))
+            print(
+                f"{rows:,} links, {path.stat().st_size / 1e6:.1f} MB, limit 100: first download "
+                f"after {arrivals[0] - began:.2f} s, {len(arrivals)} downloads, done after "
+                f"{ended - began:.2f} s, peak {peak} MiB"
+            )
+    (short_time, short_peak), (long_time, long_peak) = results
+    print(f"  ratio {long_time / short_time:.2f} in time, {long_peak / short_peak:.2f} in memory")
+
+
+def rebuild(folder: Path) -> None:
+    path = write_coco(folder / "captions.json", 50_000)
+    for seed, image in enumerate(load_json(path)["images"]):
+        (folder / image["file_name"]).write_bytes(jpeg(seed, (100, 100)))
+    # Generated pictures are more alike than photos, and comparing them is not what is timed.
+    root = workspace_for(path, "[screen]\nduplicate_radius = 0\n")
+    anchors = ingest(root, None)
+
+    def read_and_stat() -> None:
+        for image in load_json(path)["images"]:
+            os.stat(f"{folder}/{image['file_name']}")
+
+    floor, ours = best_times(read_and_stat, lambda: ingest(root, None))
+    print(f"{anchors:,} unchanged anchors: json.load and stat {floor:.2f} s, ingest {ours:.2f} s")
+    print(f"  ratio {ours / floor:.2f}")
+
+
+if __name__ == "__main__":
+    cases = {case.__name__: case for case in (coco, links, rebuild)}
+    for name in sys.argv[1:] or cases:
+        with tempfile.TemporaryDirectory() as scratch:
+            cases[name](Path(scratch))
