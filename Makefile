@@ -4,7 +4,7 @@ INSTALLED := .venv/installed
 DEV_INSTALLED := .venv/dev-installed
 export HF_HUB_DISABLE_TELEMETRY := 1
 
-.PHONY: demo install dev models lint test test-fast constraints
+.PHONY: demo install dev models lint test test-fast test-vllm constraints
 
 demo: $(INSTALLED)
 	$(BIN)/ccd demo ccd-demo
@@ -40,6 +40,10 @@ test: models
 
 test-fast: $(DEV_INSTALLED)
 	$(BIN)/pytest -n 2 --dist loadfile -m 'not slow'
+
+# Installs vLLM, about 10 GB, in a private environment. It needs no GPU.
+test-vllm: $(DEV_INSTALLED)
+	$(BIN)/pytest -s tests/gpu/real_vllm.py
 
 # Pins what is installed now. GPU libraries follow from torch's pin, and differ by platform.
 constraints: $(DEV_INSTALLED)

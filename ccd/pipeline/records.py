@@ -17,7 +17,8 @@ UNKNOWN_LICENCE = "unknown"
 
 
 class Record(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
+    # Without validation, a default of 0 and a stated 0 would hash as 0 and 0.0.
+    model_config = ConfigDict(frozen=True, extra="forbid", validate_default=True)
 
 
 class Stage(StrEnum):

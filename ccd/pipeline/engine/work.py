@@ -10,6 +10,7 @@ from typing import Protocol, TypeVar
 from PIL import Image
 
 from ccd.pipeline.corpus.entries import Location
+from ccd.pipeline.engine.lane_threads import on_lane_thread
 from ccd.pipeline.engine.toolkit import Context, Step, Toolkit, toolkit_for
 from ccd.pipeline.errors import ItemFailure, Rejection, Unavailable
 from ccd.pipeline.images.codec import decode
@@ -49,6 +50,8 @@ def run_jobs(context: Context, jobs: Sequence[Job]) -> list[Answer]:
     toolkit = toolkit_for(context)
     step = toolkit.steps[jobs[0].step]
     answer = partial(_answer, toolkit, step, [])
+    if step.pace.threads_per_batch * step.pace.batches_at_once == 1:
+        return on_lane_thread(step.pace.lane, lambda: [answer(job) for job in jobs])
     if step.pace.threads_per_batch == 1:
         return [answer(job) for job in jobs]
     with ThreadPoolExecutor(step.pace.threads_per_batch) as threads:

@@ -45,7 +45,7 @@ class Questioner(LocalModel):
             )
             return model(**inputs, use_cache=True, logits_to_keep=1).cache
 
-        return lru_cache(maxsize=24)(look_at)
+        return lru_cache(maxsize=16)(look_at)
 
     def choose(self, picture: Picture, question: str, options: Sequence[str]) -> dict[str, float]:
         """The probability of each option, given that the answer is one of them."""

@@ -25,7 +25,7 @@ class Segmenter(LocalModel):
             inputs = processor(images=self._pictures.open(picture), return_tensors="pt")
             return model.get_image_embeddings(inputs["pixel_values"])
 
-        return lru_cache(maxsize=8)(encode)
+        return lru_cache(maxsize=2)(encode)
 
     def outlines(self, picture: Picture, box: Box) -> list[NDArray[np.bool_]]:
         """The model's readings of what the box holds, its most confident first."""

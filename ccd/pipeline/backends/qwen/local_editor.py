@@ -102,7 +102,7 @@ class LocalEditor:
         spread = {"device_map": "balanced"} if device == "balanced" else {}
         # The checkpoint names its own pipeline: the original, or Plus for 2509 and later.
         pipeline = self._source.load(
-            diffusers.DiffusionPipeline, torch_dtype=getattr(torch, settings.dtype), **spread
+            diffusers.DiffusionPipeline, dtype=getattr(torch, settings.dtype), **spread
         )
         if type(pipeline).__name__ not in _PIPELINES:
             raise InputError(

@@ -6,6 +6,7 @@ from functools import partial
 from itertools import count
 from typing import Any
 
+from ccd.pipeline.backends.patience import PassingFault
 from ccd.pipeline.backends.web.provider import WebSearcher, json_of
 from ccd.pipeline.errors import QuotaSpent, Unavailable
 from ccd.pipeline.licences import read_licence
@@ -46,6 +47,7 @@ class Openverse(WebSearcher):
             )
             if response.status_code == 401:
                 self._token = None
+                raise PassingFault("it refused the token (401)", wait=0)
             if not (self._is_spent and response.status_code == 429):
                 return json_of(response)
         raise QuotaSpent(
