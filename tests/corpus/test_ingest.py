@@ -8,16 +8,21 @@ from pathlib import Path
 
 import pytest
 
+from ccd.pipeline.backends.pool import PoolIndex
 from ccd.pipeline.corpus import rows
 from ccd.pipeline.download import addresses
+from ccd.pipeline.engine import scanning
+from ccd.pipeline.engine.ingest import index_pool
 from ccd.pipeline.engine.intake import Intake
+from ccd.pipeline.engine.toolkit import Context
 from ccd.pipeline.errors import InputError, Unavailable
 from ccd.pipeline.progress import Progress
 from ccd.pipeline.release.verify import verify_release
+from ccd.pipeline.store.blobs import BlobStore
 from tests.support.corpora import jsonl, opened, write, write_tar
 from tests.support.image_server import ImageServer, jpeg, reply
 from tests.support.photos import photo, photo_row, write_corpus, write_rows
-from tests.support.projects import Project, metadata_of, rows_of
+from tests.support.projects import Project, ThreadRunner, metadata_of, rows_of
 
 pytestmark = pytest.mark.usefixtures("script")
 BUSY = reply(status=503, Retry_After=0)
@@ -99,6 +104,20 @@ def test_a_long_list_of_links_is_read_only_as_far_as_it_is_needed(tmp_path, monk
     assert [entry.captions for entry in islice(corpus.entries(), 2)][1] == ["No 2", "No 3"]
     with pytest.raises(InputError, match="line 3001"):
         list(corpus.entries())
+
+
+def test_a_pool_of_links_is_indexed_by_its_local_copies(project, tmp_path, server, monkeypatch):
+    # The pool's own probe would load a model.
+    monkeypatch.setattr(scanning, "probe_pool", scanning.probe_anchors)
+    pool = write(tmp_path / "pool.txt", server.serve("/7.jpg?key=hush", reply(jpeg(7))))
+    project.configure(download={"allow_private_addresses": True})
+    context = Context(root=project.root, settings=project.workspace.settings(), run="test")
+    with project.workspace.writing() as ledger, ThreadRunner() as runner:
+        blob = index_pool(ledger, runner, context, opened(pool), Progress())
+    index = BlobStore(project.workspace.blobs).get(blob)
+    assert b"hush" not in index
+    assert PoolIndex.model_validate_json(index).images[0].location.read() == jpeg(7)
+    assert len(server.paths) == 1
 
 
 def test_a_tar_builds(tmp_path):

@@ -103,9 +103,9 @@ def test_an_unquoted_comma_never_shifts_the_licence(tmp_path):
 
 
 def test_credit_is_read_from_any_of_an_images_rows(tmp_path):
-    text = "image,caption,License,License version,Author\na.jpg,One\na.jpg,Two,by-nd,2.0,A museum\n"
+    text = "image,caption,License,License version,Author\na.jpg,1,CC0\na.jpg,2,by-nd,2.0,Museum\n"
     (entry,) = opened(write(tmp_path / "c.csv", text)).entries()
-    assert (entry.licence, entry.creator) == ("CC-BY-ND-2.0", "A museum")
+    assert (entry.licence, entry.creator) == ("CC-BY-ND-2.0", "Museum")
 
 
 @pytest.mark.parametrize(

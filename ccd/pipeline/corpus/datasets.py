@@ -52,7 +52,6 @@ def link_twins(listing: Listing) -> None:
     for spelling in (_without_suffix, _stem):
         for entry in entries:
             if not entry.aspect:
-                entry.twin_of = None
                 anchors.setdefault(spelling(entry.name), entry)
     for twin in entries:
         if twin.aspect:

@@ -12,7 +12,7 @@ from ccd.pipeline.corpus.entries import Entry, Location
 from ccd.pipeline.corpus.listing import Listing, Reading, Stream
 from ccd.pipeline.download.secrets import without_secrets
 from ccd.pipeline.errors import InputError, Rejection
-from ccd.pipeline.licences import read_licence
+from ccd.pipeline.licences import may_edit, read_licence
 from ccd.pipeline.records import UNKNOWN_LICENCE
 
 SAMPLE_ROWS = 200
@@ -81,6 +81,8 @@ class RowReader:
             detail: next(filter(None, (text_of(cells[at]) for at in places)), "")
             for detail, places in self._details.items()
         }
+        if not stated.get("aspect"):
+            stated.pop("twin_of", None)
         version = stated.pop("licence_version", "")
         if licence := stated.pop("licence", ""):
             entry.licence = read_licence(licence if is_url(licence) else f"{licence} {version}")
@@ -155,7 +157,10 @@ def merged(entries: Iterable[Entry], window: int | None = None) -> Iterator[Entr
 def absorb(entry: Entry, later: Entry) -> None:
     """People often give the credit in only one of an image's rows."""
     entry.captions += later.captions
-    if entry.licence == UNKNOWN_LICENCE:
+    # Where rows disagree, one that forbids edits is believed.
+    if entry.licence == UNKNOWN_LICENCE or (
+        may_edit(entry.licence) and not may_edit(later.licence)
+    ):
         entry.licence = later.licence
     entry.split = entry.split or later.split
     entry.creator = entry.creator or later.creator

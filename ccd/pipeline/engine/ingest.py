@@ -16,6 +16,7 @@ from ccd.pipeline.engine.work import Runner
 from ccd.pipeline.hashing import digest
 from ccd.pipeline.progress import Progress
 from ccd.pipeline.store.ledger import Ledger
+from ccd.pipeline.store.slots import WHOLE_GROUP
 
 
 class Ingest:
@@ -65,13 +66,13 @@ class Ingest:
 
     def _has_its_images(self) -> bool:
         """A full reading restores an image that the workspace has lost."""
-        blobs = self._db.run(
-            "SELECT json_extract(picture, '$.blob') FROM claims "
-            "WHERE strategy = 0 OR anchor_id IN (SELECT anchor_id FROM groups WHERE ? AND present "
-            "AND json_extract(anchor, '$.imported') NOT NULL)",
-            bool(self._earlier or self._new.corpus.has_groups),
-        )
-        return all(self._pictures.blobs.path(blob).exists() for (blob,) in blobs)
+        query = "SELECT json_extract(picture, '$.blob') FROM claims"
+        if self._earlier or self._new.corpus.has_groups:
+            query += " UNION SELECT json_extract(anchor, '$.imported') FROM groups WHERE present"
+        else:
+            query += f" WHERE strategy = {WHOLE_GROUP}"
+        blobs = (blob for (blob,) in self._db.run(query) if blob)
+        return all(self._pictures.blobs.path(blob).exists() for blob in blobs)
 
 
 def index_pool(
