@@ -1,9 +1,13 @@
 """Shows a table of figures in the terminal."""
 
 from rich import box, table
+from rich.console import Console
 
 from ccd.cli.console import out, printable, say
 from ccd.pipeline.evaluation.tables import Table
+
+# In a file or a pipe, a row stays on one line.
+_UNFOLDED = Console(markup=False, highlight=False, emoji=False, width=1000)
 
 
 def show_table(figures: Table) -> None:
@@ -14,7 +18,6 @@ def show_table(figures: Table) -> None:
             name,
             justify="right",
             width=max(map(len, [*name.split(), *(row[place] for row in figures.rows)])),
-            no_wrap=False,
         )
         for place, name in enumerate(rest, start=1)
     ]
@@ -24,5 +27,5 @@ def show_table(figures: Table) -> None:
     for row in figures.rows:
         shown.add_row(*map(printable, row))
     say(figures.title, "bold")
-    out.print(shown)
+    (out if out.is_terminal else _UNFOLDED).print(shown)
     say("")

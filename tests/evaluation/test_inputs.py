@@ -27,6 +27,10 @@ def test_a_twin_may_come_before_its_anchor(tmp_path, encoding):
     assert anchor.captions == ("A café.",)
 
 
+def test_the_rows_may_be_one_json_array(tmp_path):
+    assert authors(tmp_path, json.dumps([ANCHOR, TWIN], indent=1)).anchor_of.tolist() == [0, 0]
+
+
 def test_an_underscore_alone_does_not_make_a_twin(tmp_path):
     name = "val2014/COCO_val2014_000000000042.jpg"
     rows = [ANCHOR, ANCHOR | {"image": name}, TWIN | {"ori_image": name}]

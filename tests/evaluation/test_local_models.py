@@ -107,6 +107,19 @@ def test_sentence_transformers_gets_an_instruction_for_each_direction(tiny, tmp_
         ccd.evaluate(release, models=tmp_path / "mllm-base")
 
 
+def test_a_dual_encoder_packaged_for_sentence_transformers_scores_the_same(tiny, tmp_path, release):
+    from sentence_transformers import SentenceTransformer
+
+    tiny.dual_encoder(tmp_path / "plain", "clip")
+    packaged = SentenceTransformer(str(tmp_path / "plain"))
+    packaged.max_seq_length = tiny.LIMIT
+    packaged.save(str(tmp_path / "packaged"), create_model_card=False)
+    first, second = ccd.evaluate(release, models=[tmp_path / "plain", tmp_path / "packaged"])[
+        "models"
+    ]
+    assert first["fg_cda"] == second["fg_cda"]
+
+
 def test_names_that_are_no_model(tmp_path, release):
     with pytest.raises(InputError, match="has no config"):
         ccd.evaluate(release, models=tmp_path)

@@ -7,7 +7,7 @@ import numpy as np
 from ccd.pipeline.audit.clues import words
 from ccd.pipeline.audit.findings import Clash
 from ccd.pipeline.evaluation.dataset import Dataset
-from ccd.pipeline.evaluation.ranking import Space, nearest
+from ccd.pipeline.evaluation.ranking import Scores, Space, nearest
 from ccd.pipeline.release.rows import Row
 
 
@@ -30,10 +30,21 @@ def false_negatives(dataset: Dataset, space: Space | None) -> Iterator[Clash]:
         return
     apart = (dataset.groups[dataset.owners], dataset.groups)
     others, scores = nearest(space.texts, space.images, 1, apart)
-    margins = scores[:, 0] - space.own_scores
+    margins = scores[:, 0] - _best_in_own_group(dataset, space)
     for text in np.argsort(-margins, kind="stable").tolist():
         if margins[text] > 0 and text not in repeated:
             yield _clash(dataset, text, int(others[text, 0]), round(float(margins[text]), 4))
+
+
+def _best_in_own_group(dataset: Dataset, space: Space) -> Scores:
+    """A model that misses an edit may prefer a sibling image, and that says nothing of others."""
+    members, sizes = np.argsort(dataset.groups), np.bincount(dataset.groups)
+    groups, best = dataset.groups[dataset.owners], space.own_scores.copy()
+    for place in range(sizes.max()):
+        texts = np.flatnonzero(sizes[groups] > place)
+        images = members[(np.cumsum(sizes) - sizes)[groups[texts]] + place]
+        best[texts] = np.maximum(best[texts], space.scores(images, texts))
+    return best
 
 
 def _repeated(dataset: Dataset) -> dict[int, int]:

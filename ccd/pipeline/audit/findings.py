@@ -14,7 +14,7 @@ class Clash(Record):
     image: str
     other: str
     caption: str | None = None
-    # How much better a model finds the caption to fit `other`; null where both have that caption.
+    # By how much a model prefers `other` to the caption's own group; null if both have the caption.
     margin: float | None = None
 
 

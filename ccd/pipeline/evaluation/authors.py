@@ -2,8 +2,9 @@
 
 import json
 import re
+from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import BaseModel, Field, StringConstraints, ValidationError
 
@@ -56,25 +57,40 @@ def read_authors_file(path: Path, warnings: list[str]) -> list[Item]:
 def _read_lines(path: Path) -> dict[str, _Line]:
     """The rows, keyed by the words that point a user to each."""
     lines, names = {}, set()
-    for number, text in enumerate(read_text(path).split("\n"), start=1):
-        if not text.strip():
-            continue
-        place = f"{path}, line {number},"
+    for place, row in _rows(path):
         try:
-            line = _Line.model_validate(json.loads(text))
+            line = _Line.model_validate(row)
         except ValidationError as error:
             raise InputError(
                 f"{place} is not an image with its captions: {describe_invalid(error)}."
-            ) from error
-        except (ValueError, RecursionError) as error:
-            raise InputError(
-                f"{place} is not valid JSON: {error}. Write one image on each line."
             ) from error
         if line.image in names:
             raise InputError(f"{place} lists {line.image} again. Keep one line for each image.")
         names.add(line.image)
         lines[place] = line
     return lines
+
+
+def _rows(path: Path) -> Iterator[tuple[str, object]]:
+    """A row on each line, or all of them in one JSON array."""
+    text = read_text(path)
+    if text.lstrip().startswith("["):
+        for number, row in enumerate(_parsed(text, str(path)), start=1):
+            yield f"{path}, record {number},", row
+        return
+    for number, line in enumerate(re.split(r"[\r\n]", text), start=1):
+        if line.strip():
+            place = f"{path}, line {number},"
+            yield place, _parsed(line, place)
+
+
+def _parsed(text: str, place: str) -> Any:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise InputError(
+            f"{place} is not valid JSON: {error}. Write one image on each line."
+        ) from error
 
 
 def _stem(name: str) -> str:

@@ -41,7 +41,7 @@ class DualEncoder(_TransformersModel):
         config = checkpoint.read_json("config.json") or {}
         self._is_siglip = str(config.get("model_type")).startswith("siglip")
         self._is_blip = _BLIP_RETRIEVAL in (config.get("architectures") or ())
-        if "text_config" not in config and "auto_map" not in config:
+        if "text_config" not in config:
             raise self._unsupported()
 
     def _unsupported(self) -> InputError:
@@ -71,7 +71,7 @@ class DualEncoder(_TransformersModel):
     def texts(self, texts: Sequence[str], instruction: str | None) -> tuple[Batch, list[bool]]:
         model, processor = self._loaded
         tokenizer = processor.tokenizer
-        limit = min(tokenizer.model_max_length, _positions(model.config.text_config))
+        limit = _length_limit(tokenizer, model.config.text_config)
         # SigLIP was trained on lower-case text padded to its limit, and fails on other input.
         texts = [text.lower() if self._is_siglip else text for text in texts]
         cut = [len(tokens) > limit for tokens in tokenizer(texts, verbose=False)["input_ids"]]
@@ -89,10 +89,11 @@ class DualEncoder(_TransformersModel):
         return _pooled(model.get_text_features(**inputs)), cut
 
 
-def _positions(config: Any) -> int:
+def _length_limit(tokenizer: Any, config: Any) -> int:
+    positions = getattr(config, "max_position_embeddings", tokenizer.model_max_length)
     # AltCLIP's RoBERTa counts positions from just past its padding token.
     skipped = config.pad_token_id + 1 if config.model_type == "altclip_text_model" else 0
-    return int(config.max_position_embeddings - skipped)
+    return int(min(tokenizer.model_max_length, positions - skipped))
 
 
 class ImageEncoder(_TransformersModel):

@@ -44,11 +44,12 @@ class SentenceModel(LocalEmbedder):
         return np.asarray(found)
 
     def _is_cut(self, text: str, instruction: str | None) -> bool:
-        """A text is at the limit if more words add no token, whatever template surrounds it."""
+        """A text is at the limit if more words change no token, whatever template surrounds it."""
         model = self._loaded
         prompt = instruction or model.prompts.get(model.default_prompt_name)
 
-        def tokens(text: str) -> int:
-            return int(model.preprocess([text], prompt=prompt)["input_ids"].shape[-1])
+        def tokens(text: str) -> list[object]:
+            inputs = model.preprocess([text], prompt=prompt).values()
+            return [value.tolist() for value in inputs if hasattr(value, "tolist")]
 
         return tokens(f"{text} and more") == tokens(text)
