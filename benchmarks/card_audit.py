@@ -1,0 +1,54 @@
+"""Times the checks in a release's card at 200,000 images, against just reading its metadata.
+
+Run it as `python -m benchmarks.card_audit`.
+"""
+
+import json
+import random
+import tempfile
+from pathlib import Path
+
+from benchmarks.evaluation import timed
+from ccd.pipeline.audit.cheap import cheap_audit
+from ccd.pipeline.release.load import read_rows
+from ccd.pipeline.taxonomy import load_taxonomy
+from tests.support.releases import fair_group, write_release
+
+GROUPS, TWINS = 50_000, 3
+
+
+def write_large_release(folder: Path) -> None:
+    """All rows name one image file, of which the checks read only the header."""
+    model = next(read_rows(write_release(folder, [fair_group(0)]))).model_dump(mode="json")
+    draw, aspects = random.Random(0), load_taxonomy().ids
+    vocabulary = [f"word{number}" for number in range(5000)]
+    with (folder / "metadata.jsonl").open("w") as metadata:
+        for group in range(GROUPS):
+            stems = [" ".join(draw.choices(vocabulary, k=25)) for _ in range(5)]
+            for place in range(TWINS + 1):
+                ends = (" ".join(draw.choices(vocabulary, k=draw.randint(1, 9))) for _ in stems)
+                row = {
+                    "id": f"{group:016x}",
+                    "captions": list(map(" ".join, zip(stems, ends, strict=True))),
+                }
+                if place:
+                    row |= {"id": f"{row['id']}-{place}", "anchor_id": row["id"]}
+                    row |= {"origin": "edit", "aspect": draw.choice(aspects)}
+                metadata.write(json.dumps(model | row) + "\n")
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as name:
+        release = Path(name)
+        write_large_release(release)
+        print(f"{GROUPS * (TWINS + 1):,} images, with five captions of about 30 words each")
+        _, reading = timed("reading the metadata", lambda: sum(1 for _ in read_rows(release)))
+        audit, checking = timed("the card's checks", cheap_audit, release)
+    leaks = sum(baseline.verdict == "leak" for baseline in audit.baselines)
+    print(
+        f"  {checking / reading:.1f}x the reading; {leaks} false leaks in {len(audit.baselines)} tests"
+    )
+
+
+if __name__ == "__main__":
+    main()
