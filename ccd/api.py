@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import Any, Literal
 
 from ccd.operations import run_build
-from ccd.pipeline.corpus.settings import CorpusSettings
 from ccd.pipeline.engine.build import BuildResult
 from ccd.pipeline.engine.options import BuildOptions
 from ccd.pipeline.engine.status import Status, read_status
 from ccd.pipeline.errors import CcdError
 from ccd.pipeline.evaluation.outputs import prepare_folder, write_outputs
 from ccd.pipeline.evaluation.run import run_evaluation
+from ccd.pipeline.evaluation.sources import source_of
 from ccd.pipeline.progress import Progress
 from ccd.pipeline.release.load import load_release
 from ccd.pipeline.telemetry import turn_off_telemetry
@@ -47,6 +47,8 @@ def evaluate(
     embeddings: _Paths = (),
     images: str | os.PathLike[str] | None = None,
     split: str | None = None,
+    image_column: str | None = None,
+    caption_column: str | None = None,
     i2t_instruction: str | None = None,
     t2i_instruction: str | None = None,
     trust_remote_code: bool = False,
@@ -56,10 +58,15 @@ def evaluate(
     turn_off_telemetry()
     if out:
         prepare_folder(Path(out))
+    source = source_of(
+        os.fspath(dataset),
+        split,
+        images=os.fspath(images) if images else None,
+        image_column=image_column,
+        caption_column=caption_column,
+    )
     evaluation = run_evaluation(
-        CorpusSettings(
-            path=os.fspath(dataset), images=os.fspath(images) if images else None, split=split
-        ),
+        source,
         _listed(models),
         [Path(file) for file in _listed(embeddings)],
         {"i2t": i2t_instruction, "t2i": t2i_instruction},

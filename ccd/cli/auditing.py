@@ -25,7 +25,7 @@ def audit(
         str | None, typer.Option(metavar="DIR", help="That corpus's images, if they are not found.")
     ] = None,
     split: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Take only this split of that corpus.")
+        str | None, typer.Option(metavar="NAME|FILE", help="Take only this split of that corpus.")
     ] = None,
     quick: Annotated[
         bool, typer.Option("--quick", help="Leave out the checks that need a model.")
@@ -36,14 +36,14 @@ def audit(
     from ccd.cli.progress import TerminalProgress
     from ccd.pipeline.audit.run import default_models, run_audit
     from ccd.pipeline.corpus.reader import open_corpus
-    from ccd.pipeline.corpus.settings import CorpusSettings
     from ccd.pipeline.errors import InputError
+    from ccd.pipeline.evaluation.sources import source_of
     from ccd.pipeline.release.manifest import read_manifest
 
     read_manifest(release)
     corpus = None
     if against:
-        corpus = open_corpus(CorpusSettings(path=against, images=images, split=split), Path.cwd())
+        corpus = open_corpus(source_of(against, split, images=images), Path.cwd())
     elif images or split:
         raise InputError("--images and --split describe the corpus of --against. Name that too.")
     with TerminalProgress() as progress:

@@ -10,7 +10,7 @@ import typer
 
 from ccd.cli.auditing import audit
 from ccd.cli.console import JsonOption, print_json, say, say_next
-from ccd.cli.corpora import ImagesOption, SplitOption
+from ccd.cli.corpora import CaptionColumnOption, ImageColumnOption, ImagesOption, SplitOption
 from ccd.cli.exporting import export
 
 
@@ -30,6 +30,8 @@ def evaluate(
     ] = None,
     images: ImagesOption = None,
     split: SplitOption = None,
+    image_column: ImageColumnOption = None,
+    caption_column: CaptionColumnOption = None,
     i2t_instruction: Annotated[
         str | None, typer.Option(metavar="TEXT", help="Goes with each image that is a query.")
     ] = None,
@@ -47,9 +49,9 @@ def evaluate(
     """Score retrieval models on a dataset."""
     from ccd.cli.progress import TerminalProgress
     from ccd.cli.tables import show_table
-    from ccd.pipeline.corpus.settings import CorpusSettings
     from ccd.pipeline.evaluation.outputs import REPORT, prepare_folder, write_outputs
     from ccd.pipeline.evaluation.run import run_evaluation
+    from ccd.pipeline.evaluation.sources import source_of
     from ccd.pipeline.evaluation.tables import all_tables
 
     if out:
@@ -57,7 +59,13 @@ def evaluate(
     # A model's own code may print, and standard output is for the results.
     with redirect_stdout(sys.stderr), TerminalProgress() as progress:
         evaluation = run_evaluation(
-            CorpusSettings(path=dataset, images=images, split=split),
+            source_of(
+                dataset,
+                split,
+                images=images,
+                image_column=image_column,
+                caption_column=caption_column,
+            ),
             model or [],
             embeddings or [],
             {"i2t": i2t_instruction, "t2i": t2i_instruction},

@@ -1,12 +1,15 @@
 import json
+from functools import partial
 
 import numpy as np
 import pytest
 
 import ccd
 from ccd.pipeline.corpus.settings import CorpusSettings
+from ccd.pipeline.download.settings import DownloadSettings
 from ccd.pipeline.errors import InputError
 from ccd.pipeline.evaluation.sources import open_dataset
+from tests.support.image_server import ImageServer, jpeg, reply
 from tests.support.photos import write_rows
 from tests.support.releases import fair_group, write_npz, write_release
 
@@ -102,6 +105,40 @@ def test_a_corpus_needs_no_image_files_and_may_have_uneven_captions(tmp_path):
     assert result["queries"]["all"] == {"i2t": 3, "t2i": 11}
     assert (result["recall"]["all"]["rsum"], result["pairs"]) == (600, {})
     assert any("1 images have no caption" in warning for warning in result["warnings"])
+
+
+def test_a_table_with_its_own_column_names_and_a_list_as_split(cli, tmp_path):
+    (tmp_path / "table.csv").write_text("shot,said,note\na.jpg,One,x\nb.jpg,Two,x\nc.jpg,Three,x\n")
+    (tmp_path / "test.txt").write_text("a.jpg\nc.jpg\n")
+    options = [
+        "--image-column",
+        "shot",
+        "--caption-column",
+        "said,note",
+        "--split",
+        tmp_path / "test.txt",
+    ]
+    npz = write_npz(tmp_path / "e.npz", [2, 2])
+    run = cli("evaluate", tmp_path / "table.csv", "--embeddings", npz, *options, "--json")
+    assert json.loads(run.out)["queries"]["all"] == {"i2t": 2, "t2i": 4}
+
+
+def test_an_image_given_by_url_is_downloaded_once(tmp_path, monkeypatch):
+    on_loopback = partial(DownloadSettings, allow_private_addresses=True)
+    monkeypatch.setattr("ccd.pipeline.evaluation.sources.DownloadSettings", on_loopback)
+    with ImageServer() as server:
+        url = server.serve("/a.jpg", reply(jpeg(1), Content_Type="image/jpeg"))
+        corpus = write_rows(tmp_path / "corpus", [{"url": url, "caption": "A thing."}])
+        dataset = open_dataset(CorpusSettings(path=str(corpus)))
+        assert dataset.image_bytes(0) == jpeg(1) and dataset.image(0).size == (160, 120)
+    assert [path for path, _ in server.requests].count("/a.jpg") == 1
+
+
+def test_twins_in_a_csv_are_not_taken_for_anchors(tmp_path):
+    path = tmp_path / "ccd.csv"
+    path.write_text("image,caption,contrastive_aspect\n7_c.jpg,A bar,Scene Type\n7.jpg,A cafe,\n")
+    twin, _ = open_dataset(CorpusSettings(path=str(path))).items
+    assert (twin.anchor, twin.aspect) == (1, "scene.type")
 
 
 @pytest.mark.parametrize(

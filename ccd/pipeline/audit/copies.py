@@ -11,7 +11,7 @@ from PIL import Image
 from ccd.pipeline.audit.findings import Clash
 from ccd.pipeline.config import ScreenSettings
 from ccd.pipeline.corpus.entries import Corpus, Entry
-from ccd.pipeline.errors import InputError, Rejection
+from ccd.pipeline.errors import InputError, ItemFailure, Rejection
 from ccd.pipeline.evaluation.dataset import Dataset
 from ccd.pipeline.images.codec import decode
 from ccd.pipeline.images.compare import compare, phash
@@ -51,7 +51,7 @@ class CopyFinder:
         def copies(entry: Entry) -> list[Clash] | None:
             try:
                 image = decode(corpus.locate(entry).read())
-            except Rejection:
+            except (Rejection, ItemFailure):
                 return None
             same = self._confirmed(image, self._near(phash(image)))
             return [Clash(image=self._dataset.items[row].name, other=entry.name) for row in same]

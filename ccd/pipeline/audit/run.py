@@ -58,7 +58,7 @@ def run_audit(
     models: tuple[Embedder, Embedder] | None,
     progress: Progress,
 ) -> Audit:
-    dataset, warnings = release_dataset(release), list(against.warnings if against else ())
+    dataset, warnings = release_dataset(release), against.warnings if against else []
     copies = CopyFinder(dataset, progress)
     overlap = collect(copies.in_corpus(against, warnings)) if against else None
     duplicates = collect(copies.across_groups())

@@ -5,7 +5,6 @@ from pathlib import Path
 
 import numpy as np
 
-from ccd.pipeline.audit.clues import words
 from ccd.pipeline.evaluation.ranking import Vectors, nearest
 from ccd.pipeline.records import Record
 from ccd.pipeline.release.load import read_rows
@@ -45,7 +44,7 @@ def read_statistics(release: Path, looks: Vectors | None = None) -> Statistics:
 
 
 def _count(totals: Counter[str], captions: tuple[str, ...]) -> None:
-    totals.update(images=1, captions=len(captions), words=sum(len(words(c)) for c in captions))
+    totals.update(images=1, captions=len(captions), words=sum(len(c.split()) for c in captions))
 
 
 def _measures(totals: Counter[str], looks: Vectors | None) -> Measures:

@@ -39,7 +39,7 @@ def read_authors_file(path: Path, warnings: list[str]) -> list[Item]:
         if not line.contrastive_aspect:
             for name in {line.image, _stem(line.image), PurePosixPath(line.image).stem}:
                 anchors.setdefault(name, []).append(row)
-    aspects = _aspect_ids({line.contrastive_aspect or "" for line in lines.values()}, warnings)
+    aspects = aspect_ids({line.contrastive_aspect or "" for line in lines.values()}, warnings)
     items = []
     for place, line in lines.items():
         if line.contrastive_aspect:
@@ -111,7 +111,7 @@ def _anchor_of(twin: _Line, anchors: dict[str, list[int]], place: str) -> int:
     )
 
 
-def _aspect_ids(labels: set[str], warnings: list[str]) -> dict[str, str]:
+def aspect_ids(labels: set[str], warnings: list[str]) -> dict[str, str]:
     known = {
         _slug(name): aspect.id
         for aspect in load_taxonomy().aspects

@@ -3,23 +3,34 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from ccd.pipeline.corpus.entries import Location
+from ccd.pipeline.corpus.datasets import is_release
+from ccd.pipeline.corpus.entries import Entry, Location
 from ccd.pipeline.corpus.reader import open_corpus
 from ccd.pipeline.corpus.settings import CorpusSettings
-from ccd.pipeline.errors import InputError, Rejection
-from ccd.pipeline.evaluation.authors import is_authors_file, read_authors_file
+from ccd.pipeline.download.settings import DownloadSettings
+from ccd.pipeline.errors import InputError, ItemFailure, Rejection, Unavailable
+from ccd.pipeline.evaluation.authors import aspect_ids, is_authors_file, read_authors_file
 from ccd.pipeline.evaluation.dataset import Dataset, Item
+from ccd.pipeline.evaluation.models.cache import cache_folder
 from ccd.pipeline.files import inside
 from ccd.pipeline.release.load import read_rows
-from ccd.pipeline.release.manifest import MANIFEST, METADATA, DamagedRelease, read_manifest
+from ccd.pipeline.release.manifest import METADATA, DamagedRelease, read_manifest
 from ccd.pipeline.release.versions import newest_release
+
+
+def source_of(path: str, split: str | None = None, **options: str | None) -> CorpusSettings:
+    """`split` is a split's name, or a file that lists its images."""
+    file = Path(split or "")
+    is_list = file.suffix.lower() == ".txt" or (file.suffix and file.is_file())
+    chosen = {"split_list" if is_list else "split": split}
+    return CorpusSettings.model_validate({"path": path, **options, **chosen})
 
 
 def open_dataset(source: CorpusSettings) -> Dataset:
     path = Path(source.path).expanduser()
     folder = path.parent if path.name == METADATA else path
-    if _is_release(folder):
-        return release_dataset(folder, source.split)
+    if is_release(folder):
+        return release_dataset(folder, source.split or source.split_list)
     if newest := newest_release(path / "releases"):
         raise InputError(f"{path} is a workspace. Name one of its releases, such as {newest}.")
     files = list(path.glob("*.jsonl")) if path.is_dir() else [path]
@@ -28,13 +39,9 @@ def open_dataset(source: CorpusSettings) -> Dataset:
     return _corpus_dataset(path, source)
 
 
-def _is_release(folder: Path) -> bool:
-    return (folder / MANIFEST).is_file() and (folder / METADATA).is_file()
-
-
 def require_outside_releases(folder: Path) -> None:
     path = folder.resolve()
-    if release := next(filter(_is_release, (path, *path.parents)), None):
+    if release := next(filter(is_release, (path, *path.parents)), None):
         raise InputError(f"{release} is a release, and must not change. Give --out another folder.")
 
 
@@ -61,7 +68,7 @@ def release_dataset(release: Path, split: str | None = None) -> Dataset:
 
 
 def _authors_dataset(path: Path, source: CorpusSettings) -> Dataset:
-    if source.split:
+    if source.split or source.split_list:
         raise InputError(f"{path} has no splits; leave out --split.")
     warnings: list[str] = []
     items = read_authors_file(path, warnings)
@@ -77,20 +84,44 @@ def _authors_dataset(path: Path, source: CorpusSettings) -> Dataset:
 def _corpus_dataset(path: Path, source: CorpusSettings) -> Dataset:
     corpus = open_corpus(source, Path.cwd())
     entries = list(corpus.entries())
-    items = [Item(entry.name, tuple(entry.captions), split=entry.split) for entry in entries]
+    warnings = list(corpus.warnings)
+    items = _items(entries, path, warnings)
     bare = sum(not item.captions for item in items)
     if bare == len(items):
         raise InputError(f"{path} has no captions. `ccd inspect` shows how it is read.")
-    warnings = list(corpus.warnings)
     if bare:
         warnings.append(f"{bare} images have no caption; they can be retrieved, but ask nothing.")
     if len(splits := sorted({item.split for item in items if item.split})) > 1:
         warnings.append(f"The splits {', '.join(splits)} are scored as one; --split takes one.")
 
+    downloads = cache_folder() / "downloads"
+
     def read(row: int) -> bytes:
-        return corpus.locate(entries[row]).read()
+        # An image is read more than once, so one from a URL is kept.
+        try:
+            return corpus.locate(entries[row]).fetched_into(downloads, DownloadSettings()).read()
+        except ItemFailure as error:
+            raise Unavailable(
+                f"Cannot download image {row + 1} of {path}: {error}. Run this again to go on."
+            ) from error
 
     return Dataset(path.resolve().name, corpus.format, items, read, warnings)
+
+
+def _items(entries: list[Entry], path: Path, warnings: list[str]) -> list[Item]:
+    """The authors' columns can come in a CSV or Parquet file too."""
+    anchors = {e.name: row for row, e in enumerate(entries) if e.captions and not e.aspect}
+    aspects = aspect_ids({entry.aspect or "" for entry in entries}, warnings)
+    items = []
+    for entry in entries:
+        anchor = anchors.get(entry.twin_of or "") if entry.aspect else None
+        if entry.aspect and (anchor is None or not entry.captions):
+            raise InputError(f"{path}: the twin {entry.name} and its anchor both need captions.")
+        aspect = aspects.get(entry.aspect or "")
+        items.append(
+            Item(entry.name, tuple(entry.captions), anchor, aspect, entry.origin, entry.split)
+        )
+    return items
 
 
 def _reader(folder: Path, names: list[str]) -> Callable[[int], bytes]:

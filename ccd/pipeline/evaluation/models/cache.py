@@ -32,9 +32,13 @@ class VectorCache:
             self._db.executemany("INSERT OR REPLACE INTO vectors VALUES (?, ?, ?)", sound)
 
 
+def cache_folder() -> Path:
+    return Path(os.environ.get("CCD_CACHE") or platformdirs.user_cache_dir("ccd"))
+
+
 @contextmanager
 def open_cache() -> Iterator[VectorCache]:
-    folder = Path(os.environ.get("CCD_CACHE") or platformdirs.user_cache_dir("ccd"))
+    folder = cache_folder()
     folder.mkdir(parents=True, exist_ok=True)
     path = folder / "embeddings.sqlite"
     try:
