@@ -38,8 +38,12 @@ def main() -> None:
     for twins in (1, 3, 4):
         group = {"strategies": [strategy("red")] * twins, "table": [[REWRITE] * 5] * (twins + 1)}
 
-        def ask(name: str, captions: list[str], group: dict = group, twins: int = twins) -> Question:
-            return question(Prompts(), name, [PICTURE] * (twins + 1), Reply, captions=captions, **group)
+        def ask(
+            name: str, captions: list[str], group: dict = group, twins: int = twins
+        ) -> Question:
+            return question(
+                Prompts(), name, [PICTURE] * (twins + 1), Reply, captions=captions, **group
+            )
 
         one_each = sum(tokens(ask("caption_write", [caption])) for caption in ORIGINALS)
         write, check = ask("caption_write", ORIGINALS), ask("caption_check", ORIGINALS)

@@ -1,6 +1,6 @@
 """The propose stage against a bare async client and against lockstep batches, on one server.
 
-    python -m benchmarks.vlm_throughput [--anchors 1280] [--reply-seconds 2]
+python -m benchmarks.vlm_throughput [--anchors 1280] [--reply-seconds 2]
 """
 
 import argparse
@@ -38,7 +38,10 @@ class SlottedServer(VlmServer):
 
     def answer(self, request):
         if request.path == "/take":
-            taken = {"bodies": [r.json for r in self.requests[:-1]], "seconds": max(self._times) - min(self._times)}
+            taken = {
+                "bodies": [r.json for r in self.requests[:-1]],
+                "seconds": max(self._times) - min(self._times),
+            }
             self.requests.clear()
             self._times.clear()
             return Response(taken)
@@ -88,14 +91,18 @@ def main() -> None:
         write_rows(corpus, rows)
         for n, row in enumerate(rows):
             photo(n, (640, 480)).save(corpus / row["file_name"])
-        project = Project(Path(folder, "w"), corpus, base={"profile": "gpu", "vlm": {"urls": [url]}})
+        project = Project(
+            Path(folder, "w"), corpus, base={"profile": "gpu", "vlm": {"urls": [url]}}
+        )
         ccd.build(project.root, until="propose")
     bodies, ours = take("ccd, under Prefect")
     asyncio.run(replay(url, bodies, lockstep=False))
     _, bare = take("bare async client")
     asyncio.run(replay(url, bodies[: 10 * LOCKSTEP], lockstep=True))
     _, lockstep = take(f"lockstep batches of {LOCKSTEP}")
-    print(f"ccd reaches {ours / bare:.0%} of the bare client; lockstep reaches {lockstep / bare:.0%}")
+    print(
+        f"ccd reaches {ours / bare:.0%} of the bare client; lockstep reaches {lockstep / bare:.0%}"
+    )
 
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from ccd.cli import building, corpora, evaluation, releases, reporting, serving
+from ccd.cli import building, corpora, evaluation, releases, reporting, reviewing, serving
 from ccd.cli.console import complain
 
 app = typer.Typer(
@@ -33,6 +33,7 @@ for command in (
     *evaluation.COMMANDS,
 ):
     app.command()(command)
+app.add_typer(reviewing.app, name="review")
 app.add_typer(serving.app, name="serve")
 
 

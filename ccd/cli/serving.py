@@ -41,3 +41,35 @@ def vllm(
     # A model in a local folder is named relative to the workspace.
     os.chdir(workspace.root)
     serve_vllm(words, TerminalProgress())
+
+
+@app.command("label-studio")
+def label_studio(
+    folder: WorkspaceArgument,
+    host: HostOption = "127.0.0.1",
+    port: Annotated[
+        int | None, typer.Option(min=1, max=65535, help="By default the last one used, or 8080.")
+    ] = None,
+    public_url: Annotated[
+        str | None, typer.Option(metavar="URL", help="The address that annotators will open.")
+    ] = None,
+) -> None:
+    """Install Label Studio in a private environment, and serve the workspace's review projects."""
+    from ccd.cli.console import say
+    from ccd.cli.progress import TerminalProgress
+    from ccd.pipeline.workspace import Workspace
+    from ccd.servers.label_studio import running_label_studio
+    from ccd.servers.processes import wait_until_stopped
+
+    workspace = Workspace(folder)
+    with running_label_studio(workspace, host, port, public_url, TerminalProgress()) as server:
+        say(f"Label Studio is ready at {server.account.public_url}")
+        say(f"The owner's login is in {server.account_file}")
+        if workspace.settings().review.tool == "none":
+            say(
+                f'Builds use it once {workspace.config} has tool = "label-studio" under [review].',
+                "yellow",
+            )
+        invite, build = command("review", "invite", folder), command("build", folder)
+        say_next(f"leave this running. In another terminal, {invite} and {build}.")
+        wait_until_stopped(server.process, server.log)

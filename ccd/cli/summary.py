@@ -34,7 +34,8 @@ def show_status(status: Status) -> None:
     if status.limit:
         say(f"Limited to the first {status.limit} anchors; `--limit all` lifts that.", "yellow")
     for holdup in status.holdups:
-        say(f"{holdup.count} at {holdup.step} ({holdup.reason}): {holdup.detail}", "yellow")
+        place = f"{holdup.count} at {holdup.step} ({holdup.reason}): " if holdup.count else ""
+        say(place + holdup.detail, "yellow")
     if status.release:
         say(f"Release: {status.release}")
         say(f"Report: {Path(status.release) / 'report.html'}")
@@ -50,6 +51,11 @@ def next_step(status: Status, folder: Path) -> str:
         return f"start the vision-language model ({serve}), then run {again}."
     if status.server_needed == "editor":
         return f"give the image editor its GPU or start its server, then run {again}."
+    if status.server_needed == "review":
+        return f"start Label Studio ({command('serve', 'label-studio', folder)}), then run {again}."
+    if any(holdup.step.startswith("review ") for holdup in status.holdups):
+        report = command("review", "report", folder)
+        return f"let annotators work ({report} shows how far they are), then run {again}."
     if status.holdups and all(holdup.reason == "quota" for holdup in status.holdups):
         return f"run {again} when the quota is back, usually the next day."
     if status.holdups:

@@ -4,23 +4,19 @@ import logging
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import Any, NoReturn
+from typing import Any
 
 from ccd.flows.local_server import LocalServer
-from ccd.pipeline.engine.build import Build, BuildResult, NeedsWorkers
+from ccd.pipeline.engine.build import Build, BuildResult
+from ccd.pipeline.engine.work import NeedsWorkers, NoWorkers
 from ccd.pipeline.errors import Unavailable
 from ccd.pipeline.progress import Progress
-
-
-class _NoWorkers:
-    def submit(self, *_: object, **__: object) -> NoReturn:
-        raise NeedsWorkers
 
 
 def launch(build: Build, progress: Progress) -> BuildResult:
     # A build with no batch to run ends sooner than Prefect starts.
     with suppress(NeedsWorkers):
-        return build.run(_NoWorkers())
+        return build.run(NoWorkers())
     progress.start("Starting Prefect", None)
     with _own_server() if not os.environ.get("PREFECT_API_URL") else _users_server():
         from ccd.flows.build_flow import run_as_flow

@@ -11,7 +11,7 @@ from ccd.pipeline.resources import TEMPLATES
 def _environment() -> Environment:
     return Environment(
         loader=FileSystemLoader(TEMPLATES),
-        autoescape=lambda name: bool(name and name.endswith(".html.j2")),
+        autoescape=lambda name: bool(name and name.endswith((".html.j2", ".xml.j2"))),
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,

@@ -15,7 +15,15 @@ from ccd.servers.vllm import QUIET, VERSION, vllm_command
 from tests.support.qwen_servers import completion, kind_of
 from tests.support.tiny_qwen import save_qwen3_vl
 
-KINDS = {"self_test", "describe", "propose", "check", "caption_write", "caption_check", "caption_repair"}
+KINDS = {
+    "self_test",
+    "describe",
+    "propose",
+    "check",
+    "caption_write",
+    "caption_check",
+    "caption_repair",
+}
 COMPILE = """
 import json, sys, transformers, xgrammar
 from vllm.v1.structured_output.backend_xgrammar import has_xgrammar_unsupported_json_features
@@ -40,7 +48,11 @@ def checkpoint(tmp_path_factory):
 
 
 def without_gpu(programs):
-    return isolated(programs) | QUIET | {"VLLM_TARGET_DEVICE": "cpu", "CUDA_VISIBLE_DEVICES": "", "VLLM_HOST_IP": "127.0.0.1"}
+    return (
+        isolated(programs)
+        | QUIET
+        | {"VLLM_TARGET_DEVICE": "cpu", "CUDA_VISIBLE_DEVICES": "", "VLLM_HOST_IP": "127.0.0.1"}
+    )
 
 
 @pytest.fixture(params=["Qwen/Qwen3-VL-32B-Thinking-FP8", "Qwen/Qwen3-VL-8B-Instruct"])
@@ -73,7 +85,15 @@ def test_vllm_accepts_our_flags_and_requests(programs, checkpoint, sent, tmp_pat
     model = sent[0].json["model"]
     settings = parse_settings({"corpus": {"path": "."}, "vlm": {"model": model, "urls": [url]}}, "")
     flags = vllm_command(settings, "127.0.0.1", 1)[3:]
-    command = [programs / "vllm", "launch", "render", checkpoint, "--served-model-name", model, *flags]
+    command = [
+        programs / "vllm",
+        "launch",
+        "render",
+        checkpoint,
+        "--served-model-name",
+        model,
+        *flags,
+    ]
     log = tmp_path / "vllm.log"
     with log.open("w") as output:
         server = subprocess.Popen(command, env=without_gpu(programs), stdout=output, stderr=output)
@@ -106,7 +126,9 @@ def test_vllm_accepts_our_flags_and_requests(programs, checkpoint, sent, tmp_pat
 
 def test_xgrammar_compiles_every_schema(programs, checkpoint, sent, servers):
     schemas = {json.dumps(r.json["response_format"]["json_schema"]["schema"]): r for r in sent}
-    pairs = [(json.loads(schema), servers.vlm.reply(request)) for schema, request in schemas.items()]
+    pairs = [
+        (json.loads(schema), servers.vlm.reply(request)) for schema, request in schemas.items()
+    ]
 
     run = subprocess.run(
         [programs / "python", "-c", COMPILE, checkpoint],

@@ -10,6 +10,7 @@ from urllib.parse import parse_qsl, urlsplit
 
 @dataclass
 class Request:
+    method: str
     path: str
     query: dict
     headers: dict
@@ -43,7 +44,7 @@ class Service:
                 url = urlsplit(self.path)
                 body = self.rfile.read(int(self.headers.get("content-length", 0)))
                 headers = {name.lower(): value for name, value in self.headers.items()}
-                request = Request(url.path, dict(parse_qsl(url.query)), headers, body)
+                request = Request(self.command, url.path, dict(parse_qsl(url.query)), headers, body)
                 service.requests.append(request)
                 response = service.intercept(request) or service.answer(request)
                 data = response.body
@@ -56,7 +57,7 @@ class Service:
                     self.end_headers()
                     self.wfile.write(data)
 
-            do_POST = do_GET
+            do_POST = do_PATCH = do_DELETE = do_GET
 
             def log_message(self, *arguments):
                 pass

@@ -37,9 +37,12 @@ class Project:
             self.settings[name] = merged or values
         (self.root / "ccd.toml").write_text(tomli_w.dumps(self.settings))
 
-    def build(self, **options):
+    def build(self, reviews=None, **options):
         with self.workspace.writing() as ledger, ThreadRunner(64) as runner:
-            build = Build(self.workspace, ledger, BuildOptions.parse(**options), Progress())
+            sync = reviews and reviews(
+                self.workspace, self.workspace.settings(), ledger, Progress()
+            )
+            build = Build(self.workspace, ledger, BuildOptions.parse(**options), Progress(), sync)
             return build.run(runner)
 
     def versions(self):

@@ -74,7 +74,9 @@ class VlmServer(Service):
             reply["strategies"] = [
                 filled(strategy, schema, (seed, n))
                 | {"aspect": aspect, "method": methods[n % len(methods)]}
-                for n, aspect in enumerate(aspects[: min(3, schema["properties"]["strategies"]["maxItems"])])
+                for n, aspect in enumerate(
+                    aspects[: min(3, schema["properties"]["strategies"]["maxItems"])]
+                )
             ]
         return reply
 

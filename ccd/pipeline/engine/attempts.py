@@ -1,10 +1,11 @@
 """Follows one strategy through its attempts, until one is accepted or none is left."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count
 
 from ccd.pipeline.engine.claims import Claim, Claims
+from ccd.pipeline.engine.gates import Gates, review_key
 from ccd.pipeline.engine.toolkit import Toolkit
 from ccd.pipeline.engine.trail import Trail
 from ccd.pipeline.errors import Rejection
@@ -28,6 +29,8 @@ from ccd.pipeline.requests import (
     ScreenRequest,
     SearchRequest,
 )
+from ccd.pipeline.review.settings import Gate
+from ccd.pipeline.review.tasks import TwinAnswer, TwinTask
 from ccd.pipeline.store.slots import SlotKey
 
 
@@ -39,6 +42,8 @@ class Accepted:
     candidate: Candidate
     check: Check
     hit: Hit | None
+    # Empty unless people passed the image.
+    reviewers: tuple[str, ...] = ()
 
 
 class Attempts:
@@ -47,6 +52,7 @@ class Attempts:
         toolkit: Toolkit,
         claims: Claims,
         trail: Trail,
+        gates: Gates,
         anchor: Anchor,
         number: int,
         strategy: Strategy,
@@ -55,6 +61,7 @@ class Attempts:
         self._settings = toolkit.settings
         self._claims = claims
         self._trail = trail
+        self._gates = gates
         self._anchor = anchor
         self._number = number
         self._strategy = strategy
@@ -132,7 +139,7 @@ class Attempts:
             return ()
 
     def _is_licensed(self, hit: Hit) -> bool:
-        return allowed_by(self._settings.licences.policy, hit.credit.licence)
+        return hit.needs_credit or allowed_by(self._settings.licences.policy, hit.credit.licence)
 
     def _fetch(self, attempt: int, hit: Hit) -> Candidate:
         self._trail.accept(self._key(attempt, "hit"), Stage.ACQUIRE, hit)
@@ -147,6 +154,11 @@ class Attempts:
 
     def _screen(self, attempt: int, candidate: Candidate, hit: Hit | None) -> Accepted:
         anchor, strategy = self._anchor, self._strategy
+        # A twin that people have seen keeps the strategy that it was made from.
+        if (
+            seen := self._trail.pinned(review_key(Gate.TWINS, self._number, attempt))
+        ) and seen.result:
+            strategy = seen.read(TwinTask).strategy
         screening = ScreenRequest(anchor=anchor.picture, candidate=candidate, strategy=strategy)
         picture = (
             self._trail.resolve(self._key(attempt, "screen"), screening).read(Screened).picture
@@ -158,13 +170,44 @@ class Attempts:
         try:
             check = self._trail.resolve(self._key(attempt, "check"), checking).read(Check)
             self._require_unique(attempt, twin)
+            return self._review(Accepted(twin, self._number, attempt, candidate, check, hit))
         except Rejection:
             self.rejected.add(twin.id)
             held = self._claims.held(anchor.id, self._number)
             if held and held.item_id == twin.id:
                 self._claims.release(anchor.id, self._number)
             raise
-        return Accepted(twin, self._number, attempt, candidate, check, hit)
+
+    def _review(self, item: Accepted) -> Accepted:
+        twin, hit = item.twin, item.hit
+        needs_credit = hit is not None and hit.needs_credit
+        task = TwinTask(
+            gate="twins",
+            anchor=self._anchor.picture,
+            twin=twin.picture,
+            strategy=twin.strategy,
+            credit_page=hit.credit.source_url or hit.ref if hit and needs_credit else None,
+        )
+        key = review_key(Gate.TWINS, self._number, item.attempt)
+        verdict = self._key(item.attempt, "verdict")
+        if decision := self._gates.pass_through(key, task, twin.id):
+            answer = decision.answer
+            assert isinstance(answer, TwinAnswer)
+            if answer.rejection:
+                raise self._trail.reject(
+                    verdict, Stage.SCREEN, answer.rejection, "people rejected it"
+                )
+            strategy = twin.strategy.model_copy(update={"aspect": answer.aspect})
+            if hit and needs_credit:
+                entered = {"licence": answer.licence, "creator": answer.creator}
+                hit = hit.model_copy(update={"credit": hit.credit.model_copy(update=entered)})
+            twin = twin.model_copy(update={"strategy": strategy})
+            item = replace(item, twin=twin, hit=hit, reviewers=decision.reviewers)
+        if hit and not allowed_by(self._settings.licences.policy, hit.credit.licence):
+            detail = f"its source page gives the licence as {hit.credit.licence}"
+            raise self._trail.reject(verdict, Stage.SCREEN, "licence_not_allowed", detail)
+        self._trail.accept(self._key(item.attempt, "accepted"), Stage.SCREEN)
+        return item
 
     def _require_unique(self, attempt: int, twin: Twin) -> None:
         key = self._key(attempt, "unique")

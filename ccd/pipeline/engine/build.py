@@ -1,6 +1,8 @@
 """One build: do what is missing, cut a release if all is finished, and stop."""
 
 import uuid
+from collections.abc import Iterable
+from typing import Protocol
 
 from ccd.pipeline.corpus.reader import open_corpus
 from ccd.pipeline.engine.ingest import Ingest, index_pool
@@ -9,7 +11,7 @@ from ccd.pipeline.engine.redo import redo
 from ccd.pipeline.engine.scheduler import Scheduler
 from ccd.pipeline.engine.status import Status, read_status
 from ccd.pipeline.engine.toolkit import Context, toolkit_for
-from ccd.pipeline.engine.work import Runner
+from ccd.pipeline.engine.work import NeedsWorkers, Runner
 from ccd.pipeline.progress import Progress
 from ccd.pipeline.records import Stage
 from ccd.pipeline.release.cut import cut_release, settle_released
@@ -17,6 +19,17 @@ from ccd.pipeline.store.ledger import Ledger
 from ccd.pipeline.workspace import Workspace
 
 _MOST_WARNINGS = 10
+
+
+class Reviews(Protocol):
+    """The exchange of tasks and verdicts with whatever tool people use."""
+
+    def pull(self) -> object: ...
+
+    def push(self) -> object: ...
+
+    def exchange_if_due(self) -> Iterable[str]:
+        """Every few minutes, pull and push. Returns the anchors with new verdicts."""
 
 
 class BuildResult(Status):
@@ -28,10 +41,16 @@ class Build:
     """Making one checks the settings and applies the options; `run` may then be called again."""
 
     def __init__(
-        self, workspace: Workspace, ledger: Ledger, options: BuildOptions, progress: Progress
+        self,
+        workspace: Workspace,
+        ledger: Ledger,
+        options: BuildOptions,
+        progress: Progress,
+        reviews: Reviews | None = None,
     ) -> None:
         self.workspace = workspace
         self._ledger = ledger
+        self._reviews = reviews
         self._until = options.until
         self._progress = progress
         settings = workspace.settings()
@@ -56,7 +75,7 @@ class Build:
         try:
             self._ingest(runner)
             scheduler = Scheduler(self._ledger, runner, self.context, self._until, self._progress)
-            scheduler.run()
+            self._advance(scheduler)
         except NeedsWorkers:
             raise
         except BaseException:
@@ -70,6 +89,16 @@ class Build:
             )
             status = status.model_copy(update={"release": str(release)})
         return BuildResult(**dict(status), model_calls=scheduler.model_calls, new_release=is_new)
+
+    def _advance(self, scheduler: Scheduler) -> None:
+        reviews = self._reviews
+        if reviews is None:
+            self._ledger.db.remember("review_outage", None)
+            scheduler.run()
+            return
+        reviews.pull()
+        scheduler.run(meanwhile=reviews.exchange_if_due)
+        reviews.push()
 
     def _ingest(self, runner: Runner) -> None:
         ledger, progress = self._ledger, self._progress
@@ -86,7 +115,3 @@ class Build:
             index = index_pool(ledger, runner, self.context, self._pool, progress)
             self.context = self.context.model_copy(update={"pool_index": index})
         ledger.db.remember("pool_index", self.context.pool_index)
-
-
-class NeedsWorkers(Exception):
-    """Raised by a runner that has none, to find out whether a build has any batch to run."""

@@ -3,37 +3,23 @@
 from contextlib import suppress
 
 from ccd.pipeline.engine.attempts import Accepted, Attempts
+from ccd.pipeline.engine.captioning import Captioned, Captioning
 from ccd.pipeline.engine.claims import Claim, Claims
+from ccd.pipeline.engine.gates import Gates, review_key
 from ccd.pipeline.engine.members import finished_group, less_rejected
 from ccd.pipeline.engine.toolkit import Toolkit
 from ccd.pipeline.engine.trail import Trail, Unfinished
 from ccd.pipeline.engine.work import Job
 from ccd.pipeline.errors import Rejection
-from ccd.pipeline.hashing import digest
-from ccd.pipeline.records import (
-    Captions,
-    Described,
-    GroupCaptions,
-    LookAlike,
-    LookAlikes,
-    Proposal,
-    Record,
-    Stage,
-)
-from ccd.pipeline.release.rows import FinishedGroup
-from ccd.pipeline.requests import CaptionRequest, PictureRequest, ProposeRequest
+from ccd.pipeline.records import Described, LookAlike, LookAlikes, Proposal, Stage, Strategy
+from ccd.pipeline.release.rows import Description, FinishedGroup
+from ccd.pipeline.requests import PictureRequest, ProposeRequest
+from ccd.pipeline.review.settings import Gate
+from ccd.pipeline.review.tasks import StrategiesAnswer, StrategiesTask
 from ccd.pipeline.stages.propose import aspect_order
 from ccd.pipeline.store.groups import Group, GroupState
 from ccd.pipeline.store.ledger import Ledger
 from ccd.pipeline.store.slots import WHOLE_GROUP, SlotKey
-
-
-class CaptionRound(Record):
-    """What one captioning of a group covered."""
-
-    request: CaptionRequest
-    # The captioner and the salt at the time.
-    writer: str
 
 
 class GroupWalk:
@@ -48,6 +34,7 @@ class GroupWalk:
         self._group = group
         self._anchor = group.anchor
         self._trail = Trail(ledger, group.anchor.id, toolkit.steps, build)
+        self._gates = Gates(toolkit.settings.review, ledger.verdicts, self._trail)
         self._accepted: list[Accepted] = []
         self._rejected: set[str] = set()
 
@@ -55,16 +42,22 @@ class GroupWalk:
         try:
             finished = self._finish() if self._anchor_is_unique() else None
             state = GroupState.FINISHED if finished else GroupState.REJECTED
+            twins = len(finished.members) - 1 if finished else 0
         except Unfinished:
-            state, finished = GroupState.PENDING, self._group.finished
-            if finished:
-                keep_edits = self._toolkit.may_edit(self._anchor.credit.licence)
-                finished = less_rejected(finished, self._rejected, keep_edits=keep_edits)
-        anchor = self._anchor
-        self._trail.save(unfinished=state is GroupState.PENDING)
-        twins = len(finished.members) - 1 if finished and anchor.imported else len(self._accepted)
-        self._ledger.groups.save(anchor.id, state, self._toolkit.basis, twins, finished)
+            state = (
+                GroupState.IN_REVIEW if self._trail.waits_only_for_people() else GroupState.PENDING
+            )
+            finished = self._group.finished and less_rejected(
+                self._group.finished, self._is_rejected
+            )
+            twins = len(self._accepted)
+        self._trail.save(unfinished=state in (GroupState.PENDING, GroupState.IN_REVIEW))
+        self._ledger.groups.save(self._anchor.id, state, self._toolkit.basis, twins, finished)
         return self._trail.jobs
+
+    def _is_rejected(self, twin: Description) -> bool:
+        may_edit = self._toolkit.may_edit(self._anchor.credit.licence)
+        return twin.id in self._rejected or (twin.origin == "edit" and not may_edit)
 
     def _is_settled(self) -> bool:
         """Whether any of the group has been released or shown to people."""
@@ -89,9 +82,17 @@ class GroupWalk:
         except Rejection:
             return None
         proposal = self._propose()
-        self._follow_strategies(proposal)
-        originals, written = self._caption() if self._accepted else ((), None)
-        return finished_group(self._anchor, proposal, self._accepted, originals, written)
+        strategies, reviewers = self._review_strategies(proposal.strategies)
+        self._follow(strategies)
+        captioned = Captioned()
+        if self._accepted:
+            captioning = Captioning(
+                self._toolkit, self._trail, self._gates, self._anchor, self._accepted
+            )
+            captioned = captioning.follow(
+                was_seen=bool(self._group.finished) and self._is_settled()
+            )
+        return finished_group(self._anchor, proposal.made_by, reviewers, self._accepted, captioned)
 
     def _imported(self, blob: str) -> FinishedGroup:
         """A group from an earlier dataset stays as it was, and outranks any new copy of it."""
@@ -117,7 +118,7 @@ class GroupWalk:
     def _propose(self) -> Proposal:
         anchor, toolkit = self._anchor, self._toolkit
         key = SlotKey(WHOLE_GROUP, 0, "propose")
-        abilities = toolkit.abilities(anchor.credit.licence)
+        abilities, wanted = toolkit.abilities(anchor.credit.licence), toolkit.settings.strategies
         with suppress(Rejection):
             if pinned := self._trail.pinned(key):
                 return self._trail.pass_through(key, pinned).read(Proposal)
@@ -133,10 +134,8 @@ class GroupWalk:
                 anchor=anchor.picture,
                 captions=anchor.captions,
                 abilities=abilities,
-                aspects=aspect_order(
-                    anchor.id, toolkit.taxonomy.ids, toolkit.settings.strategies.aspect_targets
-                ),
-                most=toolkit.settings.strategies.per_anchor,
+                aspects=aspect_order(anchor.id, toolkit.taxonomy.ids, wanted.aspect_targets),
+                most=wanted.per_anchor,
                 look_alikes=self._look_alikes(),
             )
             return self._trail.resolve(key, request).read(Proposal)
@@ -144,20 +143,49 @@ class GroupWalk:
 
     def _look_alikes(self) -> tuple[LookAlike, ...]:
         if self._toolkit.proposer.uses_look_alikes and "survey" in self._toolkit.steps:
+            key, request = (
+                SlotKey(WHOLE_GROUP, 0, "survey"),
+                PictureRequest(anchor=self._anchor.picture),
+            )
             with suppress(Rejection):
-                request = PictureRequest(anchor=self._anchor.picture)
-                return (
-                    self._trail.resolve(SlotKey(WHOLE_GROUP, 0, "survey"), request)
-                    .read(LookAlikes)
-                    .found
-                )
+                return self._trail.resolve(key, request).read(LookAlikes).found
         return ()
 
-    def _follow_strategies(self, proposal: Proposal) -> None:
+    def _review_strategies(
+        self, proposed: tuple[Strategy, ...]
+    ) -> tuple[dict[int, Strategy], tuple[str, ...]]:
+        """The strategies to follow, by number, as people corrected them; and who did."""
+        strategies = dict(enumerate(proposed, start=1))
+        task = StrategiesTask(gate="strategies", anchor=self._anchor.picture, strategies=proposed)
+        key = review_key(Gate.STRATEGIES, WHOLE_GROUP, 0)
+        decision = self._gates.pass_through(key, task, self._anchor.id) if proposed else None
+        if decision is None:
+            return strategies, ()
+        assert isinstance(decision.answer, StrategiesAnswer)
+        for number, answer in enumerate(decision.answer.strategies, start=1):
+            corrections = {"aspect": answer.aspect, "instruction": answer.instruction}
+            strategies[number] = strategies[number].model_copy(update=corrections)
+            if answer.rejection:
+                detail = "people rejected the strategy"
+                self._trail.reject(
+                    SlotKey(number, 0, "verdict"), Stage.PROPOSE, answer.rejection, detail
+                )
+                if held := self._claims.held(self._anchor.id, number):
+                    self._rejected.add(held.item_id)
+                del strategies[number]
+        return strategies, decision.reviewers
+
+    def _follow(self, strategies: dict[int, Strategy]) -> None:
         unfinished = set()
-        for number, strategy in enumerate(proposal.strategies, start=1):
+        for number, strategy in strategies.items():
             attempts = Attempts(
-                self._toolkit, self._claims, self._trail, self._anchor, number, strategy
+                self._toolkit,
+                self._claims,
+                self._trail,
+                self._gates,
+                self._anchor,
+                number,
+                strategy,
             )
             try:
                 if accepted := attempts.follow():
@@ -171,43 +199,3 @@ class GroupWalk:
         self._claims.release_twins(self._anchor.id, keep=in_use)
         if unfinished:
             raise Unfinished
-
-    def _caption(self) -> tuple[Captions, GroupCaptions | None]:
-        number, round_ = self._caption_round()
-        self._trail.accept(SlotKey(WHOLE_GROUP, number, "caption round"), Stage.CAPTION, round_)
-        try:
-            key = SlotKey(WHOLE_GROUP, number, "caption")
-            written = self._trail.resolve(key, round_.request).read(GroupCaptions)
-        except Rejection:
-            self._accepted = []
-            return (), None
-        for item in list(self._accepted):
-            key = SlotKey(item.strategy_number, item.attempt, "captioned")
-            if item.twin.id in written.twins:
-                self._trail.accept(key, Stage.CAPTION)
-            else:
-                detail = written.dropped[item.twin.id]
-                self._trail.reject(key, Stage.CAPTION, "indistinguishable", detail)
-                self._accepted.remove(item)
-        return round_.request.captions, written
-
-    def _caption_round(self) -> tuple[int, CaptionRound]:
-        """Losing a twin keeps captions that have been seen; gaining one starts a new round."""
-        anchor, trail = self._anchor, self._trail
-        twins = tuple(item.twin for item in self._accepted)
-        writer = digest(
-            self._toolkit.steps["caption"].fingerprint, trail.salt(Stage.CAPTION, WHOLE_GROUP)
-        )
-        rounds = sorted((key for key in trail.stored if key.step == "caption round"), reverse=True)
-        for key in rounds:
-            earlier = trail.stored[key].read(CaptionRound)
-            unchanged = (earlier.writer, earlier.request.captions) == (writer, anchor.captions)
-            if set(twins) <= set(earlier.request.twins) and (
-                trail.pinned(key) or (unchanged and self._is_settled() and self._group.finished)
-            ):
-                return key.attempt, earlier
-        request = CaptionRequest(
-            anchor_id=anchor.id, anchor=anchor.picture, captions=anchor.captions, twins=twins
-        )
-        number = 1 + max((key.attempt for key in rounds if trail.pinned(key)), default=0)
-        return number, CaptionRound(request=request, writer=writer)

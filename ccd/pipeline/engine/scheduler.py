@@ -1,7 +1,7 @@
 """Keeps every backend fed with batches, and advances each group as its answers arrive."""
 
 from collections import Counter, defaultdict, deque
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 
 from ccd.pipeline.engine.claims import Claims
@@ -16,6 +16,7 @@ from ccd.pipeline.store.ledger import Ledger
 from ccd.pipeline.store.slots import SlotKey
 
 _GROUPS_PER_TRANSACTION = 200
+_LONGEST_WAIT = 10
 
 
 class Scheduler:
@@ -44,7 +45,8 @@ class Scheduler:
         self._counted: set[str] = set()
         self.model_calls = 0
 
-    def run(self) -> None:
+    def run(self, meanwhile: Callable[[], Iterable[str]] = tuple) -> None:
+        """`meanwhile` is called between batches, and names groups that have to be planned again."""
         groups, basis = self._ledger.groups, self._toolkit.basis
         self._progress.start("Making twins", groups.count_due(basis))
         due = groups.due(basis)
@@ -59,9 +61,12 @@ class Scheduler:
                     assert anchor_id
                     self._counted.add(anchor_id)
                     self._plan([anchor_id])
+            if reopened := meanwhile():
+                with self._ledger.db.transaction():
+                    self._plan(reopened)
             self._dispatch()
             can_admit = more and len(self._awaited_by) < self._window
-            done, _ = wait(self._running, 0 if can_admit else None, FIRST_COMPLETED)
+            done, _ = wait(self._running, 0 if can_admit else _LONGEST_WAIT, FIRST_COMPLETED)
             for future in done:
                 self._record(*self._running.pop(future), future.result())
 

@@ -10,7 +10,7 @@ from ccd.pipeline.usage import Usage
 from ccd.pipeline.workspace import Workspace
 
 # Each stage's count of passed items comes from its last step.
-_LAST_STEPS = ("propose", "edit", "fetch", "unique", "captioned")
+_LAST_STEPS = ("propose", "edit", "fetch", "accepted", "captioned")
 _UNITS = {
     Stage.INGEST: "corpus images",
     Stage.PROPOSE: "anchors",
@@ -76,7 +76,7 @@ def read_status(workspace: Workspace, ledger: Ledger) -> Status:
     db = ledger.db
     with db.transaction():
         anchors, twins, unfinished = db.run(
-            "SELECT count(*), total(twins), total(state = 'pending') FROM groups "
+            "SELECT count(*), total(twins), total(state != 'finished') FROM groups "
             "WHERE present = 1 AND state != 'rejected'"
         ).fetchone()
         counts = db.run(
@@ -89,6 +89,10 @@ def read_status(workspace: Workspace, ledger: Ledger) -> Status:
         holdups = tuple(
             _holdup(ledger, *row) for row in counts if row[2] in (Outcome.WAITING, Outcome.FAILED)
         )
+        if outage := db.recall("review_outage"):
+            holdups += (
+                Holdup(step="review", reason="backend_down", count=0, detail=outage, example=""),
+            )
         limit, lanes, spent = db.recall("limit"), db.recall("lanes") or {}, ledger.spend.by_step()
     down: Counter[str] = Counter()
     for holdup in holdups:

@@ -10,7 +10,7 @@ from ccd.pipeline.store.cache import Outcome
 from ccd.pipeline.store.ledger import Ledger
 from ccd.pipeline.store.slots import WHOLE_GROUP, GroupSlots, Slot, SlotKey
 
-_STEP_ORDER = ("search", "hit", "licence", "edit", "fetch", "screen", "check", "unique")
+_STEP_ORDER = ("search", "hit", "licence", "edit", "fetch", "screen", "check", "unique", "review")
 
 
 @dataclass
@@ -60,7 +60,10 @@ def _proposal(anchor_id: str, slots: GroupSlots, only: int) -> Iterator[Line]:
         yield Line(f"key details: {'; '.join(proposal.key_details)}")
     for number, strategy in enumerate(proposal.strategies, start=1):
         if only in (WHOLE_GROUP, number):
-            keys = sorted((key for key in slots if key.strategy == number), key=_in_order)
+            keys = sorted(
+                (key for key in slots if key.strategy == number and key.step != "accepted"),
+                key=_in_order,
+            )
             yield Line(
                 f"strategy {number}, {strategy.aspect} by {strategy.method}: {strategy.subject}, "
                 f"from {strategy.before} to {strategy.after}",

@@ -18,6 +18,7 @@ from ccd.pipeline.licences import may_edit
 from ccd.pipeline.prompts import Prompts
 from ccd.pipeline.records import Check, Record, Stage
 from ccd.pipeline.requests import Abilities, CheckRequest, FetchRequest, ScreenRequest
+from ccd.pipeline.review.settings import Gate
 from ccd.pipeline.stages.caption import caption
 from ccd.pipeline.stages.propose import aspect_order, propose
 from ccd.pipeline.stages.screen import screen
@@ -144,6 +145,9 @@ class Toolkit:
         planning = self.settings.model_dump(
             include={"backends", "strategies", "licences", "screen"}
         )
+        planning["gates"] = [
+            (self.settings.review.share(g), self.settings.review.of(g)) for g in Gate
+        ]
         return digest(planning, self.taxonomy, [step.fingerprint for step in self.steps.values()])
 
 

@@ -6,6 +6,7 @@ from ccd.pipeline.engine.toolkit import Step
 from ccd.pipeline.engine.work import Job
 from ccd.pipeline.errors import Rejection
 from ccd.pipeline.records import Record, Stage
+from ccd.pipeline.review.consensus import ADJUDICATION, PEOPLE
 from ccd.pipeline.store.cache import Answer, Outcome
 from ccd.pipeline.store.ledger import Ledger
 from ccd.pipeline.store.slots import GroupSlots, Slot, SlotKey
@@ -42,6 +43,7 @@ class Trail:
         self.salt = ledger.salts.of_group(anchor_id)
         self.stored = ledger.slots.of_group(anchor_id)
         self.visited: GroupSlots = {}
+        self._to_pin: list[SlotKey] = []
         self.jobs: dict[SlotKey, Job] = {}
 
     def pinned(self, key: SlotKey) -> Slot | None:
@@ -102,6 +104,16 @@ class Trail:
         if (pinned := self.pinned(key)) and pinned.outcome is Outcome.REJECTED:
             self.pass_through(key, pinned)
 
+    def pin_when_saved(self, key: SlotKey) -> None:
+        self._to_pin.append(key)
+
+    def waits_only_for_people(self) -> bool:
+        return all(
+            slot.outcome in (Outcome.DONE, Outcome.REJECTED)
+            or slot.reason in (PEOPLE, ADJUDICATION)
+            for slot in self.visited.values()
+        )
+
     def save(self, *, unfinished: bool) -> None:
         slots = dict(self.visited)
         for key, slot in self.stored.items():
@@ -111,3 +123,5 @@ class Trail:
         self._ledger.slots.remove(self._anchor_id, self.stored.keys() - slots.keys())
         changed = {key: slot for key, slot in slots.items() if slot != self.stored.get(key)}
         self._ledger.slots.put(self._anchor_id, changed)
+        for key in self._to_pin:
+            self._ledger.slots.pin(self._anchor_id, key)

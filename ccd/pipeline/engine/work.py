@@ -5,7 +5,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from typing import Protocol, TypeVar
+from typing import NoReturn, Protocol, TypeVar
 
 from PIL import Image
 
@@ -35,6 +35,17 @@ class Runner(Protocol):
         context: Context,
         batch: Sequence[Item],
     ) -> Future[list[Result]]: ...
+
+
+class NeedsWorkers(Exception):
+    pass
+
+
+class NoWorkers:
+    """A runner for finding out whether there is any batch to run."""
+
+    def submit(self, *_: object, **__: object) -> NoReturn:
+        raise NeedsWorkers
 
 
 @dataclass(frozen=True)

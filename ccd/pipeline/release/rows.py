@@ -18,6 +18,8 @@ class Provenance(Record):
     checked_by: str | None = None
     captioned_by: str | None = None
     gates_passed: tuple[str, ...] = ()
+    # Pseudonyms, never names or emails.
+    reviewers: tuple[str, ...] = ()
 
 
 class Description(Record):

@@ -28,7 +28,7 @@ class CaptionGateSettings(GateSettings):
 class ReviewSettings(Record):
     tool: Literal["none", "label-studio"] = "none"
     url: ServerUrl | None = None
-    # For a team's server: a folder directly inside its document root, as this machine sees it.
+    # For a team's server: its document root for local files, as this machine sees it.
     images: str | None = None
     # The same folder as the server sees it, if that differs.
     server_images: str | None = None

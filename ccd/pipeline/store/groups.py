@@ -14,6 +14,8 @@ _IS_DUE = "present = 1 AND (basis IS NOT ? OR state = 'pending')"
 
 class GroupState(StrEnum):
     PENDING = "pending"
+    # Nothing but a verdict can move it on, so builds pass it by.
+    IN_REVIEW = "in review"
     FINISHED = "finished"
     # The anchor itself is a duplicate.
     REJECTED = "rejected"

@@ -9,6 +9,7 @@ from ccd.pipeline.errors import InputError
 MIGRATIONS = [
     """
     CREATE TABLE meta (key TEXT PRIMARY KEY, value TEXT NOT NULL);
+    INSERT INTO meta VALUES ('workspace_id', json_quote(lower(hex(randomblob(16)))));
     CREATE TABLE cache (request TEXT PRIMARY KEY, answer TEXT NOT NULL) WITHOUT ROWID;
     CREATE TABLE files (key TEXT PRIMARY KEY, stamp TEXT NOT NULL, probe TEXT NOT NULL);
     CREATE TABLE skipped (
@@ -45,6 +46,8 @@ MIGRATIONS = [
         PRIMARY KEY (anchor_id, strategy, attempt, step)
     );
     CREATE INDEX slots_by_outcome ON slots (live, stage, step, outcome, reason);
+    CREATE INDEX slots_in_review ON slots (request, step, reason)
+        WHERE live = 1 AND reason IN ('people', 'adjudication');
     CREATE TABLE claims (
         anchor_id TEXT NOT NULL,
         strategy INTEGER NOT NULL,
@@ -72,6 +75,28 @@ MIGRATIONS = [
         output_tokens INTEGER NOT NULL,
         seconds REAL NOT NULL
     );
+    CREATE TABLE review_tasks (
+        key TEXT PRIMARY KEY,
+        project TEXT NOT NULL,
+        subject TEXT NOT NULL,
+        needed_by TEXT,
+        anchor_id TEXT,
+        task TEXT NOT NULL,
+        state TEXT NOT NULL,
+        sent_at REAL
+    );
+    CREATE INDEX review_tasks_by_subject ON review_tasks (subject);
+    CREATE INDEX review_tasks_by_state ON review_tasks (project, state, needed_by, key);
+    CREATE TABLE server_tasks (
+        project TEXT NOT NULL,
+        task_id INTEGER NOT NULL,
+        key TEXT,
+        annotations INTEGER NOT NULL,
+        is_labeled INTEGER NOT NULL,
+        PRIMARY KEY (project, task_id)
+    ) WITHOUT ROWID;
+    CREATE INDEX server_tasks_by_key ON server_tasks (key);
+    CREATE TABLE reviewers (pseudonym TEXT PRIMARY KEY, name TEXT NOT NULL);
     CREATE TABLE verdicts (
         number INTEGER PRIMARY KEY,
         subject TEXT NOT NULL,

@@ -1,0 +1,1 @@
+"""Label Studio: its projects and task layouts, and the exchange of tasks and verdicts."""

@@ -1,0 +1,177 @@
+"""Finds the workspace's Label Studio and talks to it, through label-studio-sdk."""
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from email.utils import parsedate_to_datetime
+from pathlib import Path
+from typing import Any, Self
+
+import httpx
+
+from ccd.pipeline.config import Settings
+from ccd.pipeline.errors import InputError, Unavailable
+from ccd.pipeline.records import Record
+from ccd.pipeline.secrets import keep_secret, redact, secret
+from ccd.pipeline.workspace import Workspace
+
+_PAGE = 500
+_TIMEOUT_SECONDS = 300
+
+
+def own_folder(workspace: Workspace) -> Path:
+    return workspace.root / "label-studio"
+
+
+def require_review(settings: Settings, workspace: Workspace) -> None:
+    if settings.review.tool == "none":
+        raise InputError(
+            f'Review is off. Set tool = "label-studio" under [review] in {workspace.config}.'
+        )
+
+
+class OwnServer(Record):
+    """The address and generated credentials of the server that `ccd serve label-studio` runs."""
+
+    url: str
+    public_url: str
+    email: str
+    password: str
+    token: str
+
+    @staticmethod
+    def file(workspace: Workspace) -> Path:
+        return own_folder(workspace) / "credentials.json"
+
+    @classmethod
+    def load(cls, workspace: Workspace) -> Self | None:
+        path = cls.file(workspace)
+        return cls.model_validate_json(path.read_bytes()) if path.exists() else None
+
+    def save(self, workspace: Workspace) -> None:
+        partial = self.file(workspace).with_suffix(".partial")
+        partial.touch(mode=0o600)
+        partial.write_text(self.model_dump_json(indent=1) + "\n")
+        partial.replace(self.file(workspace))
+
+
+class Connection:
+    def __init__(self, workspace: Workspace, settings: Settings) -> None:
+        review, own = settings.review, OwnServer.load(workspace)
+        self._is_own = not review.url
+        if review.url:
+            self.url = self.public_url = review.url
+            token = secret("LABEL_STUDIO_API_KEY")
+            if not token:
+                raise InputError(f"Set LABEL_STUDIO_API_KEY to a token for {review.url}.")
+            root = review.images or os.environ.get("LABEL_STUDIO_LOCAL_FILES_DOCUMENT_ROOT")
+        elif own:
+            self.url, self.public_url, token, root = (
+                own.url,
+                own.public_url,
+                keep_secret(own.token),
+                None,
+            )
+        else:
+            raise Unavailable(
+                "Label Studio has not been started yet: `ccd serve label-studio` does it."
+            )
+        self.document_root = (
+            workspace.root / Path(root).expanduser() if root else own_folder(workspace) / "files"
+        )
+        self.root_on_server = (review.url and review.server_images) or str(self.document_root)
+        self.server_time = datetime.now(UTC)
+        self._http = httpx.Client(
+            timeout=_TIMEOUT_SECONDS, event_hooks={"response": [self._note_time]}
+        )
+        from label_studio_sdk import LabelStudio
+
+        with self.explained():
+            self.sdk: Any = LabelStudio(
+                base_url=self.url, api_key=token, httpx_client=self._http, timeout=_TIMEOUT_SECONDS
+            )
+
+    def _note_time(self, response: httpx.Response) -> None:
+        if date := response.headers.get("date"):
+            self.server_time = parsedate_to_datetime(date)
+
+    @contextmanager
+    def explained(self) -> Iterator[None]:
+        from label_studio_sdk.core.api_error import ApiError
+
+        try:
+            yield
+        except (httpx.HTTPError, json.JSONDecodeError) as error:
+            raise Unavailable(
+                f"Label Studio at {self.url} does not answer ({type(error).__name__})."
+            ) from None
+        except ApiError as error:
+            if error.status_code in (401, 403):
+                remedy = (
+                    "Is another server using its port?"
+                    if self._is_own
+                    else (
+                        "Check LABEL_STUDIO_API_KEY; a legacy token works only where the organisation allows them."
+                    )
+                )
+                raise Unavailable(
+                    f"Label Studio at {self.url} refuses the token. {remedy}"
+                ) from None
+            said = redact(str(error.body))[:300]
+            raise Unavailable(
+                f"Label Studio at {self.url} answered {error.status_code}: {said}"
+            ) from None
+
+    def get(self, path: str, **parameters: Any) -> httpx.Response:
+        """With the SDK's authentication, for what it has no call for or is slow to parse."""
+        response: httpx.Response = self.sdk._client_wrapper.httpx_client.request(
+            path, method="GET", params=parameters
+        )
+        return response
+
+    def json(self, path: str, **parameters: Any) -> Any:
+        from label_studio_sdk.core.api_error import ApiError
+
+        response = self.get(path, **parameters)
+        if not response.is_success:
+            raise ApiError(status_code=response.status_code, body=response.text)
+        return response.json()
+
+    def projects(self) -> Iterator[dict[str, Any]]:
+        fields = "id,description,created_at"
+        page, more = 0, True
+        while more:
+            page += 1
+            body = self.json("api/projects/", page=page, page_size=100, include=fields)
+            yield from body["results"]
+            more = bool(body.get("next"))
+
+    def tasks(self, project: int, changed_after: str | None) -> Iterator[list[dict[str, Any]]]:
+        """Pages of tasks with their annotations. Going by id keeps pages stable under edits."""
+        last = 0
+        while True:
+            filters = [{"filter": "filter:tasks:id", "type": "Number", "value": last}]
+            if changed_after:
+                filters.append(
+                    {
+                        "filter": "filter:tasks:updated_at",
+                        "type": "Datetime",
+                        "value": changed_after,
+                    }
+                )
+            items = [item | {"operator": "greater"} for item in filters]
+            query = {"filters": {"conjunction": "and", "items": items}, "ordering": ["tasks:id"]}
+            page = self.json(
+                "api/tasks/",
+                project=project,
+                page_size=_PAGE,
+                fields="all",
+                include="id,data,annotations,is_labeled",
+                query=json.dumps(query),
+            )["tasks"]
+            yield page
+            if len(page) < _PAGE:
+                return
+            last = page[-1]["id"]

@@ -1,0 +1,136 @@
+"""Each gate's screen, and the data that fills it.
+
+Users' text goes only into Text, Header and TextArea tags, which show it literally. Choices expand
+`$name`, so theirs are all fixed.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+from ccd.annotation.mirror import Mirror
+from ccd.pipeline.records import Strategy
+from ccd.pipeline.review.tasks import BlindTask, CaptionsTask, StrategiesTask, Task, TwinTask
+from ccd.pipeline.taxonomy import Taxonomy
+from ccd.pipeline.templating import render
+from ccd.pipeline.word_diff import marked_words
+
+ACCEPT = "Accept"
+DROP = "Drop this twin"
+STRATEGY_REJECTIONS = {
+    "Hallucinated": "hallucinated",
+    "Trivial": "trivial",
+    "Infeasible": "infeasible",
+}
+TWIN_REJECTIONS = {
+    "Poor quality": "poor_quality",
+    "Differs in more than one way": "multiple_differences",
+    "Change not visible": "change_not_visible",
+    "Unsafe": "unsafe",
+}
+BLIND_CHOICES = ("A", "B")
+
+
+def label_config(gate: str, taxonomy: Taxonomy, *, adjudication: bool) -> str:
+    choices = {
+        "strategies": [ACCEPT, *STRATEGY_REJECTIONS],
+        "twins": [ACCEPT, *TWIN_REJECTIONS],
+        "captions": [DROP],
+        "blind": list(BLIND_CHOICES),
+    }
+    return render(
+        f"label_studio/{gate}.xml",
+        aspects=taxonomy.ids,
+        choices=choices[gate],
+        adjudication=adjudication,
+    )
+
+
+def task_data(task: Task, mirror: Mirror, taxonomy: Taxonomy) -> dict[str, Any]:
+    match task:
+        case StrategiesTask():
+            items = [_strategy_data(strategy, taxonomy) for strategy in task.strategies]
+            return {"anchor": mirror.url(task.anchor), "items": items}
+        case TwinTask():
+            return _twin_data(task, mirror, taxonomy)
+        case CaptionsTask():
+            return _captions_data(task, mirror)
+        case BlindTask():
+            return _blind_data(task, mirror)
+
+
+def _strategy_data(strategy: Strategy, taxonomy: Taxonomy) -> dict[str, str]:
+    aspect = taxonomy.get(strategy.aspect)
+    subject = (
+        f"{strategy.subject} ({strategy.related})"
+        if strategy.operation == "recolour" and strategy.related
+        else strategy.subject
+    )
+    return {
+        "change": f"{subject}: {strategy.before} → {strategy.after}",
+        "aspect": f"{strategy.aspect}: {aspect.definition}" if aspect else strategy.aspect,
+        "how": f"By search, for: {strategy.query}"
+        if strategy.method == "search"
+        else "By this edit:",
+        "instruction": strategy.instruction,
+    }
+
+
+def _twin_data(task: TwinTask, mirror: Mirror, taxonomy: Taxonomy) -> dict[str, Any]:
+    rule = "It is an edit. Accept it if this change is plain to see, all else is the same, and it looks right."
+    if task.strategy.method == "search":
+        rule = (
+            "It is another photo, so the angle and background may differ. Accept it if this change "
+            "is plain to see and the main subject, action and scene are otherwise of the same kind."
+        )
+    page = f"To accept it, copy its licence and creator from {task.credit_page}"
+    return _strategy_data(task.strategy, taxonomy) | {
+        "rule": rule,
+        "anchor": mirror.url(task.anchor),
+        "twin": mirror.url(task.twin, alias=task.subject if task.planted else ""),
+        "credit": [{"page": page}] if task.credit_page else [],
+    }
+
+
+def _captions_data(task: CaptionsTask, mirror: Mirror) -> dict[str, Any]:
+    anchor, *twins = task.images
+    rows = []
+    for k, original in enumerate(task.originals):
+        cells = [
+            {
+                "caption": image.captions[k],
+                "differs": _differing(
+                    image.captions[k],
+                    [o.captions[k] for o in (twins if image is anchor else [anchor])],
+                ),
+            }
+            for image in task.images
+        ]
+        rows.append({"original": f"Original {k + 1}: {original}", "cells": cells})
+    return {
+        "anchor": mirror.url(anchor.picture),
+        "twins": [{"url": mirror.url(twin.picture), "change": twin.change} for twin in twins],
+        "rows": rows,
+    }
+
+
+def _differing(caption: str, others: Sequence[str]) -> str:
+    runs = [text.strip() for text, differs in marked_words(caption, others) if differs]
+    return "Differs in: " + (" · ".join(runs) or "nothing of its own")
+
+
+def _blind_data(task: BlindTask, mirror: Mirror) -> dict[str, Any]:
+    def labels(count: int) -> Sequence[str]:
+        return [f"{choice}: " for choice in BLIND_CHOICES] if count == 2 else [""]
+
+    images = zip(labels(len(task.pictures)), task.pictures, strict=True)
+    captions = zip(labels(len(task.captions)), task.captions, strict=True)
+    return {
+        "question": "Which image does the caption describe?"
+        if len(task.pictures) == 2
+        else "Which caption describes the image?",
+        "images": [
+            {"label": label.rstrip(": ") or " ", "url": mirror.url(picture)}
+            for label, picture in images
+        ],
+        "captions": [{"text": label + caption} for label, caption in captions],
+    }

@@ -1,0 +1,138 @@
+"""Brings a project's new and changed annotations into the ledger."""
+
+from datetime import timedelta
+from functools import cached_property
+from typing import Any
+
+from ccd.annotation.answers import read_annotation, user_id
+from ccd.annotation.projects import Project
+from ccd.annotation.setup import Studio
+from ccd.pipeline.hashing import digest
+from ccd.pipeline.review.tasks import TASKS
+from ccd.pipeline.store.ledger import Ledger
+from ccd.pipeline.store.verdicts import Verdict
+
+# A change can be stamped a moment before it is committed.
+OVERLAP = timedelta(seconds=10)
+
+
+class Puller:
+    def __init__(self, studio: Studio, ledger: Ledger) -> None:
+        self._studio = studio
+        self._connection = studio.connection
+        self._ledger = ledger
+        self._db = ledger.db
+        self.verdicts = 0
+        self.anchors: set[str] = set()
+
+    def pull(self, project: Project) -> None:
+        state = self._db.recall(f"project {project.role}") or {}
+        if state.get("stamp") != project.stamp:
+            state = {"stamp": project.stamp}
+            with self._db.transaction():
+                self._forget(project.role, keep=set())
+                self._db.remember(f"project {project.role}", state)
+        began = (self._connection.server_time - OVERLAP).strftime("%Y-%m-%dT%H:%M:%S.000000Z")
+        self._read(project, state.get("pulled"))
+        # Deleted tasks and long-stalled writes leave no trace but in the totals.
+        if state.get("pulled") and not self._totals_agree(project):
+            self._read(project, state["pulled"])
+            if not self._totals_agree(project):
+                self._read(project, None)
+        self._db.remember(f"project {project.role}", state | {"pulled": began})
+
+    def _totals_agree(self, project: Project) -> bool:
+        fields = ("task_number", "total_annotations_number", "skipped_annotations_number")
+        listed = self._connection.json(
+            "api/projects/counts/", ids=project.id, include=",".join(fields)
+        )
+        tasks, answered, skipped = (listed["results"][0][field] for field in fields)
+        known = self._db.run(
+            "SELECT count(*), total(annotations) FROM server_tasks WHERE project = ?", project.role
+        ).fetchone()
+        return bool(known == (tasks, answered + skipped))
+
+    def _read(self, project: Project, changed_after: str | None) -> None:
+        seen = set()
+        for page in self._connection.tasks(project.id, changed_after):
+            with self._db.transaction():
+                for task in page:
+                    seen.add(task["id"])
+                    self._record(project, task)
+        if changed_after is None:
+            with self._db.transaction():
+                self._forget(project.role, keep=seen)
+
+    def _forget(self, role: str, keep: set[int]) -> None:
+        """Tasks that are gone keep their verdicts, and are sent again if they are still wanted."""
+        known = self._db.run("SELECT task_id FROM server_tasks WHERE project = ?", role).fetchall()
+        self._db.run_many(
+            "DELETE FROM server_tasks WHERE project = ? AND task_id = ?",
+            ((role, task_id) for (task_id,) in known if task_id not in keep),
+        )
+        self._db.run(
+            "UPDATE review_tasks SET state = 'new' WHERE project = ? AND state = 'sent' "
+            "AND key NOT IN (SELECT key FROM server_tasks WHERE key NOT NULL)",
+            role,
+        )
+
+    def _record(self, project: Project, task: dict[str, Any]) -> None:
+        key, annotations = str(task["data"].get("key")), task.get("annotations") or []
+        ours = self._db.run(
+            "SELECT subject, task FROM review_tasks WHERE key = ? AND project = ?",
+            key,
+            project.role,
+        ).fetchone()
+        row = (
+            project.role,
+            task["id"],
+            key if ours else None,
+            len(annotations),
+            task["is_labeled"],
+        )
+        self._db.run("INSERT OR REPLACE INTO server_tasks VALUES (?, ?, ?, ?, ?)", *row)
+        if not ours:
+            return
+        self._db.run("UPDATE review_tasks SET state = 'sent' WHERE key = ?", key)
+        subject, prefix = ours[0], f"{project.stamp}/{task['id']}/"
+        # A deletion leaves no tombstone, so the task's whole set of annotations is replaced.
+        latest = {
+            verdict.source: verdict.model_copy(update={"answer": None})
+            for verdict in self._ledger.verdicts.standing(subject)
+            if verdict.source.startswith(prefix)
+        }
+        for annotation in annotations:
+            shown, aspects = TASKS.validate_json(ours[1]), self._studio.taxonomy.ids
+            response = read_annotation(
+                annotation, shown, aspects, is_adjudication=project.is_adjudication
+            )
+            source = f"{prefix}{annotation['id']}"
+            latest[source] = Verdict(
+                subject=subject,
+                gate=shown.gate,
+                reviewer=self._pseudonym(annotation),
+                source=source,
+                answer=response.model_dump(mode="json"),
+            )
+        if added := sum(map(self._ledger.verdicts.add, latest.values())):
+            self.verdicts += added
+            self._reopen(subject)
+
+    def _reopen(self, subject: str) -> None:
+        rows = self._db.run("SELECT anchor_id FROM review_tasks WHERE subject = ?", subject)
+        for anchor_id in {anchor_id for (anchor_id,) in rows.fetchall() if anchor_id}:
+            self._ledger.groups.reopen(anchor_id)
+            self.anchors.add(anchor_id)
+
+    @cached_property
+    def _emails(self) -> dict[int, str]:
+        return {user.id: user.email for user in self._connection.sdk.users.list()}
+
+    def _pseudonym(self, annotation: dict[str, Any]) -> str:
+        """Anyone can edit anyone's answer, which makes it the editor's."""
+        user = user_id(annotation.get("updated_by") or annotation.get("completed_by"))
+        # An email, unlike an id, is the same on a server that replaces a lost one.
+        name = (self._emails.get(user) or f"user {user}").lower()
+        pseudonym = f"annotator-{digest(self._studio.workspace_id, name)[:8]}"
+        self._db.run("INSERT OR IGNORE INTO reviewers VALUES (?, ?)", pseudonym, name)
+        return pseudonym

@@ -1,0 +1,173 @@
+"""How the review is going, from the ledger alone."""
+
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable
+from statistics import median
+
+from ccd.annotation.queue import WAITING
+from ccd.pipeline.records import Record
+from ccd.pipeline.review.consensus import Decision, answers_by_person, decide, responses_of
+from ccd.pipeline.review.settings import Gate, ReviewSettings
+from ccd.pipeline.review.tasks import (
+    TASKS,
+    Answer,
+    BlindAnswer,
+    BlindTask,
+    CaptionsAnswer,
+    CaptionsTask,
+    StrategiesAnswer,
+    Task,
+    TwinAnswer,
+    TwinTask,
+)
+from ccd.pipeline.store.ledger import Ledger
+
+
+class Share(Record):
+    count: int
+    of: int
+
+
+class GateReport(Record):
+    waiting: int
+    in_adjudication: int
+    decided: int
+    median_seconds: float | None
+    # Krippendorff's alpha; None until two people have judged items and their answers vary.
+    alpha: float | None
+    items_judged_twice: int
+
+
+class AnnotatorReport(Record):
+    pseudonym: str
+    name: str
+    answers: int
+    skips: int
+    invalid: int
+    median_seconds: float | None
+    planted_caught: Share
+
+
+class ReviewReport(Record):
+    gates: dict[str, GateReport]
+    annotators: tuple[AnnotatorReport, ...]
+    # Twins that the automatic screen passed and people rejected.
+    screen_overruled: Share
+    # For each release tested: right answers, by direction.
+    blind_tests: dict[str, dict[str, Share]]
+
+
+def alpha_of(units: list[list[Hashable]]) -> float | None:
+    import krippendorff
+    import numpy as np
+
+    values = list(dict.fromkeys(value for unit in units for value in unit))
+    if len(values) < 2:
+        return None
+    counts = np.array([[unit.count(value) for value in values] for unit in units])
+    return round(float(krippendorff.alpha(value_counts=counts, level_of_measurement="nominal")), 3)
+
+
+def _judgements(task: Task, answer: Answer) -> Iterable[Hashable]:
+    """What one person said of each item in a task: a rejection, or the aspect that they accept."""
+    match answer:
+        case StrategiesAnswer():
+            return list(answer.stance())
+        case TwinAnswer():
+            return [not answer.rejection and answer.aspect]
+        case CaptionsAnswer() if isinstance(task, CaptionsTask):
+            kept = answer.captions
+            return [
+                image.id in kept and (kept[image.id] == image.captions,) for image in task.images
+            ]
+    return []
+
+
+def _median(values: list[float]) -> float | None:
+    return round(median(values), 1) if values else None
+
+
+class _Tally:
+    def __init__(self, ledger: Ledger, settings: ReviewSettings) -> None:
+        self._ledger = ledger
+        self._settings = settings
+        self.counts: Counter[tuple[str, ...]] = Counter()
+        self.seconds: dict[str, list[float]] = defaultdict(list)
+        self.units: dict[str, list[list[Hashable]]] = defaultdict(list)
+
+    def add(self, task: Task) -> None:
+        verdicts = self._ledger.verdicts.standing(task.subject)
+        responses = responses_of(verdicts)
+        for who, response in responses:
+            self.counts[who, response.kind] += 1
+            if response.answer and response.seconds is not None:
+                self.seconds[who].append(response.seconds)
+                self.seconds[task.gate].append(response.seconds)
+        answers = answers_by_person(responses)
+        if isinstance(task, BlindTask):
+            direction = "text_to_image" if len(task.pictures) == 2 else "image_to_text"
+            for answer in answers.values():
+                self._score(
+                    ("blind", task.release, direction), answer == BlindAnswer(choice=task.right)
+                )
+        elif isinstance(task, TwinTask) and task.planted:
+            for who, answer in answers.items():
+                self._score((who, "planted"), not answer.stance())
+        else:
+            if len(answers) > 1:
+                judged = (_judgements(task, answer) for answer in answers.values())
+                self.units[task.gate] += map(list, zip(*judged, strict=True))
+            decision = decide(task, verdicts, self._settings.of(Gate(task.gate)).people)
+            if isinstance(decision, Decision):
+                self.counts[task.gate, "decided"] += 1
+                if isinstance(decision.answer, TwinAnswer):
+                    self._score(("overruled",), bool(decision.answer.rejection))
+
+    def _score(self, key: tuple[str, ...], hit: bool) -> None:
+        self.counts[*key, "count"] += hit
+        self.counts[*key, "of"] += 1
+
+    def share(self, *key: str) -> Share:
+        return Share(count=self.counts[*key, "count"], of=self.counts[*key, "of"])
+
+
+def review_report(ledger: Ledger, settings: ReviewSettings) -> ReviewReport:
+    tally, db = _Tally(ledger, settings), ledger.db
+    with db.transaction():
+        judged = "SELECT task FROM review_tasks WHERE subject IN (SELECT subject FROM verdicts) GROUP BY subject"
+        for (stored,) in db.run(judged):
+            tally.add(TASKS.validate_json(stored))
+        backlog = Counter(db.run(f"SELECT step, reason FROM {WAITING}"))
+        people = db.run("SELECT pseudonym, name FROM reviewers ORDER BY name").fetchall()
+    gates = {
+        gate.value: GateReport(
+            waiting=backlog[f"review {gate}", "people"],
+            in_adjudication=backlog[f"review {gate}", "adjudication"],
+            decided=tally.counts[gate, "decided"],
+            median_seconds=_median(tally.seconds[gate]),
+            alpha=alpha_of(tally.units[gate]),
+            items_judged_twice=len(tally.units[gate]),
+        )
+        for gate in Gate
+    }
+    annotators = tuple(
+        AnnotatorReport(
+            pseudonym=who,
+            name=name,
+            answers=tally.counts[who, "answer"],
+            skips=tally.counts[who, "skip"],
+            invalid=tally.counts[who, "invalid"],
+            median_seconds=_median(tally.seconds[who]),
+            planted_caught=tally.share(who, "planted"),
+        )
+        for who, name in people
+    )
+    blind: dict[str, dict[str, Share]] = defaultdict(dict)
+    for _, release, direction, _ in sorted(key for key in tally.counts if len(key) == 4):
+        blind[release][direction] = tally.share("blind", release, direction)
+    return ReviewReport(
+        gates=gates,
+        annotators=annotators,
+        screen_overruled=tally.share("overruled"),
+        blind_tests=blind,
+    )

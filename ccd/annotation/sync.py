@@ -1,0 +1,117 @@
+"""The exchange with Label Studio. A server that is down leaves its work for the next one."""
+
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+
+from ccd.annotation.projects import Project
+from ccd.annotation.pull import Puller
+from ccd.annotation.push import Pusher
+from ccd.annotation.queue import IS_WANTED, enqueue_waiting
+from ccd.annotation.setup import Studio
+from ccd.pipeline.config import Settings
+from ccd.pipeline.errors import Unavailable
+from ccd.pipeline.hashing import digest
+from ccd.pipeline.progress import Progress
+from ccd.pipeline.store.ledger import Ledger
+from ccd.pipeline.workspace import Workspace
+
+
+@dataclass
+class Traffic:
+    verdicts: int = 0
+    sent: int = 0
+    withdrawn: int = 0
+
+
+class Sync:
+    def __init__(
+        self, workspace: Workspace, settings: Settings, ledger: Ledger, progress: Progress
+    ) -> None:
+        self._workspace = workspace
+        self._settings = settings
+        self._ledger = ledger
+        self._progress = progress
+        self._last_exchange = time.monotonic()
+        self._is_down = False
+        self._is_pulled = False
+        self.traffic = Traffic()
+
+    @cached_property
+    def _studio(self) -> Studio:
+        return Studio(self._workspace, self._settings)
+
+    @contextmanager
+    def _noting_outages(self) -> Iterator[None]:
+        try:
+            yield
+        except Unavailable as outage:
+            if not self._is_down:
+                self._progress.say(str(outage))
+            self._is_down = True
+            self._ledger.db.remember("review_outage", str(outage))
+
+    def pull(self) -> None:
+        if not self._is_pulled:
+            self._progress.start("Pulling verdicts", None)
+            self._pull()
+
+    def _pull(self) -> set[str]:
+        reopened: set[str] = set()
+        self._is_pulled = True
+        with self._noting_outages():
+            puller = Puller(self._studio, self._ledger)
+            reopened = puller.anchors
+            with self._studio.connection.explained():
+                for project in self._studio.projects.find().values():
+                    puller.pull(project)
+            self.traffic.verdicts += puller.verdicts
+            self._is_down = False
+            self._ledger.db.remember("review_outage", None)
+        return reopened
+
+    def push(self) -> None:
+        self._progress.start("Sending tasks to Label Studio", None)
+        self._push(self._progress)
+
+    def _push(self, progress: Progress) -> None:
+        if self._is_down:
+            return
+        with self._noting_outages(), self._studio.connection.explained():
+            studio, db = self._studio, self._ledger.db
+            enqueue_waiting(self._ledger, self._settings.review.planted_share)
+            queued = db.run(
+                f"SELECT DISTINCT project FROM review_tasks WHERE state = 'new' AND {IS_WANTED}"
+            )
+            roles = dict.fromkeys([*studio.projects.gate_roles(), *(role for (role,) in queued)])
+            puller = Puller(studio, self._ledger)
+            pusher = Pusher(studio, self._ledger, puller, progress)
+            was_emptied = not any(studio.mirror.folder.glob("*"))
+            for project in studio.projects.ensure(list(roles)).values():
+                if (db.recall(f"project {project.role}") or {}).get("stamp") != project.stamp:
+                    puller.pull(project)
+                self._bring_up_to_date(project)
+                if was_emptied:
+                    pusher.mirror_again(project)
+                pusher.push(project)
+            self.traffic.sent += pusher.sent
+            self.traffic.withdrawn += pusher.withdrawn
+
+    def _bring_up_to_date(self, project: Project) -> None:
+        studio = self._studio
+        options = studio.projects.options(project.role)
+        wanted = digest(project.stamp, options, studio.mirror.folder_on_server)
+        if self._ledger.db.recall(f"set up {project.role}") != wanted:
+            studio.connection.sdk.projects.update(project.id, **options)
+            if studio.projects.serve_images(project, self._progress):
+                self._ledger.db.remember(f"set up {project.role}", wanted)
+
+    def exchange_if_due(self) -> Iterable[str]:
+        if time.monotonic() - self._last_exchange < 60 * self._settings.review.sync_minutes:
+            return ()
+        reopened = self._pull()
+        self._push(Progress())
+        self._last_exchange = time.monotonic()
+        return reopened

@@ -1,0 +1,123 @@
+"""`ccd review`: working with annotators."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from ccd.cli.console import (
+    JsonOption,
+    WorkspaceArgument,
+    command,
+    out,
+    print_json,
+    printable,
+    say,
+    say_next,
+)
+
+if TYPE_CHECKING:
+    from ccd.annotation.report import ReviewReport, Share
+
+app = typer.Typer(
+    help="Work with annotators in Label Studio.", no_args_is_help=True, rich_markup_mode=None
+)
+
+
+@app.command()
+def invite(folder: WorkspaceArgument) -> None:
+    """Print the link with which an annotator signs up."""
+    from ccd.annotation.setup import invitation_link
+    from ccd.pipeline.workspace import Workspace
+
+    print(invitation_link(Workspace(folder)))
+    say_next("send it to your annotators only; anyone who has it can make an account.", aside=True)
+
+
+@app.command()
+def sync(folder: WorkspaceArgument) -> None:
+    """Pull verdicts and push tasks, without running any model."""
+    _sync(folder)
+    say_next(f"{command('build', folder)} does the work that the verdicts allow.")
+
+
+@app.command()
+def blind(
+    folder: WorkspaceArgument,
+    pairs: Annotated[int, typer.Option(min=1, help="How many anchor-twin pairs to sample.")] = 200,
+    release: Annotated[Path | None, typer.Option(help="A release other than the newest.")] = None,
+) -> None:
+    """Set a blind test on a sample of a release, to measure human accuracy."""
+    _sync(folder, pairs, release)
+    steps = f"{command('review', 'sync', folder)} and {command('review', 'report', folder)}"
+    say_next(f"have people who did not review it take the Blind test project; then {steps}.")
+
+
+def _sync(folder: Path, blind_pairs: int = 0, release: Path | None = None) -> None:
+    from ccd.cli.progress import TerminalProgress
+    from ccd.operations import sync_reviews
+    from ccd.pipeline.workspace import Workspace
+
+    with TerminalProgress() as progress:
+        traffic = sync_reviews(
+            Workspace(folder), progress, blind_pairs=blind_pairs, release=release
+        )
+    say(
+        f"Pulled {traffic.verdicts} verdicts, sent {traffic.sent} tasks and withdrew {traffic.withdrawn}."
+    )
+
+
+@app.command()
+def report(folder: WorkspaceArgument, as_json: JsonOption = False) -> None:
+    """Show the backlog, speed, attention and agreement, as of the last sync."""
+    from ccd.annotation.report import review_report
+    from ccd.pipeline.workspace import Workspace
+
+    workspace = Workspace(folder)
+    with workspace.reading() as ledger:
+        found = review_report(ledger, workspace.settings().review)
+    if as_json:
+        print_json(found.model_dump(mode="json"))
+    else:
+        _show(found)
+    say_next(f"{command('review', 'sync', folder)} brings these figures up to date.", aside=as_json)
+
+
+def _share(share: "Share") -> str:
+    return f"{share.count} of {share.of} ({share.count / share.of:.0%})" if share.of else "none yet"
+
+
+def _show(found: "ReviewReport") -> None:
+    from rich import box
+    from rich.table import Table
+
+    def cells(*values: object) -> list[str]:
+        return ["-" if value is None else printable(str(value)) for value in values]
+
+    gates = Table(
+        "Gate",
+        "Waiting",
+        "Adjudicating",
+        "Decided",
+        "Seconds",
+        "Alpha (items)",
+        box=box.SIMPLE_HEAD,
+    )
+    for name, gate in found.gates.items():
+        alpha = None if gate.alpha is None else f"{gate.alpha:.2f} ({gate.items_judged_twice})"
+        gates.add_row(
+            *cells(
+                name, gate.waiting, gate.in_adjudication, gate.decided, gate.median_seconds, alpha
+            )
+        )
+    people = Table(
+        "Annotator", "Answers", "Skips", "Invalid", "Seconds", "Planted caught", box=box.SIMPLE_HEAD
+    )
+    for one in found.annotators:
+        counts = (one.answers, one.skips, one.invalid, one.median_seconds)
+        people.add_row(*cells(f"{one.name}\n{one.pseudonym}", *counts, _share(one.planted_caught)))
+    out.print(gates, people)
+    say(f"Twins that the screen passed and people rejected: {_share(found.screen_overruled)}.")
+    for release, directions in found.blind_tests.items():
+        for direction, share in directions.items():
+            say(f"Blind test of {release}, {direction.replace('_', ' ')}: {_share(share)} right.")

@@ -1,0 +1,70 @@
+"""Holds a group at a review gate until people have decided."""
+
+from ccd.pipeline.engine.trail import Trail
+from ccd.pipeline.hashing import draw_from
+from ccd.pipeline.records import Stage
+from ccd.pipeline.review.consensus import ADJUDICATION, Decision, Undecided, decide
+from ccd.pipeline.review.settings import Gate, ReviewSettings
+from ccd.pipeline.review.tasks import TASKS, CaptionsTask, StrategiesTask, Task, TwinTask
+from ccd.pipeline.store.cache import Outcome
+from ccd.pipeline.store.slots import Slot, SlotKey
+from ccd.pipeline.store.verdicts import Verdicts
+
+STAGES = {Gate.STRATEGIES: Stage.PROPOSE, Gate.TWINS: Stage.SCREEN, Gate.CAPTIONS: Stage.CAPTION}
+
+
+def review_key(gate: Gate, strategy: int, attempt: int) -> SlotKey:
+    return SlotKey(strategy, attempt, f"review {gate}")
+
+
+class Gates:
+    def __init__(self, settings: ReviewSettings, verdicts: Verdicts, trail: Trail) -> None:
+        self._settings = settings
+        self._verdicts = verdicts
+        self._trail = trail
+
+    def pass_through(
+        self, key: SlotKey, task: StrategiesTask | TwinTask | CaptionsTask, item_id: str
+    ) -> Decision | None:
+        """People's decision, or None if the item goes by unseen. Raises `Unfinished` to wait."""
+        gate = Gate(task.gate)
+        pinned = self._trail.pinned(key)
+        shown = TASKS.validate_json(pinned.result) if pinned and pinned.result else task
+        share = self._settings.share(gate)
+        needs_people = isinstance(shown, TwinTask) and shown.credit_page is not None
+        is_drawn = draw_from(item_id, gate).random() < share or (needs_people and share > 0)
+        verdicts = self._verdicts.standing(shown.subject)
+        if not (is_drawn or verdicts):
+            return None
+        # Turning a gate off does not set aside what people have already said.
+        found = decide(shown, verdicts, self._settings.of(gate).people if is_drawn else 1)
+        if isinstance(found, Undecided) and not is_drawn and found.reason != ADJUDICATION:
+            return None
+        if isinstance(found, Undecided) and not share:
+            return None
+        waiting = isinstance(found, Undecided)
+        slot = Slot(
+            STAGES[gate],
+            shown.subject,
+            Outcome.WAITING if waiting else Outcome.DONE,
+            reason=found.reason if isinstance(found, Undecided) else None,
+            detail=found.detail
+            if isinstance(found, Undecided)
+            else f"by {', '.join(found.reviewers)}",
+            result=shown.model_dump_json(),
+            pinned=pinned is not None,
+        )
+        self._trail.pass_through(key, slot)
+        assert isinstance(found, Decision)
+        if verdicts and not pinned:
+            self._trail.pin_when_saved(key)
+        return found
+
+    def earlier(self, key: SlotKey) -> tuple[Task, Decision] | None:
+        """What was decided at a gate that the group has since moved on from."""
+        slot = self._trail.stored.get(key)
+        if slot and slot.result:
+            task = TASKS.validate_json(slot.result)
+            found = decide(task, self._verdicts.standing(task.subject), people=1)
+            return (task, found) if isinstance(found, Decision) else None
+        return None

@@ -1,0 +1,114 @@
+"""Starts a private Label Studio for one workspace."""
+
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from filelock import FileLock, Timeout
+
+from ccd.annotation.connection import OwnServer, own_folder
+from ccd.annotation.setup import set_up
+from ccd.pipeline.errors import InputError
+from ccd.pipeline.progress import Progress
+from ccd.pipeline.workspace import Workspace
+from ccd.servers.environments import installed, isolated
+from ccd.servers.processes import Process, free_port, loopback_for, running
+
+# The task layouts rely on Repeater, which a later version may drop.
+VERSION = "1.23.2"
+_USUAL_PORT = 8080
+
+
+@dataclass(frozen=True)
+class RunningLabelStudio:
+    process: Process
+    account: OwnServer
+    account_file: Path
+    log: Path
+
+
+@contextmanager
+def running_label_studio(
+    workspace: Workspace, host: str, port: int | None, public_url: str | None, progress: Progress
+) -> Iterator[RunningLabelStudio]:
+    if url := workspace.settings().review.url:
+        raise InputError(
+            f"This workspace uses the server at {url}. Remove review.url to use its own."
+        )
+    if public_url and urlsplit(public_url).scheme not in ("http", "https"):
+        raise InputError("--public-url starts with http:// or https://.")
+    if host == "0.0.0.0" and not public_url:
+        raise InputError(
+            "With --host 0.0.0.0, give --public-url: the address that annotators open."
+        )
+    folder = own_folder(workspace)
+    folder.mkdir(mode=0o700, exist_ok=True)
+    (folder / "files").mkdir(exist_ok=True)
+    try:
+        lock = FileLock(folder / ".lock", blocking=False).acquire()
+    except Timeout as error:
+        raise InputError(f"Label Studio is already running for {workspace.root}.") from error
+    with lock:
+        account = _account(workspace, host, port, public_url)
+        programs = installed("label-studio", VERSION, progress)
+        progress.say("Starting Label Studio. The first start takes a minute or two.")
+        command = [programs / "label-studio", "start", "--no-browser", "--internal-host", host]
+        command += ["--port", str(urlsplit(account.url).port)]
+        log = folder / "server.log"
+        environment = _environment(programs, folder, account)
+        with running(command, environment, log, f"{account.url}/health") as process:
+            set_up(workspace, progress)
+            yield RunningLabelStudio(process, account, OwnServer.file(workspace), log)
+
+
+def _account(
+    workspace: Workspace, host: str, port: int | None, public_url: str | None
+) -> OwnServer:
+    earlier = OwnServer.load(workspace)
+    usual = (earlier and urlsplit(earlier.url).port) or _USUAL_PORT
+    url = f"http://{loopback_for(host)}:{free_port(host, port or usual, insist=bool(port))}"
+    account = OwnServer(
+        url=url,
+        public_url=(public_url or url).rstrip("/"),
+        email="owner@ccd.localhost",
+        password=earlier.password if earlier else secrets.token_urlsafe(18),
+        token=earlier.token if earlier else secrets.token_hex(20),
+    )
+    account.save(workspace)
+    return account
+
+
+def _environment(programs: Path, folder: Path, account: OwnServer) -> dict[str, str]:
+    public = urlsplit(account.public_url)
+    own = {
+        "COLLECT_ANALYTICS": "false",
+        "LATEST_VERSION_CHECK": "false",
+        "BASE_DATA_DIR": str(folder / "data"),
+        "USERNAME": account.email,
+        "PASSWORD": account.password,
+        "USER_TOKEN": account.token,
+        "ENABLE_LEGACY_API_TOKEN": "true",
+        "DISABLE_SIGNUP_WITHOUT_LINK": "true",
+        "LOCAL_FILES_SERVING_ENABLED": "true",
+        "LOCAL_FILES_DOCUMENT_ROOT": str(folder / "files"),
+        # By default, a task that someone opened and left stays locked for a day.
+        "TASK_LOCK_TTL": "900",
+        "SENTRY_DSN": "",
+        "FRONTEND_SENTRY_DSN": "",
+    }
+    if account.public_url != account.url:
+        own |= {
+            "HOST": account.public_url,
+            "CSRF_TRUSTED_ORIGINS": f"{public.scheme}://{public.netloc}",
+        }
+    # Label Studio also reads unprefixed names, such as HOST and DEBUG, which shells often set.
+    inherited = {
+        name: value
+        for name, value in isolated(programs).items()
+        if not name.startswith("LABEL_STUDIO_") and name not in (*own, "HOST", "PORT", "DEBUG")
+    }
+    quiet = {"SENTRY_DSN": "", "FRONTEND_SENTRY_DSN": "", "DO_NOT_TRACK": "1"}
+    return inherited | quiet | {f"LABEL_STUDIO_{name}": value for name, value in own.items()}
