@@ -45,9 +45,7 @@ def main() -> None:
         _, reading = timed("reading the metadata", lambda: sum(1 for _ in read_rows(release)))
         audit, checking = timed("the card's checks", cheap_audit, release)
     leaks = sum(baseline.verdict == "leak" for baseline in audit.baselines)
-    print(
-        f"  {checking / reading:.1f}x the reading; {leaks} false leaks in {len(audit.baselines)} tests"
-    )
+    print(f"  {checking / reading:.1f}x the reading; {leaks} of {len(audit.baselines)} tests leak")
 
 
 if __name__ == "__main__":

@@ -66,13 +66,15 @@ def test_coco_reads_back_with_its_licences(cli, export, tmp_path):
 
 
 @pytest.mark.slow
-def test_datasets_loads_every_shard_of_the_parquet(export, release, tmp_path, monkeypatch):
-    import datasets
-
+def test_the_parquet_cards_example_loads_every_shard(export, release, tmp_path, monkeypatch):
     monkeypatch.setattr("ccd.pipeline.export.shards._ROWS_PER_GROUP", 5)
     monkeypatch.setattr("ccd.pipeline.export.shards._GROUPS_PER_SHARD", 2)
     folder = export(release, "parquet").folder
-    loaded = datasets.load_dataset(str(folder), split="test", cache_dir=str(tmp_path / "hf"))
+    monkeypatch.chdir(folder)
+    monkeypatch.setattr("datasets.config.HF_DATASETS_CACHE", tmp_path / "datasets")
+    example, names = (folder / "README.md").read_text().split("```")[1], {}
+    exec(example.removeprefix("python"), names)
+    loaded = names["dataset"]
     assert len(list(folder.glob("data/*"))) == 3
     assert [(r["id"], r["anchor_id"], tuple(r["captions"]), r["image"].size) for r in loaded] == [
         (row.id, row.anchor_id, row.captions, (64, 48)) for row in ccd.load_release(release).rows

@@ -52,7 +52,8 @@ def export_release(
     anchors, twins = tally["origin"]["corpus"], tally["aspect"].total()
     # MTEB holds each anchor twice: as a candidate and as a query.
     progress.start("Writing images", anchors + twins + (anchors if format == "mteb" else 0))
-    draft = out.with_name(f".{uuid.uuid4().hex}.partial")
+    # A folder that exists may be a mount point, or the shell's own, so it is filled in place.
+    draft = (out if out.exists() else out.parent) / f".{uuid.uuid4().hex}.partial"
     draft.mkdir(parents=True)
     try:
         WRITERS[format](selection, draft)
@@ -76,9 +77,8 @@ def _move(draft: Path, out: Path) -> None:
     if not out.exists():
         draft.rename(out)
         return
-    # A folder that exists may be a mount point, or the shell's own, so it is filled in place.
-    for path in draft.iterdir():
-        shutil.move(path, out)
+    for path in list(draft.iterdir()):
+        path.rename(out / path.name)
 
 
 def _tally(selection: Selection) -> dict[str, Counter[str]]:
