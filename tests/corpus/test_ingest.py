@@ -180,6 +180,14 @@ def test_extending_a_release_processes_only_the_new_anchors(project, tmp_path, s
     assert extended.build(redo="propose").release == result.release
 
 
+def test_an_export_in_the_authors_format_comes_back_with_its_groups(project, tmp_path, cli):
+    first, out = project.build(), tmp_path / "export"
+    assert cli("export", first.release, "--format", "ccd", "--out", out).code == 0
+    again = Project(tmp_path / "again", out).build()
+    assert (again.anchors, again.twins, again.model_calls) == (3, 6, 0)
+    assert {row.origin for row in rows_of(again) if row.anchor_id} == {"edit"}
+
+
 def test_a_released_image_that_was_altered_is_left_out_by_name(project, tmp_path):
     first = project.build()
     twin = next(row for row in rows_of(first) if row.anchor_id)
