@@ -22,7 +22,9 @@ OTHER_SPREADSHEETS = (".xls", ".xlsb", ".ods", ".numbers")
 _CAPTION_FILES = (*DELIMITED, *WORKBOOKS, *OTHER_SPREADSHEETS, ".json", ".jsonl", ".ndjson")
 _ABOUT_CAPTIONS = re.compile(r"caption|token|annotation|description|label|result|metadata|url")
 _OURS = re.compile(r"(blobs|downloads|observations|releases|scratch|ccd\.toml)$|ledger\.sqlite")
-_NEVER_CAPTIONS = re.compile(r"^(~\$|readme|licen[cs]e|attribution\.)|(_stats|^dataset_infos?|^croissant)\.json$")
+_NEVER_CAPTIONS = re.compile(
+    r"^(~\$|readme|licen[cs]e|attribution\.)|(_stats|^dataset_infos?|^croissant)\.json$"
+)
 
 
 class FolderContents:
