@@ -112,9 +112,7 @@ class Connection:
                 remedy = (
                     "Is another server using its port?"
                     if self._is_own
-                    else (
-                        "Check LABEL_STUDIO_API_KEY; a legacy token works only where the organisation allows them."
-                    )
+                    else ("Check LABEL_STUDIO_API_KEY; an organisation can turn legacy tokens off.")
                 )
                 raise Unavailable(
                     f"Label Studio at {self.url} refuses the token. {remedy}"

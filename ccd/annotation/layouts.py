@@ -76,7 +76,7 @@ def _strategy_data(strategy: Strategy, taxonomy: Taxonomy) -> dict[str, str]:
 
 
 def _twin_data(task: TwinTask, mirror: Mirror, taxonomy: Taxonomy) -> dict[str, Any]:
-    rule = "It is an edit. Accept it if this change is plain to see, all else is the same, and it looks right."
+    rule = "It is an edit. Accept it if this change is plain to see, flawless, and the only one."
     if task.strategy.method == "search":
         rule = (
             "It is another photo, so the angle and background may differ. Accept it if this change "

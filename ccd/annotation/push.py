@@ -37,11 +37,20 @@ class Pusher:
         # Keys are hashes, so their order mixes planted tasks in with the rest.
         keys = self._db.run(
             f"SELECT key FROM review_tasks WHERE project = ? AND state = 'new' AND {IS_WANTED} "
-            "AND (anchor_id NOT NULL OR subject NOT IN (SELECT subject FROM verdicts)) ORDER BY key",
+            "AND (anchor_id NOT NULL OR subject NOT IN (SELECT subject FROM verdicts)) "
+            "ORDER BY key LIMIT ?",
             project.role,
+            self._room_in(project),
         ).fetchall()
         for start in range(0, len(keys), BATCH):
             self._send(project, [key for (key,) in keys[start : start + BATCH]])
+
+    def _room_in(self, project: Project) -> int:
+        """How many tasks it may be sent; SQLite takes -1 for no limit."""
+        if self._studio.max_open_tasks is None:
+            return -1
+        unanswered = "SELECT count(*) FROM server_tasks WHERE project = ? AND NOT is_labeled"
+        return max(0, self._studio.max_open_tasks - int(self._db.value(unanswered, project.role)))
 
     def _settle_interrupted(self, project: Project) -> None:
         """An import that timed out or was killed may have been committed all the same."""
@@ -63,7 +72,8 @@ class Pusher:
         """A completed task stays, so that its answers can still be changed."""
         obsolete = self._db.run(
             "SELECT task_id, key FROM server_tasks AS copy JOIN review_tasks USING (project, key) "
-            f"WHERE project = ? AND NOT is_labeled AND (NOT {IS_WANTED} OR (annotations = 0 AND EXISTS ("
+            f"WHERE project = ? AND NOT is_labeled AND (NOT {IS_WANTED} OR (annotations = 0 "
+            "AND EXISTS ("
             "SELECT 1 FROM server_tasks WHERE key = copy.key AND task_id != copy.task_id "
             "AND (annotations > 0 OR task_id < copy.task_id))))",
             project.role,

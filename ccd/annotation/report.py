@@ -134,7 +134,10 @@ class _Tally:
 def review_report(ledger: Ledger, settings: ReviewSettings) -> ReviewReport:
     tally, db = _Tally(ledger, settings), ledger.db
     with db.transaction():
-        judged = "SELECT task FROM review_tasks WHERE subject IN (SELECT subject FROM verdicts) GROUP BY subject"
+        judged = (
+            "SELECT task FROM review_tasks WHERE subject IN (SELECT subject FROM verdicts) "
+            "GROUP BY subject"
+        )
         for (stored,) in db.run(judged):
             tally.add(TASKS.validate_json(stored))
         backlog = Counter(db.run(f"SELECT step, reason FROM {WAITING}"))

@@ -20,6 +20,7 @@ class Studio:
         with workspace.reading() as ledger:
             self.workspace_id: str = ledger.db.recall("workspace_id")
         self.connection = Connection(workspace, settings)
+        self.max_open_tasks = settings.review.max_open_tasks
         self.taxonomy = load_taxonomy(workspace.root)
         self.pictures = Pictures(BlobStore(workspace.blobs))
         self.mirror = Mirror(self.connection, self.workspace_id, self.pictures)
@@ -59,7 +60,7 @@ def self_test(workspace: Workspace) -> str:
     if response.content != (connection.document_root / name).read_bytes():
         raise Unavailable(
             f"{connection.url} does not serve the images in {studio.mirror.folder} (it answered "
-            f"{response.status_code}). Start it with LABEL_STUDIO_LOCAL_FILES_SERVING_ENABLED=true, "
-            "and set review.images to its LABEL_STUDIO_LOCAL_FILES_DOCUMENT_ROOT."
+            f"{response.status_code}). It needs LABEL_STUDIO_LOCAL_FILES_SERVING_ENABLED=true, "
+            "and review.images must be its LABEL_STUDIO_LOCAL_FILES_DOCUMENT_ROOT."
         )
     return f"{connection.url} has the projects, and served an image"

@@ -3,11 +3,22 @@
 import errno
 import sqlite3
 import sys
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
 
-from ccd.cli import building, corpora, evaluation, releases, reporting, reviewing, serving
+from ccd.cli import (
+    building,
+    corpora,
+    evaluation,
+    releases,
+    reporting,
+    reviewing,
+    scheduling,
+    serving,
+    upkeep,
+)
 from ccd.cli.console import complain
 
 app = typer.Typer(
@@ -19,7 +30,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (
+_COMMANDS: tuple[Callable[..., None], ...] = (
     building.demo,
     corpora.inspect,
     corpora.init,
@@ -31,7 +42,10 @@ for command in (
     releases.release,
     releases.verify,
     *evaluation.COMMANDS,
-):
+    *upkeep.COMMANDS,
+    *scheduling.COMMANDS,
+)
+for command in _COMMANDS:
     app.command()(command)
 app.add_typer(reviewing.app, name="review")
 app.add_typer(serving.app, name="serve")

@@ -25,8 +25,9 @@ def show_forecast(folder: Path, options: BuildOptions, *, as_json: bool) -> None
         say(f"  {found.searches:>8} searches")
         say(f"  {found.review_tasks:>8} review tasks")
         say(
-            f"About {found.gpu_hours:g} GPU hours, {found.cpu_hours:g} hours of small models on the "
-            f"CPU, {found.quota_days:g} days of search quota and {found.annotator_hours:g} annotator hours."
+            f"About {found.gpu_hours:g} GPU hours, {found.cpu_hours:g} hours of small models on "
+            f"the CPU, {found.quota_days:g} days of search quota and "
+            f"{found.annotator_hours:g} annotator hours."
         )
         say("These rates are assumed, not measured here:")
         for name, rate in found.rates.model_dump().items():

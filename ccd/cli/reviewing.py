@@ -63,7 +63,8 @@ def _sync(folder: Path, blind_pairs: int = 0, release: Path | None = None) -> No
             Workspace(folder), progress, blind_pairs=blind_pairs, release=release
         )
     say(
-        f"Pulled {traffic.verdicts} verdicts, sent {traffic.sent} tasks and withdrew {traffic.withdrawn}."
+        f"Pulled {traffic.verdicts} verdicts, sent {traffic.sent} tasks "
+        f"and withdrew {traffic.withdrawn}."
     )
 
 

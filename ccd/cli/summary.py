@@ -29,7 +29,8 @@ def show_status(status: Status) -> None:
             cost.input_tokens
         )
         say(
-            f"Each twin cost {cost.attempts:.1f} attempts{tokens} and {cost.seconds:.1f} request-seconds."
+            f"Each twin cost {cost.attempts:.1f} attempts{tokens} "
+            f"and {cost.seconds:.1f} request-seconds."
         )
     if status.limit:
         say(f"Limited to the first {status.limit} anchors; `--limit all` lifts that.", "yellow")

@@ -45,7 +45,7 @@ class StrategySettings(Record):
         """TOML reads `entity.emotion = 0.2` as a table inside a table."""
         if not isinstance(targets, dict):
             return targets
-        flat = {}
+        flat: dict[str, Any] = {}
         for key, value in targets.items():
             inner = value if isinstance(value, dict) else {"": value}
             flat |= {f"{key}.{name}".rstrip("."): share for name, share in inner.items()}
@@ -71,6 +71,11 @@ class ImageSettings(Record):
     jpeg_quality: int = Field(95, ge=50, le=100)
 
 
+class WorkerSettings(Record):
+    # A Dask scheduler's address, or a number of local worker processes; 0 uses threads.
+    dask: int | str = 0
+
+
 class ModelSettings(Record):
     detector: str = "facebook/detr-resnet-50@1d5f47bd3bdd2c4bbfa585418ffe6da5028b4c0b"
     segmenter: str = "facebook/sam2.1-hiera-tiny@de431c4043854a71d8101e17995dfe596bf101a5"
@@ -94,6 +99,7 @@ class Settings(Record):
     search: SearchSettings = SearchSettings()
     download: DownloadSettings = DownloadSettings()
     review: ReviewSettings = ReviewSettings()
+    workers: WorkerSettings = WorkerSettings()
 
     @model_validator(mode="before")
     @classmethod
@@ -126,7 +132,7 @@ class Settings(Record):
             "review": {"url", "images", "server_images"},
         }
         # Models may be local folders, so the manifest lists them by their identities instead.
-        private |= dict.fromkeys(("models", "search", "download"), True)
+        private |= dict.fromkeys(("models", "search", "download", "workers"), True)
         return self.model_dump(mode="json", exclude=private)
 
 

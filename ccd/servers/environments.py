@@ -31,7 +31,7 @@ def installed(package: str, version: str, progress: Progress) -> Path:
             )
             shutil.rmtree(folder, ignore_errors=True)
             venv.create(folder, with_pip=True, symlinks=True)
-            pip = [folder / "bin" / "python", "-I", "-m", "pip", "--disable-pip-version-check"]
+            pip = [str(folder / "bin" / "python"), "-I", "-m", "pip", "--disable-pip-version-check"]
             run = subprocess.run(
                 [*pip, "install", "--quiet", f"{package}=={version}"],
                 capture_output=True,

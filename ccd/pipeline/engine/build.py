@@ -83,7 +83,8 @@ class Build:
             raise
         status = read_status(self.workspace, self._ledger)
         is_new = False
-        if self._until is Stage.RELEASE and not status.unfinished_groups and status.anchors:
+        is_open = status.unfinished_groups or status.failed or status.waiting
+        if self._until is Stage.RELEASE and status.anchors and not is_open:
             release, is_new = cut_release(
                 self.workspace, self._ledger, self.context, self._progress
             )

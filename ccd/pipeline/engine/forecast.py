@@ -111,7 +111,8 @@ class _Estimate:
 
     def run(self) -> Forecast:
         limit = self._options.limit or self._ledger.db.recall("limit")
-        entries = open_corpus(self._settings.corpus, self._workspace.root).entries()
+        corpus = open_corpus(self._settings.corpus, self._workspace.root)
+        entries = corpus.entries()
         known = dict(self._ledger.db.run("SELECT name, anchor_id FROM groups WHERE present"))
         unusable = {name for (name,) in self._ledger.db.run("SELECT name FROM skipped")}
         due = set(self._ledger.groups.due(self._toolkit.basis))
@@ -119,12 +120,13 @@ class _Estimate:
             self._ledger, self._toolkit.pictures, self._settings.screen.duplicate_radius
         )
         new_anchors = 0
-        usable = (entry for entry in entries if entry.name not in unusable)
+        usable = (entry for entry in entries if entry.name not in unusable and not entry.twin_of)
         for entry in islice(usable, None if limit == "all" else limit):
             if entry.name not in known:
                 new_anchors += 1
-                self._left.to_describe += not entry.captions
-                self._count_unproposed(entry.licence)
+                if not corpus.has_groups:
+                    self._left.to_describe += corpus.is_bare
+                    self._count_unproposed(entry.licence)
             elif known[entry.name] in due and (group := self._ledger.groups.get(known[entry.name])):
                 self._count_group(group, claims)
         return self._project(new_anchors)

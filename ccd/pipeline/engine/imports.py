@@ -13,7 +13,7 @@ from ccd.pipeline.engine.work import Runner
 from ccd.pipeline.errors import InputError, Rejection
 from ccd.pipeline.hashing import digest
 from ccd.pipeline.release.manifest import read_manifest
-from ccd.pipeline.store.cache import Answer, Outcome
+from ccd.pipeline.store.cache import Answer, Outcome, encoding_request
 from ccd.pipeline.store.ledger import Ledger
 from ccd.pipeline.taxonomy import TAXONOMY_FILE, Taxonomy
 
@@ -115,7 +115,7 @@ class Importer:
         with self._ledger.db.transaction():
             for blob in found.images:
                 answer = Answer(outcome=Outcome.DONE, result=blob)
-                self._ledger.cache.put(digest("jpeg", blob, quality), answer)
+                self._ledger.cache.put(encoding_request(blob, quality), answer)
 
 
 def _import_all(context: Context, requests: Sequence[_Request]) -> list[Import]:

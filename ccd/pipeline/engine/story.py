@@ -25,6 +25,8 @@ def tell(ledger: Ledger, text: str) -> Line:
     try:
         target = find(ledger, text)
     except InputError:
+        for key, slot in ledger.slots.of_group(text).items():
+            return _step(text, key, slot)
         if not skipped:
             raise
         return Line(

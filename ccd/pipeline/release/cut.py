@@ -14,7 +14,7 @@ from pathlib import Path
 from ccd.pipeline.engine.status import read_status
 from ccd.pipeline.engine.toolkit import Context, Toolkit, toolkit_for
 from ccd.pipeline.errors import InputError, ItemFailure
-from ccd.pipeline.hashing import digest, sha256_of_file
+from ccd.pipeline.hashing import sha256_of_file
 from ccd.pipeline.images.codec import decode, encode_jpeg
 from ccd.pipeline.progress import Progress
 from ccd.pipeline.release.documents import write_documents
@@ -22,7 +22,7 @@ from ccd.pipeline.release.load import read_groups, read_rows
 from ccd.pipeline.release.manifest import MANIFEST, METADATA, Counts, Manifest, read_manifest
 from ccd.pipeline.release.rows import Member, Row
 from ccd.pipeline.release.versions import newest_release, next_version, version_of
-from ccd.pipeline.store.cache import Answer, Outcome
+from ccd.pipeline.store.cache import Answer, Outcome, encoding_request
 from ccd.pipeline.store.ledger import Ledger
 from ccd.pipeline.workspace import Workspace
 
@@ -113,7 +113,7 @@ def _encoded(members: list[Member], ledger: Ledger, toolkit: Toolkit) -> list[st
                 f"`ccd build --redo acquire --only {image}`."
             ) from error
 
-    requests = [digest("jpeg", member.picture.blob, quality) for member in members]
+    requests = [encoding_request(member.picture.blob, quality) for member in members]
     with ThreadPoolExecutor(os.cpu_count()) as threads:
         encoded = list(threads.map(encode, members, [ledger.cache.get(r) for r in requests]))
     with ledger.db.transaction():

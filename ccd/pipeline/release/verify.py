@@ -105,6 +105,9 @@ def _group_faults(
             own, anchors = sizes[twin.id], sizes[anchor.id]
             if own != anchors if twin.origin == "edit" else max(own) != max(anchors):
                 yield f"{twin.id} gives itself away by its size"
+        if twin.origin == "corpus":
+            # Imported from a dataset that does not say how its twins were made.
+            continue
         if twin.origin == "search":
             if not allowed_by(licences.get("policy", "non-commercial"), twin.licence):
                 yield f"{twin.id} has the licence {twin.licence}, which the policy does not allow"

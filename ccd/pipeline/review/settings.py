@@ -34,6 +34,7 @@ class ReviewSettings(Record):
     server_images: str | None = None
     planted_share: float = Field(0.03, ge=0, le=1)
     sync_minutes: float = Field(3, gt=0)
+    max_open_tasks: int | None = Field(None, ge=1)
     strategies: GateSettings = GateSettings()
     twins: GateSettings = GateSettings()
     captions: CaptionGateSettings = CaptionGateSettings()

@@ -2,6 +2,7 @@
 
 from enum import StrEnum
 
+from ccd.pipeline.hashing import digest
 from ccd.pipeline.records import Record
 from ccd.pipeline.store.database import Database
 from ccd.pipeline.usage import Usage
@@ -42,3 +43,8 @@ class Cache:
         if answer.is_final:
             stored = answer.model_dump_json(exclude_defaults=True, exclude={"usage"})
             self._db.run("INSERT OR IGNORE INTO cache VALUES (?, ?)", request, stored)
+
+
+def encoding_request(blob: str, quality: int) -> str:
+    """The key under which the cache names an image's released JPEG."""
+    return digest("jpeg", blob, quality)

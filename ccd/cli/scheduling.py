@@ -1,0 +1,5 @@
+"""Scheduled rebuilds."""
+
+from collections.abc import Callable
+
+COMMANDS: tuple[Callable[..., None], ...] = ()
