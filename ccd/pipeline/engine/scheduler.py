@@ -8,7 +8,7 @@ from ccd.pipeline.engine.claims import Claims
 from ccd.pipeline.engine.planner import GroupWalk
 from ccd.pipeline.engine.toolkit import Context, Step, toolkit_for
 from ccd.pipeline.engine.trail import answered
-from ccd.pipeline.engine.work import Job, Runner, run_jobs
+from ccd.pipeline.engine.work import Job, Runner, batches_at_once, run_jobs
 from ccd.pipeline.progress import Progress
 from ccd.pipeline.records import Stage
 from ccd.pipeline.store.cache import Answer, Outcome
@@ -35,8 +35,7 @@ class Scheduler:
         self._build = (ledger.db.recall("builds") or 0) + 1
         ledger.db.remember("builds", self._build)
         ledger.db.remember("lanes", {name: step.pace.lane for name, step in toolkit.steps.items()})
-        lanes = {step.pace.lane: step.pace for step in toolkit.steps.values()}
-        self._window = 2 * sum(pace.batch_size * pace.batches_at_once for pace in lanes.values())
+        self._paces = list({step.pace.lane: step.pace for step in toolkit.steps.values()}.values())
         self._queues: dict[str, deque[Job]] = defaultdict(deque)
         self._running: dict[Future[list[Answer]], tuple[Step, list[Job]]] = {}
         # Two slots with the same request share one job.
@@ -52,9 +51,11 @@ class Scheduler:
         due = groups.due(basis)
         more = True
         while more or self._awaited_by:
+            # Workers may come and go.
+            window = 2 * sum(p.batch_size * batches_at_once(self._runner, p) for p in self._paces)
             with self._ledger.db.transaction():
                 for _ in range(_GROUPS_PER_TRANSACTION):
-                    if len(self._awaited_by) >= self._window:
+                    if len(self._awaited_by) >= window:
                         break
                     if not (more := (anchor_id := next(due, None)) is not None):
                         break
@@ -65,7 +66,7 @@ class Scheduler:
                 with self._ledger.db.transaction():
                     self._plan(reopened)
             self._dispatch()
-            can_admit = more and len(self._awaited_by) < self._window
+            can_admit = more and len(self._awaited_by) < window
             done, _ = wait(self._running, 0 if can_admit else _LONGEST_WAIT, FIRST_COMPLETED)
             for future in done:
                 self._record(*self._running.pop(future), future.result())
@@ -104,7 +105,7 @@ class Scheduler:
                 jobs = list(queue)
                 queue.clear()
                 self._record(step, jobs, [outage] * len(jobs))
-            while queue and busy[pace.lane] < pace.batches_at_once:
+            while queue and busy[pace.lane] < batches_at_once(self._runner, pace):
                 jobs = [queue.popleft() for _ in range(min(len(queue), pace.batch_size))]
                 future = self._runner.submit(step.name, run_jobs, self._context, jobs)
                 self._running[future] = (step, jobs)

@@ -1,5 +1,6 @@
 """What runs on a worker: a batch goes in, its answers come out, and the ledger is not touched."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
@@ -9,6 +10,7 @@ from typing import NoReturn, Protocol, TypeVar
 
 from PIL import Image
 
+from ccd.pipeline.backends.protocols import NO_MODEL, SMALL_MODELS, Pace
 from ccd.pipeline.corpus.entries import Location
 from ccd.pipeline.engine.lane_threads import on_lane_thread
 from ccd.pipeline.engine.toolkit import Context, Step, Toolkit, toolkit_for
@@ -35,6 +37,22 @@ class Runner(Protocol):
         context: Context,
         batch: Sequence[Item],
     ) -> Future[list[Result]]: ...
+
+
+class Spread(ABC):
+    """A runner whose batches run in several processes."""
+
+    @abstractmethod
+    def workers_for(self, pace: Pace) -> int:
+        """How many of them may take this backend's batches now."""
+
+
+def batches_at_once(runner: Runner, pace: Pace) -> int:
+    """Work that a worker does itself widens with the workers. A server's limit is for them all."""
+    is_in_process = pace.needs_gpu or pace.lane in (SMALL_MODELS.lane, NO_MODEL.lane)
+    if is_in_process and isinstance(runner, Spread):
+        return pace.batches_at_once * max(1, runner.workers_for(pace))
+    return pace.batches_at_once
 
 
 class NeedsWorkers(Exception):
