@@ -25,7 +25,7 @@ $(DEV_INSTALLED): pyproject.toml constraints.txt | $(BIN)/python
 	$(BIN)/python -m pip install --disable-pip-version-check -c constraints.txt -e '.[dev]'
 	touch $@ $(INSTALLED)
 
-# Tests talk to loopback only, so their models are fetched first.
+# Tests talk to loopback only, so their models and Label Studio are fetched first.
 models: $(DEV_INSTALLED)
 	$(BIN)/python -m tests.support.fetch_models
 

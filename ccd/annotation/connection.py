@@ -18,6 +18,11 @@ from ccd.pipeline.secrets import keep_secret, redact, secret
 from ccd.pipeline.workspace import Workspace
 
 _PAGE = 500
+# Naming the fields halves a page's time. The one list applies to tasks and to their annotations.
+_TASK_FIELDS = (
+    "id,data,is_labeled,annotations,"
+    "result,was_cancelled,lead_time,completed_by,updated_by,created_at,updated_at"
+)
 _TIMEOUT_SECONDS = 300
 
 
@@ -166,7 +171,7 @@ class Connection:
                 project=project,
                 page_size=_PAGE,
                 fields="all",
-                include="id,data,annotations,is_labeled",
+                include=_TASK_FIELDS,
                 query=json.dumps(query),
             )["tasks"]
             yield page

@@ -53,13 +53,17 @@ def task_data(task: Task, mirror: Mirror, taxonomy: Taxonomy) -> dict[str, Any]:
         case TwinTask():
             return _twin_data(task, mirror, taxonomy)
         case CaptionsTask():
-            return _captions_data(task, mirror)
+            return _captions_data(task, mirror, taxonomy)
         case BlindTask():
             return _blind_data(task, mirror)
 
 
+def _defined(aspect_id: str, taxonomy: Taxonomy) -> str:
+    aspect = taxonomy.get(aspect_id)
+    return f"{aspect_id}: {aspect.definition}" if aspect else aspect_id
+
+
 def _strategy_data(strategy: Strategy, taxonomy: Taxonomy) -> dict[str, str]:
-    aspect = taxonomy.get(strategy.aspect)
     subject = (
         f"{strategy.subject} ({strategy.related})"
         if strategy.operation == "recolour" and strategy.related
@@ -67,7 +71,7 @@ def _strategy_data(strategy: Strategy, taxonomy: Taxonomy) -> dict[str, str]:
     )
     return {
         "change": f"{subject}: {strategy.before} → {strategy.after}",
-        "aspect": f"{strategy.aspect}: {aspect.definition}" if aspect else strategy.aspect,
+        "aspect": _defined(strategy.aspect, taxonomy),
         "how": f"By search, for: {strategy.query}"
         if strategy.method == "search"
         else "By this edit:",
@@ -77,6 +81,8 @@ def _strategy_data(strategy: Strategy, taxonomy: Taxonomy) -> dict[str, str]:
 
 def _twin_data(task: TwinTask, mirror: Mirror, taxonomy: Taxonomy) -> dict[str, Any]:
     rule = "It is an edit. Accept it if this change is plain to see, flawless, and the only one."
+    if task.strategy.operation == "mirror":
+        rule = "It is a mirror image. Accept it if the side is clear and no lettering is reversed."
     if task.strategy.method == "search":
         rule = (
             "It is another photo, so the angle and background may differ. Accept it if this change "
@@ -91,7 +97,7 @@ def _twin_data(task: TwinTask, mirror: Mirror, taxonomy: Taxonomy) -> dict[str, 
     }
 
 
-def _captions_data(task: CaptionsTask, mirror: Mirror) -> dict[str, Any]:
+def _captions_data(task: CaptionsTask, mirror: Mirror, taxonomy: Taxonomy) -> dict[str, Any]:
     anchor, *twins = task.images
     rows = []
     for k, original in enumerate(task.originals):
@@ -108,7 +114,14 @@ def _captions_data(task: CaptionsTask, mirror: Mirror) -> dict[str, Any]:
         rows.append({"original": f"Original {k + 1}: {original}", "cells": cells})
     return {
         "anchor": mirror.url(anchor.picture),
-        "twins": [{"url": mirror.url(twin.picture), "change": twin.change} for twin in twins],
+        "twins": [
+            {
+                "url": mirror.url(twin.picture),
+                "change": twin.change,
+                "aspect": _defined(twin.aspect or "", taxonomy),
+            }
+            for twin in twins
+        ],
         "rows": rows,
     }
 

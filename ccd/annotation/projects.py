@@ -105,7 +105,8 @@ class Projects:
             ),
             "maximum_annotations": 1 if is_single else self._review.of(Gate(gate)).people,
             "show_skip_button": not adjudication,
-            "enable_empty_annotation": False,
+            # Otherwise Submit stays disabled until a pre-filled caption has been touched.
+            "enable_empty_annotation": True,
         }
 
     def serve_images(self, project: Project, progress: Progress) -> bool:

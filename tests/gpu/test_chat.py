@@ -195,4 +195,4 @@ def test_the_model_can_plan_for_the_pixel_editor(gpu_project, servers):
     _, twin = rows_of(gpu_project(backends=backends).build())
 
     assert twin.provenance.made_by == "pixel restyle"
-    assert twin.captions[0].endswith("a pencil sketch.")
+    assert twin.captions[0].endswith(("sketch.", "drawing."))

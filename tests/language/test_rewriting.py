@@ -1,14 +1,18 @@
 import json
 from contextlib import suppress
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from ccd.pipeline.backends.cpu.captioner import RuleCaptioner
 from ccd.pipeline.backends.cpu.plan_recolour import recolouring
 from ccd.pipeline.language import words
 from ccd.pipeline.language.rewriting import rewrite
 from ccd.pipeline.language.sentence import Sentence, Uncaptionable, is_english
+from ccd.pipeline.records import Picture, Twin
+from ccd.pipeline.requests import CaptionRequest
 from tests.support.fakes import strategy
 
 
@@ -69,7 +73,10 @@ def test_a_twins_caption(made_by, caption, expected):
         (SKETCH, "Luggage of various colors."),
         (SKETCH, "Tourists at the White House."),
         (SKETCH, "A dog is in this photo."),
+        (SKETCH, "A woman with blue eyes."),
+        (SKETCH, "A white faced cow."),
         (BUS, "A yellow bus."),
+        (BUS, "A red bus."),
         (BUS, "A bus by a wall that is green."),
         (BUS, "A bus with a green roof."),
         (SHIRT, "A man in green waves."),
@@ -151,3 +158,19 @@ def test_real_captions_lose_every_colour_in_a_sketch(sample_data):
 )
 def test_other_languages_are_recognised(caption, english):
     assert is_english([caption]) == english
+
+
+@pytest.mark.parametrize("style", ["pencil sketch", "monochrome photo", "cartoon drawing"])
+def test_a_style_twins_captions_are_neither_longer_nor_shorter(style):
+    picture = Picture(blob="", width=1, height=1, phash="")
+    twin = Twin(
+        id="t", picture=picture, strategy=change("restyle", "picture", "color photo", style)
+    )
+    captions = ("A dog on a sofa.", "A dog sleeps.", "A brown dog lies down.") * 60
+    request = CaptionRequest(anchor_id="a", anchor=picture, captions=captions, twins=(twin,))
+
+    written = RuleCaptioner().caption(request)
+
+    pairs = list(zip(written.anchor, written.twins["t"], strict=True))
+    assert all(len(ours.split()) == len(theirs.split()) for ours, theirs in pairs)
+    assert abs(sum(np.sign(len(ours) - len(theirs)) for ours, theirs in pairs)) < 0.3 * len(pairs)

@@ -4,7 +4,7 @@ from tests.support.label_studio import PASSWORD
 
 
 def log_in(page, url, email, password=PASSWORD):
-    page.set_default_timeout(120_000)
+    page.set_default_timeout(60_000)
     page.goto(f"{url}/user/login/")
     page.fill("#email", email)
     page.fill("#password", password)

@@ -319,6 +319,16 @@ def test_planted_twins_and_the_blind_test_are_scored_and_never_released(studio, 
     }
 
 
+def test_open_tasks_are_topped_up_to_their_budget(studio, team):
+    project = team(3, max_open_tasks=2, twins={"people": 1}, **ONLY_TWINS)
+    build(project)
+    first, _ = studio.ann.tasks(title(project, "2 Twins"))
+    studio.ann.annotate(first)
+
+    assert build(project).waiting == 5
+    assert len(studio.ann.tasks(title(project, "2 Twins"))) == 3
+
+
 def test_a_long_build_sends_tasks_before_it_ends(studio, team, script):
     project = team(6, sync_minutes=1e-6, **ONLY_TWINS)
     script.batch_size, on_server = 1, []
@@ -368,6 +378,9 @@ def test_a_person_completes_each_gate_in_a_browser(studio, team, script, browser
 
     open_gate("2 Twins", images=2)
     assert page.locator(".ccd input:checked").count() == 0
+    page.get_by_text("Wrong aspect?").click(force=True)
+    page.get_by_title("scene.type").last.click()
+    page.get_by_text("Accept it if").click()
     for _ in colours:
         page.wait_for_function("document.querySelector('.ccd input[type=radio]:not(:checked)')")
         page.keyboard.press("1")
@@ -377,12 +390,15 @@ def test_a_person_completes_each_gate_in_a_browser(studio, team, script, browser
     boxes = page.locator(".ccd textarea")
     assert (boxes.count(), LITERAL in boxes.first.input_value()) == (25, True)
     assert (LITERAL in page.inner_text(".ccd"), page.locator(".ccd b").count()) == (True, 0)
+    assert page.get_by_role("button", name="Submit").first.is_enabled()
     boxes.last.fill("Typed in the browser.")
     assert page.locator(".ccd .pictures").bounding_box()["y"] >= 0
+    page.screenshot(path=tmp_path / "five by five.png")
     boxes.last.blur()
     submit(page)
 
     rows = rows_of(build(project))
     assert (len(rows), {row.verification for row in rows}, outside) == (5, {"human"}, [])
+    assert [row.aspect for row in rows].count("scene.type") == 1
     assert all(row.captions[0].startswith(LITERAL) for row in rows)
     assert sum(row.captions[4] == "Typed in the browser." for row in rows) == 1

@@ -116,6 +116,7 @@ class Captioning:
                 id=twin.id,
                 picture=twin.picture,
                 change=f"{twin.strategy.subject}: {twin.strategy.after}",
+                aspect=twin.strategy.aspect,
                 captions=captions[twin.id],
             )
             for twin in request.twins

@@ -55,7 +55,7 @@ def colour_spans(sentence: Sentence) -> list[tuple[int, int]]:
 
 
 def _describes_next_word(sentence: Sentence, start: int, end: int) -> bool:
-    if sentence.word(start - 1) in words.BE:
+    if sentence.word(start - 1) in words.BE and sentence.word(start - 2) != "there":
         return False
     if sentence.is_content(end):
         return True
@@ -94,7 +94,7 @@ def remove_colours(sentence: Sentence) -> None:
             and sentence.tokens[start].istitle()
             and str(sentence) != str(sentence).title()
         )
-        needed = sentence.word(end).endswith(("haired", "eyed", "shirted", "skinned"))
+        needed = sentence.word(end) in words.NEEDS_A_COLOUR
         if is_name or needed or not _describes_next_word(sentence, start, end):
             raise Uncaptionable(f'"{sentence}" needs its colour words')
         if sentence.word(start - 1) in _JOINS and sentence.word(start - 2) in words.BEFORE_COLOUR:
@@ -112,6 +112,9 @@ def set_colour(sentence: Sentence, subject: str, wearer: str | None, old: str, n
     mentions = sentence.mentions(words.synonyms(subject))
     if mentions and len({sentence.word(m.start - 1) for m in mentions} & words.ARTICLES) > 1:
         raise Uncaptionable(f'"{sentence}" may speak of more than one {subject}')
+    for mention in mentions:
+        if (stated := stated_colours(sentence, mention)) and old not in stated:
+            raise Uncaptionable(f'"{sentence}" gives the {subject} another colour')
     owners = mentions + (sentence.mentions(words.synonyms(wearer)) if wearer else [])
     said = False
     for start, end in colour_spans(sentence):
@@ -120,9 +123,6 @@ def set_colour(sentence: Sentence, subject: str, wearer: str | None, old: str, n
             said = True
             for at in places:
                 sentence.replace(at, at + 1, [sentence.word(at).replace(old, new)])
-    for mention in mentions:
-        if (stated := stated_colours(sentence, mention)) and new not in stated:
-            raise Uncaptionable(f'"{sentence}" gives the {subject} another colour')
     if mentions and not said:
         _insert_colour(sentence, mentions[0], new)
     return said or bool(mentions)

@@ -5,7 +5,7 @@ place. A caption is then false of each other image, and its form does not say wh
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from ccd.pipeline.language import words
@@ -22,6 +22,31 @@ CARTOON = "cartoon drawing"
 OTHER_SIDE = {"left": "right", "right": "left"}
 _LIMBS = ("hand", "arm", "leg", "foot")
 FRAMES = ("in", "shown in", "seen in", "pictured in")
+# Names of several lengths, so that a caption's length need not say which style it has.
+STYLE_NAMES = {
+    COLOUR_PHOTO: ("color photo", "color photograph", "full color photo", "full color photograph"),
+    MONOCHROME: (
+        "grayscale photo",
+        "monochrome photo",
+        "monochrome photograph",
+        "plain grayscale photo",
+        "plain monochrome photograph",
+    ),
+    SKETCH: (
+        "pencil sketch",
+        "pencil drawing",
+        "graphite drawing",
+        "soft pencil sketch",
+        "shaded pencil drawing",
+    ),
+    CARTOON: (
+        "cartoon",
+        "cartoon image",
+        "cartoon drawing",
+        "cartoon illustration",
+        "bold cartoon drawing",
+    ),
+}
 _STYLE_CUES = {
     SKETCH: "sketch|pencil",
     MONOCHROME: "monochrom|black.and.white|gr[ae]yscale",
@@ -75,7 +100,13 @@ class _Draft:
         return str(self.sentence) + (f", with {' and '.join(phrases)}" if phrases else "")
 
 
-def rewrite(caption: str, strategies: Sequence[Strategy], own: Strategy | None, frame: str) -> str:
+def rewrite(
+    caption: str,
+    strategies: Sequence[Strategy],
+    own: Strategy | None,
+    frame: str,
+    style_names: Mapping[str, str] | None = None,
+) -> str:
     """The caption for the twin that `own` made, or for the anchor if `own` is None."""
     draft = _Draft(Sentence(caption))
     if not draft.sentence:
@@ -94,7 +125,7 @@ def rewrite(caption: str, strategies: Sequence[Strategy], own: Strategy | None, 
         remove_colours(sentence)
     text = str(sentence)
     if style:
-        styled = words.with_article(style)
+        styled = words.with_article((style_names or {}).get(style, style))
         text = f"{styled} of {text}" if names_itself else f"{text}, {frame} {styled}"
     return text[0].upper() + text[1:] + ("" if text.endswith("?") else ".")
 

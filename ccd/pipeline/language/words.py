@@ -56,7 +56,11 @@ COLOURS = HUES | _words(
 COLOURED = _words("colored coloured")
 COLOUR_NOUNS = _words("color colors colour colours colorized colourised hue hues")
 SHADES = _words("bright brightly light dark pale deep dull neon lime royal vivid")
-# What follows a colour word that is not being used as one.
+# "A woman with eyes" and "a faced cow" are what would be left.
+NEEDS_A_COLOUR = _words(
+    "eyes hair skin fur nose haired eyed skinned faced headed nosed tailed shirted breasted"
+)
+# What precedes a colour word that is not being used as one.
 NOT_A_COLOUR = _words("ice whipped sour shaving")
 
 UPPER_GARMENTS = _words("shirt t-shirt tshirt jacket sweater sweatshirt hoodie coat jersey blouse")

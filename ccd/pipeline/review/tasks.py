@@ -36,6 +36,7 @@ class CaptionedImage(Record):
     id: str
     picture: Picture
     change: str | None
+    aspect: str | None = None
     captions: Captions
 
 
