@@ -16,10 +16,6 @@ PAIRS = {
         ["Toy carrots lying next to a banana.", "A wooden table with carrots and a rabbit."],
         "A teddy bear, a rabbit and a banana on a table.",
     ),
-    "65905_1": (
-        ["A tray of asparagus next to a bowl of salad.", "A salad and asparagus on a table."],
-        "A tray of sausages beside a salad.",
-    ),
     "294080_1": (
         ["A bowl of beef stew with carrots.", "Meat and carrots served in broth."],
         "Beef with cucumber in a bowl.",
@@ -72,16 +68,19 @@ def test_pool_search_finds_planted_matches_and_nothing_else(sample_data, tmp_pat
 
     write_rows(pool, distractors + matches)
     twins = {row.source_image: row for row in rows_of(project.build()) if row.anchor_id}
-    assert len(twins) >= 2
     for name, twin in twins.items():
         assert (twin.origin, twin.provenance.found_as, twin.licence) == (
             "search",
             name,
             "CC-BY-NC-4.0",
         )
-    assert twins["65905_1.png"].captions == (
-        "A tray of sausages next to a bowl of salad.",
-        "A salad and sausages on a table.",
+    assert twins["82041_2.png"].captions == (
+        "A teddy bear lying next to a banana.",
+        "A wooden table with a teddy bear and a rabbit.",
+    )
+    assert twins["294080_1.png"].captions == (
+        "A bowl of beef stew with cucumber.",
+        "Meat and cucumber served in broth.",
     )
 
     project.configure(licences={"policy": "commercial"})

@@ -1,7 +1,6 @@
 import json
 from contextlib import suppress
 
-import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -54,7 +53,8 @@ CARROTS = change(None, "carrots", "carrots", "a teddy bear")
         (SHIRT, "A smiling man in green by a tree", "A smiling man in blue by a tree."),
         (SHIRT, "A guy standing by a tree", "A guy in a blue shirt standing by a tree."),
         (SHIRT, "A man on a bench", "A man on a bench, with the man in a blue shirt."),
-        (DOG_SIDE, "A puppy sleeps", "A puppy sleeps, with the puppy on the right."),
+        (DOG_SIDE, "A puppy sleeps", "A puppy on the right sleeps."),
+        (DOG_SIDE, "A umbrella over a dog", "An umbrella over a dog on the right."),
         (DOG_SIDE, "A hot dog", "A hot dog, with a dog on the right."),
         (DOG_SIDE, "A dog at his left foot", "A dog at his right foot, with the dog on the right."),
         (BESIDE, "A cat naps", "A cat naps, with a dog to the right of the cat."),
@@ -173,4 +173,6 @@ def test_a_style_twins_captions_are_neither_longer_nor_shorter(style):
 
     pairs = list(zip(written.anchor, written.twins["t"], strict=True))
     assert all(len(ours.split()) == len(theirs.split()) for ours, theirs in pairs)
-    assert abs(sum(np.sign(len(ours) - len(theirs)) for ours, theirs in pairs)) < 0.3 * len(pairs)
+    extra = [len(theirs) - len(ours) for ours, theirs in pairs]
+    assert abs(sum(extra)) < 10
+    assert min(sum(n > 0 for n in extra), sum(n < 0 for n in extra)) > 0.2 * len(pairs)

@@ -24,7 +24,13 @@ _LIMBS = ("hand", "arm", "leg", "foot")
 FRAMES = ("in", "shown in", "seen in", "pictured in")
 # Names of several lengths, so that a caption's length need not say which style it has.
 STYLE_NAMES = {
-    COLOUR_PHOTO: ("color photo", "color photograph", "full color photo", "full color photograph"),
+    COLOUR_PHOTO: (
+        "color photo",
+        "color photograph",
+        "full color photo",
+        "full color photograph",
+        "regular color photograph",
+    ),
     MONOCHROME: (
         "grayscale photo",
         "monochrome photo",
@@ -111,6 +117,7 @@ def rewrite(
     draft = _Draft(Sentence(caption))
     if not draft.sentence:
         raise Uncaptionable("a caption has no words")
+    draft.sentence.mend_articles()
     style = None
     if any(strategy.operation == "restyle" for strategy in strategies):
         style = _style_of(strategies, own)
@@ -186,7 +193,22 @@ def _state_side(draft: _Draft, strategy: Strategy, value: str) -> None:
     place = f"on the {side}"
     if strategy.related:
         place = f"to the {side} of {draft.refer_to(strategy.related)}"
+    elif (end := _room_after(draft.sentence, strategy.subject)) is not None:
+        draft.sentence.replace(end, end, place.split())
+        return
     draft.extras.setdefault(strategy.subject, [draft.refer_to(strategy.subject)]).append(place)
+
+
+def _room_after(sentence: Sentence, noun: str) -> int | None:
+    """Where "on the left" can follow the noun: before its verb, or at the sentence's end."""
+    mentions = sentence.mentions(words.synonyms(noun))
+    if len(mentions) != 1:
+        return None
+    (mention,) = mentions
+    following = sentence.word(mention.end)
+    opens = mention.start <= 1 and (following in words.VERBS or following.endswith("ing"))
+    closes = not following and sentence.word(mention.start - 2) != "and"
+    return mention.end if opens or closes else None
 
 
 def _swap_limbs(sentence: Sentence) -> None:

@@ -64,6 +64,17 @@ class Sentence:
                 article.title() if self.tokens[start - 1].istitle() else article
             )
 
+    def mend_articles(self) -> None:
+        """Crowd workers often write "a umbrella"."""
+        for position, token in enumerate(self.tokens):
+            if (
+                self.word(position - 1) == "a"
+                and token.islower()
+                and len(token) > 2
+                and self.is_content(position)
+            ):
+                self.replace(position, position + 1, [token])
+
     def is_content(self, position: int) -> bool:
         """Whether the token could be a noun or an adjective inside a noun phrase."""
         word = self.word(position)

@@ -1,8 +1,7 @@
 """Captions a group by editing the corpus's own captions."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import product
-from random import Random
 
 from ccd.pipeline.backends.protocols import NO_MODEL, Identity
 from ccd.pipeline.hashing import draw_from
@@ -34,47 +33,49 @@ class RuleCaptioner:
             except Uncaptionable as error:
                 dropped[twin.id] = str(error)
         strategies = [twin.strategy for twin in kept]
+        if not kept:
+            return GroupCaptions(anchor=request.captions, twins={}, dropped=dropped)
+        wordings = list(_wordings(request, strategies))
+
+        def rewritten(own: Strategy | None) -> Captions:
+            return tuple(
+                rewrite(caption, strategies, own, frame, names)
+                for caption, frame, names in wordings
+            )
+
         return GroupCaptions(
-            anchor=_rewritten(request, strategies, None),
-            twins={twin.id: _rewritten(request, strategies, twin.strategy) for twin in kept},
+            anchor=rewritten(None),
+            twins={twin.id: rewritten(twin.strategy) for twin in kept},
             dropped=dropped,
         )
 
 
-def _rewritten(
-    request: CaptionRequest, strategies: Sequence[Strategy], own: Strategy | None
-) -> Captions:
-    if not strategies:
-        return request.captions
-    return tuple(
-        rewrite(
-            caption,
-            strategies,
-            own,
-            *_wording(caption, strategies, draw_from(request.anchor_id, k)),
-        )
-        for k, caption in enumerate(request.captions)
-    )
+def _wordings(
+    request: CaptionRequest, strategies: Sequence[Strategy]
+) -> Iterator[tuple[str, str, dict[str, str]]]:
+    """Each caption's frame, and style names that keep a style twin's captions as long as the rest.
 
-
-def _wording(
-    caption: str, strategies: Sequence[Strategy], draw: Random
-) -> tuple[str, dict[str, str]]:
-    """The frame and style names that leave the style twin's caption as long as its anchor's."""
-    frame, aim = draw.choice(FRAMES), draw.uniform(-4, 4)
+    What one caption cannot make up, such as two lost colour words, is carried on to the next.
+    """
+    draw = draw_from(request.anchor_id, "wording")
     restyle = next((s for s in strategies if s.operation == "restyle"), None)
     old, new = (
         (style_named(restyle.before), style_named(restyle.after)) if restyle else (None, None)
     )
-    if not old or not new:
-        return frame, {}
-    anchor, twin = (rewrite(caption, strategies, own, frame) for own in (None, restyle))
-    anchor, twin = anchor.replace(old, "", 1), twin.replace(new, "", 1)
-
-    def mismatch(names: tuple[str, str]) -> tuple[int, float]:
-        first, second = anchor + names[0], twin + names[1]
-        return abs(second.count(" ") - first.count(" ")), abs(len(second) - len(first) - aim)
-
-    return frame, dict(
-        zip((old, new), min(product(STYLE_NAMES[old], STYLE_NAMES[new]), key=mismatch), strict=True)
-    )
+    extra_words, extra_letters = 0, 0
+    for caption in request.captions:
+        frame = draw.choice(FRAMES)
+        if not old or not new:
+            yield caption, frame, {}
+            continue
+        aim = draw.uniform(-4, 4)
+        options = []
+        for pair in product(STYLE_NAMES[old], STYLE_NAMES[new]):
+            names = dict(zip((old, new), pair, strict=True))
+            anchor, twin = (
+                rewrite(caption, strategies, own, frame, names) for own in (None, restyle)
+            )
+            words = extra_words + twin.count(" ") - anchor.count(" ")
+            options.append((words, extra_letters + len(twin) - len(anchor), names))
+        extra_words, extra_letters, names = min(options, key=lambda o: (abs(o[0]), abs(o[1] - aim)))
+        yield caption, frame, names

@@ -3,7 +3,8 @@
 from ccd.pipeline.backends.cpu import questions
 from ccd.pipeline.backends.cpu.plan_mirror import side_of
 from ccd.pipeline.backends.cpu.plan_restyle import GREY_BELOW
-from ccd.pipeline.backends.cpu.plan_search import ABSENT, SHOWN, bare, named_things
+from ccd.pipeline.backends.cpu.plan_search import bare, named_things
+from ccd.pipeline.backends.cpu.presence import Presence
 from ccd.pipeline.backends.cpu.subjects import locate
 from ccd.pipeline.backends.local.detector import Detection
 from ccd.pipeline.backends.local.models import SmallModels
@@ -36,6 +37,7 @@ class SmallModelChecker:
         self._models = models
         self._pictures = pictures
         self._ask = questions.Questions(models.questioner, prompts)
+        self._presence = Presence(self._ask, models.text_matcher)
         self._min_likeness = min_likeness
         self.identity = Identity(
             name="small-models",
@@ -102,12 +104,11 @@ class SmallModelChecker:
 
     def _thing_changed(self, request: CheckRequest) -> str:
         old, new = request.strategy.before, request.strategy.after
-        old_was, old_now = (self._ask.shows(p, old) for p in (request.anchor, request.twin))
-        new_was, new_now = (self._ask.shows(p, new) for p in (request.anchor, request.twin))
+        anchor, twin, presence = request.anchor, request.twin, self._presence
         return _require(
-            min(old_was, new_now) > SHOWN and max(old_now, new_was) < ABSENT,
-            f"{old} went from {old_was:.2f} to {old_now:.2f}, "
-            f"{new} from {new_was:.2f} to {new_now:.2f}",
+            presence.is_replaced(old, new, anchor, twin),
+            f"the match to {old} fell by {presence.fall(old, anchor, twin):.3f}, "
+            f"and to {new} rose by {presence.fall(new, twin, anchor):.3f}",
         )
 
     def _rest_is_alike(self, request: CheckRequest) -> str:
@@ -122,8 +123,6 @@ class SmallModelChecker:
             _require(len(grey) == 1, "only one of the two is in colour", "too_different")
         for thing in named_things([Sentence(caption) for caption in request.captions]):
             if bare(thing) not in words.synonyms(strategy.subject):
-                lost = (
-                    self._ask.shows(twin, thing) < ABSENT and self._ask.shows(anchor, thing) > SHOWN
-                )
+                lost = self._presence.is_only_in(thing, anchor, twin)
                 _require(not lost, f"it lacks {thing}", "too_different")
         return evidence

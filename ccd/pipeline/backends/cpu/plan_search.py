@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from ccd.pipeline.backends.cpu.plan_recolour import NEW_COLOURS, recolouring
+from ccd.pipeline.backends.cpu.presence import SHOWN, Presence
 from ccd.pipeline.backends.cpu.view import View
 from ccd.pipeline.language import words
 from ccd.pipeline.language.colours import stated_colours
@@ -11,7 +12,6 @@ from ccd.pipeline.language.sentence import Sentence, Uncaptionable
 from ccd.pipeline.language.swaps import swap
 from ccd.pipeline.records import LookAlike, Picture, Strategy
 
-SHOWN, ABSENT = 0.6, 0.4
 _MOST_THINGS = 8
 
 
@@ -55,10 +55,11 @@ def plan_web_search(view: View) -> Iterator[Strategy]:
 
 
 def _replacements(view: View, other: LookAlike) -> Iterator[Strategy]:
+    presence = Presence(view.ask, view.models.text_matcher)
+
     def only_in(here: Picture, there: Picture, things: list[str]) -> str | None:
-        shows = view.ask.shows
-        found = [t for t in things if shows(there, t) < ABSENT and shows(here, t) > SHOWN]
-        return max(found, key=lambda t: shows(here, t) - shows(there, t), default=None)
+        found = [thing for thing in things if presence.is_only_in(thing, here, there)]
+        return max(found, key=lambda thing: presence.fall(thing, here, there), default=None)
 
     gone = only_in(view.picture, other.picture, named_things(view.captions))
     if gone is None:

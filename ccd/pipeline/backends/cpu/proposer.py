@@ -36,7 +36,7 @@ class GroundedProposer:
         self._ask = questions.Questions(models.questioner, prompts)
         self.identity = Identity(
             name="grounded",
-            models=models.identities("detector", "segmenter", "questioner"),
+            models=models.identities("detector", "segmenter", "questioner", "text_matcher"),
             prompts=prompts.sources(*questions.PROMPTS),
         )
 

@@ -1,5 +1,6 @@
 """Names a pretrained model for cache keys, and loads it when it is first needed."""
 
+import ctypes
 import os
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ from ccd.pipeline.store.observations import Observations
 from ccd.pipeline.store.pictures import Pictures
 
 _SAMPLE_BYTES = 2**20
+_M_MMAP_THRESHOLD = -3
 
 
 class ModelSource:
@@ -61,6 +63,12 @@ def _folder_identity(folder: Path) -> str:
     return f"folder@{digest(parts)[:16]}"
 
 
+def _return_large_blocks_at_once() -> None:
+    """glibc otherwise keeps freed tensors of up to 32 MiB, which adds a gigabyte to the peak."""
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(_M_MMAP_THRESHOLD, 4 * 2**20)
+
+
 class LocalModel:
     def __init__(self, source: ModelSource, pictures: Pictures, seen: Observations) -> None:
         self.source = source
@@ -70,6 +78,7 @@ class LocalModel:
     def _load(self, model_class: Any, processor_class: Any) -> tuple[Any, Any]:
         import torch
 
+        _return_large_blocks_at_once()
         # Half precision is several times slower on most CPUs.
         model = self.source.load(model_class, dtype=torch.float32)
         return model.eval().requires_grad_(False), self.source.load(processor_class)
