@@ -4,6 +4,8 @@ import json
 import shutil
 
 import pytest
+from PIL import Image
+from skimage import data
 
 from tests.support.photos import write_rows
 from tests.support.projects import Project, rows_of
@@ -86,3 +88,16 @@ def test_pool_search_finds_planted_matches_and_nothing_else(sample_data, tmp_pat
     project.configure(licences={"policy": "commercial"})
     result = project.build()
     assert (result.twins, result.rejected) == (0, {"licence_not_allowed": len(twins)})
+
+
+def test_a_bare_folder_is_captioned_first_and_doctor_runs_each_model(tmp_path, cli):
+    (tmp_path / "photos").mkdir()
+    Image.fromarray(data.chelsea()).save(tmp_path / "photos" / "pet.png")
+    project = Project(tmp_path / "w", tmp_path / "photos", base={})
+
+    anchor, *_ = rows_of(project.build())
+
+    assert "cat" in anchor.original_captions[0]
+    assert anchor.provenance.described_by == "small-models: HuggingFaceTB/SmolVLM-500M-Instruct"
+    doctor = cli("doctor", project.root)
+    assert (doctor.code, doctor.out.count("ok   ")) == (0, 6)
