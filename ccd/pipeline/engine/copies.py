@@ -1,6 +1,7 @@
 """Confirms that two stored pictures are the same, once for each pair."""
 
 from ccd.pipeline.hashing import digest
+from ccd.pipeline.images.compare import could_be_same
 from ccd.pipeline.records import Picture
 from ccd.pipeline.store.cache import Answer, Cache, Outcome
 from ccd.pipeline.store.pictures import Pictures
@@ -14,7 +15,8 @@ def are_copies(first: Picture, second: Picture, pictures: Pictures, cache: Cache
     request = digest("copies", first.blob, second.blob)
     answer = cache.get(request)
     if answer is None:
-        same = pictures.compare(first, second).same
+        is_possible = could_be_same(pictures.open(first), pictures.open(second))
+        same = is_possible and pictures.compare(first, second).same
         answer = Answer(outcome=Outcome.DONE, result="true" if same else "false")
         cache.put(request, answer)
     return answer.result == "true"

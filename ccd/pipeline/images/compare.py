@@ -1,5 +1,6 @@
 """Tells a copy of a picture from a changed one."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,7 +18,7 @@ Floats = NDArray[Any]
 # Copies score under 6 and real edits over 19, so the line sits between them.
 SAME_BELOW = 10.0
 # Two dim, flat photos can be close in colour without sharing any structure.
-_SAME_PHASH_WITHIN = 24
+SAME_PHASH_WITHIN = 24
 _SIDE = 128
 _WINDOW = 8
 # A crop moves a corner by less than this share of the side; a larger warp is a failed fit.
@@ -36,7 +37,7 @@ class Comparison:
 
     @property
     def same(self) -> bool:
-        return self.change < SAME_BELOW and self.phash_distance <= _SAME_PHASH_WITHIN
+        return self.change < SAME_BELOW and self.phash_distance <= SAME_PHASH_WITHIN
 
     def changed_share(self, outside: Box | None = None) -> float:
         """The share of the picture that visibly changed, leaving out a box if one is given."""
@@ -62,8 +63,8 @@ def compare(
     """Compare two images. Pass their pHashes if they are already known."""
     distance = phash_distance(*(hashes or (phash(first), phash(second))))
     reference, moving = small_lab(first), small_lab(second)
-    difference, drift = _difference(reference, moving, _IDENTITY), 0.0
-    if (warp := _align(reference, moving)) is not None:
+    difference, drift = _magnitude(reference - moving), 0.0
+    if not _is_in_place(reference, moving) and (warp := _align(reference, moving)) is not None:
         aligned = _difference(reference, moving, warp)
         # Between unlike pictures some warp always helps a little; only a clear gain is a shift.
         if aligned.mean() < 0.7 * difference.mean():
@@ -74,13 +75,43 @@ def compare(
     return Comparison(distance, round(change, 1), drift, difference)
 
 
+def could_be_same(first: Image.Image, second: Image.Image) -> bool:
+    """False if some patch of the first has a colour that no allowed warp could bring there.
+
+    It takes a fraction of the time of an alignment, and most chance matches of pHash fail it.
+    """
+    reach = math.ceil(_LARGEST_DRIFT * _SIDE)
+    patches, others = (cv2.blur(small_lab(i), (_WINDOW, _WINDOW)) for i in (first, second))
+    around = np.ones((2 * reach + 1, 2 * reach + 1), np.uint8)
+    beyond = np.maximum(patches - cv2.dilate(others, around), cv2.erode(others, around) - patches)
+    return bool(beyond[reach:-reach, reach:-reach].max() < 1.5 * SAME_BELOW)
+
+
 def small_lab(image: Image.Image) -> Floats:
-    small = np.asarray(image.resize((_SIDE, _SIDE), Image.Resampling.BILINEAR), np.float32)
-    return np.asarray(cv2.cvtColor(small / 255, cv2.COLOR_RGB2Lab), np.float32)
+    small = np.asarray(image.resize((_SIDE, _SIDE), Image.Resampling.BILINEAR))
+    return np.asarray(cv2.cvtColor(small * np.float32(1 / 255), cv2.COLOR_RGB2Lab), np.float32)
 
 
 def is_blank(image: Image.Image) -> bool:
-    return float(small_lab(image).std(axis=(0, 1)).max()) < 1.5
+    # Nearly every photo shows in a few samples that it is not blank.
+    samples = np.asarray(image.resize((8, 8), Image.Resampling.NEAREST).convert("L"))
+    if samples.std() > 24:
+        return False
+    return float(cv2.meanStdDev(small_lab(image))[1].max()) < 1.5
+
+
+def _is_in_place(reference: Floats, moving: Floats) -> bool:
+    """Whether most edges, both upright and level, have moved by under a quarter of a pixel."""
+    lightness = reference[..., 0]
+    difference = np.abs(lightness - moving[..., 0])[1:-1, 1:-1]
+    across = np.abs(lightness[1:-1, 2:] - lightness[1:-1, :-2]) / 2
+    down = np.abs(lightness[2:, 1:-1] - lightness[:-2, 1:-1]) / 2
+    for slope in (across, down):
+        edges = slope > max(1.5 * float(slope.mean()), 0.5)
+        still = edges & (difference < 0.25 * slope)
+        if np.count_nonzero(still) <= 0.6 * np.count_nonzero(edges):
+            return False
+    return True
 
 
 def _align(reference: Floats, moving: Floats) -> Floats | None:
@@ -110,5 +141,9 @@ def _difference(reference: Floats, moving: Floats, warp: Floats) -> Floats:
     size, flags = (_SIDE, _SIDE), cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
     moved = cv2.warpAffine(moving, warp, size, flags=flags, borderMode=cv2.BORDER_REPLICATE)
     shared = cv2.warpAffine(np.ones(size, np.float32), warp, size, flags=flags) > 0.99
-    signed = cv2.GaussianBlur((reference - moved) * shared[..., None], (0, 0), 1)
-    return np.asarray(np.linalg.norm(signed, axis=2), np.float32)
+    return _magnitude((reference - moved) * shared[..., None])
+
+
+def _magnitude(signed: Floats) -> Floats:
+    smooth = cv2.GaussianBlur(signed, (0, 0), 1)
+    return np.asarray(np.sqrt(cv2.transform(smooth * smooth, np.ones((1, 3)))), np.float32)
