@@ -42,7 +42,10 @@ def why(
     with Workspace(folder).reading() as ledger:
         story = tell(ledger, image)
     _show(story)
-    if story.outcome == "rejected":
+    if story.is_final:
+        listing = command("retract", folder, image, "--reason", "REASON")
+        say_next(f"{listing} lists again the old releases that hold it.")
+    elif story.outcome == "rejected":
         say_next(f"mend or remove it in the corpus, then run {command('build', folder)}.")
     else:
         again = command("build", folder, "--redo", "acquire", "--only", image)

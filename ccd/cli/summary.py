@@ -59,6 +59,8 @@ def next_step(status: Status, folder: Path) -> str:
         return f"let annotators work ({report} shows how far they are), then run {again}."
     if status.holdups and all(holdup.reason == "quota" for holdup in status.holdups):
         return f"run {again} when the quota is back, usually the next day."
+    if status.holdups and all(holdup.reason in ("quota", "budget") for holdup in status.holdups):
+        return f"run {again} for the next share of the work, or raise [budget] in ccd.toml."
     if status.holdups:
         return f"see to what holds the build up, then run {again} again."
     if status.unfinished_groups or not status.release:

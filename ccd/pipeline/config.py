@@ -11,12 +11,12 @@ from ccd.pipeline.backends.web.settings import SearchSettings
 from ccd.pipeline.corpus.settings import CorpusSettings
 from ccd.pipeline.download.settings import DownloadSettings
 from ccd.pipeline.errors import InputError
+from ccd.pipeline.files import CONFIG_FILE as CONFIG_FILE
 from ccd.pipeline.licences import Policy
 from ccd.pipeline.records import Operation, Record
 from ccd.pipeline.review.settings import Gate, ReviewSettings
 from ccd.pipeline.text_files import read_toml
 
-CONFIG_FILE = "ccd.toml"
 Share = Annotated[float, Field(ge=0, le=1)]
 Count = Annotated[int, Field(ge=1)]
 Profile = Literal["cpu", "gpu"]
@@ -71,6 +71,18 @@ class ImageSettings(Record):
     jpeg_quality: int = Field(95, ge=50, le=100)
 
 
+class BudgetSettings(Record):
+    """The most that one build asks for. None sets no limit."""
+
+    edits: int | None = Field(None, ge=0)
+    searches: int | None = Field(None, ge=0)
+
+
+class ReleaseSettings(Record):
+    # Whether a build releases the finished groups while others still wait.
+    partial: bool = False
+
+
 class WorkerSettings(Record):
     # A Dask scheduler's address, or a number of local worker processes; 0 uses threads.
     dask: int | str = 0
@@ -99,6 +111,8 @@ class Settings(Record):
     search: SearchSettings = SearchSettings()
     download: DownloadSettings = DownloadSettings()
     review: ReviewSettings = ReviewSettings()
+    budget: BudgetSettings = BudgetSettings()
+    release: ReleaseSettings = ReleaseSettings()
     workers: WorkerSettings = WorkerSettings()
 
     @model_validator(mode="before")
@@ -133,6 +147,8 @@ class Settings(Record):
         }
         # Models may be local folders, so the manifest lists them by their identities instead.
         private |= dict.fromkeys(("models", "search", "download", "workers"), True)
+        # These decide when work is done and released, not what comes of it.
+        private |= dict.fromkeys(("budget", "release"), True)
         return self.model_dump(mode="json", exclude=private)
 
 

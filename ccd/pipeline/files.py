@@ -4,6 +4,8 @@ import os
 import uuid
 from pathlib import Path
 
+CONFIG_FILE = "ccd.toml"
+
 
 def write_atomically(path: Path, data: bytes, *, durable: bool = True) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)

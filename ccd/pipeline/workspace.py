@@ -3,14 +3,17 @@
 import os
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from filelock import FileLock, Timeout
-
-from ccd.pipeline.config import CONFIG_FILE, Settings, load_settings
 from ccd.pipeline.errors import InputError, WorkspaceBusy
+from ccd.pipeline.files import CONFIG_FILE
 from ccd.pipeline.store.ledger import Ledger
+
+# The settings and the lock are imported on use, since `ccd status` needs neither.
+if TYPE_CHECKING:
+    from ccd.pipeline.config import Settings
 
 
 class Workspace:
@@ -28,7 +31,9 @@ class Workspace:
                 "Make one with `ccd init DIR --corpus CORPUS`."
             )
 
-    def settings(self) -> Settings:
+    def settings(self) -> "Settings":
+        from ccd.pipeline.config import load_settings
+
         return load_settings(self.config)
 
     def reading(self) -> Ledger:
@@ -37,17 +42,30 @@ class Workspace:
     @contextmanager
     def writing(self) -> Iterator[Ledger]:
         """Open the ledger as its one writer. The system frees the lock if the process dies."""
-        lock = FileLock(self.root / ".lock", blocking=False)
-        try:
-            lock.acquire()
-        except Timeout as error:
-            raise WorkspaceBusy(
-                f"Another build is already running in {self.root}. Wait for it to end; "
-                "`ccd status` works meanwhile."
-            ) from error
-        try:
+        busy = (
+            f"Another build is already running in {self.root}. Wait for it to end; "
+            "`ccd status` works meanwhile."
+        )
+        with self._locked(".lock", busy):
             shutil.rmtree(self.scratch, ignore_errors=True)
             with Ledger(self.ledger_file) as ledger:
                 yield ledger
+
+    def holding_blobs(self) -> AbstractContextManager[None]:
+        """Keeps `ccd gc` from deleting what `ccd backup` has yet to copy."""
+        busy = f"`ccd backup` or `ccd gc` is already running in {self.root}. Wait for it to end."
+        return self._locked(".blobs.lock", busy)
+
+    @contextmanager
+    def _locked(self, name: str, busy: str) -> Iterator[None]:
+        from filelock import FileLock, Timeout
+
+        lock = FileLock(self.root / name, blocking=False)
+        try:
+            lock.acquire()
+        except Timeout as error:
+            raise WorkspaceBusy(busy) from error
+        try:
+            yield
         finally:
             lock.release()

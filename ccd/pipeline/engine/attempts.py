@@ -1,13 +1,15 @@
 """Follows one strategy through its attempts, until one is accepted or none is left."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import count
 
 from ccd.pipeline.engine.claims import Claim, Claims
 from ccd.pipeline.engine.gates import Gates, review_key
+from ccd.pipeline.engine.retractions import RETRACTED
 from ccd.pipeline.engine.toolkit import Toolkit
-from ccd.pipeline.engine.trail import Trail
+from ccd.pipeline.engine.trail import Trail, Unfinished
 from ccd.pipeline.errors import Rejection
 from ccd.pipeline.licences import allowed_by
 from ccd.pipeline.records import (
@@ -72,11 +74,20 @@ class Attempts:
         """None if every attempt was rejected. Raises `Unfinished` while one is under way."""
         for attempt, hit in self._edits() if self._strategy.method == "edit" else self._hits():
             try:
-                candidate = self._fetch(attempt, hit) if hit else self._edit(attempt)
-                return self._screen(attempt, candidate, hit)
+                return self._settle(self._examine(attempt, hit))
             except Rejection:
                 continue
         return None
+
+    def _examine(self, attempt: int, hit: Hit | None) -> Accepted:
+        """An attempt needs its pixels again once an earlier rejection no longer stands."""
+        try:
+            item = self._screen(attempt, hit)
+        except Unfinished:
+            if not self._trail.revive(self._number, attempt):
+                raise
+            return self._screen(attempt, hit)
+        return self._screen(attempt, hit) if self._trail.revive(self._number, attempt) else item
 
     def _key(self, attempt: int, step: str) -> SlotKey:
         return SlotKey(self._number, attempt, step)
@@ -152,7 +163,8 @@ class Attempts:
         key = self._key(attempt, f"fetch {hit.provider}")
         return self._trail.resolve(key, FetchRequest(ref=hit.ref)).read(Candidate)
 
-    def _screen(self, attempt: int, candidate: Candidate, hit: Hit | None) -> Accepted:
+    def _screen(self, attempt: int, hit: Hit | None) -> Accepted:
+        candidate = self._fetch(attempt, hit) if hit else self._edit(attempt)
         anchor, strategy = self._anchor, self._strategy
         # A twin that people have seen keeps the strategy that it was made from.
         if (
@@ -167,15 +179,28 @@ class Attempts:
         checking = CheckRequest(
             anchor=anchor.picture, twin=picture, strategy=strategy, captions=anchor.captions
         )
-        try:
+        with self._noting_rejection(twin):
             check = self._trail.resolve(self._key(attempt, "check"), checking).read(Check)
-            self._require_unique(attempt, twin)
-            return self._review(Accepted(twin, self._number, attempt, candidate, check, hit))
+        return Accepted(twin, self._number, attempt, candidate, check, hit)
+
+    def _settle(self, item: Accepted) -> Accepted:
+        twin = item.twin
+        with self._noting_rejection(twin):
+            if objection := self._claims.retractions.objection(twin.id, twin.picture):
+                key = self._key(item.attempt, "retraction")
+                raise self._trail.reject(key, Stage.SCREEN, RETRACTED, objection)
+            self._require_unique(item.attempt, twin)
+            return self._review(item)
+
+    @contextmanager
+    def _noting_rejection(self, twin: Twin) -> Iterator[None]:
+        try:
+            yield
         except Rejection:
             self.rejected.add(twin.id)
-            held = self._claims.held(anchor.id, self._number)
+            held = self._claims.held(self._anchor.id, self._number)
             if held and held.item_id == twin.id:
-                self._claims.release(anchor.id, self._number)
+                self._claims.release(self._anchor.id, self._number)
             raise
 
     def _review(self, item: Accepted) -> Accepted:

@@ -83,13 +83,18 @@ class Build:
             raise
         status = read_status(self.workspace, self._ledger)
         is_new = False
-        is_open = status.unfinished_groups or status.failed or status.waiting
-        if self._until is Stage.RELEASE and status.anchors and not is_open:
+        if self._until is Stage.RELEASE and self._may_release(status):
             release, is_new = cut_release(
                 self.workspace, self._ledger, self.context, self._progress
             )
             status = status.model_copy(update={"release": str(release)})
         return BuildResult(**dict(status), model_calls=scheduler.model_calls, new_release=is_new)
+
+    def _may_release(self, status: Status) -> bool:
+        if self.context.settings.release.partial:
+            return self._ledger.groups.any_finished()
+        is_open = status.unfinished_groups or status.failed or status.waiting
+        return bool(status.anchors and not is_open)
 
     def _advance(self, scheduler: Scheduler) -> None:
         reviews = self._reviews

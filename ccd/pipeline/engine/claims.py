@@ -5,15 +5,19 @@ copy of higher rank and displaces one of lower rank; when a claim goes, all who 
 again. Ranks are a strict order, so there is only one state in which nothing more changes.
 """
 
+from collections import OrderedDict
 from dataclasses import dataclass
 from functools import cached_property
 
 from ccd.pipeline.engine.copies import are_copies
+from ccd.pipeline.engine.retractions import Retractions
 from ccd.pipeline.images.hash_index import HashIndex
 from ccd.pipeline.records import Picture
 from ccd.pipeline.store.ledger import Ledger
 from ccd.pipeline.store.pictures import Pictures
 from ccd.pipeline.store.slots import WHOLE_GROUP
+
+_REMEMBERED_GROUPS = 4096
 
 
 @dataclass(frozen=True)
@@ -37,8 +41,12 @@ class Claims:
         self._db = ledger.db
         self._pictures = pictures
         self._radius = radius
+        # The pictures that nobody may claim.
+        self.retractions = Retractions(ledger, pictures)
         # Groups that another group's claim has affected, for the scheduler to plan again.
         self.disturbed: set[str] = set()
+        # A group is planned after each of its steps. What it has won stands until it is disturbed.
+        self._unopposed: OrderedDict[str, list[Claim]] = OrderedDict()
 
     @cached_property
     def _index(self) -> HashIndex:
@@ -59,6 +67,16 @@ class Claims:
 
     def contest(self, claim: Claim) -> str | None:
         """Take the claim, or return the id of the copy that outranks it."""
+        if claim in self._unopposed.get(claim.anchor_id, ()):
+            return None
+        winner = self._contest(claim)
+        if winner is None:
+            self._unopposed.setdefault(claim.anchor_id, []).append(claim)
+            if len(self._unopposed) > _REMEMBERED_GROUPS:
+                self._unopposed.popitem(last=False)
+        return winner
+
+    def _contest(self, claim: Claim) -> str | None:
         held = self.held(claim.anchor_id, claim.strategy)
         is_held = held is not None and held.item_id == claim.item_id
         if held and is_held and held.settled:
@@ -89,6 +107,7 @@ class Claims:
 
     def release(self, anchor_id: str, strategy: int) -> None:
         if held := self.held(anchor_id, strategy):
+            self._unopposed.pop(anchor_id, None)
             self._db.run(
                 "DELETE FROM claims WHERE anchor_id = ? AND strategy = ?", anchor_id, strategy
             )
@@ -104,6 +123,7 @@ class Claims:
             self.release(anchor_id, strategy)
 
     def _disturb(self, anchor_id: str, by: str) -> None:
+        self._unopposed.pop(anchor_id, None)
         # A group's own later strategies are about to be walked anyway.
         if anchor_id != by:
             self._ledger.groups.reopen(anchor_id)

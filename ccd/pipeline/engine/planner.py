@@ -3,10 +3,12 @@
 from contextlib import suppress
 
 from ccd.pipeline.engine.attempts import Accepted, Attempts
+from ccd.pipeline.engine.budget import Budget
 from ccd.pipeline.engine.captioning import Captioned, Captioning
 from ccd.pipeline.engine.claims import Claim, Claims
 from ccd.pipeline.engine.gates import Gates, review_key
 from ccd.pipeline.engine.members import finished_group, less_rejected
+from ccd.pipeline.engine.retractions import RETRACTED
 from ccd.pipeline.engine.toolkit import Toolkit
 from ccd.pipeline.engine.trail import Trail, Unfinished
 from ccd.pipeline.engine.work import Job
@@ -26,21 +28,28 @@ class GroupWalk:
     """Depends only on the ledger and the settings, so it can be repeated at any time."""
 
     def __init__(
-        self, ledger: Ledger, toolkit: Toolkit, claims: Claims, build: int, group: Group
+        self,
+        ledger: Ledger,
+        toolkit: Toolkit,
+        claims: Claims,
+        build: int,
+        group: Group,
+        budget: Budget | None = None,
     ) -> None:
         self._ledger = ledger
         self._toolkit = toolkit
         self._claims = claims
         self._group = group
         self._anchor = group.anchor
-        self._trail = Trail(ledger, group.anchor.id, toolkit.steps, build)
+        self._trail = Trail(ledger, group.anchor.id, toolkit.steps, build, budget or Budget())
         self._gates = Gates(toolkit.settings.review, ledger.verdicts, self._trail)
         self._accepted: list[Accepted] = []
         self._rejected: set[str] = set()
 
     def walk(self) -> dict[SlotKey, Job]:
         try:
-            finished = self._finish() if self._anchor_is_unique() else None
+            is_usable = self._anchor_is_allowed() and self._anchor_is_unique()
+            finished = self._finish() if is_usable else None
             state = GroupState.FINISHED if finished else GroupState.REJECTED
             twins = len(finished.members) - 1 if finished else 0
         except Unfinished:
@@ -64,6 +73,15 @@ class GroupWalk:
         held = self._claims.held(self._anchor.id, WHOLE_GROUP)
         is_pinned = any(slot.pinned for slot in self._trail.stored.values())
         return bool(self._anchor.imported or is_pinned or (held and held.settled))
+
+    def _anchor_is_allowed(self) -> bool:
+        anchor = self._anchor
+        if objection := self._claims.retractions.objection(anchor.id, anchor.picture):
+            key = SlotKey(WHOLE_GROUP, 0, "retraction")
+            self._trail.reject(key, Stage.INGEST, RETRACTED, objection)
+            self._claims.release_twins(anchor.id, keep=set())
+            self._claims.release(anchor.id, WHOLE_GROUP)
+        return objection is None
 
     def _anchor_is_unique(self) -> bool:
         anchor = self._anchor
@@ -97,11 +115,17 @@ class GroupWalk:
     def _imported(self, blob: str) -> FinishedGroup:
         """A group from an earlier dataset stays as it was, and outranks any new copy of it."""
         group = FinishedGroup.model_validate_json(self._toolkit.pictures.blobs.get(blob))
+        kept = {}
         for number, twin in enumerate(group.members[1:], start=1):
             claim = Claim(self._anchor.id, number, twin.description.id, twin.picture, settled=True)
-            self._claims.contest(claim)
-        self._claims.release_twins(self._anchor.id, keep=set(range(1, len(group.members))))
-        return group
+            if objection := self._claims.retractions.objection(claim.item_id, twin.picture):
+                key = SlotKey(number, 0, "retraction")
+                self._trail.reject(key, Stage.SCREEN, RETRACTED, objection)
+            else:
+                self._claims.contest(claim)
+                kept[claim.item_id] = number
+        self._claims.release_twins(self._anchor.id, keep=set(kept.values()))
+        return less_rejected(group, lambda twin: twin.id not in kept)
 
     def _describe(self) -> None:
         """A photo that came without captions gets a model's, and is recorded as such."""

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterable
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 
+from ccd.pipeline.engine.budget import Budget
 from ccd.pipeline.engine.claims import Claims
 from ccd.pipeline.engine.planner import GroupWalk
 from ccd.pipeline.engine.toolkit import Context, Step, toolkit_for
@@ -32,6 +33,10 @@ class Scheduler:
         self._progress = progress
         self._toolkit = toolkit = toolkit_for(context)
         self._claims = Claims(ledger, toolkit.pictures, context.settings.screen.duplicate_radius)
+        # A build that stops before acquiring spends nothing, so no budget holds anything up.
+        self._budget = Budget(
+            context.settings.budget if until.order >= Stage.ACQUIRE.order else None
+        )
         self._build = (ledger.db.recall("builds") or 0) + 1
         ledger.db.remember("builds", self._build)
         ledger.db.remember("lanes", {name: step.pace.lane for name, step in toolkit.steps.items()})
@@ -76,7 +81,9 @@ class Scheduler:
         while todo:
             anchor_id = todo.pop()
             if group := self._ledger.groups.get(anchor_id):
-                walk = GroupWalk(self._ledger, self._toolkit, self._claims, self._build, group)
+                walk = GroupWalk(
+                    self._ledger, self._toolkit, self._claims, self._build, group, self._budget
+                )
                 self._enqueue(anchor_id, walk.walk())
             todo |= self._claims.disturbed
             self._claims.disturbed.clear()

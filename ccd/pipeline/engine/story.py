@@ -18,9 +18,22 @@ class Line:
     text: str
     outcome: Outcome | None = None
     below: list["Line"] = field(default_factory=list)
+    # Nothing that the user does can change it.
+    is_final: bool = False
 
 
 def tell(ledger: Ledger, text: str) -> Line:
+    retractions = ledger.db.run(
+        "SELECT item_id, recorded_at, reason FROM retractions WHERE item_id = ?1 "
+        "OR item_id IN (SELECT anchor_id FROM groups WHERE name = ?1 AND present)",
+        text,
+    )
+    for image, when, reason in retractions:
+        return Line(f"{image} was retracted on {when[:10]}: {reason}", is_final=True)
+    return _history(ledger, text)
+
+
+def _history(ledger: Ledger, text: str) -> Line:
     skipped = ledger.db.run("SELECT reason, detail FROM skipped WHERE name = ?", text).fetchone()
     try:
         target = find(ledger, text)

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from ccd.pipeline.engine.budget import BUDGET, Budget
 from ccd.pipeline.engine.toolkit import Step
 from ccd.pipeline.engine.work import Job
 from ccd.pipeline.errors import Rejection
@@ -9,7 +10,7 @@ from ccd.pipeline.records import Record, Stage
 from ccd.pipeline.review.consensus import ADJUDICATION, PEOPLE
 from ccd.pipeline.store.cache import Answer, Outcome
 from ccd.pipeline.store.ledger import Ledger
-from ccd.pipeline.store.slots import GroupSlots, Slot, SlotKey
+from ccd.pipeline.store.slots import FREED, GroupSlots, Slot, SlotKey
 
 GIVE_UP_AFTER = 3
 
@@ -35,7 +36,10 @@ def answered(slot: Slot, answer: Answer, build: int) -> Slot:
 
 
 class Trail:
-    def __init__(self, ledger: Ledger, anchor_id: str, steps: dict[str, Step], build: int) -> None:
+    def __init__(
+        self, ledger: Ledger, anchor_id: str, steps: dict[str, Step], build: int, budget: Budget
+    ) -> None:
+        self._budget = budget
         self._ledger = ledger
         self._anchor_id = anchor_id
         self._steps = steps
@@ -66,17 +70,43 @@ class Trail:
             if answer := self._ledger.cache.get(request_hash):
                 slot = answered(slot, answer, self._build)
             elif slot.outcome is Outcome.PENDING or slot.build != self._build:
-                slot = replace(slot, outcome=Outcome.PENDING, reason=None)
-                self.jobs[key] = Job(step.name, request, salt, request_hash)
+                slot = self._ask(key, slot, Job(step.name, request, salt, request_hash))
         return self.pass_through(key, slot)
+
+    def _ask(self, key: SlotKey, slot: Slot, job: Job) -> Slot:
+        if not self._budget.grant(job.step, job.hash):
+            detail = self._budget.refusal(job.step)
+            return replace(slot, outcome=Outcome.WAITING, reason=BUDGET, detail=detail)
+        self.jobs[key] = job
+        detail = "" if slot.reason == BUDGET else slot.detail
+        return replace(slot, outcome=Outcome.PENDING, reason=None, detail=detail)
 
     def prefetch(self, key: SlotKey, request: Record) -> None:
         """Have an answer put in the cache before any slot needs it."""
         step = self._steps[key.step]
         salt = self.salt(step.stage, key.strategy)
         request_hash = step.hash_of(request, salt)
-        if self._ledger.cache.get(request_hash) is None:
+        is_known = self._ledger.cache.get(request_hash) is not None
+        if not is_known and self._budget.grant(step.name, request_hash):
             self.jobs[key] = Job(step.name, request, salt, request_hash)
+            if key not in self.stored:
+                # This tells `ccd gc` that an open group may yet want the answer.
+                self.visited[key] = Slot(step.stage, request_hash, Outcome.PENDING, live=False)
+
+    def revive(self, strategy: int, attempt: int) -> bool:
+        """Forget the attempt's results whose images `ccd gc` has freed; False if it has none."""
+        place = (strategy, attempt)
+        freed = {
+            key: Slot(slot.stage, "", Outcome.PENDING)
+            for key, slot in self.stored.items()
+            if key[:2] == place and slot.detail == FREED
+        }
+        if freed:
+            self._ledger.slots.put(self._anchor_id, freed)
+            self.stored |= freed
+            self.visited = {key: slot for key, slot in self.visited.items() if key[:2] != place}
+            self.jobs = {key: job for key, job in self.jobs.items() if key[:2] != place}
+        return bool(freed)
 
     def pass_through(self, key: SlotKey, slot: Slot) -> Slot:
         """Note the slot, and go on only if it is done."""

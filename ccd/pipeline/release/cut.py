@@ -17,11 +17,13 @@ from ccd.pipeline.errors import InputError, ItemFailure
 from ccd.pipeline.hashing import sha256_of_file
 from ccd.pipeline.images.codec import decode, encode_jpeg
 from ccd.pipeline.progress import Progress
+from ccd.pipeline.release.diff import summarise
 from ccd.pipeline.release.documents import write_documents
 from ccd.pipeline.release.load import read_groups, read_rows
 from ccd.pipeline.release.manifest import MANIFEST, METADATA, Counts, Manifest, read_manifest
 from ccd.pipeline.release.rows import Member, Row
 from ccd.pipeline.release.versions import newest_release, next_version, version_of
+from ccd.pipeline.release.withdrawals import withdrawals
 from ccd.pipeline.store.cache import Answer, Outcome, encoding_request
 from ccd.pipeline.store.ledger import Ledger
 from ccd.pipeline.workspace import Workspace
@@ -60,6 +62,8 @@ def settle_released(workspace: Workspace, ledger: Ledger) -> None:
     """Give released images first rank among duplicates, also if a kill came just after the cut."""
     newest = newest_release(workspace.releases)
     if newest and ledger.db.recall("settled") != newest.name:
+        # This refuses a release of a newer format, whose rows would only seem damaged.
+        read_manifest(newest)
         with ledger.db.transaction():
             ledger.db.run_many(
                 "UPDATE claims SET settled = 1 WHERE anchor_id = ? AND item_id = ?",
@@ -105,7 +109,8 @@ def _encoded(members: list[Member], ledger: Ledger, toolkit: Toolkit) -> list[st
         except ItemFailure:
             pass
         try:
-            return blobs.put(encode_jpeg(decode(blobs.get(member.picture.blob)), quality))
+            jpeg = encode_jpeg(decode(blobs.get(member.picture.blob)), quality)
+            return blobs.put(jpeg, durable=False)
         except ItemFailure as error:
             image = member.description.id
             raise InputError(
@@ -119,6 +124,11 @@ def _encoded(members: list[Member], ledger: Ledger, toolkit: Toolkit) -> list[st
     with ledger.db.transaction():
         for request, blob in zip(requests, encoded, strict=True):
             ledger.cache.put(request, Answer(outcome=Outcome.DONE, result=blob))
+        # With these, a takedown finds copies in old releases without decoding them all.
+        ledger.db.run_many(
+            "INSERT OR IGNORE INTO released VALUES (?, ?)",
+            ((member.description.id, member.picture.phash) for member in members),
+        )
     return encoded
 
 
@@ -152,10 +162,19 @@ def _complete(
         prompts={name: text for i in identities.values() for name, text in i.prompts.items()},
         checksums={},
     )
+    if previous := newest_release(workspace.releases):
+        manifest = _with_changes(manifest, previous, draft, ledger)
     write_documents(draft, manifest)
     documents = {path.name: sha256_of_file(path) for path in sorted(draft.glob("*.*"))}
     manifest = manifest.model_copy(update={"checksums": documents | checksums})
     (draft / MANIFEST).write_text(manifest.model_dump_json(indent=1) + "\n", encoding="utf-8")
+
+
+def _with_changes(manifest: Manifest, previous: Path, draft: Path, ledger: Ledger) -> Manifest:
+    before = read_manifest(previous)
+    withdrawn = withdrawals(previous, draft, before.withdrawn, ledger)
+    manifest = manifest.model_copy(update={"withdrawn": withdrawn})
+    return manifest.model_copy(update={"changes": summarise(previous, draft, before, manifest)})
 
 
 def _count(groups: Iterator[list[Row]]) -> Counts:

@@ -1,11 +1,13 @@
 """The files of a release that people read: the card, the attribution and the report."""
 
+from collections import Counter
 from collections.abc import Iterable
 from itertools import islice
 from pathlib import Path
 
 from ccd.pipeline.audit.cheap import SAMPLED_GROUPS, cheap_audit
 from ccd.pipeline.licences import licence_url, terms
+from ccd.pipeline.release.diff import meaning
 from ccd.pipeline.release.load import read_groups, read_rows
 from ccd.pipeline.release.manifest import Manifest
 from ccd.pipeline.release.rows import Row
@@ -23,12 +25,25 @@ def write_documents(release: Path, manifest: Manifest) -> None:
         manifest=manifest,
         audit=cheap_audit(release),
         sampled_groups=SAMPLED_GROUPS,
+        meaning=meaning,
+        **_sources(read_rows(release)),
         terms=terms,
         licence_url=licence_url,
     )
     (release / "README.md").write_text(card, encoding="utf-8")
     write_attribution(release, read_rows(release))
     _write_report(release, manifest)
+
+
+def _sources(rows: Iterable[Row]) -> dict[str, object]:
+    """What the card must disclose about where images and captions came from."""
+    describers: Counter[str] = Counter()
+    uses_openverse = False
+    for row in rows:
+        uses_openverse |= row.provenance.made_by == "openverse"
+        if row.anchor_id is None and row.provenance.described_by:
+            describers[row.provenance.described_by] += 1
+    return {"uses_openverse": uses_openverse, "describers": describers}
 
 
 def write_attribution(folder: Path, rows: Iterable[Row]) -> None:

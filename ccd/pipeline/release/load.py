@@ -32,11 +32,22 @@ def load_release(path: str | os.PathLike[str]) -> Release:
 
 
 def read_rows(release: Path) -> Iterator[Row]:
+    return _rows_with(release, b"")
+
+
+def rows_of_group(release: Path, anchor_id: str) -> list[Row]:
+    rows = _rows_with(release, anchor_id.encode(errors="replace"))
+    return [row for row in rows if anchor_id in (row.id, row.anchor_id)]
+
+
+def _rows_with(release: Path, text: bytes) -> Iterator[Row]:
     path = release / METADATA
     if not path.is_file():
         raise DamagedRelease(f"{path} is missing.")
     with path.open("rb") as lines:
         for number, line in enumerate(lines, start=1):
+            if text not in line:
+                continue
             try:
                 yield Row.model_validate_json(line)
             except ValidationError as error:

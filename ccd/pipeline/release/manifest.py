@@ -26,6 +26,18 @@ class Counts(Record):
     verification: dict[str, int]
 
 
+class Changes(Record):
+    """How many groups differ from the release before, and for which reasons."""
+
+    since: str
+    added: int
+    removed: int
+    changed: int
+    reasons: dict[str, int]
+    # The settings, models and prompts that differ, by name.
+    setup: tuple[str, ...]
+
+
 class Manifest(Record):
     format_version: int = FORMAT_VERSION
     version: str
@@ -36,6 +48,9 @@ class Manifest(Record):
     # Groups that were left out, or appear in an earlier form, because they were not finished.
     unfinished_groups: int
     per_twin: dict[str, float] | None = None
+    changes: Changes | None = None
+    # For each image of an earlier release that this one lacks, the reason.
+    withdrawn: dict[str, str] = {}
     settings: dict[str, Any]
     taxonomy: Taxonomy
     models: dict[str, dict[str, Any]]

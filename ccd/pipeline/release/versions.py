@@ -15,9 +15,14 @@ def version_of(name: str) -> Version | None:
     return (int(found[1]), int(found[2]), int(found[3])) if found else None
 
 
-def newest_release(releases: Path) -> Path | None:
+def all_releases(releases: Path) -> list[Path]:
+    """Oldest first."""
     folders = {version: path for path in releases.glob("*") if (version := version_of(path.name))}
-    return folders[max(folders)] if folders else None
+    return [folders[version] for version in sorted(folders)]
+
+
+def newest_release(releases: Path) -> Path | None:
+    return next(reversed(all_releases(releases)), None)
 
 
 def _records(metadata: Path) -> Iterator[dict[str, Any]]:

@@ -1,5 +1,6 @@
 """Image bytes, each stored once under its SHA-256."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 from ccd.pipeline.errors import ItemFailure
@@ -14,12 +15,20 @@ class BlobStore:
     def path(self, blob: str) -> Path:
         return self.root / f"{blob[:2]}/{blob}"
 
-    def put(self, data: bytes) -> str:
+    def names(self) -> Iterator[str]:
+        return (path.name for path in self.root.glob("??/" + "[0-9a-f]" * 64))
+
+    def half_written(self) -> Iterator[Path]:
+        """What killed builds have left behind."""
+        return self.root.glob("??/.*.partial")
+
+    def put(self, data: bytes, *, durable: bool = True) -> str:
+        """Bytes that are checked and made again whenever they are used need not be `durable`."""
         blob = sha256(data)
         path = self.path(blob)
         # Comparing, not just looking, lets a redone step mend a damaged file.
         if not path.is_file() or path.read_bytes() != data:
-            write_atomically(path, data)
+            write_atomically(path, data, durable=durable)
         return blob
 
     def get(self, blob: str) -> bytes:

@@ -20,6 +20,9 @@ class Database:
             self._connection.execute("PRAGMA synchronous = NORMAL")
             migrate(self._connection, path)
         except sqlite3.DatabaseError as error:
+            # A full disk is no reason to reach for a backup.
+            if error.sqlite_errorname.startswith(("SQLITE_FULL", "SQLITE_IOERR")):
+                raise
             raise InputError(
                 f"Cannot open the ledger {path}: {error}. Check that its folder can be "
                 "written, or restore the file from a backup."
@@ -56,6 +59,17 @@ class Database:
             if self._connection.in_transaction:
                 self.run("ROLLBACK")
             raise
+
+    def undo(self) -> None:
+        """Drop what the open transaction has done so far."""
+        self.run("ROLLBACK")
+        self.run("BEGIN")
+
+    def flush(self) -> None:
+        """Make all that is committed outlast a power cut, as well as a kill."""
+        self.run("PRAGMA synchronous = FULL")
+        self.remember("flushes", (self.recall("flushes") or 0) + 1)
+        self.run("PRAGMA synchronous = NORMAL")
 
     def recall(self, key: str) -> Any:
         return json.loads(self.value("SELECT value FROM meta WHERE key = ?", key) or "null")

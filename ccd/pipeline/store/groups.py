@@ -60,6 +60,19 @@ class Groups:
     def reopen(self, anchor_id: str) -> None:
         self._db.run("UPDATE groups SET state = 'pending' WHERE anchor_id = ?", anchor_id)
 
+    def reopen_as(self, anchor_id: str, finished: FinishedGroup | None) -> None:
+        """Reopen a group, and replace the form in which releases hold it meanwhile."""
+        self._db.run(
+            "UPDATE groups SET state = 'pending', twins = ?, finished = ? WHERE anchor_id = ?",
+            len(finished.members) - 1 if finished else 0,
+            finished and finished.model_dump_json(),
+            anchor_id,
+        )
+        self.note_new_content()
+
+    def any_finished(self) -> bool:
+        return bool(self._db.value("SELECT 1 FROM groups WHERE present = 1 AND finished NOT NULL"))
+
     def save(
         self,
         anchor_id: str,

@@ -60,6 +60,13 @@ MIGRATIONS = [
     CREATE TABLE lost_to (
         winner_id TEXT NOT NULL, anchor_id TEXT NOT NULL, PRIMARY KEY (winner_id, anchor_id)
     ) WITHOUT ROWID;
+    CREATE TABLE released (item_id TEXT PRIMARY KEY, phash TEXT NOT NULL) WITHOUT ROWID;
+    CREATE TABLE retractions (
+        item_id TEXT PRIMARY KEY,
+        picture TEXT NOT NULL,
+        reason TEXT NOT NULL,
+        recorded_at TEXT NOT NULL DEFAULT (strftime('%Y-%m-%dT%H:%M:%SZ'))
+    ) WITHOUT ROWID;
     CREATE TABLE salts (
         anchor_id TEXT NOT NULL,
         strategy INTEGER NOT NULL,

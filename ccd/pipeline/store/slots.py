@@ -12,6 +12,8 @@ R = TypeVar("R", bound=Record)
 
 # The strategy number of steps that belong to the whole group.
 WHOLE_GROUP = 0
+# The detail of a slot whose image `ccd gc` has deleted.
+FREED = "its image was freed"
 
 
 class SlotKey(NamedTuple):

@@ -1,0 +1,1 @@
+"""Looking after a workspace between builds: takedowns, freeing space and backups."""

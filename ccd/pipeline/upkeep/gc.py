@@ -1,0 +1,68 @@
+"""Frees the blobs that nothing needs, and has the ledger forget them first."""
+
+from dataclasses import dataclass
+
+from ccd.pipeline.progress import Progress
+from ccd.pipeline.release.versions import all_releases
+from ccd.pipeline.store.blobs import BlobStore
+from ccd.pipeline.store.database import Database
+from ccd.pipeline.store.slots import FREED
+from ccd.pipeline.upkeep.needs import named_by_ledger, names_in, released
+from ccd.pipeline.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Freed:
+    blobs: int
+    bytes: int
+    kept_blobs: int
+
+
+def collect_garbage(workspace: Workspace, progress: Progress, *, dry_run: bool = False) -> Freed:
+    blobs = BlobStore(workspace.blobs)
+    with workspace.holding_blobs(), workspace.writing() as ledger:
+        progress.start("Finding what is needed", None)
+        stored = set(blobs.names())
+        unneeded, released_groups = set(stored), set()
+        for anchor_id, blob in released(all_releases(workspace.releases)):
+            released_groups.add(anchor_id)
+            unneeded.discard(blob)
+        with ledger.db.transaction():
+            _forget_departed_groups(ledger.db, released_groups)
+            unneeded.difference_update(named_by_ledger(ledger, blobs))
+            _forget_blobs(ledger.db, unneeded)
+            if dry_run:
+                ledger.db.undo()
+        files = [*map(blobs.path, unneeded), *blobs.half_written()]
+        size = sum(path.stat().st_size for path in files)
+        if not dry_run:
+            # Were the power to fail, the ledger must not come back naming deleted files.
+            ledger.db.flush()
+            progress.start("Deleting", len(files))
+            for path in files:
+                path.unlink()
+                progress.advance()
+    return Freed(len(unneeded), size, len(stored) - len(unneeded))
+
+
+def _forget_departed_groups(db: Database, released_groups: set[str]) -> None:
+    """Those that have left the corpus, and that no release holds and no person has seen."""
+    unseen = db.run(
+        "SELECT anchor_id FROM groups WHERE NOT present "
+        "AND NOT EXISTS (SELECT 1 FROM slots WHERE anchor_id = groups.anchor_id AND pinned)"
+    )
+    departed = [row for row in unseen if row[0] not in released_groups]
+    for table in ("groups", "slots", "lost_to"):
+        db.run_many(f"DELETE FROM {table} WHERE anchor_id = ?", departed)
+
+
+def _forget_blobs(db: Database, blobs: set[str]) -> None:
+    """An answer that names a freed blob has to be asked for again, should it ever be wanted."""
+
+    def naming(query: str) -> list[tuple[object]]:
+        return [(key,) for key, text in db.run(query) if not blobs.isdisjoint(names_in(text))]
+
+    db.run_many("DELETE FROM cache WHERE request = ?", naming("SELECT request, answer FROM cache"))
+    slots = naming("SELECT rowid, result FROM slots")
+    db.run_many("DELETE FROM slots WHERE rowid = ? AND NOT live", slots)
+    db.run_many(f"UPDATE slots SET detail = '{FREED}' WHERE rowid = ?", slots)
