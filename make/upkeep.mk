@@ -1,0 +1,5 @@
+.PHONY: test-faults
+
+# `make test` kills the build at the first few of these points.
+test-faults: $(DEV_INSTALLED)
+	CCD_KILL_POINTS=50 $(BIN)/pytest tests/upkeep/test_faults.py
