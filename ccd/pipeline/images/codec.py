@@ -3,6 +3,7 @@
 import io
 import struct
 import warnings
+from functools import lru_cache
 
 import numpy as np
 import pillow_heif
@@ -82,13 +83,21 @@ def _to_eight_bits(image: Image.Image) -> Image.Image:
 
 def _apply_profile(image: Image.Image, profile: bytes) -> Image.Image:
     try:
-        source = ImageCms.ImageCmsProfile(io.BytesIO(profile))
-        if image.mode == "RGB" and ImageCms.getProfileDescription(source).startswith("sRGB"):
-            return image
-        return ImageCms.profileToProfile(image, source, _SRGB, outputMode="RGB") or image
-    except (ImageCms.PyCMSError, OSError):
+        transform = _transform(profile, image.mode)
+        return transform.apply(image) if transform else image
+    except (ImageCms.PyCMSError, OSError, ValueError):
         # Browsers, too, show an image with a broken or mismatched profile as sRGB.
         return image
+
+
+# A corpus has few profiles, and making a transform takes as long as applying it.
+@lru_cache(maxsize=16)
+def _transform(profile: bytes, mode: str) -> ImageCms.ImageCmsTransform | None:
+    source = ImageCms.ImageCmsProfile(io.BytesIO(profile))
+    if mode == "RGB" and ImageCms.getProfileDescription(source).startswith("sRGB"):
+        return None
+    # Without its cache of the last pixel, threads can share a transform.
+    return ImageCms.buildTransform(source, _SRGB, mode, "RGB", flags=ImageCms.Flags.NOCACHE)
 
 
 def with_long_side(image: Image.Image, long_side: int) -> Image.Image:

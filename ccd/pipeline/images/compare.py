@@ -25,6 +25,9 @@ _WINDOW = 8
 _LARGEST_DRIFT = 0.15
 _IDENTITY = np.eye(2, 3, dtype=np.float32)
 
+# Batches already run side by side, and on pictures this small OpenCV's own threads only spin.
+cv2.setNumThreads(0)
+
 
 @dataclass(frozen=True)
 class Comparison:
@@ -88,7 +91,7 @@ def could_be_same(first: Image.Image, second: Image.Image) -> bool:
 
 
 def small_lab(image: Image.Image) -> Floats:
-    small = np.asarray(image.resize((_SIDE, _SIDE), Image.Resampling.BILINEAR))
+    small = np.asarray(image.resize((_SIDE, _SIDE), Image.Resampling.BILINEAR, reducing_gap=1.5))
     return np.asarray(cv2.cvtColor(small * np.float32(1 / 255), cv2.COLOR_RGB2Lab), np.float32)
 
 
