@@ -47,10 +47,14 @@ class Spread(ABC):
         """How many of them may take this backend's batches now."""
 
 
+def is_in_process(pace: Pace) -> bool:
+    """Whether a backend does its work itself, rather than asking a server."""
+    return pace.needs_gpu or pace.lane in (SMALL_MODELS.lane, NO_MODEL.lane)
+
+
 def batches_at_once(runner: Runner, pace: Pace) -> int:
     """Work that a worker does itself widens with the workers. A server's limit is for them all."""
-    is_in_process = pace.needs_gpu or pace.lane in (SMALL_MODELS.lane, NO_MODEL.lane)
-    if is_in_process and isinstance(runner, Spread):
+    if is_in_process(pace) and isinstance(runner, Spread):
         return pace.batches_at_once * max(1, runner.workers_for(pace))
     return pace.batches_at_once
 

@@ -1,0 +1,67 @@
+"""Describes a Dask cluster of worker processes on this machine."""
+
+import os
+from typing import Any
+
+from dask.system import CPU_COUNT
+from distributed import Nanny, Scheduler
+from distributed.security import Security
+
+from ccd.pipeline.engine.toolkit import Context, toolkit_for
+
+GPU = "GPU"
+# One for each lane that a worker may serve at once: small models, pixels twice, and the GPU.
+_THREADS = 4
+
+
+def cluster_spec(context: Context, count: int, scratch: str) -> dict[str, Any]:
+    # Other users of the machine can reach loopback too, and Dask runs whatever it is sent.
+    security = Security.temporary()  # type: ignore[no-untyped-call]
+    # Without a host, Dask probes for an outward address.
+    private = {
+        "host": "127.0.0.1",
+        "protocol": "tls://",
+        "security": security,
+        "dashboard": False,
+        "dashboard_address": "127.0.0.1:0",
+    }
+    cards = _cards_by_worker(context)
+    workers = {}
+    for number in range(count):
+        environment = {"OMP_NUM_THREADS": os.environ.get("OMP_NUM_THREADS", _cores_each(count))}
+        environment["MKL_NUM_THREADS"] = environment["OMP_NUM_THREADS"]
+        options = {
+            "nthreads": _THREADS,
+            # Dask would take a loaded model for a leak, and pause its worker for good.
+            "memory_limit": 0,
+            "local_directory": scratch,
+            "env": environment,
+            "silence_logs": 100,
+        }
+        if number < len(cards):
+            environment["CUDA_VISIBLE_DEVICES"] = cards[number]
+            options["resources"] = {GPU: 1}
+        workers[number] = {"cls": Nanny, "options": private | options}
+    scheduler = {"cls": Scheduler, "options": private | {"port": 0}}
+    return {"scheduler": scheduler, "workers": workers, "security": security}
+
+
+def _cores_each(count: int) -> str:
+    return str(max(1, CPU_COUNT // count))
+
+
+def _cards_by_worker(context: Context) -> list[str]:
+    """A card for each worker; or all for one, if the settings place the models themselves."""
+    if not any(step.pace.needs_gpu for step in toolkit_for(context).steps.values()):
+        return []
+    cards = visible_cards()
+    devices = {context.settings.edit.device, context.settings.vlm.device}
+    return cards if devices <= {"auto", "cuda"} or not cards else [",".join(cards)]
+
+
+def visible_cards() -> list[str]:
+    import torch
+
+    count = torch.cuda.device_count()
+    named = os.environ.get("CUDA_VISIBLE_DEVICES")
+    return named.split(",")[:count] if named else [str(number) for number in range(count)]
