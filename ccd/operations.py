@@ -9,8 +9,8 @@ from ccd.annotation.blind import queue_blind_test
 from ccd.annotation.connection import require_review
 from ccd.annotation.setup import self_test
 from ccd.annotation.sync import Sync, Traffic
-from ccd.flows.launch import launch
-from ccd.pipeline.engine.build import Build, BuildResult
+from ccd.flows.launch import launch, prepare_build
+from ccd.pipeline.engine.build import BuildResult
 from ccd.pipeline.engine.doctor import Finding, examine_backends, finding
 from ccd.pipeline.engine.options import BuildOptions
 from ccd.pipeline.engine.scheduler import Scheduler
@@ -28,11 +28,7 @@ from ccd.pipeline.workspace import Workspace
 def run_build(workspace: Workspace, options: BuildOptions, progress: Progress) -> BuildResult:
     turn_off_telemetry()
     with workspace.writing() as ledger:
-        settings = workspace.settings()
-        reviews = (
-            Sync(workspace, settings, ledger, progress) if settings.review.tool != "none" else None
-        )
-        return launch(Build(workspace, ledger, options, progress, reviews), progress)
+        return launch(prepare_build(workspace, ledger, options, progress), progress)
 
 
 def sync_reviews(

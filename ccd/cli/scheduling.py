@@ -1,5 +1,34 @@
-"""Scheduled rebuilds."""
+"""`ccd schedule`: rebuilds at set times."""
 
 from collections.abc import Callable
+from typing import Annotated
 
-COMMANDS: tuple[Callable[..., None], ...] = ()
+import typer
+
+from ccd.cli.console import WorkspaceArgument, command, say, say_next
+
+
+def schedule(
+    folder: WorkspaceArgument,
+    cron: Annotated[
+        str, typer.Option(metavar="EXPR", help="When to rebuild; '0 3 * * *' is daily at 03:00.")
+    ],
+    timezone: Annotated[
+        str, typer.Option(metavar="NAME", help="The zone of those times, such as Europe/Paris.")
+    ] = "UTC",
+) -> None:
+    """Rebuild on a schedule through Prefect, for as long as this command runs."""
+    from ccd.flows.schedule import Timetable, deployed
+    from ccd.pipeline.workspace import Workspace
+
+    workspace, timetable = Workspace(folder), Timetable.parse(cron, timezone)
+    with deployed(workspace, timetable) as deployment:
+        say(f"The first rebuild is at {timetable.next_time():%Y-%m-%d %H:%M:%S} {timezone}.")
+        say_next(f"leave this running. Its runs are shown at {deployment.page}")
+        deployment.serve()
+    say("Stopped. What was finished is kept.")
+    again = command("schedule", folder, "--cron", cron, "--timezone", timezone)
+    say_next(f"{again} starts the schedule again.")
+
+
+COMMANDS: tuple[Callable[..., None], ...] = (schedule,)

@@ -73,3 +73,27 @@ def label_studio(
         invite, build = command("review", "invite", folder), command("build", folder)
         say_next(f"leave this running. In another terminal, {invite} and {build}.")
         wait_until_stopped(server.process, server.log)
+
+
+@app.command()
+def prefect(
+    folder: WorkspaceArgument,
+    port: Annotated[
+        int | None, typer.Option(min=1, max=65535, help="By default the last one used, or 4200.")
+    ] = None,
+) -> None:
+    """Serve Prefect, which fires the workspace's scheduled rebuilds and shows their history."""
+    from ccd.cli.console import say
+    from ccd.cli.progress import TerminalProgress
+    from ccd.flows.connection import OwnPrefect
+    from ccd.pipeline.workspace import Workspace
+    from ccd.servers.prefect import running_prefect
+    from ccd.servers.processes import wait_until_stopped
+
+    workspace = Workspace(folder)
+    with running_prefect(workspace, port, TerminalProgress()) as server:
+        say(f"Prefect is ready at {server.account.url}")
+        say(f"Its login is in {OwnPrefect.file(workspace)}")
+        schedule = command("schedule", folder, "--cron", "0 3 * * *")
+        say_next(f"leave this running. In another terminal, {schedule} rebuilds every night.")
+        wait_until_stopped(server.process, server.log)

@@ -1,0 +1,126 @@
+"""Finds the lasting Prefect server for a workspace, if there is one, and points Prefect at it."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Self
+
+from filelock import FileLock, Timeout
+from pydantic import Field, ValidationError
+
+from ccd.flows.logs import muted
+from ccd.pipeline.errors import InputError, Unavailable
+from ccd.pipeline.records import Record
+from ccd.pipeline.secrets import keep_secret
+from ccd.pipeline.workspace import Workspace
+
+
+def own_folder(workspace: Workspace) -> Path:
+    folder = workspace.root / "prefect"
+    folder.mkdir(mode=0o700, exist_ok=True)
+    return folder
+
+
+def server_lock(workspace: Workspace) -> FileLock:
+    """Held for as long as `ccd serve prefect` runs."""
+    return FileLock(own_folder(workspace) / "server.lock")
+
+
+class OwnPrefect(Record):
+    """The address and generated login of the server that `ccd serve prefect` runs."""
+
+    url: str
+    login: str = Field(repr=False)
+
+    @property
+    def api(self) -> str:
+        return f"{self.url}/api"
+
+    @staticmethod
+    def file(workspace: Workspace) -> Path:
+        return workspace.root / "prefect" / "credentials.json"
+
+    @classmethod
+    def load(cls, workspace: Workspace) -> Self | None:
+        path = cls.file(workspace)
+        try:
+            return cls.model_validate_json(path.read_bytes()) if path.exists() else None
+        except ValidationError:
+            raise InputError(
+                f"{path} is damaged. Delete it; `ccd serve prefect` makes a new one."
+            ) from None
+
+    def save(self, workspace: Workspace) -> None:
+        partial = self.file(workspace).with_suffix(".partial")
+        partial.touch(mode=0o600)
+        partial.write_text(self.model_dump_json(indent=1) + "\n")
+        partial.replace(self.file(workspace))
+
+
+def _running_own_server(workspace: Workspace) -> OwnPrefect | None:
+    """The lock tells, since a stopped server's port may now belong to anything."""
+    if not os.access(OwnPrefect.file(workspace), os.R_OK):
+        return None
+    try:
+        with server_lock(workspace).acquire(blocking=False):
+            return None
+    except Timeout:
+        return OwnPrefect.load(workspace)
+
+
+def has_lasting_server(workspace: Workspace) -> bool:
+    return bool(os.environ.get("PREFECT_API_URL") or _running_own_server(workspace))
+
+
+@contextmanager
+def using(api: str, login: str) -> Iterator[None]:
+    from prefect import settings
+    from prefect.events.worker import EventsWorker
+
+    ours: dict[Any, Any] = {
+        settings.PREFECT_API_URL: api,
+        settings.PREFECT_API_AUTH_STRING: keep_secret(login),
+        settings.PREFECT_API_KEY: None,
+        settings.PREFECT_UI_URL: api.removesuffix("/api"),
+    }
+    with settings.temporary_settings(ours):
+        try:
+            yield
+        finally:
+            with muted("prefect"):
+                EventsWorker.drain_all()
+
+
+@contextmanager
+def using_lasting_server(workspace: Workspace) -> Iterator[None]:
+    """The server in PREFECT_API_URL, or else the workspace's own."""
+    if os.environ.get("PREFECT_API_URL"):
+        _require_answer("in PREFECT_API_URL", "Start it, or unset the variable.")
+        yield
+    elif own := _running_own_server(workspace):
+        with using(own.api, own.login):
+            _require_answer(f"at {own.url}", "Wait until `ccd serve prefect` says it is ready.")
+            yield
+    else:
+        raise Unavailable(
+            "No Prefect server is running for this workspace. Start one with "
+            "`ccd serve prefect DIR`, or name your own in PREFECT_API_URL."
+        )
+
+
+def _require_answer(place: str, remedy: str) -> None:
+    import httpx
+    from prefect import get_client
+
+    try:
+        # Unlike the health check, this needs the login.
+        with get_client(sync_client=True) as client:
+            client.read_flows(limit=1)
+    except (httpx.HTTPError, httpx.InvalidURL, ValueError) as error:
+        if isinstance(error, httpx.HTTPStatusError) and error.response.status_code in (401, 403):
+            raise InputError(
+                f"The Prefect server {place} refuses the login. Set PREFECT_API_AUTH_STRING, or "
+                "PREFECT_API_KEY for Prefect Cloud."
+            ) from None
+        raise Unavailable(f"The Prefect server {place} does not answer. {remedy}") from None

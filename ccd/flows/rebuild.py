@@ -1,0 +1,77 @@
+"""The flow that a deployment runs. Deployments name it `ccd.flows.rebuild.rebuild`."""
+
+import logging
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+from uuid import UUID
+
+from prefect import State, flow, get_client, get_run_logger
+from prefect.exceptions import CancelledRun, FailedRun, ObjectNotFound
+from prefect.runtime import flow_run
+from prefect.states import Cancelled, Crashed, Failed
+
+from ccd.flows.build_flow import batch_threads, run_batches
+from ccd.flows.connection import own_folder
+from ccd.flows.launch import prepare_build, run_if_idle
+from ccd.flows.logs import LoggedProgress, muted
+from ccd.flows.reports import final_state, publish_artifacts
+from ccd.pipeline.engine.options import BuildOptions
+from ccd.pipeline.errors import CcdError, ItemFailure, WorkspaceBusy
+from ccd.pipeline.files import write_atomically
+from ccd.pipeline.secrets import redact
+from ccd.pipeline.telemetry import turn_off_telemetry
+from ccd.pipeline.workspace import Workspace
+
+
+@flow(name="ccd-rebuild", task_runner=batch_threads(), persist_result=False)
+def rebuild(workspace: str) -> State[Any]:
+    """Do what is missing in a ccd workspace, and cut a release when all is finished."""
+    turn_off_telemetry()
+    logging.getLogger("prefect.flow_runs").addFilter(_is_news)
+    try:
+        return _rebuild(Workspace(workspace))
+    except WorkspaceBusy:
+        # The workspace's lock ends with its process. A Prefect concurrency slot would outlive it.
+        return Cancelled(name="Skipped", message="Another build is running in this workspace.")
+    except (CcdError, ItemFailure, OSError, sqlite3.OperationalError) as error:
+        return Failed(message=redact(str(error)))
+
+
+def _is_news(record: logging.LogRecord) -> bool:
+    """Prefect follows a failed or skipped run's message with a traceback that only repeats it."""
+    return not (record.exc_info and isinstance(record.exc_info[1], CancelledRun | FailedRun))
+
+
+def _rebuild(workspace: Workspace) -> State[Any]:
+    progress = LoggedProgress(get_run_logger())
+    with workspace.writing() as ledger, _as_current_run(workspace), muted("prefect.task_runs"):
+        build = prepare_build(workspace, ledger, BuildOptions(), progress)
+        result = run_if_idle(build) or run_batches(build, progress)
+    publish_artifacts(workspace, result)
+    return final_state(result)
+
+
+@contextmanager
+def _as_current_run(workspace: Workspace) -> Iterator[None]:
+    """A run killed with its supervisor would show as running for ever, so the next one ends it."""
+    note = own_folder(workspace) / "current-run"
+    with suppress(FileNotFoundError, ValueError, ObjectNotFound):
+        _mark_crashed(UUID(note.read_text()))
+    write_atomically(note, str(flow_run.id).encode())
+    try:
+        yield
+    finally:
+        note.unlink(missing_ok=True)
+
+
+def _mark_crashed(run_id: UUID) -> None:
+    with get_client(sync_client=True) as client:
+        run = client.read_flow_run(run_id)
+        is_this_run = str(run_id) == flow_run.id
+        # A copy of a workspace holds the note of a run that may be alive in the original.
+        is_same_workspace = run.parameters == flow_run.parameters
+        if is_same_workspace and not is_this_run and run.state and not run.state.is_final():
+            state: State[Any] = Crashed(message="It was killed. A later run took up its work.")
+            client.set_flow_run_state(run_id, state, force=True)

@@ -1,0 +1,99 @@
+"""What Prefect's UI shows of a build: its final state and its artifacts."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+from prefect import State
+from prefect.artifacts import create_markdown_artifact, create_table_artifact
+from prefect.states import Completed, Failed
+
+from ccd.pipeline.engine.build import BuildResult
+from ccd.pipeline.hashing import digest
+from ccd.pipeline.secrets import redact
+from ccd.pipeline.workspace import Workspace
+
+
+def name_of(workspace: Workspace) -> str:
+    """Fit for a deployment or an artifact's key, and different for two folders of one name."""
+    words = re.findall(r"[a-z0-9]+", workspace.root.name.lower()[:40])
+    return "-".join([*words, digest(str(workspace.root))[:6]])
+
+
+def final_state(result: BuildResult) -> State[Any]:
+    """Failed whenever `ccd build` would exit with 3."""
+    if result.needs_another_build:
+        return Failed(message=redact(" ".join(_holdups(result))))
+    waiting = f", {result.waiting} items waiting" if result.waiting else ""
+    return Completed(
+        message=f"{_news(result)}: {result.anchors} anchors, {result.twins} twins{waiting}."
+    )
+
+
+def publish_artifacts(workspace: Workspace, result: BuildResult) -> None:
+    name = name_of(workspace)
+    create_table_artifact(stage_rows(result), f"{name}-stages", "Where each stage stands")
+    create_markdown_artifact(funnel_page(result), f"{name}-funnel", "What was lost, and why")
+    create_markdown_artifact(release_page(result), f"{name}-release", _news(result))
+
+
+def stage_rows(result: BuildResult) -> list[dict[str, Any]]:
+    return [
+        {
+            "Stage": stage.stage,
+            "Passed": f"{stage.passed} {stage.unit}",
+            "Rejected": sum(stage.rejected.values()),
+            "Waiting": stage.waiting,
+            "Failed": stage.failed,
+            "To do": stage.pending,
+        }
+        for stage in result.funnel
+    ]
+
+
+def funnel_page(result: BuildResult) -> str:
+    lines = ["| Stage | Passed | Rejected |", "|---|---|---|"]
+    for stage in result.funnel:
+        reasons = ", ".join(f"{count} {_slug(reason)}" for reason, count in stage.rejected.items())
+        lines.append(f"| {stage.stage} | {stage.passed} {stage.unit} | {reasons or 'none'} |")
+    if result.holdups:
+        lines += ["", "## Held up", "", _verbatim("\n".join(_holdups(result)))]
+    return "\n".join(lines)
+
+
+def release_page(result: BuildResult) -> str:
+    parts = [
+        f"## {_news(result)}",
+        f"The workspace holds {result.anchors} anchors and {result.twins} twins, with "
+        f"{result.unfinished_groups} groups unfinished. "
+        f"This run made {result.model_calls} model calls.",
+    ]
+    if result.limit:
+        parts.append(f"Builds are limited to the first {result.limit} anchors.")
+    if result.release:
+        report = Path(result.release) / "report.html"
+        parts += ["The newest release, and its report:", _verbatim(f"{result.release}\n{report}")]
+    return "\n\n".join(parts)
+
+
+def _news(result: BuildResult) -> str:
+    if result.new_release and result.release:
+        return f"Release {Path(result.release).name}"
+    return "No new release"
+
+
+def _holdups(result: BuildResult) -> list[str]:
+    return [
+        (f"{each.count} at {each.step} ({each.reason}): " if each.count else "") + each.detail
+        for each in result.holdups
+    ]
+
+
+def _slug(reason: str) -> str:
+    return "`" + re.sub(r"[^\w.-]", " ", reason) + "`"
+
+
+def _verbatim(text: str) -> str:
+    """A code block that nothing in the text can end, so that it is never read as markup."""
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return f"{fence}\n{redact(text)}\n{fence}"

@@ -1,0 +1,76 @@
+"""Starts a lasting Prefect server for one workspace."""
+
+import os
+import secrets
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from filelock import Timeout
+
+from ccd.flows.connection import OwnPrefect, own_folder, server_lock
+from ccd.pipeline.errors import InputError
+from ccd.pipeline.progress import Progress
+from ccd.pipeline.telemetry import PREFECT_QUIET
+from ccd.pipeline.workspace import Workspace
+from ccd.servers.processes import Process, free_port, running
+
+_HOST = "127.0.0.1"
+_USUAL_PORT = 4200
+
+
+@dataclass(frozen=True)
+class RunningPrefect:
+    process: Process
+    account: OwnPrefect
+    log: Path
+
+
+@contextmanager
+def running_prefect(
+    workspace: Workspace, port: int | None, progress: Progress
+) -> Iterator[RunningPrefect]:
+    folder = own_folder(workspace)
+    try:
+        # A build that looks for the server holds the lock for an instant.
+        lock = server_lock(workspace).acquire(timeout=1)
+    except Timeout as error:
+        raise InputError(f"Prefect is already running for {workspace.root}.") from error
+    with lock:
+        account = _account(workspace, port)
+        progress.say("Starting Prefect. The first start takes up to a minute.")
+        command = [sys.executable, "-P", "-m", "prefect", "server", "start", "--host", _HOST]
+        command += ["--port", str(urlsplit(account.url).port)]
+        log = folder / "server.log"
+        with running(command, _environment(folder, account), log, f"{account.api}/health") as child:
+            yield RunningPrefect(child, account, log)
+
+
+def _account(workspace: Workspace, port: int | None) -> OwnPrefect:
+    earlier = OwnPrefect.load(workspace)
+    usual = (earlier and urlsplit(earlier.url).port) or _USUAL_PORT
+    try:
+        chosen = free_port(_HOST, port or usual, insist=bool(port))
+    except InputError as error:
+        raise InputError(f"Cannot listen on port {port}. Choose another --port.") from error
+    # Whoever can change a deployment can run code as this user, so even loopback needs a login.
+    login = earlier.login if earlier else f"ccd:{secrets.token_urlsafe(18)}"
+    account = OwnPrefect(url=f"http://{_HOST}:{chosen}", login=login)
+    account.save(workspace)
+    return account
+
+
+def _environment(folder: Path, account: OwnPrefect) -> dict[str, str]:
+    inherited = {name: text for name, text in os.environ.items() if not name.startswith("PREFECT_")}
+    own = {
+        "PREFECT_HOME": str(folder),
+        "PREFECT_API_URL": account.api,
+        "PREFECT_SERVER_API_AUTH_STRING": account.login,
+        # A relative address also works through an SSH tunnel on another port.
+        "PREFECT_SERVER_UI_API_URL": "/api",
+        "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",
+    }
+    return inherited | PREFECT_QUIET | own
