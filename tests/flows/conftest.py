@@ -1,0 +1,30 @@
+from types import SimpleNamespace
+
+import pytest
+
+from ccd.flows.connection import OwnPrefect, using
+from tests.support.photos import write_corpus
+from tests.support.projects import Project
+from tests.support.services import Background
+
+
+@pytest.fixture(scope="session")
+def served(tmp_path_factory):
+    """A workspace for which `ccd serve prefect` runs."""
+    folder = tmp_path_factory.mktemp("served")
+    project = Project(folder / "Nightly set", write_corpus(folder / "corpus", [1, 2, 3]), base={})
+    with Background(folder / "serve.log", "ccd", "serve", "prefect", project.root) as server:
+        server.wait_to_say("Next:")
+        account = OwnPrefect.load(project.workspace)
+        yield SimpleNamespace(project=project, account=account, server=server, folder=folder)
+        assert server.stop() == 0, server.output
+
+
+@pytest.fixture
+def prefect(served, monkeypatch):
+    """A client of that server, which builds in this process use as the user's own."""
+    from prefect import get_client
+
+    monkeypatch.setenv("PREFECT_API_URL", served.account.api)
+    with using(served.account.api, served.account.login), get_client(sync_client=True) as client:
+        yield client
