@@ -4,10 +4,14 @@ python -m benchmarks.review_sync [--tasks 20000]
 """
 
 import argparse
+import json
+import sqlite3
 import tempfile
 import time
+from contextlib import closing
 from pathlib import Path
 
+from ccd.annotation.connection import own_folder
 from ccd.annotation.pull import OVERLAP
 from ccd.annotation.queue import enqueue
 from ccd.annotation.sync import Sync
@@ -18,26 +22,47 @@ from tests.support import fakes
 from tests.support.label_studio import Account, approval, serving
 from tests.support.photos import write_corpus
 from tests.support.projects import Project, run_ccd
+from tests.support.verdicts import verdict
 
 CHANGED = 50
 TITLE = "2 Twins - w"
+LONG_AGO = "2020-01-01 00:00:00"
+ADD_TASK = (
+    "INSERT INTO task (data, created_at, updated_at, project_id, is_labeled, overlap, "
+    "total_annotations, cancelled_annotations, total_predictions, comment_count, "
+    "unresolved_comment_count) VALUES (?1, ?2, ?2, ?3, 1, 2, 2, 0, 0, 0, 0)"
+)
+ADD_ANNOTATION = (
+    "INSERT INTO task_completion (result, created_at, updated_at, task_id, project_id, "
+    "completed_by_id, was_cancelled, result_count, ground_truth) "
+    "VALUES (?1, ?2, ?2, ?3, ?4, 1, 0, 1, 0)"
+)
 
 
-def fill(project: Project, owner: Account, count: int) -> None:
-    """Add finished tasks, each with two annotations, to the ledger and the server."""
-    data = owner.tasks(TITLE)[0]["data"]
-    with project.workspace.writing() as ledger, ledger.db.transaction():
+def fill(project: Project, count: int) -> None:
+    """Add tasks that two people finished long ago, and that the ledger has already pulled.
+
+    They are written straight into both databases, since importing them would take minutes.
+    """
+    server = sqlite3.connect(
+        own_folder(project.workspace) / "data" / "label_studio.sqlite3", timeout=60
+    )
+    with closing(server), server, project.workspace.writing() as ledger, ledger.db.transaction():
+        project_id, stored = server.execute("SELECT project_id, data FROM task").fetchone()
         task = TASKS.validate_json(ledger.db.value("SELECT task FROM review_tasks"))
         for number in range(count):
             other = task.model_copy(update={"strategy": fakes.strategy(f"shade {number}")})
             enqueue(ledger, "twins", other, other.subject, "finished")
-        keys = ledger.db.run("SELECT key FROM review_tasks WHERE state = 'new'").fetchall()
-    annotations = [{"result": approval(data), "lead_time": 5}] * 2
-    tasks = [{"data": data | {"key": key}, "annotations": annotations} for (key,) in keys]
-    for start in range(0, count, 2500):
-        owner.call(
-            "POST", f"/api/projects/{owner.project(TITLE)}/import", json=tasks[start : start + 2500]
-        )
+            for who in ("first", "second"):
+                ledger.verdicts.add(verdict(other, who))
+        data, result = json.loads(stored), json.dumps(approval({}))
+        for (key,) in ledger.db.run("SELECT key FROM review_tasks WHERE state = 'new'").fetchall():
+            task_id = server.execute(
+                ADD_TASK, (json.dumps(data | {"key": key}), LONG_AGO, project_id)
+            ).lastrowid
+            server.executemany(ADD_ANNOTATION, [(result, LONG_AGO, task_id, project_id)] * 2)
+            ledger.db.run("INSERT INTO server_tasks VALUES ('twins', ?, ?, 2, 1)", task_id, key)
+        ledger.db.run("UPDATE review_tasks SET state = 'sent'")
 
 
 def timed(name: str, work) -> float:
@@ -63,7 +88,7 @@ def main() -> None:
             owner = Account(own.url, token=own.token)
             project.build(reviews=Sync)
             open_tasks = owner.tasks(TITLE)
-            fill(project, owner, count - len(open_tasks))
+            fill(project, count - len(open_tasks))
             time.sleep(OVERLAP.total_seconds() + 1)
 
             def sync() -> object:
@@ -77,7 +102,7 @@ def main() -> None:
                 path = f"/api/projects/{owner.project(TITLE)}/export"
                 return f"{len(owner.call('GET', path, params={'download_all_tasks': True}))} tasks"
 
-            timed("first sync", sync)
+            timed("sync with nothing changed", sync)
             seconds = {}
             for name, way in (("sync", sync), ("whole command", command)):
                 for _ in range(CHANGED):
