@@ -9,6 +9,7 @@ from pydantic import AfterValidator
 _NAMES = (
     "CCD_VLM_API_KEY",
     "CCD_EDIT_API_KEY",
+    "CCD_EMBEDDINGS_API_KEY",
     "OPENVERSE_CLIENT_ID",
     "OPENVERSE_CLIENT_SECRET",
     "GOOGLE_API_KEY",
