@@ -77,6 +77,8 @@ def browser():
     from playwright.sync_api import sync_playwright
 
     chromium = os.environ.get("CCD_CHROMIUM") or shutil.which("chromium")
-    assert chromium, "these tests need chromium on PATH, or its path in CCD_CHROMIUM"
+    if not chromium:
+        stop = pytest.fail if os.environ.get("CI") else pytest.skip
+        stop("this test needs chromium on PATH, or its path in CCD_CHROMIUM")
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=chromium, args=["--disable-quic"])
