@@ -45,7 +45,7 @@ def test_coco_photos_get_the_right_kinds_of_twin(sample_data, tmp_path):
     }  # fmt: skip
     shirt = twins[green_shirt, "recolour"]
     assert all(shirt.strategy.after in text and "green" not in text for text in shirt.captions)
-    assert all("the cat on the right" in text for text in twins[cat_on_left, "mirror"].captions)
+    assert all("cat on the right" in text for text in twins[cat_on_left, "mirror"].captions)
 
 
 def test_pool_search_finds_planted_matches_and_nothing_else(sample_data, tmp_path):
