@@ -1,6 +1,5 @@
 """The operations that write a workspace, shared by the command line and the Python interface."""
 
-import uuid
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -20,7 +19,6 @@ from ccd.pipeline.errors import Unavailable
 from ccd.pipeline.progress import Progress
 from ccd.pipeline.records import Stage
 from ccd.pipeline.release.cut import cut_release
-from ccd.pipeline.store.ledger import Ledger
 from ccd.pipeline.telemetry import turn_off_telemetry
 from ccd.pipeline.workspace import Workspace
 
@@ -36,7 +34,7 @@ def sync_reviews(
 ) -> Traffic:
     """Exchange verdicts and tasks, and run no model. It can also queue a blind test."""
     with workspace.writing() as ledger:
-        context = _context(workspace, ledger)
+        context = Context.without_ingest(workspace, ledger)
         require_review(context.settings, workspace)
         if blind_pairs:
             queue_blind_test(workspace, ledger, release, blind_pairs)
@@ -49,17 +47,9 @@ def sync_reviews(
         return sync.traffic
 
 
-def _context(workspace: Workspace, ledger: Ledger) -> Context:
-    settings = workspace.settings()
-    pool_index = ledger.db.recall("pool_index") if settings.pool else None
-    return Context(
-        root=workspace.root, settings=settings, run=uuid.uuid4().hex, pool_index=pool_index
-    )
-
-
 def release_now(workspace: Workspace, progress: Progress) -> tuple[Path, bool]:
     with workspace.writing() as ledger:
-        return cut_release(workspace, ledger, _context(workspace, ledger), progress)
+        return cut_release(workspace, ledger, Context.without_ingest(workspace, ledger), progress)
 
 
 def examine(workspace: Workspace) -> Iterator[Finding]:

@@ -13,6 +13,7 @@ import httpx
 
 from ccd.pipeline.config import Settings
 from ccd.pipeline.errors import InputError, Unavailable
+from ccd.pipeline.files import write_atomically
 from ccd.pipeline.records import Record
 from ccd.pipeline.secrets import keep_secret, redact, secret
 from ccd.pipeline.workspace import Workspace
@@ -56,10 +57,8 @@ class OwnServer(Record):
         return cls.model_validate_json(path.read_bytes()) if path.exists() else None
 
     def save(self, workspace: Workspace) -> None:
-        partial = self.file(workspace).with_suffix(".partial")
-        partial.touch(mode=0o600)
-        partial.write_text(self.model_dump_json(indent=1) + "\n")
-        partial.replace(self.file(workspace))
+        text = self.model_dump_json(indent=1) + "\n"
+        write_atomically(self.file(workspace), text.encode(), private=True)
 
 
 class Connection:

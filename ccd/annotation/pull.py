@@ -101,8 +101,8 @@ class Puller:
             for verdict in self._ledger.verdicts.standing(subject)
             if verdict.source.startswith(prefix)
         }
+        shown, aspects = TASKS.validate_json(ours[1]), self._studio.taxonomy.ids
         for annotation in annotations:
-            shown, aspects = TASKS.validate_json(ours[1]), self._studio.taxonomy.ids
             response = read_annotation(
                 annotation, shown, aspects, is_adjudication=project.is_adjudication
             )

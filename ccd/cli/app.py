@@ -9,9 +9,11 @@ from typing import Annotated
 import typer
 
 from ccd.cli import (
+    auditing,
     building,
     corpora,
     evaluation,
+    exporting,
     releases,
     reporting,
     reviewing,
@@ -41,9 +43,14 @@ _COMMANDS: tuple[Callable[..., None], ...] = (
     corpora.compare,
     releases.release,
     releases.verify,
-    *evaluation.COMMANDS,
-    *upkeep.COMMANDS,
-    *scheduling.COMMANDS,
+    evaluation.evaluate,
+    auditing.audit,
+    exporting.export,
+    upkeep.diff,
+    upkeep.retract,
+    upkeep.gc,
+    upkeep.backup,
+    scheduling.schedule,
 )
 for command in _COMMANDS:
     app.command()(command)

@@ -65,9 +65,9 @@ def inspect(
 
 def _source(path: str, options: dict[str, str | None]) -> dict[str, str | None]:
     """The `[corpus]` table that the options stand for."""
-    split = options["split"] or ""
-    is_list = Path(split).suffix.lower() == ".txt" or (Path(split).suffix and Path(split).is_file())
-    return {"path": path, **options, **({"split": None, "split_list": split} if is_list else {})}
+    from ccd.pipeline.corpus.settings import split_settings
+
+    return {"path": path, **options, **split_settings(options["split"])}
 
 
 def _detected(corpus: "Corpus") -> str:

@@ -1,17 +1,14 @@
-"""`evaluate`, and the list of the commands that use a finished dataset."""
+"""The `evaluate` command."""
 
 import sys
-from collections.abc import Callable
 from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from ccd.cli.auditing import audit
 from ccd.cli.console import JsonOption, print_json, say, say_next
 from ccd.cli.corpora import CaptionColumnOption, ImageColumnOption, ImagesOption, SplitOption
-from ccd.cli.exporting import export
 
 
 def evaluate(
@@ -85,6 +82,3 @@ def evaluate(
         say_next(f"open {out / REPORT}", aside=as_json)
     else:
         say_next("add --out DIR for tables and a report.", aside=as_json)
-
-
-COMMANDS: tuple[Callable[..., None], ...] = (evaluate, audit, export)

@@ -1,6 +1,5 @@
 """`ccd schedule`: rebuilds at set times."""
 
-from collections.abc import Callable
 from typing import Annotated
 
 import typer
@@ -29,6 +28,3 @@ def schedule(
     say("Stopped. What was finished is kept.")
     again = command("schedule", folder, "--cron", cron, "--timezone", timezone)
     say_next(f"{again} starts the schedule again.")
-
-
-COMMANDS: tuple[Callable[..., None], ...] = (schedule,)

@@ -1,6 +1,5 @@
 """The commands that look after a dataset over time: `diff`, `retract`, `gc` and `backup`."""
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -115,6 +114,3 @@ def backup(
     say_next(
         f"check it with {command('status', target)}. To restore it, put it in {folder}'s place."
     )
-
-
-COMMANDS: tuple[Callable[..., None], ...] = (diff, retract, gc, backup)

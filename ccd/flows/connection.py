@@ -11,6 +11,7 @@ from pydantic import Field, ValidationError
 
 from ccd.flows.logs import muted
 from ccd.pipeline.errors import InputError, Unavailable
+from ccd.pipeline.files import write_atomically
 from ccd.pipeline.records import Record
 from ccd.pipeline.secrets import keep_secret
 from ccd.pipeline.workspace import Workspace
@@ -52,10 +53,8 @@ class OwnPrefect(Record):
             ) from None
 
     def save(self, workspace: Workspace) -> None:
-        partial = self.file(workspace).with_suffix(".partial")
-        partial.touch(mode=0o600)
-        partial.write_text(self.model_dump_json(indent=1) + "\n")
-        partial.replace(self.file(workspace))
+        text = self.model_dump_json(indent=1) + "\n"
+        write_atomically(self.file(workspace), text.encode(), private=True)
 
 
 def _running_own_server(workspace: Workspace) -> OwnPrefect | None:

@@ -7,10 +7,14 @@ from pathlib import Path
 CONFIG_FILE = "ccd.toml"
 
 
-def write_atomically(path: Path, data: bytes, *, durable: bool = True) -> None:
+def write_atomically(
+    path: Path, data: bytes, *, durable: bool = True, private: bool = False
+) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{uuid.uuid4().hex}.partial")
     try:
+        if private:
+            partial.touch(mode=0o600)
         with partial.open("wb") as file:
             file.write(data)
             if durable:

@@ -1,5 +1,6 @@
 """Where a corpus is, and how to read it."""
 
+from pathlib import Path
 from typing import ClassVar
 
 from pydantic import field_validator
@@ -33,3 +34,10 @@ class CorpusSettings(Record):
             return text and read_licence_option(text)
         except InputError as error:
             raise ValueError(str(error)) from error
+
+
+def split_settings(split: str | None) -> dict[str, str | None]:
+    """What `--split` stands for: a split's name, or a file that lists its images."""
+    file = Path(split or "")
+    is_list = file.suffix.lower() == ".txt" or (file.suffix and file.is_file())
+    return {"split": None, "split_list": split} if is_list else {"split": split}

@@ -1,6 +1,5 @@
 """One build: do what is missing, cut a release if all is finished, and stop."""
 
-import uuid
 from collections.abc import Iterable
 from typing import Protocol
 
@@ -54,7 +53,7 @@ class Build:
         self._until = options.until
         self._progress = progress
         settings = workspace.settings()
-        self.context = Context(root=workspace.root, settings=settings, run=uuid.uuid4().hex)
+        self.context = Context(root=workspace.root, settings=settings)
         toolkit_for(self.context)
         self._corpus = open_corpus(settings.corpus, workspace.root)
         uses_pool = settings.pool and "pool" in settings.backends.search

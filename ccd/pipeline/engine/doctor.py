@@ -1,6 +1,5 @@
 """Tries each part of a workspace's set-up with one tiny real request."""
 
-import uuid
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -40,7 +39,7 @@ def finding(part: str, test: Callable[[], str]) -> Finding:
 
 def examine_backends(workspace: Workspace) -> Iterator[Finding]:
     settings = workspace.settings()
-    toolkit = Toolkit(Context(root=workspace.root, settings=settings, run=uuid.uuid4().hex))
+    toolkit = Toolkit(Context(root=workspace.root, settings=settings))
     yield finding("corpus", partial(_readable, settings.corpus, workspace.root))
     if settings.pool:
         yield finding("pool", partial(_readable, settings.pool, workspace.root))

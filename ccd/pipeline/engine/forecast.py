@@ -1,7 +1,6 @@
 """Estimates the work still to do, for `build --dry-run`. It calls no model and changes nothing."""
 
 import sqlite3
-import uuid
 from collections import Counter
 from contextlib import closing
 from dataclasses import dataclass
@@ -83,11 +82,8 @@ class _Estimate:
         self._workspace = workspace
         self._ledger = ledger
         self._options = options
-        self._settings = settings = workspace.settings()
-        run, pool = uuid.uuid4().hex, ledger.db.recall("pool_index") if settings.pool else None
-        self._toolkit = Toolkit(
-            Context(root=workspace.root, settings=settings, run=run, pool_index=pool)
-        )
+        self._toolkit = Toolkit(Context.without_ingest(workspace, ledger))
+        self._settings = self._toolkit.settings
         self._rates = self._assumed_rates()
         self._left = _Remaining()
         self._open_tasks: Counter[str] = Counter()

@@ -3,7 +3,7 @@
 from ccd.pipeline.engine.trail import Trail
 from ccd.pipeline.hashing import draw_from
 from ccd.pipeline.records import Stage
-from ccd.pipeline.review.consensus import ADJUDICATION, Decision, Undecided, decide
+from ccd.pipeline.review.consensus import ADJUDICATION, Decision, decide
 from ccd.pipeline.review.settings import Gate, ReviewSettings
 from ccd.pipeline.review.tasks import TASKS, CaptionsTask, StrategiesTask, Task, TwinTask
 from ccd.pipeline.store.cache import Outcome
@@ -38,22 +38,14 @@ class Gates:
             return None
         # Turning a gate off does not set aside what people have already said.
         found = decide(shown, verdicts, self._settings.of(gate).people if is_drawn else 1)
-        if isinstance(found, Undecided) and not is_drawn and found.reason != ADJUDICATION:
+        if isinstance(found, Decision):
+            outcome, reason, detail = Outcome.DONE, None, f"by {', '.join(found.reviewers)}"
+        elif is_drawn or (share and found.reason == ADJUDICATION):
+            outcome, reason, detail = Outcome.WAITING, found.reason, found.detail
+        else:
             return None
-        if isinstance(found, Undecided) and not share:
-            return None
-        waiting = isinstance(found, Undecided)
-        slot = Slot(
-            STAGES[gate],
-            shown.subject,
-            Outcome.WAITING if waiting else Outcome.DONE,
-            reason=found.reason if isinstance(found, Undecided) else None,
-            detail=found.detail
-            if isinstance(found, Undecided)
-            else f"by {', '.join(found.reviewers)}",
-            result=shown.model_dump_json(),
-            pinned=pinned is not None,
-        )
+        result, is_pinned = shown.model_dump_json(), pinned is not None
+        slot = Slot(STAGES[gate], shown.subject, outcome, reason, detail, result, pinned=is_pinned)
         self._trail.pass_through(key, slot)
         assert isinstance(found, Decision)
         if verdicts and not pinned:

@@ -1,11 +1,14 @@
 """The backends and steps of one build, made anew from plain data in any process."""
 
 import threading
+import uuid
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, lru_cache, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
+
+from pydantic import Field
 
 from ccd.pipeline.backends import registry
 from ccd.pipeline.backends.local.models import SmallModels
@@ -23,6 +26,7 @@ from ccd.pipeline.stages.caption import caption
 from ccd.pipeline.stages.propose import aspect_order, propose
 from ccd.pipeline.stages.screen import screen
 from ccd.pipeline.store.blobs import BlobStore
+from ccd.pipeline.store.ledger import Ledger
 from ccd.pipeline.store.observations import Observations
 from ccd.pipeline.store.pictures import Pictures
 from ccd.pipeline.taxonomy import load_taxonomy
@@ -34,8 +38,15 @@ class Context(Record):
 
     root: Path
     settings: Settings
-    run: str
+    run: str = Field(default_factory=lambda: uuid.uuid4().hex)
     pool_index: str | None = None
+
+    @classmethod
+    def without_ingest(cls, workspace: Workspace, ledger: Ledger) -> Self:
+        """For work that does not read the pool again, and so takes the last build's index."""
+        settings = workspace.settings()
+        pool_index = ledger.db.recall("pool_index") if settings.pool else None
+        return cls(root=workspace.root, settings=settings, pool_index=pool_index)
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from pathlib import Path
 from ccd.pipeline.corpus.datasets import is_release
 from ccd.pipeline.corpus.entries import Entry, Location
 from ccd.pipeline.corpus.reader import open_corpus
-from ccd.pipeline.corpus.settings import CorpusSettings
+from ccd.pipeline.corpus.settings import CorpusSettings, split_settings
 from ccd.pipeline.download.settings import DownloadSettings
 from ccd.pipeline.errors import InputError, ItemFailure, Rejection, Unavailable
 from ccd.pipeline.evaluation.authors import aspect_ids, is_authors_file, read_authors_file
@@ -19,11 +19,7 @@ from ccd.pipeline.release.versions import newest_release
 
 
 def source_of(path: str, split: str | None = None, **options: str | None) -> CorpusSettings:
-    """`split` is a split's name, or a file that lists its images."""
-    file = Path(split or "")
-    is_list = file.suffix.lower() == ".txt" or (file.suffix and file.is_file())
-    chosen = {"split_list" if is_list else "split": split}
-    return CorpusSettings.model_validate({"path": path, **options, **chosen})
+    return CorpusSettings.model_validate({"path": path, **options, **split_settings(split)})
 
 
 def open_dataset(source: CorpusSettings) -> Dataset:

@@ -27,7 +27,6 @@ _PROBE = "cat"
 
 
 class WebFetcher:
-    identity = Identity(name="download")
     pace = Pace("downloads", batch_size=8, batches_at_once=2, threads_per_batch=4)
 
     def __init__(self, settings: Settings, blobs: BlobStore) -> None:

@@ -40,21 +40,15 @@ class Wikimedia(WebSearcher):
         }
         more: dict[str, Any] | None = {}
         while more is not None:
-            body = self.ask(asked | more)
+            body = self._patiently(partial(self._get, asked | more))
             # A generator's pages do not come in rank order.
             pages = sorted(pages_of(body), key=lambda page: page.get("index", 0))
             yield [hit for page in pages if (hit := hit_of(page))]
             more = body.get("continue")
 
-    def ask(self, asked: dict[str, Any], url: str | None = None) -> Any:
-        """One request to this MediaWiki API or another, within Wikimedia's limits."""
+    def _get(self, asked: dict[str, Any]) -> dict[str, Any]:
         values = {"action": "query", "format": "json", "maxlag": 5} | asked
-        return self._patiently(
-            partial(self._get, url or self._settings.search.wikimedia_url, values)
-        )
-
-    def _get(self, url: str, asked: dict[str, Any]) -> dict[str, Any]:
-        response = self._send("GET", url, params=asked)
+        response = self._send("GET", self._settings.search.wikimedia_url, params=values)
         if response.status_code == 403:
             raise ItemFailure("it answered 403; say who you are with download.contact")
         body = json_of(response)
