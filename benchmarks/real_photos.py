@@ -4,6 +4,7 @@ python -m benchmarks.real_photos FOLDER_OF_JPEGS
 """
 
 import io
+import statistics
 import sys
 import tempfile
 import time
@@ -16,6 +17,8 @@ from PIL import Image
 
 from benchmarks import stand_ins
 from benchmarks.workloads import generated, prepare
+
+_ROUNDS = 7
 
 
 def timed(work: Callable[[], object]) -> tuple[float, float]:
@@ -33,21 +36,30 @@ def floor(paths: list[Path]) -> None:
         image.save(io.BytesIO(), "JPEG", quality=95, subsampling=0)
 
 
-def main(photos: Path) -> None:
-    stand_ins.register()
+def one_round(photos: Path) -> tuple[float, float]:
     with tempfile.TemporaryDirectory() as scratch:
-        # A first small build pays for the imports, which are no cost per image.
-        stand_ins.build(prepare(Path(scratch, "warm"), generated(40)).workspace)
-        folder = Path(scratch, "real")
+        folder = Path(scratch)
         project = prepare(folder, map(Path.read_bytes, sorted(photos.glob("*.jpg"))))
         images = [*folder.glob("corpus/*.jpg"), *folder.glob("edits/*")]
         least = timed(lambda: floor(images))
         ours = timed(lambda: stand_ins.build(project.workspace))
         released = len(list(project.workspace.releases.glob("1.0.0/images/*")))
-    print(f"{len(images)} images, {released} released")
-    for name, (cpu, wall) in (("floor", least), ("build", ours)):
-        print(f"{name}: {cpu:.2f} s CPU, {wall:.2f} s wall")
-    print(f"build against floor: {ours[0] / least[0]:.2f}x CPU, {ours[1] / least[1]:.2f}x wall")
+    print(
+        f"{released} of {len(images)} images released. Floor: {least[0]:.2f} s CPU, "
+        f"{least[1]:.2f} s wall. Build: {ours[0]:.2f} s CPU, {ours[1]:.2f} s wall."
+    )
+    return ours[0] / least[0], ours[1] / least[1]
+
+
+def main(photos: Path) -> None:
+    stand_ins.register()
+    with tempfile.TemporaryDirectory() as scratch:
+        # A first small build pays for the imports, which are no cost per image.
+        stand_ins.build(prepare(Path(scratch), generated(40)).workspace)
+    ratios = [one_round(photos) for _ in range(_ROUNDS)]
+    for name, found in zip(("CPU", "wall"), zip(*ratios, strict=True), strict=True):
+        spread = f"{min(found):.2f} to {max(found):.2f}"
+        print(f"build against floor, {name}: median {statistics.median(found):.2f}x ({spread})")
 
 
 if __name__ == "__main__":

@@ -8,6 +8,7 @@ from pathlib import Path
 from pydantic_core import to_jsonable_python
 
 ID_DIGITS = 16
+_CANONICAL = json.JSONEncoder(sort_keys=True, separators=(",", ":"), check_circular=False)
 
 
 def sha256(data: bytes) -> str:
@@ -21,8 +22,7 @@ def sha256_of_file(path: Path) -> str:
 
 def digest(*parts: object) -> str:
     """Hash records and JSON values, whatever the order of their keys."""
-    text = json.dumps(to_jsonable_python(parts), sort_keys=True, separators=(",", ":"))
-    return sha256(text.encode())
+    return sha256(_CANONICAL.encode(to_jsonable_python(parts)).encode())
 
 
 def seed_from(*parts: object) -> int:

@@ -23,6 +23,7 @@ class Workspace:
         self.ledger_file = self.root / "ledger.sqlite"
         self.blobs = self.root / "blobs"
         self.observations = self.root / "observations"
+        self.thumbnails = self.observations / "thumbnails"
         self.releases = self.root / "releases"
         self.scratch = self.root / "scratch"
         if not self.config.is_file():

@@ -8,7 +8,12 @@ from skimage import data
 from ccd.pipeline.images import hash_index
 from ccd.pipeline.images.codec import decode, encode_jpeg
 from ccd.pipeline.images.compare import compare, could_be_same
+from ccd.pipeline.release import cut
+from ccd.pipeline.store.blobs import BlobStore
+from ccd.pipeline.store.pictures import Pictures
+from ccd.pipeline.store.thumbnails import Thumbnails
 from tests.support.photos import photo
+from tests.support.projects import Project, metadata_of
 
 
 def test_the_tables_find_what_a_scan_finds(monkeypatch):
@@ -40,3 +45,28 @@ def test_the_quick_look_passes_every_copy_and_stops_other_photos(load):
         assert compare(image, copy).same
         assert could_be_same(image, copy) and could_be_same(copy, image)
     assert not could_be_same(image, photo(1))
+
+
+def test_a_kept_thumbnail_compares_as_its_picture_does(tmp_path):
+    thumbnails, image = Thumbnails(tmp_path / "small"), Image.fromarray(data.astronaut())
+    pictures = Pictures(BlobStore(tmp_path / "blobs"), thumbnails)
+    first, second = pictures.save(image), pictures.save(image.crop((9, 0, 512, 500)))
+    slow = pictures.compare(first, second)
+    thumbnails.keep(first.blob, image)
+
+    assert pictures.for_comparing(first).size == (128, 128)
+    assert np.array_equal(pictures.compare(first, second).difference, slow.difference)
+    thumbnails.path(first.blob).write_bytes(thumbnails.path(first.blob).read_bytes()[:-9])
+    assert pictures.for_comparing(first).size == image.size
+
+
+def test_images_encoded_early_are_those_that_a_release_would_encode(project, tmp_path, monkeypatch):
+    late = Project(
+        tmp_path / "late", project.settings["corpus"]["path"], images={"jpeg_quality": 80}
+    )
+    late.build()
+    late.configure(images={"jpeg_quality": 95})
+    expected = metadata_of(late.build())
+    monkeypatch.delattr(cut, "decode")
+
+    assert metadata_of(project.build()) == expected

@@ -15,7 +15,7 @@ def are_copies(first: Picture, second: Picture, pictures: Pictures, cache: Cache
     request = digest("copies", first.blob, second.blob)
     answer = cache.get(request)
     if answer is None:
-        is_possible = could_be_same(pictures.open(first), pictures.open(second))
+        is_possible = could_be_same(*map(pictures.for_comparing, (first, second)))
         same = is_possible and pictures.compare(first, second).same
         answer = Answer(outcome=Outcome.DONE, result="true" if same else "false")
         cache.put(request, answer)

@@ -8,6 +8,7 @@ from itertools import islice
 from typing import Generic, TypeVar
 
 from ccd.pipeline.stages.probe import Probe
+from ccd.pipeline.store.cache import Cache
 from ccd.pipeline.store.database import Database
 
 Subject = TypeVar("Subject")
@@ -55,7 +56,9 @@ class FileCache(Generic[Item, Found]):
             yield from self._finish(started.popleft())
 
     def keep(self, task: Task[Item], found: Found) -> None:
-        stored = found.model_dump_json(exclude_defaults=True, exclude={"reached_server"})
+        passing = {"reached_server", "by_products"}
+        stored = found.model_dump_json(exclude_defaults=True, exclude=passing)
+        Cache(self.db).put_results(found.by_products)
         self.db.run("INSERT OR REPLACE INTO files VALUES (?, ?, ?)", task.key, task.stamp, stored)
 
     def _start(

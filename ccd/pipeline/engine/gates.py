@@ -28,9 +28,11 @@ class Gates:
     ) -> Decision | None:
         """People's decision, or None if the item goes by unseen. Raises `Unfinished` to wait."""
         gate = Gate(task.gate)
+        share = self._settings.share(gate)
+        if not (share or self._verdicts.any()):
+            return None
         pinned = self._trail.pinned(key)
         shown = TASKS.validate_json(pinned.result) if pinned and pinned.result else task
-        share = self._settings.share(gate)
         needs_people = isinstance(shown, TwinTask) and shown.credit_page is not None
         is_drawn = draw_from(item_id, gate).random() < share or (needs_people and share > 0)
         verdicts = self._verdicts.standing(shown.subject)

@@ -13,7 +13,7 @@ from ccd.pipeline.engine.work import Runner
 from ccd.pipeline.errors import InputError, Rejection
 from ccd.pipeline.hashing import digest
 from ccd.pipeline.release.manifest import read_manifest
-from ccd.pipeline.store.cache import Answer, Outcome, encoding_request
+from ccd.pipeline.store.cache import encoding_request
 from ccd.pipeline.store.ledger import Ledger
 from ccd.pipeline.taxonomy import TAXONOMY_FILE, Taxonomy
 
@@ -113,9 +113,7 @@ class Importer:
         """A released image has been through our encoder, and a second pass would change it."""
         quality = self._context.settings.images.jpeg_quality
         with self._ledger.db.transaction():
-            for blob in found.images:
-                answer = Answer(outcome=Outcome.DONE, result=blob)
-                self._ledger.cache.put(encoding_request(blob, quality), answer)
+            self._ledger.cache.put_results({encoding_request(b, quality): b for b in found.images})
 
 
 def _import_all(context: Context, requests: Sequence[_Request]) -> list[Import]:

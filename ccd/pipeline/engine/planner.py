@@ -18,7 +18,6 @@ from ccd.pipeline.release.rows import Description, FinishedGroup
 from ccd.pipeline.requests import PictureRequest, ProposeRequest
 from ccd.pipeline.review.settings import Gate
 from ccd.pipeline.review.tasks import StrategiesAnswer, StrategiesTask
-from ccd.pipeline.stages.propose import aspect_order
 from ccd.pipeline.store.groups import Group, GroupState
 from ccd.pipeline.store.ledger import Ledger
 from ccd.pipeline.store.slots import WHOLE_GROUP, SlotKey
@@ -158,7 +157,7 @@ class GroupWalk:
                 anchor=anchor.picture,
                 captions=anchor.captions,
                 abilities=abilities,
-                aspects=aspect_order(anchor.id, toolkit.taxonomy.ids, wanted.aspect_targets),
+                aspects=toolkit.aspects_for(anchor.id),
                 most=wanted.per_anchor,
                 look_alikes=self._look_alikes(),
             )

@@ -8,6 +8,7 @@ from functools import cached_property, lru_cache, partial
 from pathlib import Path
 from typing import Any, Self
 
+from PIL import Image
 from pydantic import Field
 
 from ccd.pipeline.backends import registry
@@ -17,18 +18,22 @@ from ccd.pipeline.backends.protocols import NO_MODEL, Backend, Identity, Pace
 from ccd.pipeline.config import Settings
 from ccd.pipeline.errors import InputError
 from ccd.pipeline.hashing import digest
+from ccd.pipeline.images.codec import with_long_side
 from ccd.pipeline.licences import may_edit
 from ccd.pipeline.prompts import Prompts
-from ccd.pipeline.records import Check, Record, Stage
+from ccd.pipeline.records import Check, Picture, Record, Screened, Stage
 from ccd.pipeline.requests import Abilities, CheckRequest, FetchRequest, ScreenRequest
 from ccd.pipeline.review.settings import Gate
 from ccd.pipeline.stages.caption import caption
+from ccd.pipeline.stages.probe import Probe
 from ccd.pipeline.stages.propose import aspect_order, propose
 from ccd.pipeline.stages.screen import screen
 from ccd.pipeline.store.blobs import BlobStore
+from ccd.pipeline.store.cache import encoding_request
 from ccd.pipeline.store.ledger import Ledger
 from ccd.pipeline.store.observations import Observations
 from ccd.pipeline.store.pictures import Pictures
+from ccd.pipeline.store.thumbnails import Thumbnails
 from ccd.pipeline.taxonomy import load_taxonomy
 from ccd.pipeline.workspace import Workspace
 
@@ -56,6 +61,8 @@ class Step:
     identity: Identity
     pace: Pace
     run: Callable[[Any], Record]
+    # From a result to further entries for the cache.
+    by_products: Callable[[Any], dict[str, str]] = lambda result: {}
 
     @cached_property
     def fingerprint(self) -> str:
@@ -69,9 +76,15 @@ class Toolkit:
     def __init__(self, context: Context) -> None:
         workspace = Workspace(context.root)
         self.settings = settings = context.settings
-        self.pictures = Pictures(BlobStore(workspace.blobs))
+        self._thumbnails = Thumbnails(workspace.thumbnails)
+        self.pictures = Pictures(BlobStore(workspace.blobs), self._thumbnails)
         self.taxonomy = load_taxonomy(workspace.root)
         self._check_targets(workspace)
+        targets = settings.strategies.aspect_targets
+        # A group is walked again after each of its steps.
+        self.aspects_for = lru_cache(maxsize=4096)(
+            partial(aspect_order, aspects=self.taxonomy.ids, targets=targets)
+        )
         self.prompts = Prompts(workspace.root)
         seen = Observations(workspace.observations)
         self.models = SmallModels(settings.models, workspace.root, self.pictures, seen)
@@ -122,7 +135,7 @@ class Toolkit:
         screening = Identity(name="screen", settings={**limits, "local": local})
         return [
             *steps,
-            Step("screen", Stage.SCREEN, screening, NO_MODEL, self._screen),
+            Step("screen", Stage.SCREEN, screening, NO_MODEL, self._screen, self._encode_twin),
             step("check", Stage.SCREEN, self.checker, self._check),
             step("caption", Stage.CAPTION, self.captioner, partial(caption, self.captioner)),
         ]
@@ -132,6 +145,22 @@ class Toolkit:
 
     def _screen(self, request: ScreenRequest) -> Record:
         return screen(request, self.pictures, self.settings.screen, self.taxonomy)
+
+    def take_in(self, image: Image.Image, data: bytes) -> Probe:
+        """Store a corpus image, with all that later stages would have to decode it again for."""
+        if max(image.size) > (most := self.settings.images.max_side):
+            picture = self.pictures.save(image := with_long_side(image, most))
+        else:
+            picture = self.pictures.save(image, data)
+        self._thumbnails.keep(picture.blob, image)
+        return Probe(picture=picture, by_products=self._encode_early(picture, image))
+
+    def _encode_twin(self, screened: Screened) -> dict[str, str]:
+        return self._encode_early(screened.picture, self.pictures.open(screened.picture))
+
+    def _encode_early(self, picture: Picture, image: Image.Image) -> dict[str, str]:
+        quality = self.settings.images.jpeg_quality
+        return {encoding_request(picture.blob, quality): self.pictures.for_release(image, quality)}
 
     def _check(self, request: CheckRequest) -> Check:
         return self.checker.check(request).model_copy(

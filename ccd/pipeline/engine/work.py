@@ -98,7 +98,12 @@ def _answer(toolkit: Toolkit, step: Step, outages: list[Answer], job: Job) -> An
         return outages[0]
     with metered(job.salt) as usage:
         try:
-            answer = Answer(outcome=Outcome.DONE, result=step.run(job.request).model_dump_json())
+            result = step.run(job.request)
+            answer = Answer(
+                outcome=Outcome.DONE,
+                result=result.model_dump_json(),
+                by_products=step.by_products(result),
+            )
         except Rejection as error:
             answer = Answer(
                 outcome=Outcome.REJECTED, reason=error.reason, detail=redact(error.detail)
@@ -112,7 +117,7 @@ def _answer(toolkit: Toolkit, step: Step, outages: list[Answer], job: Job) -> An
 
 
 def probe_anchors(context: Context, locations: Sequence[Location]) -> list[Probe]:
-    keep = (toolkit_for(context).pictures, context.settings.images.max_side)
+    keep = toolkit_for(context).take_in
     return [probe(location, context.settings.screen.min_side, keep) for location in locations]
 
 

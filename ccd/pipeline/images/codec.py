@@ -31,7 +31,10 @@ def decode(data: bytes) -> Image.Image:
     if not data:
         raise Rejection("unreadable", "the file is empty")
     try:
-        image: Image.Image = Image.open(io.BytesIO(data), formats=_FORMATS)
+        file = Image.open(io.BytesIO(data), formats=_FORMATS)
+        # libjpeg takes its slow path wherever it is handed the file in pieces.
+        file.decodermaxblock = len(data)
+        image: Image.Image = file
         if image.width * image.height > MAX_PIXELS:
             raise Image.DecompressionBombError
         # `verify()` passes a truncated JPEG; only decoding it finds out.

@@ -20,6 +20,7 @@ SAME_BELOW = 10.0
 # Two dim, flat photos can be close in colour without sharing any structure.
 SAME_PHASH_WITHIN = 24
 _SIDE = 128
+THUMBNAIL_SIZE = (_SIDE, _SIDE)
 _WINDOW = 8
 # A crop moves a corner by less than this share of the side; a larger warp is a failed fit.
 _LARGEST_DRIFT = 0.15
@@ -90,8 +91,13 @@ def could_be_same(first: Image.Image, second: Image.Image) -> bool:
     return bool(beyond[reach:-reach, reach:-reach].max() < 1.5 * SAME_BELOW)
 
 
+def thumbnail_of(image: Image.Image) -> Image.Image:
+    """All that a comparison sees of an image, apart from its pHash."""
+    return image.resize(THUMBNAIL_SIZE, Image.Resampling.BILINEAR, reducing_gap=1.5)
+
+
 def small_lab(image: Image.Image) -> Floats:
-    small = np.asarray(image.resize((_SIDE, _SIDE), Image.Resampling.BILINEAR, reducing_gap=1.5))
+    small = np.asarray(thumbnail_of(image))
     return np.asarray(cv2.cvtColor(small * np.float32(1 / 255), cv2.COLOR_RGB2Lab), np.float32)
 
 

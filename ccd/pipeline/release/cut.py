@@ -15,7 +15,7 @@ from ccd.pipeline.engine.status import read_status
 from ccd.pipeline.engine.toolkit import Context, Toolkit, toolkit_for
 from ccd.pipeline.errors import InputError, ItemFailure
 from ccd.pipeline.hashing import sha256_of_file
-from ccd.pipeline.images.codec import decode, encode_jpeg
+from ccd.pipeline.images.codec import decode
 from ccd.pipeline.progress import Progress
 from ccd.pipeline.release.diff import summarise
 from ccd.pipeline.release.documents import write_documents
@@ -24,7 +24,7 @@ from ccd.pipeline.release.manifest import MANIFEST, METADATA, Counts, Manifest, 
 from ccd.pipeline.release.rows import Member, Row
 from ccd.pipeline.release.versions import newest_release, next_version, version_of
 from ccd.pipeline.release.withdrawals import withdrawals
-from ccd.pipeline.store.cache import Answer, Outcome, encoding_request
+from ccd.pipeline.store.cache import Answer, encoding_request
 from ccd.pipeline.store.ledger import Ledger
 from ccd.pipeline.workspace import Workspace
 
@@ -109,8 +109,7 @@ def _encoded(members: list[Member], ledger: Ledger, toolkit: Toolkit) -> list[st
         except ItemFailure:
             pass
         try:
-            jpeg = encode_jpeg(decode(blobs.get(member.picture.blob)), quality)
-            return blobs.put(jpeg, durable=False)
+            return toolkit.pictures.for_release(decode(blobs.get(member.picture.blob)), quality)
         except ItemFailure as error:
             image = member.description.id
             raise InputError(
@@ -122,8 +121,7 @@ def _encoded(members: list[Member], ledger: Ledger, toolkit: Toolkit) -> list[st
     with ThreadPoolExecutor(os.cpu_count()) as threads:
         encoded = list(threads.map(encode, members, [ledger.cache.get(r) for r in requests]))
     with ledger.db.transaction():
-        for request, blob in zip(requests, encoded, strict=True):
-            ledger.cache.put(request, Answer(outcome=Outcome.DONE, result=blob))
+        ledger.cache.put_results(dict(zip(requests, encoded, strict=True)))
         # With these, a takedown finds copies in old releases without decoding them all.
         ledger.db.run_many(
             "INSERT OR IGNORE INTO released VALUES (?, ?)",

@@ -1,15 +1,17 @@
 """Reads one corpus or pool image and says whether it is usable."""
 
+from collections.abc import Callable
+
 from PIL import Image
+from pydantic import Field
 
 from ccd.pipeline.corpus.entries import Location
 from ccd.pipeline.download.addresses import Unreachable
 from ccd.pipeline.errors import ItemFailure, Rejection
 from ccd.pipeline.hashing import sha256
-from ccd.pipeline.images.codec import decode, with_long_side
+from ccd.pipeline.images.codec import decode
 from ccd.pipeline.images.compare import is_blank
 from ccd.pipeline.records import Picture, Record
-from ccd.pipeline.store.pictures import Pictures
 
 # The reasons of a download that a later build tries again.
 DOWNLOAD_FAILED = "download_failed"
@@ -26,6 +28,8 @@ class Probe(Record):
     passing: bool = False
     # A server answered just now, so this machine is online. It is never stored.
     reached_server: bool = False
+    # Entries for the cache, as in an `Answer`.
+    by_products: dict[str, str] = Field(default_factory=dict)
 
     @property
     def awaits_download(self) -> bool:
@@ -47,8 +51,10 @@ def require_usable(image: Image.Image, min_side: int) -> None:
         raise Rejection("blank", "it is one flat colour")
 
 
-def probe(location: Location, min_side: int, keep: tuple[Pictures, int] | None = None) -> Probe:
-    """With `keep`, a usable image is stored, scaled down to that long side if it is larger."""
+def probe(
+    location: Location, min_side: int, keep: Callable[[Image.Image, bytes], Probe] | None = None
+) -> Probe:
+    """`keep` stores a usable image, which it gets both decoded and as bytes."""
     size = data = None
     try:
         data = location.read()
@@ -60,11 +66,5 @@ def probe(location: Location, min_side: int, keep: tuple[Pictures, int] | None =
     except Rejection as rejection:
         passing = data is None and not location.url
         return Probe(reason=rejection.reason, detail=rejection.detail, size=size, passing=passing)
-    picture = None
-    if keep:
-        pictures, max_side = keep
-        if max(size) > max_side:
-            picture = pictures.save(with_long_side(image, max_side))
-        else:
-            picture = pictures.save(image, data)
-    return Probe(sha256=sha256(data), size=size, picture=picture)
+    kept = keep(image, data) if keep else Probe()
+    return kept.model_copy(update={"sha256": sha256(data), "size": size})

@@ -20,20 +20,21 @@ _LARGEST_SPILL = 0.005
 def screen(
     request: ScreenRequest, pictures: Pictures, settings: ScreenSettings, taxonomy: Taxonomy
 ) -> Screened:
-    anchor = pictures.open(request.anchor)
+    size = (request.anchor.width, request.anchor.height)
     found = pictures.decoded(request.candidate.blob)
     is_edit = request.strategy.method == "edit"
-    require_usable(found, min(settings.min_side, *anchor.size))
-    if max(found.size) * settings.max_enlargement < max(anchor.size):
-        sizes = f"{found.width}x{found.height}, against {anchor.width}x{anchor.height}"
+    require_usable(found, min(settings.min_side, *size))
+    if max(found.size) * settings.max_enlargement < max(size):
+        sizes = f"{found.width}x{found.height}, against {size[0]}x{size[1]}"
         raise Rejection("too_small", f"it is {sizes} for the anchor")
-    twin = _fit_edit(found, anchor) if is_edit else with_long_side(found, max(anchor.size))
+    twin = _fit_edit(found, size) if is_edit else with_long_side(found, max(size))
     twin_hash = phash(twin)
-    comparison = compare(anchor, twin, (request.anchor.phash, twin_hash))
+    hashes = (request.anchor.phash, twin_hash)
+    comparison = compare(pictures.for_comparing(request.anchor), twin, hashes)
     if comparison.same:
         raise Rejection("unchanged", f"it is the anchor again (change {comparison.change})")
     if is_edit and request.strategy.operation == "mirror":
-        if not compare(ImageOps.mirror(anchor), twin).same:
+        if not compare(ImageOps.mirror(pictures.open(request.anchor)), twin).same:
             raise Rejection("too_different", "it is not the anchor's mirror image")
     elif is_edit:
         aspect = taxonomy.get(request.strategy.aspect)
@@ -48,11 +49,11 @@ def screen(
     )
 
 
-def _fit_edit(edit: Image.Image, anchor: Image.Image) -> Image.Image:
-    stretch = (edit.width / edit.height) / (anchor.width / anchor.height)
+def _fit_edit(edit: Image.Image, size: tuple[int, int]) -> Image.Image:
+    stretch = (edit.width / edit.height) / (size[0] / size[1])
     if abs(stretch - 1) > _SHAPE_TOLERANCE:
         raise Rejection("too_different", "its shape is not the anchor's")
-    return resized(edit, anchor.size)
+    return resized(edit, size)
 
 
 def _require_rest_held(

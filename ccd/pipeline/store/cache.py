@@ -1,5 +1,6 @@
 """The ledger's first part: the hash of a request's inputs, and its answer."""
 
+from collections.abc import Mapping
 from enum import StrEnum
 
 from ccd.pipeline.hashing import digest
@@ -24,6 +25,8 @@ class Answer(Record):
     # The result record, as JSON.
     result: str | None = None
     usage: Usage | None = None
+    # The results of other requests, which the job could make cheaply on its way.
+    by_products: dict[str, str] = {}
 
     @property
     def is_final(self) -> bool:
@@ -41,8 +44,13 @@ class Cache:
     def put(self, request: str, answer: Answer) -> None:
         """Keep the first final answer. A passing fault is never kept."""
         if answer.is_final:
-            stored = answer.model_dump_json(exclude_defaults=True, exclude={"usage"})
+            stored = answer.model_dump_json(exclude_defaults=True, exclude={"usage", "by_products"})
             self._db.run("INSERT OR IGNORE INTO cache VALUES (?, ?)", request, stored)
+        self.put_results(answer.by_products)
+
+    def put_results(self, results: Mapping[str, str]) -> None:
+        for request, result in results.items():
+            self.put(request, Answer(outcome=Outcome.DONE, result=result))
 
 
 def encoding_request(blob: str, quality: int) -> str:

@@ -1,7 +1,6 @@
 """What each step has cost over all builds, failed tries included."""
 
 from collections.abc import Sequence
-from dataclasses import astuple
 
 from ccd.pipeline.store.database import Database
 from ccd.pipeline.usage import Usage
@@ -16,7 +15,7 @@ class Spend:
             "INSERT INTO spend VALUES (?1, 1, ?2, ?3, ?4, ?5) ON CONFLICT DO UPDATE SET "
             "jobs = jobs + 1, model_calls = model_calls + ?2, input_tokens = input_tokens + ?3, "
             "output_tokens = output_tokens + ?4, seconds = seconds + ?5",
-            ((step, *astuple(usage)) for usage in usages),
+            ((step, *vars(usage).values()) for usage in usages),
         )
 
     def by_step(self) -> dict[str, tuple[int, Usage]]:

@@ -36,6 +36,9 @@ class Verdicts:
         )
         return True
 
+    def any(self) -> bool:
+        return bool(self._db.value("SELECT 1 FROM verdicts LIMIT 1"))
+
     def history(self, subject: str) -> list[Verdict]:
         rows = self._db.run(
             "SELECT gate, reviewer, source, answer FROM verdicts WHERE subject = ? ORDER BY number",

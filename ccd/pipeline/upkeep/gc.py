@@ -7,6 +7,7 @@ from ccd.pipeline.release.versions import all_releases
 from ccd.pipeline.store.blobs import BlobStore
 from ccd.pipeline.store.database import Database
 from ccd.pipeline.store.slots import FREED
+from ccd.pipeline.store.thumbnails import Thumbnails
 from ccd.pipeline.upkeep.needs import named_by_ledger, names_in, released
 from ccd.pipeline.workspace import Workspace
 
@@ -42,6 +43,8 @@ def collect_garbage(workspace: Workspace, progress: Progress, *, dry_run: bool =
             for path in files:
                 path.unlink()
                 progress.advance()
+            for thumbnail in map(Thumbnails(workspace.thumbnails).path, unneeded):
+                thumbnail.unlink(missing_ok=True)
     return Freed(len(unneeded), size, len(stored) - len(unneeded))
 
 
