@@ -9,8 +9,9 @@ import sys
 from collections import deque
 
 from ccd.pipeline.backends import registry
-from ccd.pipeline.engine.build import Build, BuildResult
+from ccd.pipeline.engine.build import BuildResult
 from ccd.pipeline.engine.options import BuildOptions
+from ccd.pipeline.engine.twin_build import TwinBuild
 from ccd.pipeline.progress import Progress
 from ccd.pipeline.records import Candidate
 from ccd.pipeline.requests import EditRequest
@@ -41,7 +42,7 @@ def register() -> None:
 
 def build(workspace: Workspace) -> BuildResult:
     with workspace.writing() as ledger, ThreadRunner(16) as runner:
-        return Build(workspace, ledger, BuildOptions(), Progress()).run(runner)
+        return TwinBuild(workspace, ledger, BuildOptions(), Progress()).run(runner)
 
 
 if __name__ == "__main__":

@@ -8,15 +8,14 @@ from typing import Any, Literal
 from ccd.operations import run_build
 from ccd.pipeline.engine.build import BuildResult
 from ccd.pipeline.engine.options import BuildOptions
-from ccd.pipeline.engine.status import Status, read_status
+from ccd.pipeline.engine.status import Status
 from ccd.pipeline.errors import CcdError
-from ccd.pipeline.evaluation.outputs import prepare_folder, write_outputs
-from ccd.pipeline.evaluation.run import run_evaluation
+from ccd.pipeline.evaluation.outputs import prepare_folder
+from ccd.pipeline.evaluation.run import Contest
 from ccd.pipeline.evaluation.sources import source_of
 from ccd.pipeline.progress import Progress
-from ccd.pipeline.release.load import load_release
 from ccd.pipeline.telemetry import turn_off_telemetry
-from ccd.pipeline.workspace import Workspace
+from ccd.recipes import of_release, of_workspace, open_workspace
 
 __all__ = ["CcdError", "build", "evaluate", "load_release", "status"]
 
@@ -30,14 +29,20 @@ def build(
     until: str | None = None,
 ) -> BuildResult:
     """Do what is missing in a workspace, as `ccd build` does."""
-    return run_build(Workspace(workspace), BuildOptions.parse(limit, until), Progress())
+    return run_build(open_workspace(workspace), BuildOptions.parse(limit, until), Progress())
 
 
 def status(workspace: str | os.PathLike[str]) -> Status:
     """Where a workspace stands. It works while a build runs."""
-    opened = Workspace(workspace)
+    opened = open_workspace(workspace)
     with opened.reading() as ledger:
-        return read_status(opened, ledger)
+        return of_workspace(opened).status(opened, ledger)
+
+
+def load_release(path: str | os.PathLike[str]) -> Any:
+    """A release's version and rows, which are those of its recipe."""
+    folder = Path(path).expanduser().resolve()
+    return of_release(folder).load_release(folder)
 
 
 def evaluate(
@@ -52,6 +57,7 @@ def evaluate(
     i2t_instruction: str | None = None,
     t2i_instruction: str | None = None,
     trust_remote_code: bool = False,
+    text_weight: float | None = None,
     out: str | os.PathLike[str] | None = None,
 ) -> dict[str, Any]:
     """Score models or npz files on a dataset. Returns what `ccd evaluate --json` prints."""
@@ -65,17 +71,18 @@ def evaluate(
         image_column=image_column,
         caption_column=caption_column,
     )
-    evaluation = run_evaluation(
+    contest = Contest(
         source,
         _listed(models),
         [Path(file) for file in _listed(embeddings)],
         {"i2t": i2t_instruction, "t2i": t2i_instruction},
-        Progress(),
-        trust_remote_code=trust_remote_code,
+        trust_remote_code,
+        text_weight,
     )
+    outputs = of_release(contest.folder).evaluate(contest, Progress())
     if out:
-        write_outputs(evaluation, Path(out))
-    return evaluation.as_json()
+        outputs.write(Path(out))
+    return outputs.figures
 
 
 def _listed(paths: _Paths) -> list[str]:

@@ -12,15 +12,11 @@ from ccd.flows.launch import launch, prepare_build
 from ccd.pipeline.engine.build import BuildResult
 from ccd.pipeline.engine.doctor import Finding, examine_backends, finding
 from ccd.pipeline.engine.options import BuildOptions
-from ccd.pipeline.engine.scheduler import Scheduler
-from ccd.pipeline.engine.toolkit import Context
-from ccd.pipeline.engine.work import NoWorkers
 from ccd.pipeline.errors import Unavailable
 from ccd.pipeline.progress import Progress
-from ccd.pipeline.records import Stage
-from ccd.pipeline.release.cut import cut_release
 from ccd.pipeline.telemetry import turn_off_telemetry
 from ccd.pipeline.workspace import Workspace
+from ccd.recipes import of_workspace, require_twins
 
 
 def run_build(workspace: Workspace, options: BuildOptions, progress: Progress) -> BuildResult:
@@ -34,13 +30,14 @@ def sync_reviews(
 ) -> Traffic:
     """Exchange verdicts and tasks, and run no model. It can also queue a blind test."""
     with workspace.writing() as ledger:
-        context = Context.without_ingest(workspace, ledger)
-        require_review(context.settings, workspace)
+        settings = workspace.settings()
+        require_review(settings, workspace)
         if blind_pairs:
+            require_twins(workspace, "The blind test", "Its builds have a sample rated instead.")
             queue_blind_test(workspace, ledger, release, blind_pairs)
-        sync = Sync(workspace, context.settings, ledger, progress)
+        sync = Sync(workspace, settings, ledger, progress)
         sync.pull()
-        Scheduler(ledger, NoWorkers(), context, Stage.INGEST, progress).run()
+        of_workspace(workspace).apply_verdicts(workspace, ledger, progress)
         sync.push()
         if outage := ledger.db.recall("review_outage"):
             raise Unavailable(outage)
@@ -49,10 +46,10 @@ def sync_reviews(
 
 def release_now(workspace: Workspace, progress: Progress) -> tuple[Path, bool]:
     with workspace.writing() as ledger:
-        return cut_release(workspace, ledger, Context.without_ingest(workspace, ledger), progress)
+        return of_workspace(workspace).cut_release(workspace, ledger, progress)
 
 
 def examine(workspace: Workspace) -> Iterator[Finding]:
-    yield from examine_backends(workspace)
+    yield from examine_backends(of_workspace(workspace).context(workspace))
     if workspace.settings().review.tool != "none":
         yield finding("label studio", partial(self_test, workspace))

@@ -7,11 +7,14 @@ from ccd.annotation.layouts import ACCEPT, BLIND_CHOICES, DROP, STRATEGY_REJECTI
 from ccd.pipeline.licences import read_licence
 from ccd.pipeline.review.consensus import share_a_caption
 from ccd.pipeline.review.tasks import (
+    RATINGS,
     Answer,
     BlindAnswer,
     BlindTask,
     CaptionsAnswer,
     CaptionsTask,
+    RatingAnswer,
+    RatingTask,
     Response,
     StrategiesAnswer,
     StrategiesTask,
@@ -102,6 +105,8 @@ def _answer(form: _Form, task: Task) -> Answer:
             return _twin_answer(form, task)
         case CaptionsTask():
             return _captions_answer(form, task)
+        case RatingTask():
+            return RatingAnswer(rating=form.choice("rating", RATINGS))
         case BlindTask():
             return BlindAnswer(choice=BLIND_CHOICES.index(form.choice("answer", BLIND_CHOICES)))
 

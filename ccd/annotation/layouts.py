@@ -9,7 +9,15 @@ from typing import Any
 
 from ccd.annotation.mirror import Mirror
 from ccd.pipeline.records import Strategy
-from ccd.pipeline.review.tasks import BlindTask, CaptionsTask, StrategiesTask, Task, TwinTask
+from ccd.pipeline.review.tasks import (
+    RATINGS,
+    BlindTask,
+    CaptionsTask,
+    RatingTask,
+    StrategiesTask,
+    Task,
+    TwinTask,
+)
 from ccd.pipeline.taxonomy import Taxonomy
 from ccd.pipeline.templating import render
 from ccd.pipeline.word_diff import marked_words
@@ -37,10 +45,12 @@ def label_config(gate: str, taxonomy: Taxonomy, *, adjudication: bool) -> str:
         "captions": [DROP],
         "blind": list(BLIND_CHOICES),
     }
+    is_rating = gate not in choices
     return render(
-        f"label_studio/{gate}.xml",
+        f"label_studio/{'rating' if is_rating else gate}.xml",
+        gate=gate,
         aspects=taxonomy.ids,
-        choices=choices[gate],
+        choices=RATINGS if is_rating else choices[gate],
         adjudication=adjudication,
     )
 
@@ -56,6 +66,9 @@ def task_data(task: Task, mirror: Mirror, taxonomy: Taxonomy) -> dict[str, Any]:
             return _captions_data(task, mirror, taxonomy)
         case BlindTask():
             return _blind_data(task, mirror)
+        case RatingTask():
+            images = [{"label": i.label, "url": mirror.url(i.picture)} for i in task.images]
+            return {"lines": [{"text": line} for line in task.lines], "images": images}
 
 
 def _defined(aspect_id: str, taxonomy: Taxonomy) -> str:

@@ -22,6 +22,8 @@ _TITLES = {
     "twins": "2 Twins",
     "captions": "3 Captions",
     BLIND: "Blind test",
+    "entity_images": "Rate entity images",
+    "queries": "Rate queries",
 }
 
 
@@ -61,8 +63,8 @@ class Projects:
         self._taxonomy = taxonomy
 
     def gate_roles(self) -> list[str]:
-        gates = [gate for gate in Gate if self._review.of(gate).share]
-        return [role_of(gate, adjudication=second) for second in (False, True) for gate in gates]
+        gates = self._review.gates_in_use()
+        return [*gates, *(role_of(gate, adjudication=True) for gate in gates if gate in list(Gate))]
 
     def _mark(self, role: str) -> str:
         return f"[ccd {digest(self._workspace_id, role)[:12]}]"
@@ -103,7 +105,7 @@ class Projects:
             "expert_instruction": render(
                 "label_studio/instructions.html", gate=gate, taxonomy=self._taxonomy
             ),
-            "maximum_annotations": 1 if is_single else self._review.of(Gate(gate)).people,
+            "maximum_annotations": 1 if is_single else self._review.people_at(gate),
             "show_skip_button": not adjudication,
             # Otherwise Submit stays disabled until a pre-filled caption has been touched.
             "enable_empty_annotation": True,

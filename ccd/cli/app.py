@@ -19,6 +19,7 @@ from ccd.cli import (
     reviewing,
     scheduling,
     serving,
+    starting,
     upkeep,
 )
 from ccd.cli.console import complain
@@ -35,7 +36,7 @@ app = typer.Typer(
 _COMMANDS: tuple[Callable[..., None], ...] = (
     building.demo,
     corpora.inspect,
-    corpora.init,
+    starting.init,
     building.build,
     reporting.status,
     reporting.why,

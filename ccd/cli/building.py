@@ -66,11 +66,11 @@ def _build(folder: Path, options: "BuildOptions", *, as_json: bool) -> None:
     from ccd.cli.progress import TerminalProgress
     from ccd.cli.summary import next_step, show_status
     from ccd.operations import run_build
-    from ccd.pipeline.workspace import Workspace
+    from ccd.recipes import open_workspace
 
     try:
         with TerminalProgress() as progress:
-            result = run_build(Workspace(folder), options, progress)
+            result = run_build(open_workspace(folder), options, progress)
     except KeyboardInterrupt:
         say("Stopped. What was finished is kept.", aside=True)
         say_next(f"{command('build', folder)} goes on from here.", aside=True)

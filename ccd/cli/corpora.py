@@ -1,4 +1,4 @@
-"""The commands for use before a build: `inspect`, `init` and `compare`."""
+"""The commands that look at images without a workspace: `inspect` and `compare`."""
 
 from collections import Counter
 from itertools import chain
@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ccd.cli.console import JsonOption, WorkspaceArgument, command, print_json, say, say_next
+from ccd.cli.console import JsonOption, command, print_json, say, say_next
 
 if TYPE_CHECKING:
     from PIL import Image
@@ -32,7 +32,6 @@ LicencesFromOption = Annotated[
     str | None,
     typer.Option(metavar="PATH", help="COCO's captions file or folder, to take licences from."),
 ]
-_MOST_WARNINGS = 10
 
 
 def inspect(
@@ -55,22 +54,22 @@ def inspect(
         "caption_column": caption_column,
         "licences_from": licences_from,
     }
-    corpus = open_corpus(CorpusSettings.model_validate(_source(path, options)), Path.cwd())
-    say(_detected(corpus), aside=as_json)
+    corpus = open_corpus(CorpusSettings.model_validate(source_table(path, options)), Path.cwd())
+    say(detected(corpus), aside=as_json)
     _report(corpus, as_json=as_json)
     given = [(f"--{name.replace('_', '-')}", value) for name, value in options.items() if value]
     init = command("init", "DIR", "--corpus", path, *chain.from_iterable(given))
     say_next(f"make a workspace with {init}.", aside=as_json)
 
 
-def _source(path: str, options: dict[str, str | None]) -> dict[str, str | None]:
+def source_table(path: str, options: dict[str, str | None]) -> dict[str, str | None]:
     """The `[corpus]` table that the options stand for."""
     from ccd.pipeline.corpus.settings import split_settings
 
     return {"path": path, **options, **split_settings(options["split"])}
 
 
-def _detected(corpus: "Corpus") -> str:
+def detected(corpus: "Corpus") -> str:
     has_folder = not next(corpus.entries()).location
     return f"Detected {corpus.format}{f', with images in {corpus.images}' if has_folder else ''}"
 
@@ -90,7 +89,7 @@ def _report(corpus: "Corpus", *, as_json: bool) -> None:
                 line = {"image": entry.name, "captions": entry.captions, "licence": entry.licence}
                 size = dict(zip(("width", "height"), probe.size or (), strict=False))
                 print_json(line | {"status": probe.reason or "ok"} | size)
-    _warn(corpus.warnings)
+    show_warnings(corpus.warnings)
     if not found.licences:
         raise nothing_usable(corpus, found.examples[0])
     say(_summary(found, corpus), aside=as_json)
@@ -118,79 +117,13 @@ def _summary(found: "Findings", corpus: "Corpus") -> str:
     )
 
 
-def _warn(warnings: list[str]) -> None:
+def show_warnings(warnings: list[str]) -> None:
     for warning in warnings:
         say(f"Warning: {warning}", "yellow", aside=True)
 
 
 def _tally(counts: Counter[str]) -> str:
     return ", ".join(f"{count} {name}" for name, count in counts.most_common())
-
-
-def init(
-    folder: WorkspaceArgument,
-    corpus: Annotated[str, typer.Option(metavar="CORPUS", help="A captions file or a folder.")],
-    images: ImagesOption = None,
-    split: SplitOption = None,
-    licence: Annotated[
-        str | None,
-        typer.Option(metavar="SPDX", help="The licence of corpus images that state none."),
-    ] = None,
-    image_column: ImageColumnOption = None,
-    caption_column: CaptionColumnOption = None,
-    licences_from: LicencesFromOption = None,
-    extend: Annotated[
-        str | None,
-        typer.Option(metavar="DATASET", help="An earlier dataset whose groups are kept."),
-    ] = None,
-    pool: Annotated[
-        str | None, typer.Option(metavar="CORPUS", help="Licensed images to search for twins.")
-    ] = None,
-    profile: Annotated[
-        str, typer.Option(metavar="cpu|gpu", help="The set of default backends.")
-    ] = "cpu",
-    vlm_url: Annotated[
-        list[str] | None,
-        typer.Option(metavar="URL", help="An OpenAI-compatible server. Repeat it for several."),
-    ] = None,
-    edit_url: Annotated[
-        str | None, typer.Option(metavar="URL", help="An image-edit server.")
-    ] = None,
-    review: Annotated[
-        str | None, typer.Option(metavar="none|label-studio", help="Who verifies the twins.")
-    ] = None,
-    review_url: Annotated[
-        str | None, typer.Option(metavar="URL", help="Your team's Label Studio.")
-    ] = None,
-) -> None:
-    """Make a workspace for a corpus."""
-    from ccd.pipeline.config import backend_options
-    from ccd.pipeline.new_workspace import create_workspace
-
-    options = {
-        "images": images,
-        "split": split,
-        "licence": licence,
-        "image_column": image_column,
-        "caption_column": caption_column,
-        "licences_from": licences_from,
-        "extends": extend,
-    }
-    values = {
-        **backend_options(profile, vlm_url, edit_url, review, review_url),
-        "corpus": _source(corpus, options),
-        "pool": {"path": pool} if pool else None,
-    }
-    workspace, opened = create_workspace(folder, values)
-    say(_detected(opened))
-    if opened.extends:
-        say(f"It extends {opened.extends.format}, with images in {opened.extends.images}")
-    _warn(opened.warnings[:_MOST_WARNINGS])
-    if len(opened.warnings) > _MOST_WARNINGS:
-        say("`ccd inspect` lists the other warnings.", aside=True)
-    say(f"Settings: {workspace.config}")
-    pilot, full = command("build", folder, "--limit", 10), command("build", folder)
-    say_next(f"try a pilot with {pilot}, or build it all with {full}.")
 
 
 def compare(

@@ -38,6 +38,10 @@ def evaluate(
     trust_remote_code: Annotated[
         bool, typer.Option("--trust-remote-code", help="Let a model run its own Python code.")
     ] = False,
+    text_weight: Annotated[
+        float | None,
+        typer.Option(metavar="0..1", help="For mmir: the text's share in a fused query; else 0.5."),
+    ] = None,
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Write JSON, CSV, LaTeX and a report here.")
     ] = None,
@@ -46,38 +50,36 @@ def evaluate(
     """Score retrieval models on a dataset."""
     from ccd.cli.progress import TerminalProgress
     from ccd.cli.tables import show_table
-    from ccd.pipeline.evaluation.outputs import REPORT, prepare_folder, write_outputs
-    from ccd.pipeline.evaluation.run import run_evaluation
+    from ccd.pipeline.evaluation.outputs import REPORT, prepare_folder
+    from ccd.pipeline.evaluation.run import Contest
     from ccd.pipeline.evaluation.sources import source_of
-    from ccd.pipeline.evaluation.tables import all_tables
+    from ccd.recipes import of_release
 
     if out:
         prepare_folder(out)
+    source = source_of(
+        dataset, split, images=images, image_column=image_column, caption_column=caption_column
+    )
+    contest = Contest(
+        source,
+        model or [],
+        embeddings or [],
+        {"i2t": i2t_instruction, "t2i": t2i_instruction},
+        trust_remote_code,
+        text_weight,
+    )
     # A model's own code may print, and standard output is for the results.
     with redirect_stdout(sys.stderr), TerminalProgress() as progress:
-        evaluation = run_evaluation(
-            source_of(
-                dataset,
-                split,
-                images=images,
-                image_column=image_column,
-                caption_column=caption_column,
-            ),
-            model or [],
-            embeddings or [],
-            {"i2t": i2t_instruction, "t2i": t2i_instruction},
-            progress,
-            trust_remote_code=trust_remote_code,
-        )
+        outputs = of_release(contest.folder).evaluate(contest, progress)
     if as_json:
-        print_json(evaluation.as_json())
+        print_json(outputs.figures)
     else:
-        for table in all_tables(evaluation):
+        for table in outputs.tables:
             show_table(table)
-    for warning in evaluation.warnings:
+    for warning in outputs.warnings:
         say(f"Warning: {warning}", "yellow", aside=True)
     if out:
-        write_outputs(evaluation, out)
+        outputs.write(out)
         say(f"Wrote results.json, results.csv and results.tex in {out}", aside=as_json)
         say_next(f"open {out / REPORT}", aside=as_json)
     else:

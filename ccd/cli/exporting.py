@@ -23,13 +23,13 @@ def export(
 ) -> None:
     """Write a release in the format of another tool."""
     from ccd.cli.progress import TerminalProgress
-    from ccd.pipeline.export.run import export_release
+    from ccd.recipes import of_release
 
     with TerminalProgress() as progress:
-        done = export_release(release, format, out, licence, progress)
-    say(f"Wrote {done.anchors} anchors and {done.twins} twins to {out}")
+        done = of_release(release).export(release, format, out, licence, progress)
+    say(f"Wrote {done.contents} to {out}")
     if licence:
-        say(f"Left out {done.left_out} images for their own licence or their anchor's.")
+        say(f"Left out {done.left_out}.")
     for note in done.notes:
         say(note, "yellow")
     say_next(f"load it as {out / 'README.md'} shows.")

@@ -7,11 +7,12 @@ from ccd.cli.progress import TerminalProgress
 from ccd.pipeline.engine.forecast import forecast
 from ccd.pipeline.engine.options import BuildOptions
 from ccd.pipeline.engine.status import read_status
-from ccd.pipeline.workspace import Workspace
+from ccd.recipes import open_workspace, require_twins
 
 
 def show_forecast(folder: Path, options: BuildOptions, *, as_json: bool) -> None:
-    workspace = Workspace(folder)
+    workspace = open_workspace(folder)
+    require_twins(workspace, "--dry-run", "A pilot with --limit shows what a build costs.")
     with TerminalProgress() as progress:
         found = forecast(workspace, options, progress)
     if as_json:

@@ -15,10 +15,10 @@ def release(folder: WorkspaceArgument) -> None:
     """Cut a release now, from the groups that are finished."""
     from ccd.cli.progress import TerminalProgress
     from ccd.operations import release_now
-    from ccd.pipeline.workspace import Workspace
+    from ccd.recipes import open_workspace
 
     with TerminalProgress() as progress:
-        path, is_new = release_now(Workspace(folder), progress)
+        path, is_new = release_now(open_workspace(folder), progress)
     say(f"Release: {path}" if is_new else f"Nothing has changed since {path}")
     say(f"Report: {path / 'report.html'}")
     say_next(f"check it with {command('verify', path)}.")
@@ -27,10 +27,11 @@ def release(folder: WorkspaceArgument) -> None:
 def verify(path: ReleaseArgument) -> None:
     """Check a release's files and records."""
     from ccd.cli.progress import TerminalProgress
-    from ccd.pipeline.release.verify import verify_release
+    from ccd.recipes import of_release
 
+    recipe = of_release(path)
     with TerminalProgress() as progress:
-        faults = verify_release(path, progress)
+        faults = recipe.verify(path, progress)
     for fault in faults[:_MOST_FAULTS]:
         say(fault, "red")
     if faults:
@@ -38,6 +39,4 @@ def verify(path: ReleaseArgument) -> None:
         say_next("get a fresh copy of the release, and do not publish this one.")
         raise typer.Exit(1)
     say(f"{path} is sound: its checksums, images, captions and licences all hold.", "green")
-    say_next(
-        'share the folder, or load it with datasets.load_dataset("imagefolder", data_dir=...).'
-    )
+    say_next(f"share the folder, or load it with {recipe.LOADING}.")

@@ -15,12 +15,11 @@ _STYLES = {"rejected": "red", "failed": "red", "waiting": "yellow", "pending": "
 def status(folder: WorkspaceArgument, as_json: JsonOption = False) -> None:
     """Show the funnel, what is waiting, and the newest release."""
     from ccd.cli.summary import next_step, show_status
-    from ccd.pipeline.engine.status import read_status
-    from ccd.pipeline.workspace import Workspace
+    from ccd.recipes import of_workspace, open_workspace
 
-    workspace = Workspace(folder)
+    workspace = open_workspace(folder)
     with workspace.reading() as ledger:
-        found = read_status(workspace, ledger)
+        found = of_workspace(workspace).status(workspace, ledger)
     if as_json:
         print_json(found.model_dump(mode="json"))
     else:
@@ -32,15 +31,15 @@ def why(
     folder: WorkspaceArgument,
     image: Annotated[
         str,
-        typer.Argument(metavar="ID", help="An anchor's or twin's id, or a corpus image's name."),
+        typer.Argument(metavar="ID", help="An id from a release, or a corpus image's name."),
     ],
 ) -> None:
     """Show all that happened to one image."""
-    from ccd.pipeline.engine.story import tell
-    from ccd.pipeline.workspace import Workspace
+    from ccd.recipes import of_workspace, open_workspace
 
-    with Workspace(folder).reading() as ledger:
-        story = tell(ledger, image)
+    workspace = open_workspace(folder)
+    with workspace.reading() as ledger:
+        story = of_workspace(workspace).story(ledger, image)
     _show(story)
     if story.is_final:
         listing = command("retract", folder, image, "--reason", "REASON")
@@ -55,10 +54,10 @@ def why(
 def doctor(folder: WorkspaceArgument) -> None:
     """Try each configured backend with one tiny request."""
     from ccd.operations import examine
-    from ccd.pipeline.workspace import Workspace
+    from ccd.recipes import open_workspace
 
     faults = 0
-    for finding in examine(Workspace(folder)):
+    for finding in examine(open_workspace(folder)):
         faults += not finding.is_well
         mark, style = ("ok", None) if finding.is_well else ("FAULT", "red")
         say(f"{mark:5} {finding.part}: {finding.detail}", style)

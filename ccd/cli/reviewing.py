@@ -18,6 +18,7 @@ from ccd.cli.console import (
 
 if TYPE_CHECKING:
     from ccd.annotation.report import ReviewReport, Share
+    from ccd.pipeline.store.ledger import Ledger
 
 app = typer.Typer(
     help="Work with annotators in Label Studio.", no_args_is_help=True, rich_markup_mode=None
@@ -28,9 +29,9 @@ app = typer.Typer(
 def invite(folder: WorkspaceArgument) -> None:
     """Print the link with which an annotator signs up."""
     from ccd.annotation.setup import invitation_link
-    from ccd.pipeline.workspace import Workspace
+    from ccd.recipes import open_workspace
 
-    print(invitation_link(Workspace(folder)))
+    print(invitation_link(open_workspace(folder)))
     say_next("send it to your annotators only; anyone who has it can make an account.", aside=True)
 
 
@@ -56,11 +57,11 @@ def blind(
 def _sync(folder: Path, blind_pairs: int = 0, release: Path | None = None) -> None:
     from ccd.cli.progress import TerminalProgress
     from ccd.operations import sync_reviews
-    from ccd.pipeline.workspace import Workspace
+    from ccd.recipes import open_workspace
 
     with TerminalProgress() as progress:
         traffic = sync_reviews(
-            Workspace(folder), progress, blind_pairs=blind_pairs, release=release
+            open_workspace(folder), progress, blind_pairs=blind_pairs, release=release
         )
     say(
         f"Pulled {traffic.verdicts} verdicts, sent {traffic.sent} tasks "
@@ -72,16 +73,33 @@ def _sync(folder: Path, blind_pairs: int = 0, release: Path | None = None) -> No
 def report(folder: WorkspaceArgument, as_json: JsonOption = False) -> None:
     """Show the backlog, speed, attention and agreement, as of the last sync."""
     from ccd.annotation.report import review_report
-    from ccd.pipeline.workspace import Workspace
+    from ccd.mmir.workspace import MmirWorkspace
+    from ccd.recipes import open_workspace
 
-    workspace = Workspace(folder)
+    workspace = open_workspace(folder)
     with workspace.reading() as ledger:
-        found = review_report(ledger, workspace.settings().review)
-    if as_json:
-        print_json(found.model_dump(mode="json"))
-    else:
-        _show(found)
+        if isinstance(workspace, MmirWorkspace):
+            _show_ratings(ledger, workspace.settings().review.people, as_json=as_json)
+        elif as_json:
+            print_json(review_report(ledger, workspace.settings().review).model_dump(mode="json"))
+        else:
+            _show(review_report(ledger, workspace.settings().review))
     say_next(f"{command('review', 'sync', folder)} brings these figures up to date.", aside=as_json)
+
+
+def _show_ratings(ledger: "Ledger", people: int, *, as_json: bool) -> None:
+    from ccd.mmir.ratings import rated_items, summarise
+
+    summaries = summarise(rated_items(ledger, people))
+    if as_json:
+        print_json({"ratings": {kind: each.model_dump() for kind, each in summaries.items()}})
+        return
+    for kind, each in summaries.items():
+        say(
+            f"Of {each.sampled} sampled {kind.replace('_', ' ')}, {each.waiting} wait, "
+            f"{each.good} are good or excellent by majority, {each.bad} are fair or poor, "
+            f"and {each.no_majority} have no majority."
+        )
 
 
 def _share(share: "Share") -> str:

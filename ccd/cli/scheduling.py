@@ -18,9 +18,9 @@ def schedule(
 ) -> None:
     """Rebuild on a schedule through Prefect, for as long as this command runs."""
     from ccd.flows.schedule import Timetable, deployed
-    from ccd.pipeline.workspace import Workspace
+    from ccd.recipes import open_workspace
 
-    workspace, timetable = Workspace(folder), Timetable.parse(cron, timezone)
+    workspace, timetable = open_workspace(folder), Timetable.parse(cron, timezone)
     with deployed(workspace, timetable) as deployment:
         say(f"The first rebuild is at {timetable.next_time():%Y-%m-%d %H:%M:%S} {timezone}.")
         say_next(f"leave this running. Its runs are shown at {deployment.page}")

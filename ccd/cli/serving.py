@@ -28,10 +28,10 @@ def vllm(
     import os
 
     from ccd.cli.progress import TerminalProgress
-    from ccd.pipeline.workspace import Workspace
+    from ccd.recipes import open_workspace
     from ccd.servers.vllm import QUIET, VERSION, serve_vllm, vllm_command
 
-    workspace = Workspace(folder)
+    workspace = open_workspace(folder)
     words = vllm_command(workspace.settings(), host, gpus)
     if only_print:
         print(*(f"{name}={value}" for name, value in QUIET.items()), shlex.join(words))
@@ -57,11 +57,11 @@ def label_studio(
     """Install Label Studio in a private environment, and serve the workspace's review projects."""
     from ccd.cli.console import say
     from ccd.cli.progress import TerminalProgress
-    from ccd.pipeline.workspace import Workspace
+    from ccd.recipes import open_workspace
     from ccd.servers.label_studio import running_label_studio
     from ccd.servers.processes import wait_until_stopped
 
-    workspace = Workspace(folder)
+    workspace = open_workspace(folder)
     with running_label_studio(workspace, host, port, public_url, TerminalProgress()) as server:
         say(f"Label Studio is ready at {server.account.public_url}")
         say(f"The owner's login is in {server.account_file}")
@@ -86,11 +86,11 @@ def prefect(
     from ccd.cli.console import say
     from ccd.cli.progress import TerminalProgress
     from ccd.flows.connection import OwnPrefect
-    from ccd.pipeline.workspace import Workspace
+    from ccd.recipes import open_workspace
     from ccd.servers.prefect import running_prefect
     from ccd.servers.processes import wait_until_stopped
 
-    workspace = Workspace(folder)
+    workspace = open_workspace(folder)
     with running_prefect(workspace, port, TerminalProgress()) as server:
         say(f"Prefect is ready at {server.account.url}")
         say(f"Its login is in {OwnPrefect.file(workspace)}")

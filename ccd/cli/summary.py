@@ -20,10 +20,7 @@ def show_status(status: Status) -> None:
             *(str(count or "") for count in (stage.waiting, stage.failed, stage.pending)),
         )
     out.print(table)
-    unfinished = (
-        f", {status.unfinished_groups} groups unfinished" if status.unfinished_groups else ""
-    )
-    say(f"{status.anchors} anchors, {status.twins} twins{unfinished}.")
+    say(f"{status.contents}.")
     if cost := status.per_twin:
         tokens = f", {cost.input_tokens:.0f} tokens in, {cost.output_tokens:.0f} out" * bool(
             cost.input_tokens
@@ -63,8 +60,9 @@ def next_step(status: Status, folder: Path) -> str:
         return f"run {again} for the next share of the work, or raise [budget] in ccd.toml."
     if status.holdups:
         return f"see to what holds the build up, then run {again} again."
+    if status.lack:
+        why = command("why", folder, "IMAGE")
+        return f"no {status.lack} was made; {why} says why for each image."
     if status.unfinished_groups or not status.release:
         return f"run {again}."
-    if not status.twins:
-        return f"no twin was made; {command('why', folder, 'IMAGE')} says why for each image."
     return f"open the report, and check the release with {command('verify', status.release)}."

@@ -19,9 +19,9 @@ def diff(
     as_json: JsonOption = False,
 ) -> None:
     """Name the groups added, removed and changed between two releases, and why."""
-    from ccd.pipeline.release.diff import diff_releases
+    from ccd.recipes import of_release
 
-    found = diff_releases(old, new)
+    found = of_release(new).diff(old, new)
     if as_json:
         print_json(found.model_dump(mode="json"))
     else:
@@ -30,16 +30,14 @@ def diff(
 
 
 def _show_diff(found: "Diff") -> None:
-    from ccd.pipeline.release.diff import meaning
-
     kinds = {"added": found.added, "removed": found.removed, "changed": found.changed}
     counts = ", ".join(f"{len(groups)} {kind}" for kind, groups in kinds.items())
-    say(f"Groups from {found.old} to {found.new}: {counts}, {found.unchanged} unchanged.")
+    say(f"{found.unit} from {found.old} to {found.new}: {counts}, {found.unchanged} unchanged.")
     for kind, groups in kinds.items():
         for group in groups[:_MOST_GROUPS]:
             say(f"{kind} {group.id} ({group.source_image})")
             for cause in group.why if kind != "added" else ():
-                say(f"  {cause.image}: {cause.reason} ({meaning(cause.reason)})")
+                say(f"  {cause.image}: {cause.reason} ({found.explain(cause.reason)})")
         if len(groups) > _MOST_GROUPS:
             say(f"{len(groups) - _MOST_GROUPS} more were {kind}; --json lists them all.")
     if found.setup:
@@ -54,10 +52,10 @@ def retract(
     reason: Annotated[str, typer.Option(help="Why. It stays in the ledger, and is not published.")],
 ) -> None:
     """Keep an image, and any edit of it, out of all later releases."""
-    from ccd.pipeline.upkeep.retract import retract as retract_image
-    from ccd.pipeline.workspace import Workspace
+    from ccd.recipes import of_workspace, open_workspace
 
-    done = retract_image(Workspace(folder), image, reason)
+    workspace = open_workspace(folder)
+    done = of_workspace(workspace).retract(workspace, image, reason)
     say(f"Retracted {done.image}.")
     if done.related:
         say(f"With it go its edits and copies: {', '.join(done.related)}.")
@@ -84,10 +82,12 @@ def gc(
 
     from ccd.cli.progress import TerminalProgress
     from ccd.pipeline.upkeep.gc import collect_garbage
-    from ccd.pipeline.workspace import Workspace
+    from ccd.recipes import of_workspace, open_workspace
 
+    workspace = open_workspace(folder)
+    released = of_workspace(workspace).released_images
     with TerminalProgress() as progress:
-        freed = collect_garbage(Workspace(folder), progress, dry_run=dry_run)
+        freed = collect_garbage(workspace, progress, dry_run=dry_run, released=released)
     verb = "Would free" if dry_run else "Freed"
     say(f"{verb} {freed.blobs} blobs ({decimal(freed.bytes)}); {freed.kept_blobs} are needed.")
     if dry_run and freed.bytes:
@@ -103,10 +103,10 @@ def backup(
     """Take a consistent copy of a workspace, also while a build runs."""
     from ccd.cli.progress import TerminalProgress
     from ccd.pipeline.upkeep.backup import back_up
-    from ccd.pipeline.workspace import Workspace
+    from ccd.recipes import open_workspace
 
     with TerminalProgress() as progress:
-        copy = back_up(Workspace(folder), target, progress)
+        copy = back_up(open_workspace(folder), target, progress)
     say(
         f"Copied {copy.files} files, with {copy.releases} release(s) and {copy.verdicts} "
         f"verdict(s), to {copy.path}"

@@ -14,6 +14,7 @@ from ccd.pipeline.engine.work import NeedsWorkers, NoWorkers
 from ccd.pipeline.progress import Progress
 from ccd.pipeline.store.ledger import Ledger
 from ccd.pipeline.workspace import Workspace
+from ccd.recipes import of_workspace
 
 
 def prepare_build(
@@ -23,7 +24,7 @@ def prepare_build(
     check_worker_setting(workspace, settings.workers.dask)
     has_reviews = settings.review.tool != "none"
     reviews = Sync(workspace, settings, ledger, progress) if has_reviews else None
-    return Build(workspace, ledger, options, progress, reviews)
+    return of_workspace(workspace).build(workspace, ledger, options, progress, reviews)
 
 
 def run_if_idle(build: Build) -> BuildResult | None:

@@ -23,6 +23,7 @@ from ccd.pipeline.files import write_atomically
 from ccd.pipeline.secrets import redact
 from ccd.pipeline.telemetry import turn_off_telemetry
 from ccd.pipeline.workspace import Workspace
+from ccd.recipes import open_workspace
 
 
 @flow(name="ccd-rebuild", task_runner=batch_threads(), persist_result=False)
@@ -31,7 +32,7 @@ def rebuild(workspace: str) -> State[Any]:
     turn_off_telemetry()
     logging.getLogger("prefect.flow_runs").addFilter(_is_news)
     try:
-        return _rebuild(Workspace(workspace))
+        return _rebuild(open_workspace(workspace))
     except WorkspaceBusy:
         # The workspace's lock ends with its process. A Prefect concurrency slot would outlive it.
         return Cancelled(name="Skipped", message="Another build is running in this workspace.")

@@ -25,9 +25,7 @@ def final_state(result: BuildResult) -> State[Any]:
     if result.needs_another_build:
         return Failed(message=redact(" ".join(_holdups(result))))
     waiting = f", {result.waiting} items waiting" if result.waiting else ""
-    return Completed(
-        message=f"{_news(result)}: {result.anchors} anchors, {result.twins} twins{waiting}."
-    )
+    return Completed(message=f"{_news(result)}: {result.contents}{waiting}.")
 
 
 def publish_artifacts(workspace: Workspace, result: BuildResult) -> None:
@@ -64,9 +62,7 @@ def funnel_page(result: BuildResult) -> str:
 def release_page(result: BuildResult) -> str:
     parts = [
         f"## {_news(result)}",
-        f"The workspace holds {result.anchors} anchors and {result.twins} twins, with "
-        f"{result.unfinished_groups} groups unfinished. "
-        f"This run made {result.model_calls} model calls.",
+        f"The workspace holds {result.contents}. This run made {result.model_calls} model calls.",
     ]
     if result.limit:
         parts.append(f"Builds are limited to the first {result.limit} anchors.")

@@ -2,7 +2,7 @@
 
 import difflib
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import BaseModel, Field, ValidationError, field_validator, model_validator
 
@@ -13,7 +13,7 @@ from ccd.pipeline.download.settings import DownloadSettings
 from ccd.pipeline.errors import InputError
 from ccd.pipeline.files import CONFIG_FILE as CONFIG_FILE
 from ccd.pipeline.licences import Policy
-from ccd.pipeline.records import Operation, Record
+from ccd.pipeline.records import MAIN_RECIPE, Operation, Record
 from ccd.pipeline.review.settings import Gate, ReviewSettings
 from ccd.pipeline.text_files import read_toml
 
@@ -97,6 +97,7 @@ class ModelSettings(Record):
 
 
 class Settings(Record):
+    recipe: str = MAIN_RECIPE
     profile: Profile = "cpu"
     corpus: CorpusSettings
     pool: CorpusSettings | None = None
@@ -122,9 +123,20 @@ class Settings(Record):
             return values
         return values | {
             table: defaults | values.get(table, {})
-            for table, defaults in _profile_defaults(values).items()
+            for table, defaults in cls._defaults_for(values).items()
             if isinstance(values.get(table, {}), dict)
         }
+
+    @classmethod
+    def _defaults_for(cls, values: dict[str, Any]) -> dict[str, dict[str, Any]]:
+        backends: dict[str, Any] = {}
+        if values.get("profile") == "gpu":
+            backends |= {"editor": "diffusers", "search": ["pool", "openverse"]}
+        if wants_vlm(values):
+            backends |= dict.fromkeys(("describer", "proposer", "checker", "captioner"), "vlm")
+        if _is_set(values, "edit", "url"):
+            backends["editor"] = "url"
+        return {"backends": backends}
 
     @model_validator(mode="after")
     def _google_needs_reviewers(self) -> Self:
@@ -146,27 +158,22 @@ class Settings(Record):
             "review": {"url", "images", "server_images"},
         }
         # Models may be local folders, so the manifest lists them by their identities instead.
-        private |= dict.fromkeys(("models", "search", "download", "workers"), True)
+        private |= dict.fromkeys(("recipe", "models", "search", "download", "workers"), True)
         # These decide when work is done and released, not what comes of it.
         private |= dict.fromkeys(("budget", "release"), True)
         return self.model_dump(mode="json", exclude=private)
 
 
-def _profile_defaults(values: dict[str, Any]) -> dict[str, dict[str, Any]]:
+S = TypeVar("S", bound=Settings)
+
+
+def _is_set(values: dict[str, Any], table: str, key: str) -> bool:
+    return isinstance(values.get(table), dict) and bool(values[table].get(key))
+
+
+def wants_vlm(values: dict[str, Any]) -> bool:
     """Naming a server is enough to have it used, in either profile."""
-
-    def is_set(table: str, key: str) -> bool:
-        return isinstance(values.get(table), dict) and bool(values[table].get(key))
-
-    is_gpu = values.get("profile") == "gpu"
-    backends: dict[str, Any] = (
-        {"editor": "diffusers", "search": ["pool", "openverse"]} if is_gpu else {}
-    )
-    if is_gpu or is_set("vlm", "urls"):
-        backends |= dict.fromkeys(("describer", "proposer", "checker", "captioner"), "vlm")
-    if is_set("edit", "url"):
-        backends["editor"] = "url"
-    return {"backends": backends}
+    return values.get("profile") == "gpu" or _is_set(values, "vlm", "urls")
 
 
 def backend_options(
@@ -187,30 +194,30 @@ def backend_options(
     return values
 
 
-def load_settings(path: Path) -> Settings:
-    return parse_settings(read_toml(path), str(path))
+def load_settings(kind: type[S], path: Path) -> S:
+    return parse_settings(kind, read_toml(path), str(path))
 
 
-def parse_settings(values: dict[str, Any], origin: str) -> Settings:
+def parse_settings(kind: type[S], values: dict[str, Any], origin: str) -> S:
     try:
-        return Settings.model_validate(values)
+        return kind.model_validate(values)
     except ValidationError as error:
-        problems = (_explain(item["loc"], item["type"], item["msg"]) for item in error.errors())
+        problems = (_explain(kind, e["loc"], e["type"], e["msg"]) for e in error.errors())
         raise InputError(f"{origin}: {' '.join(problems)}") from error
 
 
-def _explain(location: tuple[int | str, ...], kind: str, message: str) -> str:
+def _explain(root: type[Settings], location: tuple[int | str, ...], kind: str, message: str) -> str:
     name = ".".join(map(str, location))
     if kind != "extra_forbidden":
         return f"{name}: {message.removeprefix('Value error, ').rstrip('.')}.".removeprefix(": ")
-    known = list(_table_at(location[:-1]).model_fields)
+    known = list(_table_at(root, location[:-1]).model_fields)
     if close := difflib.get_close_matches(str(location[-1]).lower(), known, n=1):
         return f"{name} is not a setting. Did you mean {close[0]}?"
     return f"{name} is not a setting. The settings here are: {', '.join(known)}."
 
 
-def _table_at(location: tuple[int | str, ...]) -> type[BaseModel]:
-    table: Any = Settings
+def _table_at(root: type[Settings], location: tuple[int | str, ...]) -> type[BaseModel]:
+    table: Any = root
     for key in location:
         if isinstance(key, str):
             annotation = table.model_fields[key].annotation

@@ -1,5 +1,6 @@
 """File writes that a kill cannot leave half done, and paths that cannot leave their root."""
 
+import ctypes
 import os
 import uuid
 from pathlib import Path
@@ -24,6 +25,20 @@ def write_atomically(
     except BaseException:
         partial.unlink(missing_ok=True)
         raise
+
+
+def force_to_disk(folder: Path) -> None:
+    """One call for the folder's whole file system, since one for each file would take minutes."""
+    library = ctypes.CDLL(None, use_errno=True)
+    if not hasattr(library, "syncfs"):
+        os.sync()
+        return
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        if library.syncfs(descriptor):
+            raise OSError(code := ctypes.get_errno(), os.strerror(code), str(folder))
+    finally:
+        os.close(descriptor)
 
 
 def inside(root: Path, name: str) -> Path | None:

@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-from ccd.pipeline.config import CONFIG_FILE, parse_settings
+from ccd.pipeline.config import CONFIG_FILE, Settings, parse_settings
 from ccd.pipeline.corpus.entries import Corpus
 from ccd.pipeline.corpus.reader import open_corpus
 from ccd.pipeline.corpus.settings import CorpusSettings
@@ -18,6 +18,19 @@ from ccd.pipeline.workspace import Workspace
 
 def create_workspace(root: Path, values: dict[str, Any]) -> tuple[Workspace, Corpus]:
     """`values` are settings as in ccd.toml, with paths relative to the current folder."""
+    root = require_free(root)
+    settings = parse_settings(Settings, values, "The options")
+    corpus = open_usable(settings.corpus, settings.screen.min_side, needs_captions=True)
+    places = {"corpus": seen_from(root, settings.corpus)}
+    if settings.pool:
+        pool = open_usable(settings.pool, settings.screen.min_side, needs_captions=False)
+        corpus.warnings.extend(pool.warnings)
+        places["pool"] = seen_from(root, settings.pool)
+    write_settings(root, "ccd.toml", settings.model_copy(update=places))
+    return Workspace(root), corpus
+
+
+def require_free(root: Path) -> Path:
     root = root.expanduser().resolve()
     if (root / CONFIG_FILE).exists():
         raise InputError(
@@ -25,19 +38,14 @@ def create_workspace(root: Path, values: dict[str, Any]) -> tuple[Workspace, Cor
         )
     if root.is_file():
         raise InputError(f"{root} is a file. Name a folder for the workspace.")
-    settings = parse_settings(values, "The options")
-    corpus = _open_usable(settings.corpus, settings.screen.min_side, needs_captions=True)
-    places = {"corpus": _seen_from(root, settings.corpus)}
-    if settings.pool:
-        pool = _open_usable(settings.pool, settings.screen.min_side, needs_captions=False)
-        corpus.warnings.extend(pool.warnings)
-        places["pool"] = _seen_from(root, settings.pool)
-    text = render("ccd.toml", settings=settings.model_copy(update=places), toml=_toml)
-    write_atomically(root / CONFIG_FILE, text.encode())
-    return Workspace(root), corpus
+    return root
 
 
-def _open_usable(source: CorpusSettings, min_side: int, *, needs_captions: bool) -> Corpus:
+def write_settings(root: Path, template: str, settings: Settings) -> None:
+    write_atomically(root / CONFIG_FILE, render(template, settings=settings, toml=_toml).encode())
+
+
+def open_usable(source: CorpusSettings, min_side: int, *, needs_captions: bool) -> Corpus:
     corpus = open_corpus(source, Path.cwd())
     for part in filter(None, (corpus, corpus.extends)):
         _require_usable(part, min_side, needs_captions=needs_captions)
@@ -53,17 +61,19 @@ def _require_usable(corpus: Corpus, min_side: int, *, needs_captions: bool) -> N
     raise nothing_usable(corpus, example or "it lists none")
 
 
-def _seen_from(root: Path, source: CorpusSettings) -> CorpusSettings:
-    """Paths inside the workspace become relative, so that they move with it."""
+def seen_from(root: Path, source: CorpusSettings) -> CorpusSettings:
+    paths = {name: text for name in CorpusSettings.PATHS if (text := getattr(source, name))}
+    return source.model_copy(update={name: path_from(root, text) for name, text in paths.items()})
 
-    def rewritten(text: str) -> str:
-        path = Path(os.path.abspath(Path(text).expanduser()))
-        return path.relative_to(root).as_posix() if path.is_relative_to(root) else str(path)
 
-    paths = {name: getattr(source, name) for name in CorpusSettings.PATHS}
-    return source.model_copy(update={name: rewritten(text) for name, text in paths.items() if text})
+def path_from(root: Path, text: str) -> str:
+    """A path inside the workspace becomes relative, so that it moves with it."""
+    path = Path(os.path.abspath(Path(text).expanduser()))
+    return path.relative_to(root).as_posix() if path.is_relative_to(root) else str(path)
 
 
 def _toml(value: object) -> str:
+    if isinstance(value, dict):
+        return "{ " + ", ".join(f"{key} = {_toml(each)}" for key, each in value.items()) + " }"
     # JSON's strings, numbers, booleans and arrays are TOML's too, but for one control character.
     return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")

@@ -14,6 +14,7 @@ Captions = tuple[str, ...]
 Box = tuple[float, float, float, float]
 
 UNKNOWN_LICENCE = "unknown"
+MAIN_RECIPE = "twins"
 
 
 class Record(BaseModel):

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from ccd.pipeline.errors import InputError, WorkspaceBusy
 from ccd.pipeline.files import CONFIG_FILE
+from ccd.pipeline.records import MAIN_RECIPE
 from ccd.pipeline.store.ledger import Ledger
 
 # The settings and the lock are imported on use, since `ccd status` needs neither.
@@ -32,10 +33,19 @@ class Workspace:
                 "Make one with `ccd init DIR --corpus CORPUS`."
             )
 
-    def settings(self) -> "Settings":
-        from ccd.pipeline.config import load_settings
+    @property
+    def recipe(self) -> str:
+        # Reading the settings would take `ccd status` longer than all else. UTF-16 has zeros.
+        if b"recipe" not in self.config.read_bytes().replace(b"\0", b""):
+            return MAIN_RECIPE
+        from ccd.pipeline.text_files import read_toml
 
-        return load_settings(self.config)
+        return str(read_toml(self.config).get("recipe", MAIN_RECIPE))
+
+    def settings(self) -> "Settings":
+        from ccd.pipeline.config import Settings, load_settings
+
+        return load_settings(Settings, self.config)
 
     def reading(self) -> Ledger:
         return Ledger(self.ledger_file)

@@ -3,7 +3,7 @@ import tomllib
 
 import pytest
 
-from ccd.pipeline.config import load_settings, parse_settings
+from ccd.pipeline.config import Settings, load_settings, parse_settings
 from ccd.pipeline.errors import InputError
 from ccd.pipeline.prompts import Prompts
 from tests.support import fakes
@@ -33,7 +33,9 @@ def test_the_defaults_shown_in_a_new_file_are_the_real_ones(tmp_path, cli):
     shown = re.sub(r"^# (?!path |.*an example)(\w+ = )", r"\1", text, flags=re.MULTILINE)
 
     assert shown.count("\n#") < text.count("\n#") - 15
-    assert parse_settings(tomllib.loads(shown), "") == load_settings(tmp_path / "w" / "ccd.toml")
+    assert parse_settings(Settings, tomllib.loads(shown), "") == load_settings(
+        Settings, tmp_path / "w" / "ccd.toml"
+    )
 
 
 def test_a_workspace_brings_its_own_taxonomy(project, script):

@@ -13,9 +13,9 @@ from ccd.flows.connection import OwnPrefect, has_lasting_server, own_folder
 from ccd.flows.reports import final_state, funnel_page, name_of
 from ccd.flows.schedule import Timetable
 from ccd.pipeline.backends.protocols import NO_MODEL, SMALL_MODELS, Pace
-from ccd.pipeline.engine.build import Build
 from ccd.pipeline.engine.options import BuildOptions
 from ccd.pipeline.engine.toolkit import Context
+from ccd.pipeline.engine.twin_build import TwinBuild
 from ccd.pipeline.engine.work import Spread, batches_at_once, probe_anchors
 from ccd.pipeline.errors import ItemFailure
 from ccd.pipeline.progress import Progress
@@ -66,7 +66,7 @@ def test_the_scheduler_gives_every_worker_a_batch_at_once(tmp_path, script):
             return super().submit(name, meet_first, context, batch)
 
     with project.workspace.writing() as ledger, Meeting(64) as runner:
-        result = Build(project.workspace, ledger, BuildOptions(), Progress()).run(runner)
+        result = TwinBuild(project.workspace, ledger, BuildOptions(), Progress()).run(runner)
 
     assert (met, result.twins) == ([True], 48)
 

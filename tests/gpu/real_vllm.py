@@ -8,7 +8,7 @@ import time
 import httpx
 import pytest
 
-from ccd.pipeline.config import parse_settings
+from ccd.pipeline.config import Settings, parse_settings
 from ccd.pipeline.progress import Progress
 from ccd.servers.environments import installed, isolated
 from ccd.servers.vllm import QUIET, VERSION, vllm_command
@@ -83,7 +83,9 @@ def test_vllm_accepts_our_flags_and_requests(programs, checkpoint, sent, tmp_pat
     with socket.create_server(("127.0.0.1", 0)) as free:
         url = f"http://127.0.0.1:{free.getsockname()[1]}"
     model = sent[0].json["model"]
-    settings = parse_settings({"corpus": {"path": "."}, "vlm": {"model": model, "urls": [url]}}, "")
+    settings = parse_settings(
+        Settings, {"corpus": {"path": "."}, "vlm": {"model": model, "urls": [url]}}, ""
+    )
     flags = vllm_command(settings, "127.0.0.1", 1)[3:]
     command = [
         programs / "vllm",

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import tomli_w
 
-from ccd.pipeline.engine.build import Build
 from ccd.pipeline.engine.options import BuildOptions
+from ccd.pipeline.engine.twin_build import TwinBuild
 from ccd.pipeline.progress import Progress
 from ccd.pipeline.release.load import load_release
 from ccd.pipeline.workspace import Workspace
@@ -42,7 +42,9 @@ class Project:
             sync = reviews and reviews(
                 self.workspace, self.workspace.settings(), ledger, Progress()
             )
-            build = Build(self.workspace, ledger, BuildOptions.parse(**options), Progress(), sync)
+            build = TwinBuild(
+                self.workspace, ledger, BuildOptions.parse(**options), Progress(), sync
+            )
             return build.run(runner)
 
     def versions(self):

@@ -8,7 +8,7 @@ from skimage import data
 from ccd.pipeline.images import hash_index
 from ccd.pipeline.images.codec import decode, encode_jpeg
 from ccd.pipeline.images.compare import compare, could_be_same
-from ccd.pipeline.release import cut
+from ccd.pipeline.release import publish
 from ccd.pipeline.store.blobs import BlobStore
 from ccd.pipeline.store.pictures import Pictures
 from ccd.pipeline.store.thumbnails import Thumbnails
@@ -67,6 +67,6 @@ def test_images_encoded_early_are_those_that_a_release_would_encode(project, tmp
     late.build()
     late.configure(images={"jpeg_quality": 95})
     expected = metadata_of(late.build())
-    monkeypatch.delattr(cut, "decode")
+    monkeypatch.delattr(publish, "decode")
 
     assert metadata_of(project.build()) == expected

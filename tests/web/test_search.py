@@ -9,7 +9,7 @@ from ccd.pipeline.backends.web.google import Google
 from ccd.pipeline.backends.web.openverse import Openverse
 from ccd.pipeline.backends.web.rate_limit import RateLimit
 from ccd.pipeline.backends.web.wikimedia import Wikimedia
-from ccd.pipeline.config import parse_settings
+from ccd.pipeline.config import Settings, parse_settings
 from ccd.pipeline.errors import InputError, ItemFailure, QuotaSpent, Rejection, Unavailable
 from ccd.pipeline.requests import SearchRequest
 from ccd.pipeline.store.blobs import BlobStore
@@ -31,7 +31,9 @@ def server(monkeypatch):
 @pytest.fixture
 def search(server, tmp_path):
     def run(provider, query="a red bus", **tables):
-        settings = parse_settings({"corpus": {"path": "."}} | server.settings | tables, "")
+        settings = parse_settings(
+            Settings, {"corpus": {"path": "."}} | server.settings | tables, ""
+        )
         searcher = provider(settings, tmp_path, BlobStore(tmp_path))
         return searcher.search(SearchRequest(query=query)).hits
 
@@ -172,7 +174,7 @@ def test_googles_errors_are_explained_without_the_key(
 
 def test_google_is_refused_while_nobody_reviews_twins():
     with pytest.raises(InputError, match="Google reports no licence"):
-        parse_settings({"corpus": {"path": "."}, "backends": {"search": ["google"]}}, "")
+        parse_settings(Settings, {"corpus": {"path": "."}, "backends": {"search": ["google"]}}, "")
 
 
 def test_one_bad_query_fails_alone_on_a_healthy_service(server, search):

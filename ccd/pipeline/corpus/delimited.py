@@ -15,7 +15,7 @@ from ccd.pipeline.corpus.tables import TableRow, filled, find_shape, read_table
 from ccd.pipeline.errors import InputError
 from ccd.pipeline.text_files import MAX_LINE_CHARACTERS, Warn, read_lines
 
-_KINDS = {"\t": "TSV", ",": "CSV", ";": "CSV with semicolons", "|": "CSV with pipes"}
+KINDS = {"\t": "TSV", ",": "CSV", ";": "CSV with semicolons", "|": "CSV with pipes"}
 _MOST_LINES_IN_A_ROW = 500
 _TOKEN_THEN_SPACES = re.compile(r"^(\S+\.\w+#\d+) +")
 
@@ -28,7 +28,7 @@ def read_delimited(path: Path, reading: Reading) -> Listing:
         raise InputError(f"{path} is empty.")
     shapes = {
         delimiter: shape
-        for delimiter in _KINDS
+        for delimiter in KINDS
         if (shape := find_shape(list(split_rows(head, delimiter)), reading.source))
     }
     if not shapes:
@@ -42,7 +42,7 @@ def read_delimited(path: Path, reading: Reading) -> Listing:
     def rows() -> Iterator[TableRow]:
         return split_rows(_lines(path, reading), delimiter, partial(_warn_at, place, reading))
 
-    return read_table(_KINDS[delimiter], rows, shapes[delimiter], place, reading, delimiter)
+    return read_table(KINDS[delimiter], rows, shapes[delimiter], place, reading, delimiter)
 
 
 def _warn_at(place: str, reading: Reading, message: str) -> None:

@@ -5,6 +5,7 @@ import stat
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 from pydantic import Field
 
@@ -91,6 +92,13 @@ def _require_within_limit(size: int) -> None:
         raise Rejection("too_large", f"the file is over {MAX_FILE_BYTES // 2**20} MiB")
 
 
+class KeptRow(NamedTuple):
+    """One of an image's rows, with those columns that the reader was asked to keep."""
+
+    captions: tuple[str, ...]
+    cells: dict[str, str]
+
+
 @dataclass(slots=True)
 class Entry:
     """One image as a corpus describes it. A plain class, since a corpus can hold millions."""
@@ -111,6 +119,7 @@ class Entry:
     verification: str | None = None
     # For an image in one of our releases.
     released: Row | None = None
+    rows: tuple[KeptRow, ...] = field(default=(), repr=False)
 
     @property
     def credit(self) -> Credit:

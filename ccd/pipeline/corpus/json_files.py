@@ -71,6 +71,18 @@ def _lines(path: Path, reading: Reading) -> Iterator[tuple[int, str]]:
             yield number, line
 
 
+def json_items(path: Path, reading: Reading) -> Iterator[tuple[str, object]]:
+    """The items of a list or the lines of JSONL, each with its place for messages."""
+    try:
+        document = parse_json(_text(path, reading), path)
+    except _SeveralValues:
+        for number, line in _lines(path, reading):
+            yield f"{path}, line {number}", parse_json(line, path, number)
+        return
+    for number, item in enumerate(document if isinstance(document, list) else [document], 1):
+        yield f"{path}, item {number}", item
+
+
 def _read_lines(path: Path, reading: Reading) -> Listing:
     def records() -> Iterator[tuple[int, object]]:
         return ((number, parse_json(line, path, number)) for number, line in _lines(path, reading))

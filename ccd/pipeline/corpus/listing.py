@@ -15,6 +15,8 @@ class Reading:
 
     source: CorpusSettings
     warnings: list[str] = field(default_factory=list)
+    # Columns to keep for each row, by their `plain_name`.
+    kept_columns: tuple[str, ...] = ()
     _given: set[str] = field(default_factory=set)
 
     def warn(self, message: str) -> None:

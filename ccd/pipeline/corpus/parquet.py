@@ -21,7 +21,7 @@ from ccd.pipeline.errors import InputError
 
 def read_parquet(paths: Sequence[Path], reading: Reading) -> Listing:
     """The shards of one table."""
-    with _opened(paths[0]) as file:
+    with opened(paths[0]) as file:
         embedded = _embedded_column(file.schema_arrow, paths[0], reading)
         rows = (row for _, _, row in islice(_rows(file), SAMPLE_ROWS))
         sample = sample_of([dict.fromkeys(file.schema_arrow.names), *rows])
@@ -35,7 +35,7 @@ def read_parquet(paths: Sequence[Path], reading: Reading) -> Listing:
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[Any]:
+def opened(path: Path) -> Iterator[Any]:
     try:
         with parquet.ParquetFile(path) as file:
             yield file
@@ -82,7 +82,7 @@ def _entries(
     path: Path, columns: Columns, embedded: str | None, reading: Reading
 ) -> Iterator[Entry]:
     split, reader = split_in_name(path.stem) or split_in_name(path.parent.name), None
-    with _opened(path) as file:
+    with opened(path) as file:
         for number, (group, at, row) in enumerate(_rows(file), start=1):
             reader = reader or RowReader(list(row), columns, f"{path}, row", reading)
             name = (_stated_name(row, embedded) or f"{path.name}#{number}") if embedded else ""

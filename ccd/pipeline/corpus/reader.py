@@ -21,19 +21,19 @@ from ccd.pipeline.records import UNKNOWN_LICENCE
 _SAMPLE_ENTRIES = 100
 
 
-def open_corpus(source: CorpusSettings, base: Path) -> Corpus:
+def open_corpus(source: CorpusSettings, base: Path, kept_columns: tuple[str, ...] = ()) -> Corpus:
     """Relative paths in `source` start from `base`."""
-    images = _existing(base, source.images, "images folder") if source.images else None
+    images = existing(base, source.images, "images folder") if source.images else None
     if images and not images.is_dir():
         raise InputError(f"{images} is a file. --images names the folder that holds the images.")
-    reading = Reading(source)
-    corpus = _open(_existing(base, source.path, "corpus"), base, reading, images)
+    reading = Reading(source, kept_columns=kept_columns)
+    corpus = _open(existing(base, source.path, "corpus"), base, reading, images)
     if source.extends:
         corpus.extends = _open_dataset(source.extends, base, corpus)
     return corpus
 
 
-def _existing(base: Path, text: str, what: str) -> Path:
+def existing(base: Path, text: str, what: str) -> Path:
     # ccd.toml may have been written on Windows.
     for spelling in (text, text.replace("\\", "/")):
         with suppress(OSError, RuntimeError):
@@ -50,7 +50,7 @@ def _open(path: Path, base: Path, reading: Reading, images: Path | None = None) 
         raise InputError(" ".join([f"{path} lists no images.", *reading.warnings[:1]]))
     _take_split(listing, home, base, reading)
     if source.licences_from:
-        join_licences(listing, _existing(base, source.licences_from, "licences file"), reading)
+        join_licences(listing, existing(base, source.licences_from, "licences file"), reading)
     sample = list(islice(listing.entries, _SAMPLE_ENTRIES))
     if not source.licences_from:
         warn_of_unlicensed_coco(sample, reading)
@@ -74,7 +74,7 @@ def _open(path: Path, base: Path, reading: Reading, images: Path | None = None) 
 
 
 def _open_dataset(text: str, base: Path, corpus: Corpus) -> Corpus:
-    path = _existing(base, text, "dataset")
+    path = existing(base, text, "dataset")
     reading = Reading(CorpusSettings(path=text), corpus.warnings)
     dataset = _open(path, base, reading)
     if not dataset.has_groups:
@@ -87,7 +87,7 @@ def _open_dataset(text: str, base: Path, corpus: Corpus) -> Corpus:
 
 def _take_split(listing: Listing, home: Path, base: Path, reading: Reading) -> None:
     split, stated = reading.source.split, reading.source.split_list
-    file = _existing(base, stated, "list of images") if stated else None
+    file = existing(base, stated, "list of images") if stated else None
     if split and not file and not any(e.split for e in islice(listing.entries, _SAMPLE_ENTRIES)):
         file = list_beside(home, split)
     if file:

@@ -8,7 +8,7 @@ from itertools import islice
 
 from ccd.pipeline.corpus.cells import captions_in, is_url, text_of
 from ccd.pipeline.corpus.columns import DETAILS, Columns, choose_columns, plain_name
-from ccd.pipeline.corpus.entries import Entry, Location
+from ccd.pipeline.corpus.entries import Entry, KeptRow, Location
 from ccd.pipeline.corpus.listing import Listing, Reading, Stream
 from ccd.pipeline.download.secrets import without_secrets
 from ccd.pipeline.errors import InputError, Rejection
@@ -47,6 +47,7 @@ class RowReader:
             for detail, known in DETAILS.items()
             if (found := [free[name] for name in known if name in free])
         }
+        self._kept = {name: names.index(name) for name in reading.kept_columns if name in names}
 
     def warn(self, number: int, problem: str) -> None:
         self._reading.warn(f"{self._place} {number}, {problem}.")
@@ -63,6 +64,9 @@ class RowReader:
             entry.name = entry.source_url = without_secrets(name)
         if self._details:
             self._describe(entry, cells)
+        if self._reading.kept_columns:
+            kept = {name: text_of(cells[at]) for name, at in self._kept.items()}
+            entry.rows = (KeptRow(tuple(entry.captions), kept),)
         return entry
 
     def _captions(self, number: int, cells: Sequence[object]) -> list[str]:
@@ -157,6 +161,7 @@ def merged(entries: Iterable[Entry], window: int | None = None) -> Iterator[Entr
 def absorb(entry: Entry, later: Entry) -> None:
     """People often give the credit in only one of an image's rows."""
     entry.captions += later.captions
+    entry.rows += later.rows
     # Where rows disagree, one that forbids edits is believed.
     if entry.licence == UNKNOWN_LICENCE or (
         may_edit(entry.licence) and not may_edit(later.licence)

@@ -1,13 +1,23 @@
 """Where a corpus is, and how to read it."""
 
 from pathlib import Path
-from typing import ClassVar
+from typing import Annotated, ClassVar
 
-from pydantic import field_validator
+from pydantic import AfterValidator
 
 from ccd.pipeline.errors import InputError
 from ccd.pipeline.licences import read_licence_option
 from ccd.pipeline.records import Record
+
+
+def _known_licence(text: str | None) -> str | None:
+    try:
+        return text and read_licence_option(text)
+    except InputError as error:
+        raise ValueError(str(error)) from error
+
+
+Licence = Annotated[str | None, AfterValidator(_known_licence)]
 
 
 class CorpusSettings(Record):
@@ -18,7 +28,7 @@ class CorpusSettings(Record):
     split: str | None = None
     # A file that names the images to take, one on each line.
     split_list: str | None = None
-    licence: str | None = None
+    licence: Licence = None
     # COCO's own captions file, or a folder of them, for a corpus that states no licences.
     licences_from: str | None = None
     image_column: str | None = None
@@ -26,14 +36,6 @@ class CorpusSettings(Record):
     caption_column: str | None = None
     # An earlier dataset whose groups are kept as they are.
     extends: str | None = None
-
-    @field_validator("licence")
-    @classmethod
-    def _known_licence(cls, text: str | None) -> str | None:
-        try:
-            return text and read_licence_option(text)
-        except InputError as error:
-            raise ValueError(str(error)) from error
 
 
 def split_settings(split: str | None) -> dict[str, str | None]:

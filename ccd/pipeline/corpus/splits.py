@@ -21,19 +21,19 @@ def split_in_name(name: str) -> str | None:
     return words.pop() if len(words) == 1 else None
 
 
-def _usual(split: str | None) -> str:
+def usual_split(split: str | None) -> str:
     name = (split or "").casefold()
     return _SAME_SPLIT.get(name, name)
 
 
 def take_split(listing: Listing, split: str, path: Path) -> None:
     def chosen(entries: Iterable[Entry]) -> Iterator[Entry]:
-        seen, wanted = set[str | None](), _usual(split)
+        seen, wanted = set[str | None](), usual_split(split)
         for entry in entries:
             seen.add(entry.split)
-            if _usual(entry.split) == wanted:
+            if usual_split(entry.split) == wanted:
                 yield entry
-        if wanted not in map(_usual, seen):
+        if wanted not in map(usual_split, seen):
             splits = ", ".join(sorted(filter(None, seen))[:20])
             remedy = (
                 f"Its splits are: {splits}."
@@ -50,7 +50,9 @@ def list_beside(path: Path, split: str) -> Path | None:
     """The list of a split's images, as Flickr8k and Flickr30k ship it next to their captions."""
     folder = path if path.is_dir() else path.parent
     found = [
-        file for file in folder.glob("*.txt") if _usual(split_listed_in(file)) == _usual(split)
+        file
+        for file in folder.glob("*.txt")
+        if usual_split(split_listed_in(file)) == usual_split(split)
     ]
     return found[0] if len(found) == 1 and found[0] != path else None
 

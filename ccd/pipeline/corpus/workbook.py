@@ -30,7 +30,7 @@ _DAMAGE = (zipfile.BadZipFile, zlib.error, OSError, LookupError, ValueError, Typ
 
 def read_workbook(path: Path, reading: Reading) -> Listing:
     """Every visible sheet that holds a table of images is read."""
-    sheets = _visible_sheets(path)
+    sheets = visible_sheets(path)
     shapes = {
         title: find_shape(rows[: 2 * SAMPLE_ROWS], reading.source) for title, rows in sheets.items()
     }
@@ -58,7 +58,7 @@ def read_workbook(path: Path, reading: Reading) -> Listing:
     return Listing(formats, list(merged(entries)), lacks_captions=first.lacks_captions)
 
 
-def _visible_sheets(path: Path) -> dict[str, list[TableRow]]:
+def visible_sheets(path: Path) -> dict[str, list[TableRow]]:
     try:
         with zipfile.ZipFile(path) as archive, path.open("rb") as file, warnings.catch_warnings():
             if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED_BYTES:

@@ -1,19 +1,18 @@
 """One build: do what is missing, cut a release if all is finished, and stop."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Protocol
 
-from ccd.pipeline.corpus.reader import open_corpus
-from ccd.pipeline.engine.ingest import Ingest, index_pool
 from ccd.pipeline.engine.options import BuildOptions
-from ccd.pipeline.engine.redo import redo
 from ccd.pipeline.engine.scheduler import Scheduler
-from ccd.pipeline.engine.status import Status, read_status
+from ccd.pipeline.engine.status import Status
 from ccd.pipeline.engine.toolkit import Context, toolkit_for
 from ccd.pipeline.engine.work import NeedsWorkers, Runner
+from ccd.pipeline.errors import InputError
 from ccd.pipeline.progress import Progress
-from ccd.pipeline.records import Stage
-from ccd.pipeline.release.cut import cut_release, settle_released
+from ccd.pipeline.records import MAIN_RECIPE, Stage
 from ccd.pipeline.store.ledger import Ledger
 from ccd.pipeline.workspace import Workspace
 
@@ -36,8 +35,10 @@ class BuildResult(Status):
     new_release: bool
 
 
-class Build:
+class Build(ABC):
     """Making one checks the settings and applies the options; `run` may then be called again."""
+
+    _result: type[BuildResult] = BuildResult
 
     def __init__(
         self,
@@ -52,71 +53,71 @@ class Build:
         self._reviews = reviews
         self._until = options.until
         self._progress = progress
-        settings = workspace.settings()
-        self.context = Context(root=workspace.root, settings=settings)
+        self._keep_to_one_recipe()
+        self.context = self._open()
         toolkit_for(self.context)
-        self._corpus = open_corpus(settings.corpus, workspace.root)
-        uses_pool = settings.pool and "pool" in settings.backends.search
-        self._pool = (
-            open_corpus(settings.pool, workspace.root) if settings.pool and uses_pool else None
-        )
-        self._ingested = False
-        self._apply(options)
-        settle_released(workspace, ledger)
-
-    def _apply(self, options: BuildOptions) -> None:
         if options.redo:
-            redo(self._ledger, options.redo, options.only, options.yes, self._progress)
+            self._redo(options.redo, options.only, options.yes)
         if options.limit is not None:
-            self._ledger.db.remember("limit", None if options.limit == "all" else options.limit)
+            ledger.db.remember("limit", None if options.limit == "all" else options.limit)
+
+    def _keep_to_one_recipe(self) -> None:
+        db, recipe = self._ledger.db, self.workspace.recipe
+        earlier = db.recall("recipe") or (MAIN_RECIPE if db.recall("builds") else recipe)
+        if earlier != recipe:
+            raise InputError(
+                f"{self.workspace.root} was built with the {earlier} recipe. Set `recipe` back in "
+                f"its ccd.toml, and make a new workspace for {recipe}."
+            )
+        db.remember("recipe", recipe)
 
     def run(self, runner: Runner) -> BuildResult:
         try:
             self._ingest(runner)
             scheduler = Scheduler(self._ledger, runner, self.context, self._until, self._progress)
-            self._advance(scheduler)
+            if self._reviews:
+                self._reviews.pull()
+            else:
+                self._ledger.db.remember("review_outage", None)
+            self._advance(scheduler, runner)
+            if self._reviews:
+                self._reviews.push()
         except NeedsWorkers:
             raise
         except BaseException:
             toolkit_for(self.context).stopping.set()
             raise
-        status = read_status(self.workspace, self._ledger)
-        is_new = False
+        status, is_new = self._status(), False
         if self._until is Stage.RELEASE and self._may_release(status):
-            release, is_new = cut_release(
-                self.workspace, self._ledger, self.context, self._progress
-            )
+            release, is_new = self._cut()
             status = status.model_copy(update={"release": str(release)})
-        return BuildResult(**dict(status), model_calls=scheduler.model_calls, new_release=is_new)
+        return self._result(**dict(status), model_calls=scheduler.model_calls, new_release=is_new)
 
-    def _may_release(self, status: Status) -> bool:
-        if self.context.settings.release.partial:
-            return self._ledger.groups.any_finished()
-        is_open = status.unfinished_groups or status.failed or status.waiting
-        return bool(status.anchors and not is_open)
+    def _warn(self, warnings: list[str]) -> None:
+        for warning in warnings[:_MOST_WARNINGS]:
+            self._progress.say(warning)
+        if len(warnings) > _MOST_WARNINGS:
+            self._progress.say("`ccd inspect` lists the corpus's other warnings.")
 
-    def _advance(self, scheduler: Scheduler) -> None:
-        reviews = self._reviews
-        if reviews is None:
-            self._ledger.db.remember("review_outage", None)
-            scheduler.run()
-            return
-        reviews.pull()
-        scheduler.run(meanwhile=reviews.exchange_if_due)
-        reviews.push()
+    @abstractmethod
+    def _open(self) -> Context:
+        """Read the settings, and open what they name."""
 
-    def _ingest(self, runner: Runner) -> None:
-        ledger, progress = self._ledger, self._progress
-        if not self._ingested:
-            Ingest(ledger, runner, self.context, self._corpus).run(
-                ledger.db.recall("limit"), progress
-            )
-            self._ingested = True
-            for warning in self._corpus.warnings[:_MOST_WARNINGS]:
-                progress.say(warning)
-            if len(self._corpus.warnings) > _MOST_WARNINGS:
-                progress.say("`ccd inspect` lists the corpus's other warnings.")
-        if self._pool and not self.context.pool_index and self._until is not Stage.INGEST:
-            index = index_pool(ledger, runner, self.context, self._pool, progress)
-            self.context = self.context.model_copy(update={"pool_index": index})
-        ledger.db.remember("pool_index", self.context.pool_index)
+    @abstractmethod
+    def _redo(self, stage: Stage, only: str | None, yes: bool) -> None: ...
+
+    @abstractmethod
+    def _ingest(self, runner: Runner) -> None: ...
+
+    @abstractmethod
+    def _advance(self, scheduler: Scheduler, runner: Runner) -> None: ...
+
+    @abstractmethod
+    def _status(self) -> Status: ...
+
+    @abstractmethod
+    def _may_release(self, status: Status) -> bool: ...
+
+    @abstractmethod
+    def _cut(self) -> tuple[Path, bool]:
+        """The release that holds what is finished, and whether it had to be written."""

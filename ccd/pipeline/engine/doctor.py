@@ -10,12 +10,11 @@ from typing import Protocol, runtime_checkable
 from ccd.pipeline.backends.local.models import SmallModels
 from ccd.pipeline.corpus.reader import open_corpus
 from ccd.pipeline.corpus.settings import CorpusSettings
-from ccd.pipeline.engine.toolkit import Context, Toolkit
+from ccd.pipeline.engine.toolkit import Context
 from ccd.pipeline.errors import CcdError, ItemFailure, Rejection
 from ccd.pipeline.images.sample import sample_image
 from ccd.pipeline.records import Picture
 from ccd.pipeline.store.observations import Observations
-from ccd.pipeline.workspace import Workspace
 
 
 @dataclass(frozen=True)
@@ -37,12 +36,11 @@ def finding(part: str, test: Callable[[], str]) -> Finding:
         return Finding(part, False, str(error))
 
 
-def examine_backends(workspace: Workspace) -> Iterator[Finding]:
-    settings = workspace.settings()
-    toolkit = Toolkit(Context(root=workspace.root, settings=settings))
-    yield finding("corpus", partial(_readable, settings.corpus, workspace.root))
+def examine_backends(context: Context) -> Iterator[Finding]:
+    settings, root, toolkit = context.settings, context.root, context.make_toolkit()
+    yield finding("corpus", partial(_readable, settings.corpus, root))
     if settings.pool:
-        yield finding("pool", partial(_readable, settings.pool, workspace.root))
+        yield finding("pool", partial(_readable, settings.pool, root))
     picture = toolkit.pictures.save(sample_image())
     # The chat exists only if some role asked for it.
     backends = {"vlm": vars(toolkit.parts).get("chat"), "editor": toolkit.editor}
@@ -54,9 +52,7 @@ def examine_backends(workspace: Workspace) -> Iterator[Finding]:
         roles |= {"text_matcher", "likeness"}
     # An empty cache makes each model really load and run.
     with TemporaryDirectory() as empty:
-        models = SmallModels(
-            settings.models, workspace.root, toolkit.pictures, Observations(Path(empty))
-        )
+        models = SmallModels(settings.models, root, toolkit.pictures, Observations(Path(empty)))
         for role, test in _small_model_tests(models, picture).items():
             if role in roles:
                 yield finding(role, test)

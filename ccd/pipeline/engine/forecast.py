@@ -10,6 +10,7 @@ from tempfile import TemporaryDirectory
 
 from ccd.pipeline.corpus.reader import open_corpus
 from ccd.pipeline.engine.claims import Claims
+from ccd.pipeline.engine.lookup import EVERYTHING, find
 from ccd.pipeline.engine.options import BuildOptions
 from ccd.pipeline.engine.planner import GroupWalk
 from ccd.pipeline.engine.redo import redo
@@ -69,11 +70,12 @@ class _Remaining:
 def forecast(workspace: Workspace, options: BuildOptions, progress: Progress) -> Forecast:
     with TemporaryDirectory() as scratch:
         copy = Path(scratch) / "ledger.sqlite"
-        with workspace.reading() as real, closing(sqlite3.connect(copy)) as target:
-            real.db.copy_to(target)
+        with workspace.reading() as real, closing(sqlite3.connect(copy)) as copied:
+            real.db.copy_to(copied)
         with Ledger(copy) as ledger, ledger.db.transaction():
             if options.redo:
-                redo(ledger, options.redo, options.only, True, progress)
+                target = find(ledger, options.only) if options.only else EVERYTHING
+                redo(ledger, options.redo, target, True, progress)
             return _Estimate(workspace, ledger, options).run()
 
 

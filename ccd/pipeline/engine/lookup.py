@@ -6,6 +6,7 @@ from ccd.pipeline.errors import InputError
 from ccd.pipeline.hashing import ID_DIGITS
 from ccd.pipeline.records import Screened, twin_id
 from ccd.pipeline.store.ledger import Ledger
+from ccd.pipeline.store.salts import EVERY_GROUP
 from ccd.pipeline.store.slots import WHOLE_GROUP
 
 _SHORTEST_PREFIX = 4
@@ -15,6 +16,9 @@ _SHORTEST_PREFIX = 4
 class Target:
     anchor_id: str
     strategy: int = WHOLE_GROUP
+
+
+EVERYTHING = Target(EVERY_GROUP)
 
 
 def find(ledger: Ledger, text: str) -> Target:

@@ -1,16 +1,14 @@
 """Has a stage done again, though its results are cached or pinned."""
 
-from ccd.pipeline.engine.lookup import Target, find
+from ccd.pipeline.engine.lookup import Target
 from ccd.pipeline.errors import InputError
 from ccd.pipeline.progress import Progress
 from ccd.pipeline.records import Stage
 from ccd.pipeline.store.ledger import Ledger
-from ccd.pipeline.store.salts import EVERY_GROUP
 from ccd.pipeline.store.slots import WHOLE_GROUP
 
 
-def redo(ledger: Ledger, stage: Stage, only: str | None, yes: bool, progress: Progress) -> None:
-    target = find(ledger, only) if only else Target(EVERY_GROUP)
+def redo(ledger: Ledger, stage: Stage, target: Target, yes: bool, progress: Progress) -> None:
     strategy = target.strategy if stage in (Stage.ACQUIRE, Stage.SCREEN) else WHOLE_GROUP
     stages = ", ".join(f"'{later}'" for later in Stage if later.order >= stage.order)
     affected = (

@@ -5,11 +5,18 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 
+from ccd.pipeline.backends.protocols import NO_MODEL
 from ccd.pipeline.corpus.entries import Corpus, Entry, Location
 from ccd.pipeline.download.addresses import Unreachable
 from ccd.pipeline.engine.file_cache import FileCache, Task
 from ccd.pipeline.engine.toolkit import Context, toolkit_for
-from ccd.pipeline.engine.work import BatchFunction, Runner, probe_anchors, probe_pool
+from ccd.pipeline.engine.work import (
+    BatchFunction,
+    Runner,
+    batches_at_once,
+    probe_anchors,
+    probe_pool,
+)
 from ccd.pipeline.errors import ItemFailure, Rejection
 from ccd.pipeline.stages.probe import DOWNLOAD_FAILED, Probe, probe_of
 from ccd.pipeline.store.ledger import Ledger
@@ -38,7 +45,7 @@ class Scanner:
         settings = context.settings
         self._limits = f"{settings.screen.min_side}:{settings.images.max_side}"
         # The pool's batches run a model, which uses every core by itself.
-        ahead = 0 if is_pool else 3
+        ahead = 0 if is_pool else batches_at_once(runner, NO_MODEL) + 1
         self._cache = FileCache(ledger.db, Probe, self._submit, self._is_intact, ahead)
 
     def scan(self, entries: Iterator[Entry]) -> Iterator[tuple[Entry, Probe]]:

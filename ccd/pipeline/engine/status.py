@@ -1,6 +1,7 @@
 """Where a workspace stands: queries on the outcomes in its ledger."""
 
 from collections import Counter
+from typing import Any, NamedTuple
 
 from ccd.pipeline.records import Record, Stage
 from ccd.pipeline.release.versions import newest_release
@@ -9,14 +10,20 @@ from ccd.pipeline.store.ledger import Ledger
 from ccd.pipeline.usage import Usage
 from ccd.pipeline.workspace import Workspace
 
-# Each stage's count of passed items comes from its last step.
-_LAST_STEPS = ("propose", "edit", "fetch", "accepted", "captioned")
-_UNITS = {
-    Stage.INGEST: "corpus images",
-    Stage.PROPOSE: "anchors",
-    Stage.ACQUIRE: "candidates",
-    Stage.SCREEN: "candidates",
-    Stage.CAPTION: "twins",
+
+class Counting(NamedTuple):
+    """What a stage of the funnel counts, and the steps that an item has passed when it is done."""
+
+    unit: str
+    last_steps: tuple[str, ...] = ()
+
+
+_FUNNEL = {
+    Stage.INGEST: Counting("corpus images"),
+    Stage.PROPOSE: Counting("anchors", ("propose",)),
+    Stage.ACQUIRE: Counting("candidates", ("edit", "fetch")),
+    Stage.SCREEN: Counting("candidates", ("accepted",)),
+    Stage.CAPTION: Counting("twins", ("captioned",)),
 }
 
 
@@ -68,52 +75,74 @@ class Status(Record):
     funnel: tuple[FunnelStage, ...]
 
     @property
+    def contents(self) -> str:
+        unfinished = f", {self.unfinished_groups} groups unfinished" * bool(self.unfinished_groups)
+        return f"{self.anchors} anchors, {self.twins} twins{unfinished}"
+
+    @property
+    def lack(self) -> str | None:
+        """What a finished build has made none of, if it has nothing to show."""
+        return "twin" if self.release and not (self.twins or self.is_open) else None
+
+    @property
+    def is_open(self) -> bool:
+        return bool(self.unfinished_groups or self.failed or self.waiting)
+
+    @property
     def needs_another_build(self) -> bool:
         return any(holdup.reason in ("failed", "backend_down") for holdup in self.holdups)
 
 
 def read_status(workspace: Workspace, ledger: Ledger) -> Status:
-    db = ledger.db
-    with db.transaction():
-        anchors, twins, unfinished = db.run(
+    with ledger.db.transaction():
+        anchors, twins, unfinished = ledger.db.run(
             "SELECT count(*), total(twins), total(state != 'finished') FROM groups "
             "WHERE present = 1 AND state != 'rejected'"
         ).fetchone()
-        counts = db.run(
-            "SELECT stage, step, outcome, reason, count(*) FROM slots WHERE live = 1 "
-            "GROUP BY 1, 2, 3, 4"
-        ).fetchall()
-        counts += db.run(
-            "SELECT 'ingest', '', 'rejected', reason, count(*) FROM skipped GROUP BY reason"
-        ).fetchall()
-        holdups = tuple(
-            _holdup(ledger, *row) for row in counts if row[2] in (Outcome.WAITING, Outcome.FAILED)
+        return Status(
+            **read_outcomes(workspace, ledger, _FUNNEL, anchors),
+            twins=int(twins),
+            unfinished_groups=int(unfinished),
+            per_twin=_per_twin(ledger.spend.by_step(), twins) if twins else None,
         )
-        if outage := db.recall("review_outage"):
-            holdups += (
-                Holdup(step="review", reason="backend_down", count=0, detail=outage, example=""),
-            )
-        limit, lanes, spent = db.recall("limit"), db.recall("lanes") or {}, ledger.spend.by_step()
-    down: Counter[str] = Counter()
+
+
+def read_outcomes(
+    workspace: Workspace, ledger: Ledger, stages: dict[Stage, Counting], anchors: int
+) -> dict[str, Any]:
+    """The fields of a `Status` that follow from the slots. Call it inside a transaction."""
+    db = ledger.db
+    counts = db.run(
+        "SELECT stage, step, outcome, reason, count(*) FROM slots WHERE live = 1 "
+        "GROUP BY 1, 2, 3, 4"
+    ).fetchall()
+    counts += db.run(
+        "SELECT 'ingest', '', 'rejected', reason, count(*) FROM skipped GROUP BY reason"
+    ).fetchall()
+    holdups = tuple(
+        _holdup(ledger, *row) for row in counts if row[2] in (Outcome.WAITING, Outcome.FAILED)
+    )
+    if outage := db.recall("review_outage"):
+        holdups += (
+            Holdup(step="review", reason="backend_down", count=0, detail=outage, example=""),
+        )
+    lanes, down = db.recall("lanes") or {}, Counter[str]()
     for holdup in holdups:
         if holdup.reason == "backend_down":
             down[lanes.get(holdup.step, holdup.step)] += holdup.count
-    funnel = tuple(_funnel_stage(stage, counts, anchors) for stage in _UNITS)
+    funnel = tuple(_funnel_stage(*stage, counts, anchors) for stage in stages.items())
     newest = newest_release(workspace.releases)
-    return Status(
-        anchors=anchors,
-        twins=int(twins),
-        waiting=sum(stage.waiting for stage in funnel),
-        failed=sum(stage.failed for stage in funnel),
-        rejected=dict(sorted(sum((Counter(s.rejected) for s in funnel), Counter()).items())),
-        release=str(newest) if newest else None,
-        unfinished_groups=int(unfinished),
-        limit=limit,
-        server_needed=max(down, key=down.__getitem__, default=None),
-        per_twin=_per_twin(spent, twins) if twins else None,
-        holdups=holdups,
-        funnel=funnel,
-    )
+    return {
+        "anchors": anchors,
+        "waiting": sum(stage.waiting for stage in funnel),
+        "failed": sum(stage.failed for stage in funnel),
+        "rejected": dict(sorted(sum((Counter(s.rejected) for s in funnel), Counter()).items())),
+        "release": str(newest) if newest else None,
+        "limit": db.recall("limit"),
+        "server_needed": max(down, key=down.__getitem__, default=None),
+        "holdups": holdups,
+        "funnel": funnel,
+    }
 
 
 def _per_twin(spent: dict[str, tuple[int, Usage]], twins: float) -> Cost:
@@ -138,7 +167,7 @@ def _holdup(
 
 
 def _funnel_stage(
-    stage: Stage, counts: list[tuple[str, str, str, str, int]], anchors: int
+    stage: Stage, counting: Counting, counts: list[tuple[str, str, str, str, int]], anchors: int
 ) -> FunnelStage:
     outcomes: Counter[str] = Counter()
     rejected: Counter[str] = Counter()
@@ -147,11 +176,11 @@ def _funnel_stage(
             continue
         if outcome == Outcome.REJECTED:
             rejected[reason] += count
-        elif outcome != Outcome.DONE or step.partition(" ")[0] in _LAST_STEPS:
+        elif outcome != Outcome.DONE or step.partition(" ")[0] in counting.last_steps:
             outcomes[outcome] += count
     return FunnelStage(
         stage=stage,
-        unit=_UNITS[stage],
+        unit=counting.unit,
         passed=anchors if stage is Stage.INGEST else outcomes[Outcome.DONE],
         rejected=dict(rejected.most_common()),
         waiting=outcomes[Outcome.WAITING],

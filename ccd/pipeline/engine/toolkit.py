@@ -53,6 +53,9 @@ class Context(Record):
         pool_index = ledger.db.recall("pool_index") if settings.pool else None
         return cls(root=workspace.root, settings=settings, pool_index=pool_index)
 
+    def make_toolkit(self) -> "Toolkit":
+        return Toolkit(self)
+
 
 @dataclass(frozen=True)
 class Step:
@@ -89,20 +92,9 @@ class Toolkit:
         seen = Observations(workspace.observations)
         self.models = SmallModels(settings.models, workspace.root, self.pictures, seen)
         index = self.pictures.blobs.path(context.pool_index) if context.pool_index else None
-        self.parts = parts = registry.Parts(
+        self.parts = registry.Parts(
             workspace.root, settings, self.pictures, self.prompts, self.taxonomy, self.models, index
         )
-        chosen = settings.backends
-        self.describer = registry.DESCRIBERS.make(chosen.describer, parts)
-        self.proposer = registry.PROPOSERS.make(chosen.proposer, parts)
-        self.editor = registry.EDITORS.make(chosen.editor, parts)
-        self.checker = registry.CHECKERS.make(chosen.checker, parts)
-        self.captioner = registry.CAPTIONERS.make(chosen.captioner, parts)
-        self.searchers = {
-            name: searcher
-            for name in chosen.search
-            if (searcher := registry.SEARCHERS.make(name, parts))
-        }
         self.steps = {step.name: step for step in self._make_steps()}
         # Set on Ctrl-C, so that a batch on another thread ends after its current item.
         self.stopping = threading.Event()
@@ -115,7 +107,23 @@ class Toolkit:
         if sum(targets.values()) > 1.001 or not aspect_order("", known, targets):
             raise InputError(f"{place} are shares: they must add up to at most 1, and allow some.")
 
+    def _choose_backends(self) -> None:
+        parts = self.parts
+        chosen = self.settings.backends
+        self.describer = registry.DESCRIBERS.make(chosen.describer, parts)
+        self.proposer = registry.PROPOSERS.make(chosen.proposer, parts)
+        self.editor = registry.EDITORS.make(chosen.editor, parts)
+        self.checker = registry.CHECKERS.make(chosen.checker, parts)
+        self.captioner = registry.CAPTIONERS.make(chosen.captioner, parts)
+        self.searchers = {
+            name: searcher
+            for name in chosen.search
+            if (searcher := registry.SEARCHERS.make(name, parts))
+        }
+
     def _make_steps(self) -> list[Step]:
+        self._choose_backends()
+
         def step(name: str, stage: Stage, backend: Backend, run: Callable[[Any], Record]) -> Step:
             return Step(name, stage, backend.identity, backend.pace, run)
 
@@ -192,10 +200,11 @@ class Toolkit:
 
 
 _making = threading.Lock()
-_latest = lru_cache(maxsize=1)(lambda context: Toolkit(Context.model_validate_json(context)))
+_latest = lru_cache(maxsize=1)(lambda kind, text: kind.model_validate_json(text).make_toolkit())
 
 
 def toolkit_for(context: Context) -> Toolkit:
     """One toolkit for each build in each process, so that every model loads once."""
     with _making:
-        return _latest(context.model_dump_json())
+        toolkit: Toolkit = _latest(type(context), context.model_dump_json())
+    return toolkit

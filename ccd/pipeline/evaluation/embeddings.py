@@ -3,11 +3,12 @@
 import zlib
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 from zipfile import BadZipFile
 
 import numpy as np
 from numpy.lib.npyio import NpzFile
+from numpy.typing import NDArray
 
 from ccd.pipeline.errors import InputError
 from ccd.pipeline.evaluation.dataset import Dataset
@@ -15,7 +16,8 @@ from ccd.pipeline.evaluation.ranking import Space, Vectors, unit
 
 Direction = Literal["i2t", "t2i"]
 DIRECTIONS: tuple[Direction, ...] = ("i2t", "t2i")
-_ARRAYS = ("image", "text", "image_query", "text_query")
+# For each array, how many rows it needs and what each stands for.
+_Rows = dict[str, tuple[int, str]]
 
 
 @dataclass(frozen=True)
@@ -49,12 +51,23 @@ def spaces_of(
 
 
 def read_npz(path: Path, dataset: Dataset) -> Embeddings:
+    images, captions = (len(dataset.items), "image"), (len(dataset.owners), "caption")
+    optional = {"image_query": images, "text_query": captions}
+    arrays = read_arrays(path, dataset.name, {"image": images, "text": captions}, optional)
+    return Embeddings(spaces_of(dataset, **arrays))
+
+
+def read_arrays(path: Path, dataset: str, needed: _Rows, optional: _Rows) -> dict[str, Vectors]:
     try:
         with path.open("rb") as file, NpzFile(file, allow_pickle=False) as archive:
-            if not {"image", "text"} <= set(archive.files):
-                held = ", ".join(archive.files) or "nothing"
-                raise InputError(f"{path} must hold the arrays image and text; it holds {held}.")
-            arrays = {n: _vectors(archive, n, path, dataset) for n in _ARRAYS if n in archive}
+            if not needed.keys() <= set(archive.files):
+                held, names = ", ".join(archive.files) or "nothing", " and ".join(needed)
+                raise InputError(f"{path} must hold the arrays {names}; it holds {held}.")
+            arrays = {
+                name: _vectors(np.asarray(archive[name]), f"{path}: {name}", dataset, *rows)
+                for name, rows in (needed | optional).items()
+                if name in archive
+            }
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror or error}.") from error
     except (ValueError, EOFError, BadZipFile, zlib.error) as error:
@@ -66,18 +79,15 @@ def read_npz(path: Path, dataset: Dataset) -> Embeddings:
     if len(set(widths.values())) > 1:
         listed = ", ".join(f"{name} has {width}" for name, width in widths.items())
         raise InputError(f"{path}: all arrays need the same number of columns, but {listed}.")
-    return Embeddings(spaces_of(dataset, **arrays))
+    return arrays
 
 
-def _vectors(archive: NpzFile, name: str, path: Path, dataset: Dataset) -> Vectors:
-    array = np.asarray(archive[name])
-    is_image = name.startswith("image")
-    rows, what = (len(dataset.items), "image") if is_image else (len(dataset.owners), "caption")
+def _vectors(array: NDArray[Any], place: str, dataset: str, rows: int, what: str) -> Vectors:
     if array.ndim != 2 or len(array) != rows or not array.shape[1]:
         raise InputError(
-            f"{path}: {name} has the shape {array.shape}, but {dataset.name} has {rows} {what}s. "
+            f"{place} has the shape {array.shape}, but {dataset} has {rows} {what}s. "
             f"It needs one row for each {what}, in the dataset's order."
         )
     if array.dtype.kind not in "fiu":
-        raise InputError(f"{path}: {name} holds {array.dtype}. Save it as float32.")
+        raise InputError(f"{place} holds {array.dtype}. Save it as float32.")
     return unit(array)

@@ -2,15 +2,17 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from ccd.pipeline.errors import InputError
 from ccd.pipeline.evaluation.embeddings import DIRECTIONS
 from ccd.pipeline.evaluation.report import render_report
 from ccd.pipeline.evaluation.results import Evaluation
 from ccd.pipeline.evaluation.sources import require_outside_releases
-from ccd.pipeline.evaluation.tables import Table, recall_tables
+from ccd.pipeline.evaluation.tables import Table, all_tables, recall_tables
 from ccd.pipeline.spreadsheets import write_csv
 from ccd.pipeline.templating import render
 
@@ -36,17 +38,39 @@ def prepare_folder(folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
 
 
-def write_outputs(evaluation: Evaluation, folder: Path) -> None:
-    tables = recall_tables(evaluation) + _models_by_aspect(evaluation)
-    texts = {
-        "results.json": json.dumps(evaluation.as_json(), indent=1) + "\n",
-        "results.tex": render("results.tex", tables=tables, latex=latex),
-        REPORT: render_report(evaluation),
-    }
-    for name, text in texts.items():
-        (folder / name).write_text(text, encoding="utf-8", errors="replace")
+@dataclass(frozen=True)
+class Outputs:
+    """An evaluation of any kind of dataset, ready to be shown or written."""
+
+    figures: dict[str, Any]
+    warnings: list[str]
+    tables: list[Table]
+    latex_tables: list[Table]
+    # The header first.
+    csv_rows: list[Sequence[Any]]
+    render_report: Callable[[], str]
+
+    def write(self, folder: Path) -> None:
+        texts = {
+            "results.json": json.dumps(self.figures, indent=1) + "\n",
+            "results.tex": render("results.tex", tables=self.latex_tables, latex=latex),
+            REPORT: self.render_report(),
+        }
+        for name, text in texts.items():
+            (folder / name).write_text(text, encoding="utf-8", errors="replace")
+        write_csv(folder / "results.csv", self.csv_rows[0], self.csv_rows[1:])
+
+
+def outputs_of(evaluation: Evaluation) -> Outputs:
     header = ("model", "minus", "figure", "value", "low", "high", "count")
-    write_csv(folder / "results.csv", header, _csv_rows(evaluation))
+    return Outputs(
+        evaluation.as_json(),
+        evaluation.warnings,
+        all_tables(evaluation),
+        recall_tables(evaluation) + _models_by_aspect(evaluation),
+        [header, *_csv_rows(evaluation)],
+        lambda: render_report(evaluation),
+    )
 
 
 def latex(text: str) -> str:

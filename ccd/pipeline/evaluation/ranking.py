@@ -46,6 +46,8 @@ class Space:
     images: Vectors
     texts: Vectors
     owners: Indices
+    # Images, and beside each a text, that are neither right nor wrong for one another.
+    ignored: tuple[Indices, Indices] | None = None
 
     def scores(self, images: Indices, texts: Indices) -> Scores:
         """The cosine of each image with the text beside it."""
@@ -73,15 +75,27 @@ class Space:
         places[images] = np.arange(len(images))
         for columns in blocks(len(texts), TILE):
             chosen = texts[columns]
-            block, bars, owners = self.texts[chosen], text_bars[chosen], places[self.owners[chosen]]
+            block, bars = self.texts[chosen], text_bars[chosen]
+            partners, partnered = self._no_rivals(chosen)
+            partners = places[partners]
             for rows in blocks(len(images), TILE):
                 tile = gallery[rows] @ block.T
-                own = np.flatnonzero((owners >= rows.start) & (owners < rows.stop))
-                right = (owners[own] - rows.start, own)
+                here = (partners >= rows.start) & (partners < rows.stop)
+                right = (partners[here] - rows.start, partnered[here])
                 of_images[rows] += _unbeaten(tile < image_bars[images[rows], None], right, axis=1)
                 of_texts[columns] += _unbeaten(tile < bars, right, axis=0)
                 progress.advance(tile.size)
         return of_images, of_texts
+
+    def _no_rivals(self, texts: Indices) -> tuple[Indices, Indices]:
+        """The right and the ignored pairs: each one's image, and its text's place in `texts`."""
+        images, places = self.owners[texts], np.arange(len(texts))
+        if self.ignored is None:
+            return images, places
+        where = np.full(len(self.texts), -1)
+        where[texts] = places
+        found = where[self.ignored[1]]
+        return np.r_[images, self.ignored[0][found >= 0]], np.r_[places, found[found >= 0]]
 
     @cached_property
     def void(self) -> tuple[Flags, Flags]:

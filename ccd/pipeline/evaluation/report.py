@@ -34,7 +34,7 @@ def render_report(evaluation: Evaluation) -> str:
         recall=recall_tables(evaluation),
         differences=difference_tables(evaluation),
         shown=partial(_shown, dataset),
-        thumbnail=cache(partial(_thumbnail, dataset)),
+        thumbnail=cache(partial(thumbnail, dataset)),
         shade=_shade,
     )
 
@@ -62,7 +62,7 @@ def _marked(caption: str, others: tuple[str, ...]) -> list[tuple[str, bool]]:
     return runs if marked_length(runs) < len(caption) / 3 else [(caption, False)]
 
 
-def _thumbnail(dataset: Dataset, row: int) -> str | None:
+def thumbnail(dataset: Dataset, row: int) -> str | None:
     try:
         image = dataset.image(row)
     except InputError:

@@ -1,50 +1,84 @@
 """Evaluates several models on one dataset, one model in memory at a time."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 from ccd.pipeline.corpus.settings import CorpusSettings
 from ccd.pipeline.errors import InputError
 from ccd.pipeline.evaluation.embeddings import Direction, read_npz
 from ccd.pipeline.evaluation.models.choose import open_embedder
 from ccd.pipeline.evaluation.models.embed import embed_dataset
+from ccd.pipeline.evaluation.models.embedder import Embedder
 from ccd.pipeline.evaluation.results import Evaluation, score
 from ccd.pipeline.evaluation.sources import open_dataset
 from ccd.pipeline.progress import Progress
+from ccd.pipeline.release.manifest import METADATA
+
+T = TypeVar("T")
+Instructions = dict[Direction, str]
 
 
-def run_evaluation(
-    source: CorpusSettings,
-    models: Sequence[str],
-    files: Sequence[Path],
-    instructions: dict[Direction, str | None],
-    progress: Progress,
-    *,
-    trust_remote_code: bool = False,
-) -> Evaluation:
-    if not models and not files:
-        raise InputError(
-            "There is nothing to evaluate. Give --model NAME or --embeddings FILE.npz."
-        )
-    dataset = open_dataset(source)
-    # Cheap work comes first, so that a mistyped name does not surface hours in.
-    embedders = [open_embedder(model, trust_remote_code=trust_remote_code) for model in models]
-    names = _told_apart([embedder.label for embedder in embedders] + [file.stem for file in files])
-    from_files = [
-        score(name, dataset, read_npz(file, dataset), progress)
-        for name, file in zip(names[len(models) :], files, strict=True)
-    ]
-    given = {direction: text for direction, text in instructions.items() if text}
-    scored = []
-    for name, embedder in zip(names, embedders, strict=False):
-        if given and not embedder.takes_instructions:
-            dataset.warnings.append(f"{name} is a dual encoder, so it was given no instruction.")
-        used = given if embedder.takes_instructions else {}
-        with embedder:
-            scored.append(
-                score(name, dataset, embed_dataset(embedder, dataset, used, progress), progress)
+@dataclass(frozen=True)
+class Contest:
+    """The dataset, and the models and npz files to score on it."""
+
+    source: CorpusSettings
+    models: Sequence[str]
+    files: Sequence[Path]
+    instructions: dict[Direction, str | None]
+    trust_remote_code: bool = False
+    # The text's share where a query's text and images are fused.
+    text_weight: float | None = None
+
+    def __post_init__(self) -> None:
+        if not self.models and not self.files:
+            raise InputError(
+                "There is nothing to evaluate. Give --model NAME or --embeddings FILE.npz."
             )
-    return Evaluation(dataset, scored + from_files)
+
+    @property
+    def folder(self) -> Path:
+        """The dataset's own folder, if it is a release."""
+        path = Path(self.source.path).expanduser()
+        return path.parent if path.name == METADATA else path
+
+    def score_each(
+        self,
+        of_model: Callable[[str, Embedder, Instructions], T],
+        of_file: Callable[[str, Path], T],
+        warnings: list[str],
+    ) -> list[T]:
+        # Cheap work comes first, so that a mistyped name does not surface hours in.
+        trust = self.trust_remote_code
+        embedders = [open_embedder(model, trust_remote_code=trust) for model in self.models]
+        names = _told_apart([e.label for e in embedders] + [file.stem for file in self.files])
+        from_files = list(map(of_file, names[len(embedders) :], self.files))
+        given = {direction: text for direction, text in self.instructions.items() if text}
+        scored = []
+        for name, embedder in zip(names, embedders, strict=False):
+            if given and not embedder.takes_instructions:
+                warnings.append(f"{name} is a dual encoder, so it was given no instruction.")
+            with embedder:
+                scored.append(
+                    of_model(name, embedder, given if embedder.takes_instructions else {})
+                )
+        return scored + from_files
+
+
+def run_evaluation(contest: Contest, progress: Progress) -> Evaluation:
+    if contest.text_weight is not None:
+        raise InputError("--text-weight is for a release of the mmir recipe. Leave it out.")
+    dataset = open_dataset(contest.source)
+    scored = contest.score_each(
+        lambda name, embedder, instructions: score(
+            name, dataset, embed_dataset(embedder, dataset, instructions, progress), progress
+        ),
+        lambda name, file: score(name, dataset, read_npz(file, dataset), progress),
+        dataset.warnings,
+    )
+    return Evaluation(dataset, scored)
 
 
 def _told_apart(labels: list[str]) -> list[str]:

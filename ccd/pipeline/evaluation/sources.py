@@ -60,7 +60,7 @@ def release_dataset(release: Path, split: str | None = None) -> Dataset:
         named = ", ".join(sorted(filter(None, splits))) or "none"
         wanted = f" in the split '{split}'. Its splits are: {named}" if split else ""
         raise InputError(f"{release} has no images{wanted}.")
-    return Dataset(f"Release {version}", "release", items, _reader(release, files))
+    return Dataset(f"Release {version}", "release", items, file_reader(release, files))
 
 
 def _authors_dataset(path: Path, source: CorpusSettings) -> Dataset:
@@ -73,7 +73,7 @@ def _authors_dataset(path: Path, source: CorpusSettings) -> Dataset:
         images = Path(source.images).expanduser()
     elif not (images / items[0].name).is_file():
         images = path.parent
-    read = _reader(images, [item.name for item in items])
+    read = file_reader(images, [item.name for item in items])
     return Dataset(path.name, "CCD JSONL", items, read, warnings)
 
 
@@ -120,7 +120,7 @@ def _items(entries: list[Entry], path: Path, warnings: list[str]) -> list[Item]:
     return items
 
 
-def _reader(folder: Path, names: list[str]) -> Callable[[int], bytes]:
+def file_reader(folder: Path, names: list[str]) -> Callable[[int], bytes]:
     def read(row: int) -> bytes:
         if path := inside(folder, names[row]):
             return Location(path=str(path)).read()

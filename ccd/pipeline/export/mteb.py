@@ -12,7 +12,7 @@ from ccd.pipeline.release.rows import Row
 from ccd.pipeline.templating import render
 
 _Cells = dict[str, Any]
-_QRELS: dict[str, Kind] = {"query-id": "text", "corpus-id": "text", "score": "integer"}
+QRELS: dict[str, Kind] = {"query-id": "text", "corpus-id": "text", "score": "integer"}
 
 
 def write_mteb(selection: Selection, folder: Path) -> None:
@@ -32,8 +32,8 @@ def write_mteb(selection: Selection, folder: Path) -> None:
             kind, cells = sides[side]
             table = (cell for row in rows for cell in cells(row))
             write_shards(folder / task / part, {"id": "text", kind: kind}, table)
-        write_shards(folder / task / "qrels", _QRELS, _qrels(selection, task))
-        (folder / task / "README.md").write_text(render("mteb_card.md", task=task))
+        write_shards(folder / task / "qrels", QRELS, _qrels(selection, task))
+        (folder / task / "README.md").write_text(render("mteb_card.md", task=task, splits=["test"]))
     # MTEB keeps results by task name, so the name must differ whenever the content does.
     revision = digest(selection.manifest.checksums.get(METADATA), selection.commercial)
     (folder / "ccd_tasks.py").write_text(render("mteb_tasks.py", revision=revision))

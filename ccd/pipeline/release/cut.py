@@ -1,34 +1,27 @@
-"""Writes the finished groups as a new release, which appears whole or not at all."""
+"""Writes the finished groups as a new release."""
 
 import json
-import os
 import shutil
 from collections import Counter
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
-from datetime import UTC, datetime
-from importlib.metadata import version as installed_version
 from itertools import islice
 from pathlib import Path
 
 from ccd.pipeline.engine.status import read_status
 from ccd.pipeline.engine.toolkit import Context, Toolkit, toolkit_for
-from ccd.pipeline.errors import InputError, ItemFailure
+from ccd.pipeline.errors import InputError
 from ccd.pipeline.hashing import sha256_of_file
-from ccd.pipeline.images.codec import decode
 from ccd.pipeline.progress import Progress
 from ccd.pipeline.release.diff import summarise
 from ccd.pipeline.release.documents import write_documents
 from ccd.pipeline.release.load import read_groups, read_rows
 from ccd.pipeline.release.manifest import MANIFEST, METADATA, Counts, Manifest, read_manifest
-from ccd.pipeline.release.rows import Member, Row
-from ccd.pipeline.release.versions import newest_release, next_version, version_of
+from ccd.pipeline.release.publish import IMAGES_PER_BATCH, drafting, encoded, making_of, publish
+from ccd.pipeline.release.rows import Row
+from ccd.pipeline.release.versions import newest_release, next_name
 from ccd.pipeline.release.withdrawals import withdrawals
-from ccd.pipeline.store.cache import Answer, encoding_request
 from ccd.pipeline.store.ledger import Ledger
 from ccd.pipeline.workspace import Workspace
-
-_IMAGES_PER_BATCH = 256
 
 
 def cut_release(
@@ -39,20 +32,14 @@ def cut_release(
     quality = context.settings.images.jpeg_quality
     if newest and ledger.db.recall("released") == [newest.name, quality]:
         return newest, False
-    draft = workspace.scratch / "release"
-    shutil.rmtree(draft, ignore_errors=True)
-    (draft / "images").mkdir(parents=True)
-    try:
+    with drafting(workspace) as draft:
         _write_metadata(draft, ledger, toolkit, progress)
         if newest and read_manifest(newest).checksums[METADATA] == sha256_of_file(draft / METADATA):
             release, is_new = newest, False
         else:
-            release, is_new = workspace.releases / _number(newest, draft), True
+            release, is_new = workspace.releases / next_name(newest, draft, [METADATA]), True
             _complete(draft, release.name, workspace, ledger, toolkit, progress)
-            workspace.releases.mkdir(exist_ok=True)
-            draft.rename(release)
-    finally:
-        shutil.rmtree(workspace.scratch, ignore_errors=True)
+            publish(draft, release)
     settle_released(workspace, ledger)
     ledger.db.remember("released", [release.name, quality])
     return release, is_new
@@ -72,12 +59,6 @@ def settle_released(workspace: Workspace, ledger: Ledger) -> None:
             ledger.db.remember("settled", newest.name)
 
 
-def _number(newest: Path | None, draft: Path) -> str:
-    if newest is None or (previous := version_of(newest.name)) is None:
-        return "1.0.0"
-    return ".".join(map(str, next_version(previous, newest / METADATA, draft / METADATA)))
-
-
 def _write_metadata(draft: Path, ledger: Ledger, toolkit: Toolkit, progress: Progress) -> None:
     groups, twins = ledger.db.run(
         "SELECT count(*), total(twins) FROM groups WHERE present = 1 AND finished NOT NULL"
@@ -89,45 +70,14 @@ def _write_metadata(draft: Path, ledger: Ledger, toolkit: Toolkit, progress: Pro
     progress.start("Encoding images", groups + int(twins))
     members = (member for group in ledger.groups.finished() for member in group.members)
     with (draft / METADATA).open("w", encoding="utf-8", newline="\n") as metadata:
-        while batch := list(islice(members, _IMAGES_PER_BATCH)):
-            for member, blob in zip(batch, _encoded(batch, ledger, toolkit), strict=True):
+        while batch := list(islice(members, IMAGES_PER_BATCH)):
+            blobs = encoded([(m.description.id, m.picture) for m in batch], ledger, toolkit)
+            for member, blob in zip(batch, blobs, strict=True):
                 name = f"images/{member.description.id}.jpg"
                 row = Row(**dict(member.description), file_name=name, sha256=blob)
                 # ASCII only: some readers take U+2028 in a caption for the end of a line.
                 metadata.write(json.dumps(row.model_dump(mode="json")) + "\n")
             progress.advance(len(batch))
-
-
-def _encoded(members: list[Member], ledger: Ledger, toolkit: Toolkit) -> list[str]:
-    """Anchors and twins go through one encoder, so that the file does not say which is which."""
-    blobs, quality = toolkit.pictures.blobs, toolkit.settings.images.jpeg_quality
-
-    def encode(member: Member, known: Answer | None) -> str:
-        try:
-            if known and known.result:
-                return str(blobs.get(known.result) and known.result)
-        except ItemFailure:
-            pass
-        try:
-            return toolkit.pictures.for_release(decode(blobs.get(member.picture.blob)), quality)
-        except ItemFailure as error:
-            image = member.description.id
-            raise InputError(
-                f"Cannot release {image}: {error}. Restore it from a backup, or run "
-                f"`ccd build --redo acquire --only {image}`."
-            ) from error
-
-    requests = [encoding_request(member.picture.blob, quality) for member in members]
-    with ThreadPoolExecutor(os.cpu_count()) as threads:
-        encoded = list(threads.map(encode, members, [ledger.cache.get(r) for r in requests]))
-    with ledger.db.transaction():
-        ledger.cache.put_results(dict(zip(requests, encoded, strict=True)))
-        # With these, a takedown finds copies in old releases without decoding them all.
-        ledger.db.run_many(
-            "INSERT OR IGNORE INTO released VALUES (?, ?)",
-            ((member.description.id, member.picture.phash) for member in members),
-        )
-    return encoded
 
 
 def _complete(
@@ -145,19 +95,14 @@ def _complete(
         shutil.copyfile(toolkit.pictures.blobs.path(row.sha256), draft / row.file_name)
         checksums[row.file_name] = row.sha256
         progress.advance()
-    identities = {name: step.identity for name, step in toolkit.steps.items()}
     manifest = Manifest(
         version=version,
-        created=datetime.now(UTC).isoformat(timespec="seconds"),
-        ccd_version=installed_version("ccd"),
+        **making_of(toolkit),
         counts=counts,
         funnel=tuple(stage.model_dump() for stage in status.funnel),
         unfinished_groups=status.unfinished_groups,
         per_twin=status.per_twin.model_dump() if status.per_twin else None,
-        settings=toolkit.settings.publishable(),
         taxonomy=toolkit.taxonomy,
-        models={name: i.model_dump(exclude={"prompts"}) for name, i in identities.items()},
-        prompts={name: text for i in identities.values() for name, text in i.prompts.items()},
         checksums={},
     )
     if previous := newest_release(workspace.releases):

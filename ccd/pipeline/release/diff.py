@@ -5,11 +5,11 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import groupby
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 from ccd.pipeline.records import Record
 from ccd.pipeline.release.load import read_groups
-from ccd.pipeline.release.manifest import Changes, Manifest, read_manifest
+from ccd.pipeline.release.manifest import BaseManifest, Changes, Manifest, read_manifest
 from ccd.pipeline.release.rows import Row
 
 MEANINGS = {
@@ -60,6 +60,12 @@ class Diff(Record):
     unchanged: int
     # The settings, models and prompts that differ, by name.
     setup: tuple[str, ...]
+
+    # What the entries are, and what their reasons mean.
+    unit: ClassVar[str] = "Groups"
+
+    def explain(self, reason: str) -> str:
+        return meaning(reason)
 
 
 def meaning(reason: str) -> str:
@@ -156,12 +162,12 @@ def _differences(old: Row, new: Row) -> Iterator[str]:
             yield reason
 
 
-def setup_changes(before: Manifest, after: Manifest) -> tuple[str, ...]:
+def setup_changes(before: BaseManifest, after: BaseManifest) -> tuple[str, ...]:
     old, new = dict(_setup(before)), dict(_setup(after))
     return tuple(sorted(name for name in old.keys() | new.keys() if old.get(name) != new.get(name)))
 
 
-def _setup(manifest: Manifest) -> Iterable[tuple[str, Any]]:
+def _setup(manifest: BaseManifest) -> Iterable[tuple[str, Any]]:
     for table, values in manifest.settings.items():
         if isinstance(values, dict):
             yield from ((f"setting {table}.{key}", value) for key, value in values.items())
@@ -169,4 +175,5 @@ def _setup(manifest: Manifest) -> Iterable[tuple[str, Any]]:
             yield f"setting {table}", values
     yield from ((f"backend {step}", identity) for step, identity in manifest.models.items())
     yield from ((f"prompt {name}", text) for name, text in manifest.prompts.items())
-    yield "taxonomy", manifest.taxonomy
+    if isinstance(manifest, Manifest):
+        yield "taxonomy", manifest.taxonomy

@@ -1,5 +1,6 @@
 """The files of a release that people read: the card, the attribution and the report."""
 
+import math
 from collections import Counter
 from collections.abc import Iterable
 from itertools import islice
@@ -17,6 +18,7 @@ from ccd.pipeline.word_diff import marked_words
 
 # A browser slows to a crawl with all of a large dataset on one page.
 _GROUPS_PER_PAGE = 250
+REENCODED = "Re-encoded, and possibly scaled."
 
 
 def write_documents(release: Path, manifest: Manifest) -> None:
@@ -47,15 +49,16 @@ def _sources(rows: Iterable[Row]) -> dict[str, object]:
 
 
 def write_attribution(folder: Path, rows: Iterable[Row]) -> None:
-    write_csv(
-        folder / "ATTRIBUTION.csv",
-        ("file", "title", "creator", "source", "licence", "licence_url", "changes"),
-        map(_attribution, rows),
-    )
+    write_credits(folder, map(_attribution, rows))
+
+
+def write_credits(folder: Path, lines: Iterable[tuple[str | None, ...]]) -> None:
+    header = ("file", "title", "creator", "source", "licence", "licence_url", "changes")
+    write_csv(folder / "ATTRIBUTION.csv", header, lines)
 
 
 def _attribution(row: Row) -> tuple[str | None, ...]:
-    changes = "Re-encoded, and possibly scaled."
+    changes = REENCODED
     if row.origin == "edit":
         changes = (
             f"Adapted from {row.anchor_id}. {row.strategy.instruction if row.strategy else ''}"
@@ -65,11 +68,13 @@ def _attribution(row: Row) -> tuple[str | None, ...]:
     return (row.file_name, row.provenance.title, row.creator, source, *licence, changes.strip())
 
 
+def report_pages(items: int, per_page: int) -> list[str]:
+    more = range(2, math.ceil(items / per_page) + 1)
+    return ["report.html", *(f"report-{number}.html" for number in more)]
+
+
 def _write_report(release: Path, manifest: Manifest) -> None:
-    pages = [
-        f"report-{start // _GROUPS_PER_PAGE + 1}.html" if start else "report.html"
-        for start in range(0, manifest.counts.anchors, _GROUPS_PER_PAGE)
-    ]
+    pages = report_pages(manifest.counts.anchors, _GROUPS_PER_PAGE)
     groups = read_groups(release)
     for page in pages:
         shown = list(islice(groups, _GROUPS_PER_PAGE))

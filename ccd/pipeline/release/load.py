@@ -5,13 +5,17 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
+from typing import TypeVar
 
 from pydantic import ValidationError
 
 from ccd.pipeline.errors import describe_invalid
 from ccd.pipeline.files import inside
+from ccd.pipeline.records import Record
 from ccd.pipeline.release.manifest import METADATA, DamagedRelease, read_manifest
 from ccd.pipeline.release.rows import Row
+
+R = TypeVar("R", bound=Record)
 
 
 @dataclass(frozen=True)
@@ -32,16 +36,16 @@ def load_release(path: str | os.PathLike[str]) -> Release:
 
 
 def read_rows(release: Path) -> Iterator[Row]:
-    return _rows_with(release, b"")
+    return read_records(release / METADATA, Row)
 
 
 def rows_of_group(release: Path, anchor_id: str) -> list[Row]:
-    rows = _rows_with(release, anchor_id.encode(errors="replace"))
+    rows = read_records(release / METADATA, Row, anchor_id.encode(errors="replace"))
     return [row for row in rows if anchor_id in (row.id, row.anchor_id)]
 
 
-def _rows_with(release: Path, text: bytes) -> Iterator[Row]:
-    path = release / METADATA
+def read_records(path: Path, kind: type[R], text: bytes = b"") -> Iterator[R]:
+    """The lines of a JSONL file that hold `text`."""
     if not path.is_file():
         raise DamagedRelease(f"{path} is missing.")
     with path.open("rb") as lines:
@@ -49,7 +53,7 @@ def _rows_with(release: Path, text: bytes) -> Iterator[Row]:
             if text not in line:
                 continue
             try:
-                yield Row.model_validate_json(line)
+                yield kind.model_validate_json(line)
             except ValidationError as error:
                 problem = describe_invalid(error)
                 raise DamagedRelease(f"{path}, line {number}, is damaged: {problem}.") from error

@@ -29,16 +29,16 @@ def verify_release(release: Path, progress: Progress) -> list[str]:
     faults: list[str] = []
     try:
         manifest = read_manifest(release)
-        faults += _file_faults(release, manifest, progress)
+        faults += file_faults(release, manifest.checksums, progress)
         faults += _row_faults(release, manifest, progress)
     except DamagedRelease as error:
         faults.append(str(error))
     return faults
 
 
-def _file_faults(release: Path, manifest: Manifest, progress: Progress) -> Iterator[str]:
-    progress.start("Checking files", len(manifest.checksums))
-    for name, checksum in manifest.checksums.items():
+def file_faults(release: Path, checksums: dict[str, str], progress: Progress) -> Iterator[str]:
+    progress.start("Checking files", len(checksums))
+    for name, checksum in checksums.items():
         path = inside(release, name)
         if path is None:
             yield f"{name} lies outside the release"
@@ -50,7 +50,7 @@ def _file_faults(release: Path, manifest: Manifest, progress: Progress) -> Itera
     present = {
         path.relative_to(release).as_posix() for path in release.rglob("*") if path.is_file()
     }
-    for name in sorted((present | set(_REQUIRED)) - manifest.checksums.keys() - {MANIFEST}):
+    for name in sorted((present | set(_REQUIRED)) - checksums.keys() - {MANIFEST}):
         # Git and file browsers add hidden files of their own.
         if not any(part.startswith(".") for part in name.split("/")):
             yield f"{name} is not listed in the manifest"

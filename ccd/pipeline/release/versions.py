@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +29,14 @@ def _records(metadata: Path) -> Iterator[dict[str, Any]]:
     with metadata.open(encoding="utf-8") as lines:
         for line in lines:
             yield {key: value for key, value in json.loads(line).items() if key not in _FILE_FIELDS}
+
+
+def next_name(newest: Path | None, draft: Path, tables: Sequence[str]) -> str:
+    """The draft's number: the largest step that any of these JSONL files calls for."""
+    if newest is None or (previous := version_of(newest.name)) is None:
+        return "1.0.0"
+    steps = (next_version(previous, newest / table, draft / table) for table in tables)
+    return ".".join(map(str, max(steps)))
 
 
 def next_version(previous: Version, old_metadata: Path, new_metadata: Path) -> Version:

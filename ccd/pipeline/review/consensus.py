@@ -63,12 +63,16 @@ def decide(task: Task, verdicts: Sequence[Verdict], people: int) -> Decision | U
         return Undecided(ADJUDICATION, str(conflict))
     if merged and len(answers) >= people:
         return Decision(merged, tuple(sorted(list(answers)[:people])))
-    ordinary = [(who, response) for who, response in responses if not response.is_adjudication]
-    submitted = sum(response.kind != "skip" for _, response in ordinary)
-    # Label Studio offers a task to nobody new once it has enough annotations, valid or not.
-    if max(submitted, len({who for who, _ in ordinary})) >= people:
+    if is_used_up(responses, people):
         return Undecided(ADJUDICATION, "skipped, repeated or invalid answers have stranded it")
     return Undecided(PEOPLE, "it waits for annotators")
+
+
+def is_used_up(responses: Sequence[tuple[str, Response]], people: int) -> bool:
+    """Label Studio offers a task to nobody new once it has enough annotations, valid or not."""
+    ordinary = [(who, response) for who, response in responses if not response.is_adjudication]
+    submitted = sum(response.kind != "skip" for _, response in ordinary)
+    return max(submitted, len({who for who, _ in ordinary})) >= people
 
 
 def _merge(task: Task, answers: list[Answer]) -> Answer:

@@ -43,5 +43,11 @@ class ReviewSettings(Record):
         settings: GateSettings = getattr(self, gate)
         return settings
 
+    def gates_in_use(self) -> list[str]:
+        return [gate for gate in Gate if self.of(gate).share]
+
+    def people_at(self, gate: str) -> int:
+        return self.of(Gate(gate)).people
+
     def share(self, gate: Gate) -> float:
         return 0 if self.tool == "none" else self.of(gate).share

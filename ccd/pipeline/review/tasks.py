@@ -58,7 +58,20 @@ class BlindTask(_Task):
     right: int
 
 
-Task = StrategiesTask | TwinTask | CaptionsTask | BlindTask
+class LabelledPicture(Record):
+    label: str
+    picture: Picture
+
+
+class RatingTask(_Task):
+    """Lines of text and some images, rated as a whole. It measures a dataset, and gates nothing."""
+
+    gate: Literal["entity_images", "queries"]
+    lines: tuple[str, ...]
+    images: tuple[LabelledPicture, ...]
+
+
+Task = StrategiesTask | TwinTask | CaptionsTask | BlindTask | RatingTask
 TASKS: TypeAdapter[Task] = TypeAdapter(Annotated[Task, Field(discriminator="gate")])
 
 
@@ -102,7 +115,17 @@ class BlindAnswer(Record):
         return self.choice
 
 
-Answer = StrategiesAnswer | TwinAnswer | CaptionsAnswer | BlindAnswer
+RATINGS = ("Excellent", "Good", "Fair", "Poor")
+
+
+class RatingAnswer(Record):
+    rating: str
+
+    def stance(self) -> Any:
+        return self.rating in RATINGS[:2]
+
+
+Answer = StrategiesAnswer | TwinAnswer | CaptionsAnswer | BlindAnswer | RatingAnswer
 
 
 class Response(Record):

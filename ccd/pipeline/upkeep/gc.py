@@ -1,6 +1,9 @@
 """Frees the blobs that nothing needs, and has the ledger forget them first."""
 
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
 
 from ccd.pipeline.progress import Progress
 from ccd.pipeline.release.versions import all_releases
@@ -8,7 +11,7 @@ from ccd.pipeline.store.blobs import BlobStore
 from ccd.pipeline.store.database import Database
 from ccd.pipeline.store.slots import FREED
 from ccd.pipeline.store.thumbnails import Thumbnails
-from ccd.pipeline.upkeep.needs import named_by_ledger, names_in, released
+from ccd.pipeline.upkeep.needs import named_by_ledger, names_in, ready_for_release, released_images
 from ccd.pipeline.workspace import Workspace
 
 
@@ -19,18 +22,26 @@ class Freed:
     kept_blobs: int
 
 
-def collect_garbage(workspace: Workspace, progress: Progress, *, dry_run: bool = False) -> Freed:
-    blobs = BlobStore(workspace.blobs)
+def collect_garbage(
+    workspace: Workspace,
+    progress: Progress,
+    *,
+    dry_run: bool = False,
+    released: Callable[[Path], Iterable[tuple[str, str]]] = released_images,
+) -> Freed:
+    """`released` gives the item and the blob of each image in a release."""
+    blobs, quality = BlobStore(workspace.blobs), workspace.settings().images.jpeg_quality
     with workspace.holding_blobs(), workspace.writing() as ledger:
         progress.start("Finding what is needed", None)
         stored = set(blobs.names())
         unneeded, released_groups = set(stored), set()
-        for anchor_id, blob in released(all_releases(workspace.releases)):
+        for anchor_id, blob in chain(*map(released, all_releases(workspace.releases))):
             released_groups.add(anchor_id)
             unneeded.discard(blob)
         with ledger.db.transaction():
             _forget_departed_groups(ledger.db, released_groups)
             unneeded.difference_update(named_by_ledger(ledger, blobs))
+            unneeded.difference_update(ready_for_release(ledger, stored - unneeded, quality))
             _forget_blobs(ledger.db, unneeded)
             if dry_run:
                 ledger.db.undo()

@@ -7,6 +7,7 @@ from pathlib import Path
 from ccd.pipeline.release.load import read_rows
 from ccd.pipeline.release.manifest import read_manifest
 from ccd.pipeline.store.blobs import BlobStore
+from ccd.pipeline.store.cache import encoding_request
 from ccd.pipeline.store.ledger import Ledger
 
 # Any SHA-256 counts as a name, so that a new field in a record cannot be overlooked.
@@ -37,12 +38,18 @@ def names_in(*texts: str | None) -> set[str]:
     return {name for text in texts if text for name in _NAME.findall(text)}
 
 
-def released(releases: list[Path]) -> Iterator[tuple[str, str]]:
-    """The anchor's id and the blob of every image in these releases."""
-    for release in releases:
-        # A newer format may name its images in ways that this version would miss.
-        read_manifest(release)
-        yield from ((row.anchor_id or row.id, row.sha256) for row in read_rows(release))
+def released_images(release: Path) -> Iterator[tuple[str, str]]:
+    """The anchor's id and the blob of every image."""
+    # A newer format may name its images in ways that this version would miss.
+    read_manifest(release)
+    yield from ((row.anchor_id or row.id, row.sha256) for row in read_rows(release))
+
+
+def ready_for_release(ledger: Ledger, blobs: set[str], quality: int) -> Iterator[str]:
+    """The JPEGs that have been made of these pictures."""
+    for blob in blobs:
+        if (answer := ledger.cache.get(encoding_request(blob, quality))) and answer.result:
+            yield answer.result
 
 
 def named_by_ledger(ledger: Ledger, blobs: BlobStore) -> Iterator[str]:

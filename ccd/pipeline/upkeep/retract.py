@@ -9,6 +9,7 @@ from ccd.pipeline.engine.members import less_rejected
 from ccd.pipeline.errors import InputError
 from ccd.pipeline.hashing import ID_DIGITS
 from ccd.pipeline.images.compare import SAME_PHASH_WITHIN, phash_distance
+from ccd.pipeline.records import Picture
 from ccd.pipeline.release.load import rows_of_group
 from ccd.pipeline.release.rows import FinishedGroup
 from ccd.pipeline.release.versions import all_releases
@@ -38,8 +39,7 @@ class Retraction:
 
 def retract(workspace: Workspace, image: str, reason: str) -> Retraction:
     """Repeating it changes nothing, and lists the old releases again."""
-    if not reason.strip():
-        raise InputError("--reason is empty. Say why the image is retracted, for your own records.")
+    require_reason(reason)
     pictures, releases = Pictures(BlobStore(workspace.blobs)), all_releases(workspace.releases)
     with workspace.writing() as ledger:
         traces = Traces(ledger, pictures, releases)
@@ -47,15 +47,24 @@ def retract(workspace: Workspace, image: str, reason: str) -> Retraction:
         with ledger.db.transaction():
             copies = [target, *_copies(ledger, traces, pictures, target)]
             barred = {trace.id: trace for copy in copies for trace in _with_edits(traces, copy)}
-            ledger.db.run_many(
-                "INSERT OR IGNORE INTO retractions (item_id, picture, reason) VALUES (?, ?, ?)",
-                ((id, trace.picture.model_dump_json(), reason) for id, trace in barred.items()),
-            )
+            record_retractions(ledger, {id: t.picture for id, t in barred.items()}, reason)
             for anchor_id in {id[:ID_DIGITS] for id in barred}:
                 _withdraw(ledger, anchor_id, set(barred))
         ledger.db.flush()
     held_by = {release: files for release in releases if (files := _files(release, set(barred)))}
     return Retraction(target.id, tuple(sorted(barred.keys() - {target.id})), held_by)
+
+
+def require_reason(reason: str) -> None:
+    if not reason.strip():
+        raise InputError("--reason is empty. Say why the image is retracted, for your own records.")
+
+
+def record_retractions(ledger: Ledger, pictures: dict[str, Picture], reason: str) -> int:
+    """Returns how many of them are new."""
+    insert = "INSERT OR IGNORE INTO retractions (item_id, picture, reason) VALUES (?, ?, ?)"
+    rows = ((id, picture.model_dump_json(), reason) for id, picture in pictures.items())
+    return sum(ledger.db.run(insert, *row).rowcount for row in rows)
 
 
 def _find(ledger: Ledger, traces: Traces, image: str) -> Trace:

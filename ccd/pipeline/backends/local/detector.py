@@ -44,6 +44,12 @@ class Detector(LocalModel):
 
         return self._load(AutoModelForObjectDetection, AutoImageProcessor)
 
+    @cached_property
+    def labels(self) -> set[str]:
+        from transformers import AutoConfig
+
+        return set(self.source.load(AutoConfig).id2label.values())
+
     def detect(self, picture: Picture) -> list[Detection]:
         key = ("detect", self.source.identity, picture.blob)
         rows = json.loads(self._seen.get(key, lambda: self._run(picture)).tobytes())

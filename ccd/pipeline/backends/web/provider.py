@@ -1,10 +1,10 @@
 """What the search services share: paging, retries, and fetching a hit."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import httpx
 
@@ -19,6 +19,8 @@ from ccd.pipeline.licences import allowed_by
 from ccd.pipeline.records import Candidate, Hit, Hits, Picture
 from ccd.pipeline.requests import SearchRequest
 from ccd.pipeline.store.blobs import BlobStore
+
+T = TypeVar("T")
 
 _RETRIES = 3
 _MOST_PAGES = 3
@@ -65,14 +67,18 @@ class WebSearcher:
         raise NotImplementedError
 
     def search(self, request: SearchRequest) -> Hits:
-        try:
-            hits = self._collect(request.query)
-        except (PassingFault, ItemFailure) as fault:
-            self._require_healthy(fault)
-            raise ItemFailure(f"{self.name}: {fault}") from None
+        hits = self._blaming(lambda: self._collect(request.query))
         if not hits:
             raise Rejection("no_match", f'{self.name} has nothing for "{request.query}"')
         return Hits(hits=hits)
+
+    def _blaming(self, ask: Callable[[], T]) -> T:
+        """A fault is the item's only if the service is otherwise healthy."""
+        try:
+            return ask()
+        except (PassingFault, ItemFailure) as fault:
+            self._require_healthy(fault)
+            raise ItemFailure(f"{self.name}: {fault}") from None
 
     def _collect(self, query: str) -> tuple[Hit, ...]:
         hits: dict[str, Hit] = {}

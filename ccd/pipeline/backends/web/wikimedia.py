@@ -46,9 +46,10 @@ class Wikimedia(WebSearcher):
             yield [hit for page in pages if (hit := hit_of(page))]
             more = body.get("continue")
 
-    def _get(self, asked: dict[str, Any]) -> dict[str, Any]:
+    def _get(self, asked: dict[str, Any], url: str | None = None) -> dict[str, Any]:
+        """From Commons, or from the sister project at `url`."""
         values = {"action": "query", "format": "json", "maxlag": 5} | asked
-        response = self._send("GET", self._settings.search.wikimedia_url, params=values)
+        response = self._send("GET", url or self._settings.search.wikimedia_url, params=values)
         if response.status_code == 403:
             raise ItemFailure("it answered 403; say who you are with download.contact")
         body = json_of(response)

@@ -42,7 +42,7 @@ def embed_images(
         images = [dataset.image(row) for row in rows]
         return embedder.images(images, instruction), [False] * len(rows)
 
-    return _cached(embedder, "images", instruction, hashes, compute, progress)[0]
+    return cached_vectors(embedder, "images", instruction, hashes, compute, progress)[0]
 
 
 def embed_texts(
@@ -53,10 +53,10 @@ def embed_texts(
     def compute(rows: list[int]) -> tuple[Batch, list[bool]]:
         return embedder.texts([texts[row] for row in rows], instruction)
 
-    return _cached(embedder, "captions", instruction, texts, compute, progress)
+    return cached_vectors(embedder, "captions", instruction, texts, compute, progress)
 
 
-def _cached(
+def cached_vectors(
     embedder: Embedder,
     kind: str,
     instruction: str | None,
@@ -64,6 +64,7 @@ def _cached(
     compute: Callable[[list[int]], tuple[Batch, list[bool]]],
     progress: Progress,
 ) -> tuple[Vectors, Flags]:
+    """`contents` tell the inputs apart, and `compute` embeds those at some of their positions."""
     keys = [digest(embedder.identity, kind, instruction, content) for content in contents]
     # Equal inputs are embedded once, so they tie exactly whatever batch they would fall in.
     rows = {key: row for row, key in enumerate(keys)}

@@ -8,6 +8,8 @@ from numpy.typing import NDArray
 from PIL import Image
 
 Batch = NDArray[Any]
+# Text and images, in the order in which they are read.
+Mixed = Sequence[str | Image.Image]
 
 
 class Embedder(ABC):
@@ -26,6 +28,14 @@ class Embedder(ABC):
     @abstractmethod
     def texts(self, texts: Sequence[str], instruction: str | None) -> tuple[Batch, list[bool]]:
         """A row for each text, and whether the model's length limit cut it."""
+
+    @property
+    def takes_mixed_input(self) -> bool:
+        return False
+
+    def mixed(self, inputs: Sequence[Mixed], instruction: str | None) -> Batch:
+        """A row for each input. Only for a model that `takes_mixed_input`."""
+        raise NotImplementedError
 
     @abstractmethod
     def close(self) -> None: ...

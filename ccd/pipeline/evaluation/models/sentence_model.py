@@ -10,7 +10,7 @@ from PIL import Image
 
 from ccd.pipeline.errors import InputError
 from ccd.pipeline.evaluation.models.checkpoint import LocalEmbedder
-from ccd.pipeline.evaluation.models.embedder import Batch
+from ccd.pipeline.evaluation.models.embedder import Batch, Mixed
 
 
 class SentenceModel(LocalEmbedder):
@@ -33,6 +33,18 @@ class SentenceModel(LocalEmbedder):
     def texts(self, texts: Sequence[str], instruction: str | None) -> tuple[Batch, list[bool]]:
         vectors = self._encode(texts, instruction, "text")
         return vectors, [self._is_cut(text, instruction) for text in texts]
+
+    @property
+    def takes_mixed_input(self) -> bool:
+        return bool(self._loaded.supports("message") and self._loaded.supports("image"))
+
+    def mixed(self, inputs: Sequence[Mixed], instruction: str | None) -> Batch:
+        def as_content(part: str | Image.Image) -> dict[str, object]:
+            kind = "text" if isinstance(part, str) else "image"
+            return {"type": kind, kind: part}
+
+        chats = [[{"role": "user", "content": list(map(as_content, parts))}] for parts in inputs]
+        return self._encode(chats, instruction, "text with images")
 
     def _encode(self, inputs: Sequence[Any], instruction: str | None, kind: str) -> Batch:
         model = self._loaded

@@ -12,7 +12,7 @@ from httpx import URL, InvalidURL
 from PIL import Image
 
 from ccd.pipeline.errors import InputError, Unavailable
-from ccd.pipeline.evaluation.models.embedder import Batch, Embedder
+from ccd.pipeline.evaluation.models.embedder import Batch, Embedder, Mixed
 from ccd.pipeline.hashing import digest
 from ccd.pipeline.images.codec import encode_png
 
@@ -52,13 +52,19 @@ class ServedModel(Embedder):
         raise InputError(f"{self._url} serves {', '.join(names)}. Name one, as {self._url}#NAME.")
 
     def images(self, images: Sequence[Image.Image], instruction: str | None) -> Batch:
-        def embed(image: Image.Image) -> Batch:
-            url = f"data:image/png;base64,{base64.b64encode(encode_png(image)).decode()}"
-            part = {"type": "image_url", "image_url": {"url": url}}
-            return self._embed([part, _text(instruction)] if instruction else [part])
+        return self.mixed([[image] for image in images], instruction)
+
+    @property
+    def takes_mixed_input(self) -> bool:
+        return True
+
+    def mixed(self, inputs: Sequence[Mixed], instruction: str | None) -> Batch:
+        def embed(parts: Mixed) -> Batch:
+            content = [_text(part) if isinstance(part, str) else _image(part) for part in parts]
+            return self._embed([*content, _text(instruction)] if instruction else content)
 
         with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as threads:
-            return np.stack(list(threads.map(embed, images)))
+            return np.stack(list(threads.map(embed, inputs)))
 
     def texts(self, texts: Sequence[str], instruction: str | None) -> tuple[Batch, list[bool]]:
         def embed(text: str) -> tuple[Batch, bool]:
@@ -123,6 +129,11 @@ class ServedModel(Embedder):
 
 def _text(text: str) -> dict[str, Any]:
     return {"type": "text", "text": text}
+
+
+def _image(image: Image.Image) -> dict[str, Any]:
+    url = f"data:image/png;base64,{base64.b64encode(encode_png(image)).decode()}"
+    return {"type": "image_url", "image_url": {"url": url}}
 
 
 def _base_url(address: str) -> str:

@@ -1,0 +1,1 @@
+"""The models and services that an mmir build asks."""

@@ -1,0 +1,1 @@
+"""The entities that a build knows, and their candidate images."""

@@ -1,0 +1,1 @@
+"""Scores models on mixed-modal queries, always beside the single-modality baselines."""

@@ -1,0 +1,174 @@
+"""Recall@K of each form of the queries, both ways round, and what the leaks would have added."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ccd.mmir.evaluation.benchmark import Benchmark
+from ccd.mmir.evaluation.vectors import FORMS, Embedded, Side
+from ccd.mmir.leaks import MEANINGS
+from ccd.mmir.release.format import QueryRow
+from ccd.pipeline.evaluation.bootstrap import Bootstrap
+from ccd.pipeline.evaluation.ranking import Flags, Indices, Scores, Space, Vectors
+from ccd.pipeline.evaluation.recall import CUTOFFS
+from ccd.pipeline.progress import Progress
+
+# MTEB's names: image and text to image, and the reverse.
+DIRECTIONS = ("it2i", "i2it")
+_MANY_ENTITIES = 4
+
+
+@dataclass(frozen=True)
+class Scored:
+    # What `--json` shows of the model.
+    figures: dict[str, Any]
+    # Each query's rank of its photo, by form. It is infinite where the vectors rank nothing.
+    ranks: dict[str, Scores]
+    # The photo that each query of the report's sample finds first.
+    firsts: dict[int, int]
+
+
+def score(
+    name: str, benchmark: Benchmark, embedded: Embedded, sample: list[int], progress: Progress
+) -> Scored:
+    queries, size = benchmark.queries, benchmark.gallery_size
+    targets, shown = benchmark.targets(queries), benchmark.shown_photos(queries, size)
+    forward, backward = embedded.to_photos, embedded.to_queries
+    progress.start("Ranking", len(FORMS) * len(queries) * (size + len(queries)))
+    ranks = {
+        form: (
+            _photo_ranks(
+                Space(forward.photos[:size], forward.forms[form], targets, shown), progress
+            ),
+            _query_ranks(backward.photos, backward.forms[form], targets, shown, progress),
+        )
+        for form in FORMS
+    }
+    recall = _Recall(targets, ranks)
+    everything = np.arange(len(queries))
+    figures = {
+        "model": name,
+        "text_weight": embedded.text_weight,
+        "recall": recall.of(everything),
+        "intervals": recall.of(everything, Bootstrap(size)),
+        "by_entities": recall.by([_entity_count(query) for query in queries]),
+        "by_language": recall.by([query.language for query in queries]),
+        "leaks": _inflation(benchmark, forward, ranks["mixed"][0]),
+        "truncated_captions": embedded.truncated,
+        "invalid_embeddings": sum(
+            int(np.isnan(vectors[:, 0]).sum())
+            for vectors in (forward.photos, *forward.forms.values())
+        ),
+    }
+    firsts = {row: _first(forward, size, row, shown) for row in sample}
+    return Scored(figures, {form: pair[0] for form, pair in ranks.items()}, firsts)
+
+
+def _entity_count(query: QueryRow) -> str:
+    count = len(query.entities)
+    return f"{_MANY_ENTITIES}+" if count >= _MANY_ENTITIES else str(count)
+
+
+def _ranks(rivals: Indices, is_void: Flags) -> Scores:
+    return np.where(is_void, np.inf, rivals + 1.0)
+
+
+def _photo_ranks(space: Space, progress: Progress) -> Scores:
+    everything = (np.arange(len(space.images)), np.arange(len(space.texts)))
+    return _ranks(space.rivals(*everything, progress)[1], space.void[1])
+
+
+def _query_ranks(
+    photos: Vectors,
+    queries: Vectors,
+    targets: Indices,
+    shown: tuple[Indices, Indices],
+    progress: Progress,
+) -> Scores:
+    """The rank of each query for its own photo, whose other queries are no rivals.
+
+    A photo's rank within any slice is then that of its best query there.
+    """
+    rows, asking = np.arange(len(targets)), defaultdict(list)
+    for row, photo in enumerate(targets.tolist()):
+        asking[photo].append(row)
+    no_rivals = zip(np.r_[targets, shown[0]].tolist(), np.r_[rows, shown[1]].tolist(), strict=True)
+    ignored = np.array([(row, query) for photo, query in no_rivals for row in asking[photo]])
+    space = Space(photos[targets], queries, rows, (ignored[:, 0], ignored[:, 1]))
+    return _ranks(space.rivals(rows, rows, progress)[0], space.void[0])
+
+
+def _first(side: Side, size: int, row: int, shown: tuple[Indices, Indices]) -> int:
+    scores = np.nan_to_num(side.photos[:size] @ side.forms["mixed"][row], nan=-np.inf)
+    scores[shown[0][shown[1] == row]] = -np.inf
+    return int(scores.argmax())
+
+
+@dataclass(frozen=True)
+class _Recall:
+    targets: Indices
+    ranks: dict[Any, tuple[Scores, Scores]]
+
+    def of(self, rows: Indices, bootstrap: Bootstrap | None = None) -> dict[str, Any]:
+        """By form, direction and cutoff. With `bootstrap`, intervals in place of the figures."""
+        photos, places = np.unique(self.targets[rows], return_inverse=True)
+        found: dict[str, Any] = {}
+        for form, (forward, backward) in self.ranks.items():
+            best = np.full(len(photos), np.inf)
+            np.minimum.at(best, places, backward[rows])
+            ways = zip(DIRECTIONS, (self.targets[rows], photos), (forward[rows], best), strict=True)
+            found[form] = {
+                way: {f"r{k}": _figure(groups, ranks <= k, bootstrap) for k in CUTOFFS}
+                for way, groups, ranks in ways
+            }
+        return found
+
+    def by(self, labels: Sequence[str]) -> dict[str, Any]:
+        names, places = np.unique(labels, return_inverse=True)
+        slices = ((str(name), np.flatnonzero(places == at)) for at, name in enumerate(names))
+        return {name: {"queries": len(rows), "recall": self.of(rows)} for name, rows in slices}
+
+
+def _figure(groups: Indices, hits: Flags, bootstrap: Bootstrap | None) -> object:
+    if bootstrap is None:
+        return _percent(hits)
+    return [round(end, 4) for end in bootstrap.percent(groups, hits, np.ones(len(hits))).interval]
+
+
+def _percent(hits: Sequence[bool] | Flags) -> float | None:
+    return round(100 * float(np.mean(hits)), 4) if len(hits) else None
+
+
+def _inflation(benchmark: Benchmark, side: Side, released: Scores) -> dict[str, Any] | None:
+    """Recall@1 of the benchmark as it would have been released without the leak check."""
+    if side.leaks is None:
+        return None
+    leaked = {row.id for row in benchmark.leaks}
+    clean = [row for row, query in enumerate(benchmark.queries) if query.id not in leaked]
+    queries = [*(benchmark.queries[row] for row in clean), *benchmark.leaks]
+    vectors = np.concatenate([side.forms["mixed"][clean], side.leaks])
+    shown = benchmark.shown_photos(queries, len(side.photos))
+    space = Space(side.photos, vectors, benchmark.targets(queries), shown)
+    hits = _photo_ranks(space, Progress()) == 1
+    before = dict(zip((query.id for query in queries), hits.tolist(), strict=True))
+    after = dict(zip((query.id for query in benchmark.queries), released == 1, strict=True))
+
+    def of_kind(ids: list[str]) -> dict[str, Any]:
+        replaced = [after[own] for own in ids if own in after]
+        return {
+            "queries": len(ids),
+            "r1_with_leak": _percent([before[own] for own in ids]),
+            "replaced": len(replaced),
+            "r1_replaced": _percent(replaced),
+        }
+
+    kinds = {kind: [row.id for row in benchmark.leaks if row.leak == kind] for kind in MEANINGS}
+    return {
+        "r1_unfiltered": _percent(hits),
+        "r1_released": _percent(released == 1),
+        "inflation": round(100 * float(hits.mean() - (released == 1).mean()), 4),
+        "kinds": {kind: of_kind(ids) for kind, ids in kinds.items() if ids},
+    }

@@ -1,0 +1,1 @@
+"""Writes an mmir release in the formats of other tools."""

@@ -1,0 +1,49 @@
+"""Makes a workspace of the mmir recipe."""
+
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from ccd.mmir.entities.tables import read_entities
+from ccd.mmir.wit import open_with_pages, placements
+from ccd.mmir.workspace import MmirWorkspace, checked_settings
+from ccd.pipeline.corpus.entries import Corpus
+from ccd.pipeline.corpus.rows import SAMPLE_ROWS
+from ccd.pipeline.errors import InputError
+from ccd.pipeline.new_workspace import (
+    open_usable,
+    path_from,
+    require_free,
+    seen_from,
+    write_settings,
+)
+
+
+def create_workspace(root: Path, values: dict[str, Any]) -> tuple[MmirWorkspace, Corpus]:
+    """`values` are settings as in ccd.toml, with paths relative to the current folder."""
+    root, here = require_free(root), Path.cwd()
+    settings = checked_settings(values, "The options")
+    corpus, *others = (
+        open_usable(source, settings.screen.min_side, needs_captions=True)
+        for source in (settings.corpus, *settings.also)
+    )
+    corpus.warnings.extend(warning for other in others for warning in other.warnings)
+    entities = settings.entities
+    if entities.pages:
+        sample = islice(open_with_pages(settings.corpus, here).entries(), SAMPLE_ROWS)
+        if not any(place.page for entry in sample for place in placements(entry, "")):
+            raise InputError(
+                f"{settings.corpus.path} has no page_title column, so its pages name no entities. "
+                "Give --entities a table or a folder."
+            )
+    for path in entities.paths:
+        read_entities(path, entities, here, corpus, corpus.warnings)
+    places = {
+        "corpus": seen_from(root, settings.corpus),
+        "also": tuple(seen_from(root, source) for source in settings.also),
+        "entities": entities.model_copy(
+            update={"paths": tuple(path_from(root, path) for path in entities.paths)}
+        ),
+    }
+    write_settings(root, "mmir/ccd.toml", settings.model_copy(update=places))
+    return MmirWorkspace(root), corpus

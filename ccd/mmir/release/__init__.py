@@ -1,0 +1,1 @@
+"""Writing, reading and checking the releases of the mmir recipe."""

@@ -1,0 +1,134 @@
+"""Checks that an mmir release is whole, and looks for leaks in it once more."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from pathlib import Path
+
+from PIL import Image
+
+from ccd.mmir.leaks import MEANINGS, Album
+from ccd.mmir.release.format import TABLES, EntityRow, MmirManifest, QueryRow
+from ccd.mmir.release.load import path_of, read_entities, read_leaks, read_manifest, read_queries
+from ccd.mmir.text.masking import has_words, mask_name, masked
+from ccd.pipeline.errors import Rejection
+from ccd.pipeline.files import inside
+from ccd.pipeline.images.codec import decode
+from ccd.pipeline.images.compare import compare, could_be_same, phash, thumbnail_of
+from ccd.pipeline.licences import allowed_by
+from ccd.pipeline.progress import Progress
+from ccd.pipeline.records import Picture
+from ccd.pipeline.release.manifest import DamagedRelease
+from ccd.pipeline.release.verify import file_faults
+
+
+def verify_release(release: Path, progress: Progress) -> list[str]:
+    """Every fault found; none if the release is sound."""
+    faults: list[str] = []
+    try:
+        manifest = read_manifest(release)
+        faults += file_faults(release, manifest.checksums, progress)
+        faults += (f"{name} is not listed" for name in TABLES if name not in manifest.checksums)
+        faults += _Check(release, manifest).faults(progress)
+    except DamagedRelease as error:
+        faults.append(str(error))
+    return faults
+
+
+class _Check:
+    def __init__(self, release: Path, manifest: MmirManifest) -> None:
+        self._release = release
+        self._manifest = manifest
+        # Here a picture's `blob` is its path in the release.
+        self._pictures: dict[str, Picture | None] = {}
+        self._thumbnail = lru_cache(maxsize=1024)(lambda path: thumbnail_of(self._decode(path)))
+
+    def faults(self, progress: Progress) -> Iterator[str]:
+        queries, entities = list(read_queries(self._release)), list(read_entities(self._release))
+        counts = self._manifest.counts
+        if (len(queries), len(entities)) != (counts.queries, counts.entity_images):
+            yield "the manifest miscounts the queries or the entity images"
+        leaks = list(read_leaks(self._release))
+        progress.start("Checking records", len(queries) + len(entities) + len(leaks))
+        for table in (queries, entities, leaks):
+            yield from self._row_faults(table, progress)
+        yield from self._entity_faults(entities)
+        images = {(row.entity_id, row.path): row for row in entities}
+        for query in (*queries, *leaks):
+            yield from _mask_faults(query, images)
+        yield from self._leaks(queries, images, progress)
+
+    def _decode(self, name: str) -> Image.Image:
+        path = inside(self._release, name)
+        return decode(path.read_bytes() if path and path.is_file() else b"")
+
+    def _row_faults(
+        self, rows: Iterable[QueryRow | EntityRow], progress: Progress
+    ) -> Iterator[str]:
+        previous = ""
+        for row in rows:
+            path = path_of(row)
+            if row.id <= previous:
+                yield f"{row.id} is repeated or out of order"
+            previous = row.id
+            if self._manifest.checksums.get(path) != row.sha256:
+                yield f"{row.id} and the manifest disagree about {path}"
+            if path not in self._pictures:
+                try:
+                    image = self._decode(path)
+                    size = {"width": image.width, "height": image.height}
+                    self._pictures[path] = Picture(blob=path, phash=phash(image), **size)
+                except Rejection as error:
+                    self._pictures[path] = None
+                    yield f"{path} cannot be read: {error.detail}"
+            progress.advance()
+
+    def _entity_faults(self, entities: list[EntityRow]) -> Iterator[str]:
+        policy = self._manifest.settings.get("licences", {}).get("policy", "non-commercial")
+        ranks = defaultdict(list)
+        for row in entities:
+            ranks[row.entity_id].append(row.rank)
+            if not allowed_by(policy, row.licence):
+                yield f"{row.id} has the licence {row.licence}, which the policy does not allow"
+        for entity, found in ranks.items():
+            if sorted(found) != list(range(1, len(found) + 1)):
+                yield f"the images of {entity} are not ranked 1 to {len(found)}"
+
+    def _are_copies(self, first: Picture, second: Picture) -> bool:
+        pair = (self._thumbnail(first.blob), self._thumbnail(second.blob))
+        return could_be_same(*pair) and compare(*pair, (first.phash, second.phash)).same
+
+    def _leaks(
+        self, queries: list[QueryRow], images: dict[tuple[str, str], EntityRow], progress: Progress
+    ) -> Iterator[str]:
+        """From the files and the URLs, whatever the build has recorded in `same_as`."""
+        radius = self._manifest.settings.get("screen", {}).get("duplicate_radius", 0)
+        album = Album(lru_cache(maxsize=2**16)(self._are_copies), radius)
+        readable = [query for query in queries if self._pictures[query.file_name]]
+        for query in {query.photo_id: query for query in readable}.values():
+            picture = self._pictures[query.file_name]
+            assert picture
+            album.add(query.photo_id, picture, query.split)
+            album.add_urls(query.photo_id, query.urls)
+        matches = lru_cache(maxsize=None)(album.matches)
+        progress.start("Looking for leaks", len(readable))
+        for query in readable:
+            for mask in query.entities:
+                row = images.get((mask.entity_id, mask.image))
+                if row and (shown := self._pictures[row.path]):
+                    leak = album.leak(query.photo_id, shown, matches(shown, row.urls))
+                    if leak:
+                        yield f"{query.id} leaks through {mask.image}: {MEANINGS[leak]}"
+            progress.advance()
+
+
+def _mask_faults(query: QueryRow, images: dict[tuple[str, str], EntityRow]) -> Iterator[str]:
+    names = [mask_name(number) for number in range(1, len(query.entities) + 1)]
+    remade = masked(query.caption, (mask.spans for mask in query.entities))
+    if remade != query.query or [mask.mask for mask in query.entities] != names:
+        yield f"{query.id} is not its caption with its entities masked"
+    if not (query.entities and has_words(query.query)):
+        yield f"{query.id} lacks its text or its entity images"
+    for mask in query.entities:
+        if (mask.entity_id, mask.image) not in images:
+            yield f"{query.id} uses {mask.image}, which is no image of {mask.entity_id}"

@@ -1,0 +1,61 @@
+"""Where an mmir workspace stands."""
+
+from ccd.mmir import RECIPE
+from ccd.mmir.records import Leaked, Photo, Query, RankedEntity
+from ccd.mmir.results import CONSISTENT, count_of
+from ccd.pipeline.engine.status import Counting, Status, read_outcomes
+from ccd.pipeline.records import Stage
+from ccd.pipeline.store.ledger import Ledger
+from ccd.pipeline.workspace import Workspace
+
+_FUNNEL = {
+    Stage.INGEST: Counting("corpus images"),
+    Stage.PROPOSE: Counting("captions", ("linked",)),
+    Stage.ACQUIRE: Counting("candidates", ("image",)),
+    Stage.SCREEN: Counting("entity images", ("ranked",)),
+    Stage.CAPTION: Counting("queries", ("query",)),
+    Stage.RELEASE: Counting("rated items", ("review",)),
+}
+_UNFINISHED = (
+    "SELECT count(DISTINCT anchor_id) FROM slots "
+    "WHERE live = 1 AND stage != 'release' AND outcome NOT IN ('done', 'rejected')"
+)
+
+
+class MmirStatus(Status):
+    """`anchors` counts the photos, and `unfinished_groups` the captions and entities."""
+
+    recipe: str = RECIPE
+    entities: int
+    queries: int
+    # Queries whose canonical images leaked, whether they were mended or rejected.
+    leaks: int
+
+    @property
+    def contents(self) -> str:
+        unfinished = f", {self.unfinished_groups} items unfinished" * bool(self.unfinished_groups)
+        return (
+            f"{self.anchors} photos, {self.entities} entities with an image, "
+            f"{self.queries} queries, {self.leaks} leaks caught{unfinished}"
+        )
+
+    @property
+    def lack(self) -> str | None:
+        return None if self.queries or not self.anchors or self.is_open else "query"
+
+
+def read_status(workspace: Workspace, ledger: Ledger) -> MmirStatus:
+    db = ledger.db
+    with db.transaction():
+        photos = count_of(ledger, Photo)
+        # A pass that has not run has left no slots to count.
+        unfinished = db.value(_UNFINISHED) or (0 if db.recall(CONSISTENT) else photos)
+        return MmirStatus(
+            **read_outcomes(workspace, ledger, _FUNNEL, photos),
+            twins=0,
+            per_twin=None,
+            unfinished_groups=unfinished,
+            entities=count_of(ledger, RankedEntity),
+            queries=count_of(ledger, Query),
+            leaks=count_of(ledger, Leaked),
+        )

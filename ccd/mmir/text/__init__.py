@@ -1,0 +1,1 @@
+"""Finding names in captions of any script, and masking them."""

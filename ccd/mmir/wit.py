@@ -1,0 +1,67 @@
+"""What a corpus says of a caption beyond its text: its language, and its place on a page."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from ccd.pipeline.corpus.cells import caption_of
+from ccd.pipeline.corpus.entries import Corpus, Entry, KeptRow
+from ccd.pipeline.corpus.reader import open_corpus
+from ccd.pipeline.corpus.settings import CorpusSettings
+
+# WIT gives no finer order on a page than this.
+MAIN_IMAGE, LEAD_SECTION, LATER_SECTION = 1, 2, 3
+
+_ATTRIBUTION, _ALT_TEXT = "caption_attribution_description", "caption_alt_text_description"
+_COLUMNS = (
+    *("language", "lang", "page_title", "section_title", "is_main_image", "position"),
+    *(_ATTRIBUTION, _ALT_TEXT, "attribution_passes_lang_id"),
+)
+# Kaggle's edition of WIT has a page's title and a caption in one cell.
+_SEPARATOR = "[SEP]"
+
+
+@dataclass(frozen=True, slots=True)
+class Placement:
+    captions: tuple[str, ...]
+    language: str
+    page: str | None
+    position: int
+
+
+def open_with_pages(source: CorpusSettings, base: Path) -> Corpus:
+    return open_corpus(source, base, _COLUMNS)
+
+
+def placements(entry: Entry, language: str) -> Iterator[Placement]:
+    """One for each of the image's rows. `language` serves for those that state none."""
+    for row in entry.rows or [KeptRow(tuple(entry.captions), {})]:
+        cells, captions, page = row.cells, _captions(row), row.cells.get("page_title")
+        if len(captions) == 1 and _SEPARATOR in captions[0]:
+            page, _, caption = (part.strip() for part in captions[0].partition(_SEPARATOR))
+            captions = (caption,) if caption else ()
+        stated = cells.get("language") or cells.get("lang") or language
+        yield Placement(captions, stated, page or None, _position(cells))
+
+
+def _captions(row: KeptRow) -> tuple[str, ...]:
+    """An attribution comes from Commons, and WIT marks it if it is not in the row's language."""
+    is_foreign = row.cells.get("attribution_passes_lang_id", "").lower() in ("false", "0")
+    if is_foreign and row.captions == (caption_of(row.cells.get(_ATTRIBUTION, "")),):
+        return tuple(filter(None, [caption_of(row.cells.get(_ALT_TEXT, ""))]))
+    return row.captions
+
+
+def _position(cells: dict[str, str]) -> int:
+    if (stated := whole_number(cells.get("position", ""))) is not None:
+        return stated
+    if cells.get("is_main_image", "").lower() in ("true", "1"):
+        return MAIN_IMAGE
+    return LATER_SECTION if cells.get("section_title") else LEAD_SECTION
+
+
+def whole_number(text: str) -> int | None:
+    """A spreadsheet may write 2 as 2.0 or 2,00."""
+    found = re.fullmatch(r"([0-9]{1,9})([.,]0{1,2})?", text)
+    return int(found[1]) if found else None

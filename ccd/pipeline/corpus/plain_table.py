@@ -1,0 +1,95 @@
+"""Reads a table that is not a corpus, in any of the formats that a corpus can have."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+
+from ccd.pipeline.corpus.columns import plain_name
+from ccd.pipeline.corpus.delimited import KINDS, split_rows
+from ccd.pipeline.corpus.folder_contents import DELIMITED, WORKBOOKS
+from ccd.pipeline.corpus.json_files import json_items
+from ccd.pipeline.corpus.listing import Reading
+from ccd.pipeline.corpus.tables import TableRow
+from ccd.pipeline.errors import InputError
+from ccd.pipeline.text_files import plain_suffix, read_lines
+
+# A row's place for messages, and its values by the `plain_name` of their columns.
+PlainRow = tuple[str, dict[str, object]]
+
+_HEADER_WITHIN = 50
+
+
+def read_plain_table(path: Path, keys: Sequence[str], reading: Reading) -> Iterator[PlainRow]:
+    """The header is the first row that has one of the `keys` columns."""
+    suffix = plain_suffix(path)
+    if suffix in (".json", ".jsonl", ".ndjson"):
+        return _objects(json_items(path, reading))
+    if suffix == ".parquet":
+        return _objects(_parquet_items(path))
+    if suffix in WORKBOOKS:
+        return _workbook_rows(path, keys)
+    if suffix in DELIMITED or not suffix:
+        return _delimited_rows(path, keys, reading)
+    raise InputError(f"ccd does not read {suffix} files such as {path}. Save it as CSV or .xlsx.")
+
+
+def _objects(items: Iterable[tuple[str, object]]) -> Iterator[PlainRow]:
+    for place, item in items:
+        if not isinstance(item, dict):
+            raise InputError(f"{place}, is not an object.")
+        yield place, {plain_name(key): value for key, value in item.items()}
+
+
+def _parquet_items(path: Path) -> Iterator[tuple[str, object]]:
+    from ccd.pipeline.corpus.parquet import opened
+
+    with opened(path) as file:
+        rows = (row for batch in file.iter_batches() for row in batch.to_pylist())
+        yield from ((f"{path}, row {number}", row) for number, row in enumerate(rows, 1))
+
+
+def _workbook_rows(path: Path, keys: Sequence[str]) -> Iterator[PlainRow]:
+    from ccd.pipeline.corpus.workbook import visible_sheets
+
+    sheets = {t: (rows, _header_in(rows, keys)) for t, rows in visible_sheets(path).items()}
+    if not any(header for _, header in sheets.values()):
+        raise _no_header(path, keys)
+    for title, (rows, header) in sheets.items():
+        yield from _under(header, rows, f"{path}, sheet {title}, row") if header else ()
+
+
+def _delimited_rows(path: Path, keys: Sequence[str], reading: Reading) -> Iterator[PlainRow]:
+    head = list(islice(read_lines(path, reading.warn), 4 * _HEADER_WITHIN))
+    headers = {d: row for d in KINDS if (row := _header_in(split_rows(head, d), keys))}
+    if not headers:
+        raise _no_header(path, keys)
+    delimiter = max(headers, key=lambda each: len(headers[each][1]))
+    rows = split_rows(
+        read_lines(path), delimiter, lambda problem: reading.warn(f"{path}, line {problem}")
+    )
+    return _under(headers[delimiter], rows, f"{path}, line")
+
+
+def _header_in(rows: Iterable[TableRow], keys: Sequence[str]) -> TableRow | None:
+    """A title above the table may be one of the keys too, so the widest such row wins."""
+    marked = (r for r in islice(rows, _HEADER_WITHIN) if set(map(plain_name, r[1])) & set(keys))
+    first_two = list(islice(marked, 2))
+    return first_two[-1 if first_two and len(first_two[0][1]) == 1 else 0] if first_two else None
+
+
+def _under(header: TableRow, rows: Iterable[TableRow], place: str) -> Iterator[PlainRow]:
+    start, names = header[0], [plain_name(cell) for cell in header[1]]
+    for number, cells in rows:
+        # Files that were joined end to end repeat their header.
+        if number <= start or cells == header[1]:
+            continue
+        if len(cells) > len(names):
+            raise InputError(
+                f"{place} {number}, has more cells than the header has columns. Put quotes "
+                "around a cell that holds the separator."
+            )
+        yield f"{place} {number}", dict(zip(names, cells, strict=False))
+
+
+def _no_header(path: Path, keys: Sequence[str]) -> InputError:
+    return InputError(f"{path} needs a header with a column named {' or '.join(keys)}.")
