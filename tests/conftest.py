@@ -57,6 +57,17 @@ def project(tmp_path, script):
 
 
 @pytest.fixture
+def world(tmp_path, monkeypatch):
+    """An empty corpus and entity table for the mmir recipe, with a stand-in model."""
+    from tests.support.mmir import Onlooker, World
+
+    monkeypatch.setenv("CCD_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr("ccd.pipeline.backends.patience.FIRST_PAUSE_SECONDS", 0.002)
+    with Onlooker() as vlm:
+        yield World(tmp_path, vlm)
+
+
+@pytest.fixture
 def cli(capsys, monkeypatch):
     """Runs the command line in this process."""
     from ccd.cli.app import main

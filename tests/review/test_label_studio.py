@@ -402,3 +402,34 @@ def test_a_person_completes_each_gate_in_a_browser(studio, team, script, browser
     assert [row.aspect for row in rows].count("scene.type") == 1
     assert all(row.captions[0].startswith(LITERAL) for row in rows)
     assert sum(row.captions[4] == "Typed in the browser." for row in rows) == 1
+
+
+def test_an_mmir_sample_is_rated_in_the_browser(studio, team, world, browser, cli):
+    project, literal = world.project, f"{LITERAL} a dog and a cat"
+    project.configure(review=team().settings["review"] | {"people": 2})
+    world.photo(1, [literal], "dog", "cat")
+    world.photo(2, ["A cat that leaves."], "cat")
+    world.candidate("dog", 11)
+    world.candidate("cat", 12)
+    assert world.build(reviews=Sync).waiting == 4
+    del world.photos[1]
+    assert world.build(reviews=Sync).waiting == 3
+    page = browser.new_page(viewport={"width": 1366, "height": 768})
+    log_in(page, studio.own.url, studio.ann.email)
+
+    for name, images, keys in (("Rate entity images", 1, "24"), ("Rate queries", 3, "1")):
+        open_stream(page, studio.own.url, studio.owner.project(title(project, name)), images)
+        check_fits(page)
+        shown = page.inner_text(".ccd")
+        page.screenshot(path=f"/tmp/u/{name}.png")
+        for key in keys:
+            page.keyboard.press(key)
+            submit(page)
+        for task in studio.owner.tasks(title(project, name)):
+            studio.bo.annotate(task, [choice("rating", "Good")])
+
+    assert f"{LITERAL} a [MASK_1] and a [MASK_2]" in shown and "[MASK_2] cat" in shown
+    assert "Pulled 6 verdicts, sent 0" in cli("review", "sync", project.root).out
+    card = (Path(world.build(reviews=Sync).release) / "README.md").read_text()
+    assert "| Entity images | 2 | 2 | 1 (50.0%) | 0 | 1 |" in card
+    assert "| Queries | 1 | 1 | 1 (100.0%) | 0 | 0 |" in card

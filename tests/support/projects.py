@@ -7,11 +7,10 @@ from pathlib import Path
 
 import tomli_w
 
+from ccd import load_release
 from ccd.pipeline.engine.options import BuildOptions
-from ccd.pipeline.engine.twin_build import TwinBuild
 from ccd.pipeline.progress import Progress
-from ccd.pipeline.release.load import load_release
-from ccd.pipeline.workspace import Workspace
+from ccd.recipes import of_workspace, open_workspace
 from tests.support import fakes
 
 REPOSITORY = Path(__file__).resolve().parents[2]
@@ -29,7 +28,7 @@ class Project:
         self.settings = {"corpus": {"path": str(corpus)}}
         self.configure(**base)
         self.configure(**tables)
-        self.workspace = Workspace(root)
+        self.workspace = open_workspace(root)
 
     def configure(self, **tables):
         for name, values in tables.items():
@@ -42,10 +41,8 @@ class Project:
             sync = reviews and reviews(
                 self.workspace, self.workspace.settings(), ledger, Progress()
             )
-            build = TwinBuild(
-                self.workspace, ledger, BuildOptions.parse(**options), Progress(), sync
-            )
-            return build.run(runner)
+            parts = (self.workspace, ledger, BuildOptions.parse(**options), Progress(), sync)
+            return of_workspace(self.workspace).build(*parts).run(runner)
 
     def versions(self):
         return sorted(path.name for path in self.workspace.releases.glob("*"))
