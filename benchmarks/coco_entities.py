@@ -1,8 +1,9 @@
-"""Writes an entity table of common objects, whose images are the corpus's own photos.
+"""Writes an entity table of common objects, whose images are taken from the corpus's own photos.
 
-python -m benchmarks.coco_entities CORPUS TABLE.csv
+python -m benchmarks.coco_entities COCO_CAPTIONS FOLDER
 
-A photo is a candidate for each object that two of its captions name, so real leaks occur.
+A photo is a candidate for each object that two of its captions name, so real leaks occur. In turn,
+it comes under its own URL, as Flickr's thumbnail, or as a smaller copy with no URL.
 """
 
 import re
@@ -11,25 +12,36 @@ from pathlib import Path
 
 from ccd.pipeline.corpus.reader import open_corpus
 from ccd.pipeline.corpus.settings import CorpusSettings
+from ccd.pipeline.images.codec import decode, encode_jpeg, with_long_side
 from ccd.pipeline.resources import DATA
 from ccd.pipeline.spreadsheets import write_csv
 from ccd.pipeline.text_files import read_toml
 
 
-def write_table(corpus: Path, table: Path) -> None:
-    entries = list(open_corpus(CorpusSettings(path=str(corpus)), Path.cwd()).entries())
+def disguised(data: bytes, url: str, turn: int) -> tuple[bytes, str]:
+    if turn == 0:
+        return data, url
+    smaller = encode_jpeg(with_long_side(decode(data), 320), 75)
+    return smaller, re.sub(r"(_z)?\.jpg$", "_n.jpg", url) if turn == 1 else ""
+
+
+def write_table(captions: Path, folder: Path) -> None:
+    corpus = open_corpus(CorpusSettings(path=str(captions)), Path.cwd())
     objects, rows = read_toml(DATA / "objects.toml"), []
     # No one photo stands for a man, a girl and a skier.
     del objects["person"]
-    for name, known in objects.items():
-        named = re.compile(rf"\b({'|'.join([name, *known['nouns']])})(e?s)?\b", re.IGNORECASE)
-        category = "animal" if known.get("living") else "object"
-        rows += [
-            (name, "|".join(known["nouns"]), category, entry.name)
-            for entry in entries
-            if sum(bool(named.search(caption)) for caption in entry.captions) >= 2
-        ]
-    write_csv(table, ("entity", "aliases", "category", "image"), rows)
+    folder.mkdir(parents=True, exist_ok=True)
+    for number, entry in enumerate(corpus.entries()):
+        data, url = disguised(corpus.locate(entry).read(), entry.source_url or "", number % 3)
+        for name, known in objects.items():
+            named = re.compile(rf"\b({'|'.join([name, *known['nouns']])})(e?s)?\b", re.IGNORECASE)
+            if sum(bool(named.search(caption)) for caption in entry.captions) >= 2:
+                (folder / entry.name).write_bytes(data)
+                category = "animal" if known.get("living") else "object"
+                aliases = "|".join(known["nouns"])
+                rows.append((name, aliases, category, entry.licence, url, entry.name))
+    header = ("entity", "aliases", "category", "licence", "source_url", "image")
+    write_csv(folder / "entities.csv", header, rows)
 
 
 if __name__ == "__main__":

@@ -38,7 +38,8 @@ def file_at(url: str) -> str:
 
 
 def commons_file(url: str) -> str | None:
-    found = _hosted_file(url) or ""
+    """Its name on Commons. A Wikipedia's own file can have the same name, and other terms."""
+    found = "" if ".wikipedia.org/wiki/" in url else _hosted_file(url) or ""
     return found.removeprefix(_COMMONS) if found.startswith(_COMMONS) else None
 
 

@@ -42,7 +42,8 @@ def placements(entry: Entry, language: str) -> Iterator[Placement]:
             page, _, caption = (part.strip() for part in captions[0].partition(_SEPARATOR))
             captions = (caption,) if caption else ()
         stated = cells.get("language") or cells.get("lang") or language
-        yield Placement(captions, stated, page or None, _position(cells))
+        code, dash, region = stated.partition("-")
+        yield Placement(captions, code.lower() + dash + region, page or None, _position(cells))
 
 
 def _captions(row: KeptRow) -> tuple[str, ...]:

@@ -12,6 +12,7 @@ from ccd.pipeline.config import Settings, parse_settings
 from ccd.pipeline.progress import Progress
 from ccd.servers.environments import installed, isolated
 from ccd.servers.vllm import QUIET, VERSION, vllm_command
+from tests.support.mmir import World
 from tests.support.qwen_servers import completion, kind_of
 from tests.support.tiny_qwen import save_qwen3_vl
 
@@ -23,6 +24,8 @@ KINDS = {
     "caption_write",
     "caption_check",
     "caption_repair",
+    "entity_mentions",
+    "entity_visible",
 }
 COMPILE = """
 import json, sys, transformers, xgrammar
@@ -57,7 +60,7 @@ def without_gpu(programs):
 
 @pytest.fixture(params=["Qwen/Qwen3-VL-32B-Thinking-FP8", "Qwen/Qwen3-VL-8B-Instruct"])
 def sent(request, gpu_project, servers, tmp_path, cli):
-    """The requests of a doctor and two builds, which between them need every kind."""
+    """The requests of a doctor and three builds, which between them need every kind."""
 
     def picky(asked):
         reply = servers.vlm.reply(asked)
@@ -75,6 +78,9 @@ def sent(request, gpu_project, servers, tmp_path, cli):
     project.build()
     project.configure(backends={"editor": "pixel"})
     project.build(until="propose")
+    world = World(tmp_path / "mmir", servers.vlm).fill()
+    world.project.configure(vlm={"model": request.param}, queries={"linker": "vlm"})
+    world.build()
     assert {kind_of(asked) for asked in servers.vlm.requests} == KINDS
     return servers.vlm.requests
 

@@ -72,6 +72,21 @@ def test_a_two_image_check_runs_and_a_cut_off_reply_fails(tiny_vlm, pictures):
         local_chat(tiny_vlm, pictures, max_tokens=64, retries=0).ask(asked)
 
 
+def test_an_mmir_build_runs_on_the_model_in_its_own_process(tiny_vlm, world):
+    vlm = {"engine": "transformers", "model": str(tiny_vlm), "device": "cpu", "thinking": False}
+    world.project.configure(
+        vlm=vlm | {"max_tokens": 1500, "retries": 0},
+        entities={"thresholds": {"default": 0}},
+        queries={"linker": "vlm"},
+    )
+    world.photo(1, ["A dog at home."], "dog")
+    world.candidate("dog", 11)
+
+    result = world.build()
+
+    assert (result.model_calls >= 2, result.entities, result.waiting) == (True, 1, 0)
+
+
 @pytest.mark.parametrize("pipeline", ["QwenImageEditPipeline", "QwenImageEditPlusPipeline"])
 def test_the_ladder_switches_lightning_on_and_off(tmp_path, pictures, pipeline):
     editor = local_editor(tmp_path, pictures, pipeline, lightning="lightning.safetensors")

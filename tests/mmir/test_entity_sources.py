@@ -95,6 +95,17 @@ def test_an_id_that_numbers_the_rows_does_not_split_an_entity(world):
     assert "line 4, names no entity" in warnings[0] and "entities.images" in warnings[1]
 
 
+def test_what_one_row_states_serves_the_others(world):
+    rows = ["entity,qid,image,position", "dog,,a.png,", "dog,Q144,b.png,3"]
+    rows += ["Paris,Q90,c.png,1", "Paris,Q167646,d.png,1"]
+    (world.root / "t.csv").write_text("\n".join(rows))
+
+    entities, _ = read(world, world.root / "t.csv")
+
+    placed = [(entity.id, entity.offers[0].position) for entity in entities]
+    assert placed == [("Q144", 4), ("Q144", 3), ("Q90", 1), ("Q167646", 1)]
+
+
 def test_a_folder_names_its_entities(world):
     folder = world.root / "things"
     files = {"animal/dog/1.png": "dog", "cat/a.png": "cat", "hot_dog.png": "hot dog"}

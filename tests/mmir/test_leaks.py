@@ -53,6 +53,12 @@ def test_other_addresses(first, second, is_one_file):
     assert (file_at(first) == file_at(second)) is is_one_file
 
 
+def test_a_wikipedia_s_file_page_may_be_a_leak_but_gives_no_licence():
+    page = "https://de.wikipedia.org/wiki/File:Kölner_Dom_(1).jpg"
+
+    assert (file_at(page), commons_file(page)) == (file_at(ORIGINAL), None)
+
+
 def leaks_of(result):
     lines = (Path(result.release) / "leaks.jsonl").read_text().splitlines()
     return {row["caption"]: (row["leak"], row["is_replaced"]) for row in map(json.loads, lines)}

@@ -23,15 +23,30 @@ def spans_in(caption, language, entities):
 
 
 CASES = [
-    ("en", "A dog chases a cat, and the DOG wins.", ["cat", "dog"], "A [1] chases a [2], and the [1] wins."),
+    (
+        "en",
+        "A dog chases a cat, and the DOG wins.",
+        ["cat", "dog"],
+        "A [1] chases a [2], and the [1] wins.",
+    ),
     ("en", "Two puppies and the dog's buses", ["dog|puppy", "bus"], "Two [1] and the [1]'s [2]"),
-    ("en", "A dogma of cats and catalogues, he cares", ["dog", "cat", "car"], "A dogma of [1] and catalogues, he cares"),
+    (
+        "en",
+        "A dogma of cats and catalogues, he cares",
+        ["dog", "cat", "car"],
+        "A dogma of [1] and catalogues, he cares",
+    ),
     ("en", "A hot-dog beside a dog", ["dog", "hot dog"], "A [1] beside a [2]"),
     ("en", "Show us the US flag", ["US"], "Show us the [1] flag"),
     ("en", "St. Mary’s  Church (C++)", ["St. Mary's Church", "C++"], "[1] ([2])"),
     ("de", "Berlins Dom: der Dom in BERLIN", ["Berlin", "Dom"], "[1] [2]: der [2] in [1]"),
     ("de", "Hunde an der Hundeleine, ein Ei", ["Hund", "Ei"], "[1] an der Hundeleine, ein [2]"),
-    ("de", "Die Große Straße, GROSSE STRASSE, Köln", ["Große Straße", "Ko\u0308ln"], "Die [1], [1], [2]"),
+    (
+        "de",
+        "Die Große Straße, GROSSE STRASSE, Köln",
+        ["Große Straße", "Ko\u0308ln"],
+        "Die [1], [1], [2]",
+    ),
     ("zh", "一只狗在北京追另一只狗", ["北京", "狗"], "一只[1]在[2]追另一只[1]"),
     ("zh", "北京大学的熊猫和猫", ["北京", "北京大学", "猫", "熊猫"], "[1]的[2]和[3]"),
     ("zh-TW", "台北１０１旁的iPhone店", ["台北101", "iPhone"], "[1]旁的[2]店"),
@@ -44,7 +59,7 @@ CASES = [
     ("th", "แมวนอนบนแมว", ["แมว"], "[1]นอนบน[1]"),
     ("ko", "서울에서 본 서울대학교", ["서울"], "[1]에서 본 서울대학교"),
     ("tr", "İSTANBUL'da bir gün", ["İstanbul"], "[1]'da bir gün"),
-]  # fmt: skip
+]
 
 
 @pytest.mark.parametrize(("language", "caption", "entities", "expected"), CASES)

@@ -406,7 +406,10 @@ def test_a_person_completes_each_gate_in_a_browser(studio, team, script, browser
 
 def test_an_mmir_sample_is_rated_in_the_browser(studio, team, world, browser, cli):
     project, literal = world.project, f"{LITERAL} a dog and a cat"
-    project.configure(review=team().settings["review"] | {"people": 2})
+    shared = team().settings["review"]
+    project.configure(
+        review={key: shared[key] for key in ("tool", "url", "images")} | {"people": 2}
+    )
     world.photo(1, [literal], "dog", "cat")
     world.photo(2, ["A cat that leaves."], "cat")
     world.candidate("dog", 11)
@@ -421,7 +424,6 @@ def test_an_mmir_sample_is_rated_in_the_browser(studio, team, world, browser, cl
         open_stream(page, studio.own.url, studio.owner.project(title(project, name)), images)
         check_fits(page)
         shown = page.inner_text(".ccd")
-        page.screenshot(path=f"/tmp/u/{name}.png")
         for key in keys:
             page.keyboard.press(key)
             submit(page)

@@ -33,7 +33,7 @@ def images_in(content):
 
 
 class Onlooker(VlmServer):
-    """It sees the coloured squares, is surer of wider images, and believes in all other entities."""
+    """It sees the coloured squares, is surer of wider images, and believes in other entities."""
 
     def __init__(self):
         self.mentions = {}

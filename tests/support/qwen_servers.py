@@ -49,6 +49,8 @@ def filled(schema, root, seed):
             return [
                 filled(schema["items"], root, (seed, n)) for n in range(schema.get("minItems", 0))
             ]
+        case "integer":
+            return schema["maximum"]
         case "boolean":
             return True
     return f"A scene with detail {digest(seed)[:8]}."

@@ -6,12 +6,14 @@ from pathlib import Path
 
 import pytest
 
+import ccd
 from ccd.pipeline.release.load import load_release
 from ccd.pipeline.review.tasks import TASKS
 from ccd.pipeline.workspace import Workspace
 from tests.support.projects import REPOSITORY, Project, rows_of
 
 STORED = sorted((REPOSITORY / "tests" / "fixtures").glob("format-*"))
+STORED_MMIR = sorted((REPOSITORY / "tests" / "fixtures").glob("mmir-format-*"))
 
 
 @pytest.fixture(params=STORED, ids=lambda path: path.name)
@@ -52,3 +54,22 @@ def test_newer_formats_are_refused(stored, script, cli, tmp_path):
     refusals += [cli("status", stored), cli("backup", stored, tmp_path / "copy")]
 
     assert [(said.code, "Upgrade ccd" in said.err) for said in refusals] == [(2, True)] * 5
+
+
+@pytest.mark.parametrize("fixture", STORED_MMIR, ids=lambda p: p.name)
+def test_the_stored_mmir_workspace_gives_its_release_again(fixture, tmp_path, cli):
+    stored = Path(shutil.copytree(fixture, tmp_path / "workspace"))
+    kept = Path(shutil.move(stored / "releases" / "1.0.0", tmp_path / "kept"))
+
+    codes = [cli("verify", kept).code, cli("gc", stored).code, cli("release", stored).code]
+
+    assert (codes, ccd.status(stored).leaks) == ([0, 0, 0], 1)
+    made = stored / "releases" / "1.0.0"
+    assert [row.query for row in ccd.load_release(made).rows] == [
+        row.query for row in ccd.load_release(kept).rows
+    ]
+    assert (made / "ratings.jsonl").read_text().count("Good") == 2
+    (kept / "manifest.json").write_text(
+        '{"recipe": "mmir", "ccd_version": "9", "format_version": 999}'
+    )
+    assert "Upgrade ccd" in cli("verify", kept).err

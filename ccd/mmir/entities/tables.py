@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ccd.mmir.entities.catalogue import Entity, Offer, entity_id
 from ccd.mmir.reading import Sought
-from ccd.mmir.records import Name
+from ccd.mmir.records import Name, Source
 from ccd.mmir.settings import EntitySettings
 from ccd.mmir.text.folding import name_key
 from ccd.mmir.wit import whole_number
@@ -28,10 +28,9 @@ _NAME_COLUMNS = ("entity", "name", "entity_name", "label")
 _MORE_NAMES = re.compile(r"(?:(name|label)|alias(?:es)?|synonyms?)(?:_([a-z]{2,3})|_?\d+)?")
 _QID = re.compile(r"(?:https?://\S+/)?(Q[1-9]\d*)", re.IGNORECASE)
 _TABLES_IN_A_FOLDER = ("metadata.jsonl", "metadata.csv", "entities.csv")
-# Ahead of any page's image, since the user chose it.
-_CHOSEN = 0
 
-_Listed = tuple[Entity, Entry | None, int]
+# An entity, its image if it has one, and the position that is stated for that.
+_Listed = tuple[Entity, Entry | None, int | None]
 
 
 def read_entities(
@@ -68,11 +67,26 @@ def read_entities(
         lambda: iter(()),
         lambda entry: entry.location or Location(path=folder.find(entry.name)),
     )
-    for entity, entry, position in listed:
+    # With no positions at all it is 0: ahead of any page's image, since the user chose it.
+    unplaced = 1 + max((at for _, _, at in listed if at is not None), default=-1)
+    source: Source = "folder" if path.is_dir() else "table"
+    for entity, entry, at in listed:
         if entry:
-            offer = Offer(Sought(entry, images), "folder" if path.is_dir() else "table", position)
-            entity.offers.append(offer)
-    return [entity for entity, _, _ in listed]
+            entity.offers.append(
+                Offer(Sought(entry, images), source, unplaced if at is None else at)
+            )
+    return _sharing_ids([entity for entity, _, _ in listed])
+
+
+def _sharing_ids(entities: list[Entity]) -> list[Entity]:
+    """People often give an entity's id in only one of its rows."""
+    ids: dict[str, set[str]] = {}
+    for entity in entities:
+        ids.setdefault(entity_id(name_key(entity.name)), set()).add(entity.id)
+    for entity in entities:
+        if len(stated := ids.get(entity.id, set()) - {entity.id}) == 1:
+            (entity.id,) = stated
+    return entities
 
 
 def _folder_with(names: list[str], home: Path, corpus_images: Path) -> ImageFolder:
@@ -101,7 +115,7 @@ def _in_folder(folder: Path) -> Iterator[_Listed]:
                 name, category = caption_of(written.replace("_", " ")), above[-1:]
                 entity = Entity(entity_id(name_key(name)), name, [Name(text=name)])
                 entity.category = category[0].casefold() if category else None
-                yield entity, Entry(file.as_posix()), _CHOSEN
+                yield entity, Entry(file.as_posix()), None
 
 
 def _in_table(path: Path, reading: Reading) -> Iterator[_Listed]:
@@ -118,7 +132,7 @@ def _in_table(path: Path, reading: Reading) -> Iterator[_Listed]:
             raise InputError(f"{place}: the position '{stated}' is not a whole number.")
         image = next((column for column in IMAGE_NAMES if text_of(row.get(column))), None)
         entry = reader_for(tuple(row), image).read(0, list(row.values())) if image else None
-        yield _entity(name, row, place), entry, _CHOSEN if position is None else position
+        yield _entity(name, row, place), entry, position
 
 
 def _first(row: dict[str, object], columns: tuple[str, ...]) -> str:
@@ -138,7 +152,8 @@ def _entity(name: str, row: dict[str, object], place: str) -> Entity:
             texts = [caption_of(text_of(value))] if kind[1] else _aliases(value, place)
             more = (Name(text=t, language=kind[2], is_alias=not kind[1]) for t in texts if t)
             names += [each for each in more if each not in names]
-    own = qid or entity_id(_first(row, ("entity_id",)) or name_key(name))
+    given = _first(row, ("entity_id",))
+    own = qid or (entity_id("id", given) if given else entity_id(name_key(name)))
     return Entity(own, name, names, _first(row, ("category", "type")).casefold() or None, qid)
 
 

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from typing import Any
 
 from ccd.mmir.evaluation.scores import DIRECTIONS
-from ccd.mmir.evaluation.vectors import FORMS
 from ccd.pipeline.evaluation.recall import CUTOFFS
 from ccd.pipeline.evaluation.tables import Table
 
@@ -15,7 +14,7 @@ _RECALLS = [f"{way} R@{k}" for way in DIRECTIONS for k in CUTOFFS]
 def tables_of(model: _Figures) -> Iterator[Table]:
     name, weight = model["model"], model["text_weight"]
     how = "queries taken whole" if weight is None else f"embeddings fused, text weight {weight:g}"
-    rows = [[label, *_cells(model["recall"][form])] for form, label in FORMS.items()]
+    rows = [[form.replace("_", " "), *_cells(each)] for form, each in model["recall"].items()]
     yield Table(f"{name} ({how})", ["Query", *_RECALLS], rows)
     for part, heading in (("by_entities", "Entities"), ("by_language", "Language")):
         rows = [

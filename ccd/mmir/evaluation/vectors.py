@@ -19,12 +19,7 @@ from ccd.pipeline.hashing import digest, sha256
 from ccd.pipeline.progress import Progress
 
 Form = Literal["mixed", "text_only", "image_only", "caption"]
-FORMS: dict[Form, str] = {
-    "mixed": "masked text and entity images",
-    "text_only": "masked text alone",
-    "image_only": "entity images alone",
-    "caption": "unmasked caption",
-}
+FORMS: tuple[Form, ...] = ("mixed", "text_only", "image_only", "caption")
 EVEN = 0.5
 # Text, and the paths of images in the release.
 _Parts = list[str | Path]
