@@ -13,7 +13,7 @@ from ccd.mmir.reading import ImageReader
 from ccd.mmir.release.cut import cut_release
 from ccd.mmir.results import CONSISTENT
 from ccd.mmir.status import MmirStatus, read_status
-from ccd.mmir.story import find_one
+from ccd.mmir.story import find_items
 from ccd.mmir.toolkit import MmirContext, context_of
 from ccd.mmir.walks.composing import Composing
 from ccd.mmir.walks.linking import Linking
@@ -31,6 +31,7 @@ from ccd.pipeline.engine.scheduler import Scheduler
 from ccd.pipeline.engine.status import Status
 from ccd.pipeline.engine.toolkit import toolkit_for
 from ccd.pipeline.engine.work import Runner
+from ccd.pipeline.progress import Progress
 from ccd.pipeline.records import Stage
 from ccd.pipeline.store.cache import Outcome
 from ccd.pipeline.store.slots import Slot
@@ -52,8 +53,9 @@ class MmirBuild(Build):
         return context
 
     def _redo(self, stage: Stage, only: str | None, yes: bool) -> None:
-        target = Target(find_one(self._ledger, only)) if only else EVERYTHING
-        redo(self._ledger, stage, target, yes, self._progress)
+        targets = list(map(Target, find_items(self._ledger, only))) if only else [EVERYTHING]
+        for target in targets:
+            redo(self._ledger, stage, target, yes, Progress() if only else self._progress)
 
     def _new_album(self) -> Album:
         pictures, radius = self._toolkit.pictures, self.context.settings.screen.duplicate_radius
@@ -102,17 +104,27 @@ class MmirBuild(Build):
         self._warn(self._warnings)
 
     def _link(self, scheduler: Scheduler) -> Linking:
-        intake, settings = self._intake, self.context.settings
-        looked_up = list(intake.catalogue.entities) if settings.entities.wikidata else []
+        intake, looked_up = self._intake, self._to_look_up()
         self._keep_only({*looked_up, *intake.captions}, Stage.PROPOSE)
         if looked_up:
-            languages = {caption.language for caption in intake.captions.values()}
-            parts = (self._ledger, self._toolkit, intake.catalogue)
-            scheduler.run(lookups := Lookups(*parts, languages, settings.queries.language))
+            scheduler.run(lookups := Lookups(self._ledger, self._toolkit, intake, looked_up))
             lookups.apply()
         scheduler.run(linking := Linking(self._ledger, self._toolkit, intake))
         linking.apply()
         return linking
+
+    def _to_look_up(self) -> list[str]:
+        catalogue, captions = self._intake.catalogue, self._intake.captions.values()
+        if not self.context.settings.entities.wikidata:
+            return []
+        if not self._ledger.db.recall("limit"):
+            return list(catalogue.entities)
+        index = catalogue.index()
+        found = (
+            bearers for each in captions for _, bearers in index.find(each.text, each.language)
+        )
+        named = {bearer.entity_id for bearers in found for bearer in bearers}
+        return [own for own in catalogue.entities if own in named]
 
     def _record_unusable(self) -> None:
         db = self._ledger.db

@@ -34,6 +34,7 @@ class Lookup(Record):
     qid: str | None = None
     page: str | None = None
     name: str | None = None
+    # That of the name, or of the page's Wikipedia.
     language: str
     # The languages in which its names are wanted.
     languages: tuple[str, ...]

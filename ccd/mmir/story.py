@@ -21,15 +21,13 @@ _BY_ID = "SELECT DISTINCT anchor_id FROM slots WHERE anchor_id BETWEEN ?1 AND ?1
 _STEP_ORDER = ("credit", "image", "confirm", "ranked", "find", "leaked", "query")
 
 
-def find_one(ledger: Ledger, text: str) -> str:
-    """A query's or an entity's id. A photo has no work of its own to redo."""
-    found = _matching(ledger, text)
-    if len(found) != 1 or _is_photo(ledger, found[0]):
-        raise InputError(
-            f"--only takes a query's id, or an entity's id or name; '{text}' is not one. "
-            "`ccd why` lists a photo's queries."
-        )
-    return found[0]
+def find_items(ledger: Ledger, text: str) -> list[str]:
+    if found := _matching(ledger, text):
+        return found
+    raise InputError(
+        f"This workspace has no photo, query or entity '{text}'. Give an id from a release or its "
+        "report, an entity's name, or a photo's name as the corpus has it."
+    )
 
 
 def _is_photo(ledger: Ledger, item_id: str) -> bool:
@@ -54,15 +52,14 @@ def tell(ledger: Ledger, text: str) -> Line:
     query = "SELECT recorded_at, reason FROM retractions WHERE item_id = ?"
     for when, reason in ledger.db.run(query, text):
         return Line(f"{text} was retracted on {when[:10]}: {reason}", is_final=True)
-    if items := _matching(ledger, text)[:_MOST_ITEMS]:
-        stories = [Line(item, below=list(_steps(ledger, item))) for item in items]
-        return stories[0] if len(stories) == 1 else Line(text, below=stories)
-    for reason, detail in ledger.db.run("SELECT reason, detail FROM skipped WHERE name = ?", text):
-        return Line(f"{text} was rejected at ingest as {reason}: {detail}", Outcome.REJECTED)
-    raise InputError(
-        f"This workspace has no photo, query or entity '{text}'. Give an id from a release or its "
-        "report, an entity's name, or a photo's name as the corpus has it."
-    )
+    skipped = ledger.db.run("SELECT reason, detail FROM skipped WHERE name = ?", text).fetchone()
+    if skipped and not _matching(ledger, text):
+        return Line(
+            f"{text} was rejected at ingest as {skipped[0]}: {skipped[1]}", Outcome.REJECTED
+        )
+    items = find_items(ledger, text)[:_MOST_ITEMS]
+    stories = [Line(item, below=list(_steps(ledger, item))) for item in items]
+    return stories[0] if len(stories) == 1 else Line(text, below=stories)
 
 
 def _steps(ledger: Ledger, item_id: str) -> Iterator[Line]:

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from ccd.mmir.settings import UNKNOWN_LANGUAGE
+from ccd.mmir.text.affixes import primary
 from ccd.pipeline.corpus.cells import caption_of
 from ccd.pipeline.corpus.entries import Corpus, Entry, KeptRow
 from ccd.pipeline.corpus.reader import open_corpus
@@ -15,11 +17,12 @@ MAIN_IMAGE, LEAD_SECTION, LATER_SECTION = 1, 2, 3
 
 _ATTRIBUTION, _ALT_TEXT = "caption_attribution_description", "caption_alt_text_description"
 _COLUMNS = (
-    *("language", "lang", "page_title", "section_title", "is_main_image", "position"),
+    *("language", "lang", "page_title", "page_url", "section_title", "is_main_image", "position"),
     *(_ATTRIBUTION, _ALT_TEXT, "attribution_passes_lang_id"),
 )
 # Kaggle's edition of WIT has a page's title and a caption in one cell.
 _SEPARATOR = "[SEP]"
+_WIKIPEDIA = re.compile(r"https?://([a-z-]+)\.wikipedia\.org/")
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,6 +31,8 @@ class Placement:
     language: str
     page: str | None
     position: int
+    # The code of the page's Wikipedia, which can differ from its language's.
+    wiki: str
 
 
 def open_with_pages(source: CorpusSettings, base: Path) -> Corpus:
@@ -43,7 +48,11 @@ def placements(entry: Entry, language: str) -> Iterator[Placement]:
             captions = (caption,) if caption else ()
         stated = cells.get("language") or cells.get("lang") or language
         code, dash, region = stated.partition("-")
-        yield Placement(captions, code.lower() + dash + region, page or None, _position(cells))
+        host = _WIKIPEDIA.match(cells.get("page_url", ""))
+        wiki = host[1] if host else "en" if stated == UNKNOWN_LANGUAGE else primary(stated)
+        yield Placement(
+            captions, code.lower() + dash + region, page or None, _position(cells), wiki
+        )
 
 
 def _captions(row: KeptRow) -> tuple[str, ...]:

@@ -163,12 +163,13 @@ def test_the_model_finds_names_that_the_table_spells_otherwise(world):
     assert row.linked_by.startswith("vlm: Qwen/Qwen3-VL")
 
 
-def test_redo_asks_again_about_one_entity(world):
+def test_redo_asks_again_about_one_entity_or_photo(world):
     world.fill().build()
 
     assert world.build(redo="screen", only="dog").model_calls == 1
-    with pytest.raises(InputError, match="a query's id"):
-        world.build(redo="caption", only="1.png")
+    assert world.build(redo="caption", only="2.png").model_calls == 2
+    with pytest.raises(InputError, match="no photo, query or entity"):
+        world.build(redo="caption", only="9.png")
 
 
 def test_why_tells_of_photos_queries_and_entities(world, cli):

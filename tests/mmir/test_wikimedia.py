@@ -123,10 +123,31 @@ def test_wikidata_being_down_makes_entities_wait(world, wikimedia, cli):
 
     results = [world.build() for _ in range(4)]
 
-    assert {(r.waiting, r.failed, r.release) for r in results} == {(3, 0, None)}
+    assert {(r.waiting, r.failed, r.model_calls, r.release) for r in results} == {(3, 0, 0, None)}
     assert cli("doctor", world.project.root).code == 1
     wikimedia.intercept = lambda request: None
     assert world.build().queries == 4 and cli("doctor", world.project.root).code == 0
+
+
+def test_a_pilot_asks_wikidata_only_about_the_entities_that_it_names(world, wikimedia):
+    world.fill().project.configure(entities={"wikidata": True})
+
+    world.build(limit=1)
+
+    assert {request.query["search"] for request in wikimedia.requests} == {"dog", "cat"}
+
+
+def test_a_page_is_looked_up_in_the_wikipedia_of_its_url(world, wikimedia):
+    wikimedia.item(
+        "Q1", {"he": "חיפה"}, ["Bay.jpg"], {"he": ["עיר הכרמל"]}, pages=[("hewiki", "חיפה")]
+    )
+    page = {"language": "iw", "page_title": "חיפה", "page_url": "https://he.wikipedia.org/wiki/H"}
+    world.photo(1, ["ערב בעיר הכרמל"], **page)
+    world.project.configure(entities={"paths": [], "pages": True, "wikidata": True})
+
+    assert [(row.query, row.language) for row in rows_of(world.build())] == [
+        ("ערב ב[MASK_1]", "iw")
+    ]
 
 
 def served_locally(source, world, wikimedia):

@@ -62,7 +62,7 @@ class Wikidata(Wikimedia):
 
     def _entity(self, lookup: Lookup) -> dict[str, Any]:
         if lookup.page and not lookup.qid:
-            site = f"{lookup.language.lower().removesuffix('-tw').replace('-', '_')}wiki"
+            site = f"{lookup.language.replace('-', '_')}wiki"
             which = {"sites": site, "titles": lookup.page, "normalize": "1"}
         elif qid := lookup.qid or self._search(lookup.name or "", lookup.language):
             which = {"ids": qid}

@@ -36,8 +36,9 @@ class Entity:
     names: list[Name]
     category: str | None = None
     wikidata: str | None = None
-    # The language of the Wikipedia whose page it is.
-    page_language: str | None = None
+    # The code of the Wikipedia whose page it is.
+    wiki: str | None = None
+    awaits_wikidata: bool = False
     offers: list[Offer] = field(default_factory=list)
 
     @property
@@ -76,14 +77,14 @@ class Catalogue:
         own = choose(listed.bearers(place.page, place.language), None)
         own = own or entity_id("page", place.language, name_key(place.page))
         offers = [Offer(image, "page", place.position)]
-        self.add(Entity(own, place.page, names, page_language=place.language, offers=offers))
+        self.add(Entity(own, place.page, names, wiki=place.wiki, offers=offers))
         return own
 
     def adopt(self, known_as: str | None, item: Item) -> None:
         """Add what Wikidata knows. Pages of one item, in any language, become one entity."""
         assert item.qid
         known = self.entities.get(known_as or "")
-        if known and not known.page_language:
+        if known and not known.wiki:
             self._by_qid.setdefault(item.qid, own := known.id)
         else:
             own = self.id_of(item.qid)

@@ -28,7 +28,9 @@ _KOREAN_PARTICLE = re.compile(
 
 
 def primary(language: str) -> str:
-    return re.split("[-_]", language)[0].lower()
+    code = re.split("[-_]", language)[0].lower()
+    # Hebrew has an older code too.
+    return "he" if code == "iw" else code
 
 
 def without_article(name: str) -> str:

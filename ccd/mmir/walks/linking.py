@@ -15,10 +15,9 @@ from ccd.mmir.records import (
     Name,
     Span,
 )
-from ccd.mmir.text.affixes import primary
 from ccd.mmir.text.masking import MASK
 from ccd.mmir.text.names import NameIndex, choose
-from ccd.mmir.walks.lookups import wiki_language
+from ccd.mmir.walks.lookups import wikidata_language
 from ccd.mmir.walks.plan import Pass, key
 from ccd.pipeline.engine.toolkit import Toolkit
 from ccd.pipeline.engine.trail import Trail
@@ -84,7 +83,7 @@ class Linking(Pass[Linked]):
         if own := by_name or next((e for e in forms if e and (e == page or not asks_wikidata)), ""):
             return own, self._catalogue.entities[own].names
         if asks_wikidata:
-            language = primary(wiki_language(language))
+            language = wikidata_language(language)
             lookup = Lookup(name=mention.name, language=language, languages=(language,))
             with suppress(Rejection):
                 item = trail.resolve(key("wikidata", number), lookup).read(Item)

@@ -56,6 +56,7 @@ class Pass(ABC, Generic[T]):
         self.disturbed: set[str] = set()
         # Of the items that are done.
         self.results: dict[str, T] = {}
+        self.unfinished: set[str] = set()
 
     def due(self) -> tuple[int, Iterator[str]]:
         return len(self._items), iter(self._items)
@@ -63,14 +64,14 @@ class Pass(ABC, Generic[T]):
     def walk(self, item_id: str, build: int) -> dict[SlotKey, Job]:
         trail = Trail(self._ledger, item_id, self._toolkit.steps, build, Budget())
         trail.stored = {key: s for key, s in trail.stored.items() if s.stage in self.stages}
+        self.unfinished.discard(item_id)
         try:
             with suppress(Rejection):
                 if (result := self._follow(item_id, trail)) is not None:
                     self.results[item_id] = result
         except Unfinished:
-            trail.save(unfinished=True)
-        else:
-            trail.save(unfinished=False)
+            self.unfinished.add(item_id)
+        trail.save(unfinished=item_id in self.unfinished)
         return trail.jobs
 
     @abstractmethod

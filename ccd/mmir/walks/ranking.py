@@ -89,6 +89,10 @@ class Ranking(Pass[RankedEntity]):
 
     def _follow(self, item_id: str, trail: Trail) -> RankedEntity:
         entity = self._entities[item_id]
+        if entity.awaits_wikidata:
+            # Its names and category enter every request, so all would be asked again.
+            hold(trail, "candidates", Stage.ACQUIRE, "it waits for Wikidata")
+            raise Unfinished
         obtained = all_that_pass(lambda each: self._obtain(trail, *each), self._shortlist(item_id))
         images = all_that_pass(partial(self._confirm, trail, entity), self._merged(trail, obtained))
         ranked = RankedEntity(
