@@ -1,6 +1,7 @@
 """A workspace folder: its settings, its ledger, its images and its releases."""
 
 import os
+import re
 import shutil
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -15,6 +16,8 @@ from ccd.pipeline.store.ledger import Ledger
 # The settings and the lock are imported on use, since `ccd status` needs neither.
 if TYPE_CHECKING:
     from ccd.pipeline.config import Settings
+
+_RECIPE_KEY = re.compile(rb"""recipe["']?\s*=""")
 
 
 class Workspace:
@@ -36,7 +39,7 @@ class Workspace:
     @property
     def recipe(self) -> str:
         # Reading the settings would take `ccd status` longer than all else. UTF-16 has zeros.
-        if b"recipe" not in self.config.read_bytes().replace(b"\0", b""):
+        if not _RECIPE_KEY.search(self.config.read_bytes().replace(b"\0", b"")):
             return MAIN_RECIPE
         from ccd.pipeline.text_files import read_toml
 

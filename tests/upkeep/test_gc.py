@@ -128,3 +128,19 @@ def test_it_deletes_nothing_beside_a_build_a_backup_or_a_damaged_release(project
     (project.workspace.releases / "1.0.0" / "metadata.jsonl").write_text("{")
 
     assert (cli("gc", project.root).code, blobs_of(project)) == (2, before)
+
+
+@pytest.mark.parametrize("slip", ["typo = 1", "[[[ # photos of recipes"])
+def test_a_slip_in_the_settings_does_not_stop_gc(project, tmp_path, cli, slip):
+    undisturbed = Project(tmp_path / "undisturbed", project.settings["corpus"]["path"]).build()
+    project.build(until="caption")
+    config = project.workspace.config
+    sound, before = config.read_text(), blobs_of(project)
+    config.write_text(f"{sound}\n{slip}\n")
+
+    assert "Freed" in cli("gc", project.root).out
+
+    assert blobs_of(project) < before
+    config.write_text(sound)
+    built = project.build()
+    assert (built.model_calls, metadata_of(built)) == (0, metadata_of(undisturbed))

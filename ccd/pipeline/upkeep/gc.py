@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
 
+from ccd.pipeline.errors import InputError
 from ccd.pipeline.progress import Progress
 from ccd.pipeline.release.versions import all_releases
 from ccd.pipeline.store.blobs import BlobStore
@@ -30,7 +31,7 @@ def collect_garbage(
     released: Callable[[Path], Iterable[tuple[str, str]]] = released_images,
 ) -> Freed:
     """`released` gives the item and the blob of each image in a release."""
-    blobs, quality = BlobStore(workspace.blobs), workspace.settings().images.jpeg_quality
+    blobs, quality = BlobStore(workspace.blobs), _jpeg_quality(workspace)
     with workspace.holding_blobs(), workspace.writing() as ledger:
         progress.start("Finding what is needed", None)
         stored = set(blobs.names())
@@ -41,7 +42,8 @@ def collect_garbage(
         with ledger.db.transaction():
             _forget_departed_groups(ledger.db, released_groups)
             unneeded.difference_update(named_by_ledger(ledger, blobs))
-            unneeded.difference_update(ready_for_release(ledger, stored - unneeded, quality))
+            if quality is not None:
+                unneeded -= set(ready_for_release(ledger, stored - unneeded, quality))
             _forget_blobs(ledger.db, unneeded)
             if dry_run:
                 ledger.db.undo()
@@ -57,6 +59,14 @@ def collect_garbage(
             for thumbnail in map(Thumbnails(workspace.thumbnails).path, unneeded):
                 thumbnail.unlink(missing_ok=True)
     return Freed(len(unneeded), size, len(stored) - len(unneeded))
+
+
+def _jpeg_quality(workspace: Workspace) -> int | None:
+    """A slip in the settings must not stop gc: JPEGs that it then frees are encoded again."""
+    try:
+        return workspace.settings().images.jpeg_quality
+    except InputError:
+        return None
 
 
 def _forget_departed_groups(db: Database, released_groups: set[str]) -> None:
