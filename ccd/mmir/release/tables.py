@@ -1,6 +1,5 @@
 """Writes the ledger's results as the tables of a release."""
 
-import json
 from collections.abc import Iterable, Iterator
 from itertools import chain
 from pathlib import Path
@@ -12,6 +11,7 @@ from ccd.mmir.release import format
 from ccd.mmir.release.format import EntityRow, LeakRow, MaskRow, QueryRow
 from ccd.mmir.results import results
 from ccd.pipeline.records import Picture, Record
+from ccd.pipeline.release.publish import json_line
 from ccd.pipeline.store.ledger import Ledger
 
 
@@ -38,8 +38,7 @@ def write_tables(draft: Path, ledger: Ledger, jpegs: dict[str, str], rated: list
 
 def _write(path: Path, rows: Iterable[Record]) -> None:
     with path.open("w", encoding="utf-8", newline="\n") as table:
-        # ASCII only: some readers take U+2028 in a caption for the end of a line.
-        table.writelines(json.dumps(row.model_dump(mode="json")) + "\n" for row in rows)
+        table.writelines(map(json_line, rows))
 
 
 def _file_name(image_id: str) -> str:

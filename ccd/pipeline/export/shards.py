@@ -12,7 +12,7 @@ import pyarrow.parquet as pq  # type: ignore[import-untyped]
 from ccd.pipeline.export.selection import Selection
 from ccd.pipeline.release.rows import Row
 
-Kind = Literal["text", "texts", "integer", "number", "flag", "image", "images"]
+Kind = Literal["text", "texts", "integer", "number", "image", "images"]
 
 _STRING = {"_type": "Value", "dtype": "string"}
 _IMAGE = pa.struct({"bytes": pa.binary(), "path": pa.string()})
@@ -22,7 +22,6 @@ _KINDS: dict[Kind, tuple[Any, object]] = {
     "texts": (pa.list_(pa.string()), [_STRING]),
     "integer": (pa.int32(), {"_type": "Value", "dtype": "int32"}),
     "number": (pa.float64(), {"_type": "Value", "dtype": "float64"}),
-    "flag": (pa.bool_(), {"_type": "Value", "dtype": "bool"}),
     "image": (_IMAGE, {"_type": "Image"}),
     "images": (pa.list_(_IMAGE), [{"_type": "Image"}]),
 }

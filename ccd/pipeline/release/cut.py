@@ -1,6 +1,5 @@
 """Writes the finished groups as a new release."""
 
-import json
 import shutil
 from collections import Counter
 from collections.abc import Iterator
@@ -16,7 +15,14 @@ from ccd.pipeline.release.diff import summarise
 from ccd.pipeline.release.documents import write_documents
 from ccd.pipeline.release.load import read_groups, read_rows
 from ccd.pipeline.release.manifest import MANIFEST, METADATA, Counts, Manifest, read_manifest
-from ccd.pipeline.release.publish import IMAGES_PER_BATCH, drafting, encoded, making_of, publish
+from ccd.pipeline.release.publish import (
+    IMAGES_PER_BATCH,
+    drafting,
+    encoded,
+    json_line,
+    making_of,
+    publish,
+)
 from ccd.pipeline.release.rows import Row
 from ccd.pipeline.release.versions import newest_release, next_name
 from ccd.pipeline.release.withdrawals import withdrawals
@@ -75,8 +81,7 @@ def _write_metadata(draft: Path, ledger: Ledger, toolkit: Toolkit, progress: Pro
             for member, blob in zip(batch, blobs, strict=True):
                 name = f"images/{member.description.id}.jpg"
                 row = Row(**dict(member.description), file_name=name, sha256=blob)
-                # ASCII only: some readers take U+2028 in a caption for the end of a line.
-                metadata.write(json.dumps(row.model_dump(mode="json")) + "\n")
+                metadata.write(json_line(row))
             progress.advance(len(batch))
 
 

@@ -1,5 +1,6 @@
 """What every kind of release is written with. A release appears whole or not at all."""
 
+import json
 import os
 import shutil
 from collections.abc import Iterator, Sequence
@@ -14,7 +15,7 @@ from ccd.pipeline.engine.toolkit import Toolkit
 from ccd.pipeline.errors import InputError, ItemFailure
 from ccd.pipeline.files import force_to_disk
 from ccd.pipeline.images.codec import decode
-from ccd.pipeline.records import Picture
+from ccd.pipeline.records import Picture, Record
 from ccd.pipeline.store.cache import Answer, encoding_request
 from ccd.pipeline.store.ledger import Ledger
 from ccd.pipeline.workspace import Workspace
@@ -32,6 +33,11 @@ def drafting(workspace: Workspace) -> Iterator[Path]:
         yield draft
     finally:
         shutil.rmtree(workspace.scratch, ignore_errors=True)
+
+
+def json_line(row: Record) -> str:
+    # ASCII only: some readers take U+2028 in a caption for the end of a line.
+    return json.dumps(row.model_dump(mode="json")) + "\n"
 
 
 def publish(draft: Path, release: Path) -> None:
