@@ -33,6 +33,8 @@ _GROUNDED = (
     Revision(
         models_added=("regions",), prompts_retired=("ask_artwork", "ask_garment", "ask_lettering")
     ),
+    # The way that a subject faces, and more things to recolour.
+    Revision(),
 )
 
 # By the step's name and its backend's resource. Append a revision; never alter a released one.
@@ -42,9 +44,10 @@ _REVISIONS = {
     **{(f"search {name}", name): _WEB_SEARCH for name in ("openverse", "wikimedia", "google")},
     **{(step, "small models"): _POOL for step in ("survey", "search pool")},
     **{(step, "small models"): _GROUNDED for step in ("propose", "check")},
-    ("edit", "small models"): (Revision(models_added=("regions",)),),
+    ("edit", "small models"): (Revision(models_added=("regions",)), Revision()),
     # Details stand beside their nouns, and what cannot be said truly is declined.
-    ("caption", "pixels"): (Revision(),),
+    # Then what has no room there leads the caption, or gets a sentence of its own.
+    ("caption", "pixels"): (Revision(), Revision()),
     ("screen", "pixels"): _SCREEN,
 }
 

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from ccd.backends.models.loading import LocalModel
+from ccd.backends.models.loading import LocalModel, ModelSource
 from ccd.core.errors import Unavailable
 from ccd.core.files import DATA
 from ccd.core.records import Picture
@@ -56,19 +56,27 @@ class RegionFinder(LocalModel):
 
     def _run(self, picture: Picture) -> Any:
         features, head = self.patches(self._pictures.open(picture)), np.load(HEAD)
-        if features.shape[-1] != len(head) - 1:
-            raise Unavailable(f"models.regions must be DINOv2 small, not {self.source.label}.")
+        require_fit(features.shape[-1], len(head) - 1, self.source)
         return (features @ head[:-1] + head[-1]).astype(np.float16)
 
     def patches(self, image: Image.Image) -> Floats:
-        """The features of each patch, by row and column."""
-        import torch
-
         scale = _PATCHES_ALONG / max(image.size)
         columns, rows = (max(1, round(side * scale)) for side in image.size)
         scaled = image.resize((columns * _PATCH, rows * _PATCH), Image.Resampling.BICUBIC)
-        pixels = (np.asarray(scaled, np.float32) / 255 - _MEAN) / _SPREAD
+        return self.encode(scaled, _LAYERS)
+
+    def encode(self, image: Image.Image, layers: tuple[int, ...]) -> Floats:
+        """The features of each patch, by row and column."""
+        import torch
+
+        pixels = (np.asarray(image, np.float32) / 255 - _MEAN) / _SPREAD
         batch = torch.from_numpy(pixels).permute(2, 0, 1)[None]
         states = self._model(batch, output_hidden_states=True).hidden_states
-        layers = [self._model.layernorm(states[layer])[0, 1:] for layer in _LAYERS]
-        return np.asarray(torch.cat(layers, 1).reshape(rows, columns, -1), np.float32)
+        found = torch.cat([self._model.layernorm(states[layer])[0, 1:] for layer in layers], 1)
+        grid = (image.height // _PATCH, image.width // _PATCH)
+        return np.asarray(found.reshape(*grid, -1), np.float32)
+
+
+def require_fit(features: int, weights: int, source: ModelSource) -> None:
+    if features != weights:
+        raise Unavailable(f"models.regions must be DINOv2 small, not {source.label}.")

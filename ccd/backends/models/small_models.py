@@ -4,6 +4,7 @@ from pathlib import Path
 
 from ccd.backends.models.detector import Detector
 from ccd.backends.models.embedders import LikenessEmbedder, TextMatcher
+from ccd.backends.models.facing import FacingReader
 from ccd.backends.models.loading import LocalModel, ModelSource
 from ccd.backends.models.questioner import Questioner
 from ccd.backends.models.regions import RegionFinder
@@ -20,6 +21,7 @@ class SmallModels:
         self.detector = Detector(ModelSource(settings.detector, root), pictures, seen)
         self.segmenter = Segmenter(ModelSource(settings.segmenter, root), pictures, seen)
         self.regions = RegionFinder(ModelSource(settings.regions, root), pictures, seen)
+        self.facing = FacingReader(self.regions, pictures, seen)
         self.questioner = Questioner(ModelSource(settings.questioner, root), pictures, seen)
         self.text_matcher = TextMatcher(ModelSource(settings.text_matcher, root), pictures, seen)
         self.likeness = LikenessEmbedder(ModelSource(settings.likeness, root), pictures, seen)

@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import partial
 
-import numpy as np
 from PIL import Image
 
 from ccd.backends.models.small_models import SmallModels
@@ -34,8 +33,6 @@ NEW_COLOURS = {
 _HOW_COMMON = defaultdict(lambda: 1, blue=8, red=7, black=12, white=12)
 # A green and white bus is mostly windows and white paint.
 _LEAST_SHARE = 0.12
-# What the picture must show of a top whose colour no caption gives, and how purely.
-_LEAST_UNSTATED, _LEAST_SATURATION = 0.012, 0.45
 _TOPS = ("shirt", "jacket", "sweater", "dress", "vest", "swimsuit", "life jacket", "backpack")
 
 # The noun, its wearer, its colour, and a way to its pixels.
@@ -107,10 +104,6 @@ def _unstated_top(view: View, masks: RecolourMask, stated: set[str]) -> Iterator
         largest = max(d.area for d in view.detections if d.label == "person")
         if person.area < (0.9 if people.is_alone(view.captions) else 0.5) * largest:
             raise decline("the captions may not speak of its wearer")
-        middle = np.median(masks.hsv[region & paint.pixels_of(masks.hsv, colour)], axis=0)
-        is_central = abs(paint.turn(middle[0], HUES[colour].centre)) < 0.8 * HUES[colour].half_width
-        if middle[1] < _LEAST_SATURATION or middle[2] < 0.35 or not is_central:
-            raise decline("people might name its colour otherwise")
         return region
 
     alone = people.is_alone(view.captions)
@@ -119,8 +112,8 @@ def _unstated_top(view: View, masks: RecolourMask, stated: set[str]) -> Iterator
     trials = (recolouring("shirt", wearer, old, NEW_COLOURS[old][0]) for old in possible)
     if not any(map(view.is_captionable, trials)):
         return
-    for colour, share in masks.colours_worn().items():
-        if colour in possible and share >= _LEAST_UNSTATED:
+    for colour in masks.colours_worn():
+        if colour in possible and masks.is_plainly_worn(colour):
             try:
                 region = find(colour)
                 yield _top_named(view, region, colour), wearer, colour, region.copy

@@ -32,6 +32,8 @@ from ccd.images.compare import Floats
 
 # Smaller patches than this share of the picture are lost on a 224-pixel encoder.
 _SMALLEST_PATCH = 0.005
+# What the picture must show of a top whose colour no caption gives.
+_LEAST_UNSTATED = 0.01
 _SURFACES: dict[Slot, tuple[Surface, ...]] = {
     "top": ("top",),
     "bottom": ("bottom",),
@@ -75,6 +77,15 @@ class RecolourMask:
         """The share of the picture that tops of each colour take up, the largest first."""
         tops = self._regions.odds("top") > 0.5
         return {colour: part * tops.mean() for colour, part in shares(self.hsv, tops).items()}
+
+    def is_plainly_worn(self, colour: str) -> bool:
+        """Whether enough of a top has it, and so purely that nobody would name it otherwise."""
+        worn = pixels_of(self.hsv, colour) & (self._regions.odds("top") > 0.5)
+        if worn.mean() < _LEAST_UNSTATED:
+            return False
+        hue = np.median(turn(self.hsv[worn, 0], HUES[colour].centre))
+        saturation, value = np.median(self.hsv[worn, 1:], axis=0)
+        return bool(abs(hue) < 0.8 * HUES[colour].half_width and saturation > 0.45 and value > 0.35)
 
     def _outline(self, detection: Detection) -> Mask:
         """The segmenter's reading that best fills the box, not one of a part."""

@@ -56,13 +56,18 @@ def the_only(labels: set[str], detections: list[Detection]) -> Detection | None:
     return sure
 
 
+def each_of(labels: set[str], detections: list[Detection]) -> list[Detection]:
+    """All but those far in the background."""
+    found = [d for d in detections if d.label in labels]
+    return [d for d in found if d.area > 0.1 * max(other.area for other in found)]
+
+
 def all_together(labels: set[str], detections: list[Detection]) -> Detection | None:
     """One box around all of them, if there are several."""
-    found = [d for d in detections if d.label in labels]
+    found = each_of(labels, detections)
     if sum(d.score >= _SURE for d in found) < 2:
         return None
-    largest = max(d.area for d in found)
-    left, top, right, bottom = zip(*(d.box for d in found if d.area > 0.1 * largest), strict=True)
+    left, top, right, bottom = zip(*(d.box for d in found), strict=True)
     return Detection(found[0].label, _SURE, (min(left), min(top), max(right), max(bottom)))
 
 
@@ -81,7 +86,8 @@ def locate(noun: str, detections: list[Detection]) -> Detection | None:
 def _named_people(captions: list[Sentence]) -> Iterator[Named]:
     found = [people.people_in(caption) for caption in captions]
     is_several = not people.is_alone(captions)
-    counts = Counter(p.mention.noun for each in found for p in each if p.is_several == is_several)
+    fitting = (p.mention.noun for each in found for p in each if p.is_several == is_several)
+    counts = Counter(noun for noun in fitting if people.is_several(noun) == is_several)
     if any(found):
         vague = ("person", "someone", "somebody", "group", "others")
         noun = max(counts, key=lambda n: (n not in vague, counts[n]), default="people")
@@ -150,6 +156,12 @@ class View:
     @property
     def has_people(self) -> bool:
         return any(thing.kind.label == "person" for thing in self.named)
+
+    @property
+    def repainted(self) -> set[str]:
+        """The colours that vary among the twins chosen so far."""
+        edits = (other for other in self.chosen if other.operation == "recolour")
+        return {colour for other in edits for colour in (other.before, other.after)}
 
     def colours_stated(self, thing: Named) -> set[str]:
         mentions = ((c, m) for c in self.captions for m in c.mentions(thing.kind.nouns))

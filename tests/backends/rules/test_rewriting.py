@@ -27,6 +27,8 @@ MAN_SIDE = change("mirror", "man", "on the left", "on the right")
 PAIR = change("mirror", "man", "on the left", "on the right", "woman")
 MEN_SIDE = change("mirror", "men", "on the left", "on the right")
 IN_WHITE = change("mirror", "man in the white shirt", "on the left", "on the right")
+MAN_FACING = change("mirror", "man", "facing left", "facing right")
+DOGS_FACING = change("mirror", "dogs", "facing left", "facing right")
 # As earlier releases planned it.
 BESIDE = change("mirror", "dog", "to the left of the cat", "to the right of the cat", "cat")
 GRASS = change("scenery", "grass", "green", "brown")
@@ -74,6 +76,16 @@ CARROTS = change(None, "carrots", "carrots", "a teddy bear")
         (MAN_SIDE, "A man in red waves", "A man on the right in red waves."),
         (MAN_SIDE, "A boy on a ladder", "On the right, a boy on a ladder."),
         (MEN_SIDE, "A man and a boy sit", "A man and a boy on the right sit."),
+        (MAN_SIDE, "A man painting a barn", "On the right, a man painting a barn."),
+        (MAN_SIDE, "Asian man on a ladder", "On the right, Asian man on a ladder."),
+        (MEN_SIDE, "A man greets a man", "A man greets a man. The men are on the right."),
+        (MAN_FACING, "A man reads", "A man, facing right, reads."),
+        (MAN_FACING, "An elderly man", "An elderly man, facing right."),
+        (MAN_FACING, "A man in a hat reads", "Facing right, a man in a hat reads."),
+        (MAN_FACING, "A man holds a camera", "A man, facing right, holds a camera."),
+        (MAN_FACING, "A man and his dog run", "A man and his dog run. The man is facing right."),
+        (MAN_FACING, "A dog licks a man", "A dog licks a man. The man is facing right."),
+        (DOGS_FACING, "Two puppies run", "Two puppies, facing right, run."),
         (PAIR, "A woman kisses a man", "A woman on the left kisses a man on the right."),
         (PAIR, "A couple kisses", "A couple kisses. The man is on the right."),
         (IN_WHITE, "A boy hugs a man in white", "A boy hugs a man on the right in white."),
@@ -123,9 +135,10 @@ def test_a_twins_caption(made_by, caption, expected):
         (GRASS, "A lush meadow."),
         (GRASS, "A green hillside."),
         (SKY, "A beach on a sunny day."),
-        (MAN_SIDE, "A woman ventriloquist performs."),
+        (MAN_SIDE, "A man on the right hand side."),
+        (MAN_FACING, "A man smiles at the camera."),
+        (MAN_FACING, "A man facing a wall."),
         (MAN_SIDE, "A man greets a man."),
-        (MEN_SIDE, "A boys baseball team."),
         (SHIRT, "A reunion of boy scouts."),
         (BUS, "A yellow bus."),
         (BUS, "A red bus."),

@@ -123,6 +123,12 @@ def worn_in(captions: Sequence[Sentence]) -> Iterator[tuple[str, str, str]]:
             yield noun, "person" if wearer in ("someone", "somebody") else wearer, colour
 
 
+def in_patterns(captions: Sequence[Sentence]) -> set[str]:
+    """The colours that no garment is said to have alone."""
+    said = [colours.stated_colours(c, garment) for c in captions for garment in garments(c)]
+    return {colour for each in said for colour in each if {colour} not in said}
+
+
 def is_one_garment(noun: str) -> bool:
     return noun in _FAMILY.get(noun, "").split()
 

@@ -115,8 +115,15 @@ def people_in(sentence: Sentence) -> list[Person]:
             continue
         mention = sentence.mention(noun, at, at + 1)
         if noun not in _ATTRIBUTIVE.split() or sentence.is_head(mention):
-            found.append(Person(mention, traits_of(noun), is_several(noun)))
+            found.append(Person(mention, traits_of(noun), _means_several(sentence, mention)))
     return found
+
+
+def _means_several(sentence: Sentence, mention: Mention) -> bool:
+    """Crowd workers often write "a women"."""
+    counted = set(sentence.words(mention.start, mention.end)) & {*_GROUPS.split(), "dozen"}
+    is_slip = sentence.word(mention.start - 1) in words.ARTICLES and sentence.is_head(mention)
+    return is_several(mention.noun) and (bool(counted) or not is_slip)
 
 
 def count_in(sentence: Sentence) -> int:

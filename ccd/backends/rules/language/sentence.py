@@ -49,10 +49,14 @@ class Sentence:
     def words(self, start: int = 0, end: int | None = None) -> list[str]:
         return [token.lower() for token in self.tokens[start:end]]
 
+    def prepend(self, new: Sequence[str]) -> None:
+        self.replace(0, 0, new)
+
     def replace(self, start: int, end: int, new: Sequence[str]) -> None:
         """Put new words in place of a span, and mend the article before them."""
-        if start == 0 and new and self.word(end) and self.tokens[end].istitle() and end == 0:
-            self.tokens[0] = self.word(0)
+        if end == 0 and new and self.tokens and self.tokens[0] == self.word(0).capitalize():
+            is_name = self.word(0).partition("-")[0] in words.ALWAYS_CAPITALISED
+            self.tokens[0] = self.tokens[0] if is_name else self.word(0)
         self.tokens[start:end] = new
         self._gaps[start:end] = [" "] * len(new)
         following = start + len(new)
@@ -85,7 +89,7 @@ class Sentence:
             return word in words.VERBS - words.BE and self.word(position - 1) in words.ARTICLES
         if self._is_participle(word):
             return self.word(position - 1) in words.DETERMINERS | words.BEFORE_COLOUR
-        return not word.endswith("ly") or word in ("family", "trolley", "grizzly", "belly")
+        return not word.endswith("ly") or word in words.NOT_ADVERBS
 
     @staticmethod
     def _is_participle(word: str) -> bool:

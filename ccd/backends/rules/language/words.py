@@ -40,6 +40,15 @@ NOUNS_IN_ING_OR_ED = listed(
     "building ceiling clothing painting awning railing frosting icing topping dressing evening "
     "morning thing ring king wing string swing sibling bed shed sled moped speed seaweed"
 )
+NOT_ADVERBS = listed(
+    "family trolley grizzly belly butterfly jelly lily rally elderly curly lovely lonely friendly "
+    "silly ugly burly woolly wooly hilly frilly"
+)
+ALWAYS_CAPITALISED = listed(
+    "i african american arab asian australian british caucasian chinese english european french "
+    "german hispanic indian irish italian japanese jewish korean latino mexican muslim russian "
+    "scottish spanish thai vietnamese"
+)
 # Adjectives that English puts before a colour: "a long green bus".
 BEFORE_COLOUR = listed(
     "big large small little long short tall tiny huge giant old new young modern vintage antique "
