@@ -21,17 +21,18 @@ class Hue:
     # Below these, people would say brown, beige, grey or black instead.
     least_saturation: float
     least_value: float
+    is_like_skin: bool = False
 
 
 # The gaps between bands are the hues that people name in two ways.
 HUES = {
-    "red": Hue(356, 16, 0.45, 0.2),
-    "orange": Hue(21, 13, 0.65, 0.62),
-    "yellow": Hue(56, 14, 0.4, 0.55),
+    "red": Hue(356, 16, 0.45, 0.2, is_like_skin=True),
+    "orange": Hue(21, 13, 0.65, 0.62, is_like_skin=True),
+    "yellow": Hue(56, 14, 0.4, 0.55, is_like_skin=True),
     "green": Hue(122, 46, 0.22, 0.14),
     "blue": Hue(215, 30, 0.2, 0.2),
     "purple": Hue(283, 30, 0.25, 0.18),
-    "pink": Hue(332, 20, 0.18, 0.5),
+    "pink": Hue(332, 20, 0.18, 0.5, is_like_skin=True),
 }
 # The hue, saturation and brightness that make each new colour unmistakable.
 PAINTS = {

@@ -32,17 +32,16 @@ from ccd.images.compare import Floats
 
 # Smaller patches than this share of the picture are lost on a 224-pixel encoder.
 _SMALLEST_PATCH = 0.005
-# What the picture must show of a top whose colour no caption gives.
+# What the picture must show of a garment whose colour no caption gives.
 _LEAST_UNSTATED = 0.01
 _SURFACES: dict[Slot, tuple[Surface, ...]] = {
     "top": ("top",),
     "bottom": ("bottom",),
     "whole": ("top", "bottom"),
 }
-_LIKE_SKIN = ("red", "orange", "yellow", "pink")
 # Its a and b in Lab, over its lightness.
 _USUAL_SKIN = np.array((0.22, 0.25))
-_EDGE = 0.004
+EDGE = 0.004
 _MOST_WEARERS = 5
 
 
@@ -57,17 +56,17 @@ class RecolourMask:
     """Each method raises a `declined` rejection rather than return a doubtful region."""
 
     def __init__(self, models: SmallModels, picture: Picture, image: Image.Image) -> None:
-        self._models = models
-        self._picture = picture
+        self.models = models
+        self.picture = picture
         self.hsv = to_hsv(image)
 
     @cached_property
-    def _regions(self) -> Regions:
-        return self._models.regions.find(self._picture)
+    def regions(self) -> Regions:
+        return self.models.regions.find(self.picture)
 
     @cached_property
-    def _detections(self) -> list[Detection]:
-        return detections_in(self._picture, self._models)
+    def detections(self) -> list[Detection]:
+        return detections_in(self.picture, self.models)
 
     def may_show(self, colour: str) -> bool:
         """A first look, which needs no model."""
@@ -75,22 +74,24 @@ class RecolourMask:
 
     def colours_worn(self) -> dict[str, float]:
         """The share of the picture that tops of each colour take up, the largest first."""
-        tops = self._regions.odds("top") > 0.5
+        tops = self.regions.odds("top") > 0.5
         return {colour: part * tops.mean() for colour, part in shares(self.hsv, tops).items()}
 
-    def is_plainly_worn(self, colour: str) -> bool:
-        """Whether enough of a top has it, and so purely that nobody would name it otherwise."""
-        worn = pixels_of(self.hsv, colour) & (self._regions.odds("top") > 0.5)
+    def is_plainly_worn(self, slot: Slot, colour: str) -> bool:
+        """Whether enough of a garment has it, and so purely that nobody would name it otherwise."""
+        worn = pixels_of(self.hsv, colour) & (self._odds(slot) > 0.5)
         if worn.mean() < _LEAST_UNSTATED:
             return False
-        hue = np.median(turn(self.hsv[worn, 0], HUES[colour].centre))
         saturation, value = np.median(self.hsv[worn, 1:], axis=0)
-        return bool(abs(hue) < 0.8 * HUES[colour].half_width and saturation > 0.45 and value > 0.35)
+        if colour not in HUES:
+            return bool(value > 0.8 if colour == "white" else saturation * value < 0.04)
+        hue = np.median(turn(self.hsv[worn, 0], HUES[colour].centre))
+        return bool(abs(hue) < 0.8 * HUES[colour].half_width and saturation > 0.4 and value > 0.33)
 
     def _outline(self, detection: Detection) -> Mask:
         """The segmenter's reading that best fills the box, not one of a part."""
         inside = grown(box_mask(detection.box, self.hsv.shape), 0.01)
-        found = self._models.segmenter.outlines(self._picture, detection.box)
+        found = self.models.segmenter.outlines(self.picture, detection.box)
         # Where the segmenter is unsure, it leaves a pattern of holes.
         outlines = [closed(outline, 0.008) & inside for outline in found]
         largest = max(int(outline.sum()) for outline in outlines)
@@ -101,9 +102,9 @@ class RecolourMask:
         kind = words.kinds().get(thing.label)
         if not kind or not kind.paintable:
             raise decline(f"a {thing.label} does not come in any colour")
-        self._require_visible(box_mask(thing.box, self.hsv.shape), colour)
-        region = grown(self._outline(thing), _EDGE)
-        for other in self._detections:
+        self.require_visible(box_mask(thing.box, self.hsv.shape), colour)
+        region = grown(self._outline(thing), EDGE)
+        for other in self.detections:
             if other.overlap(thing) > 0.05 and words.kinds().get(other.label, kind).living:
                 region &= ~self._outline(other)
         share = shares(self.hsv, region)[colour]
@@ -113,12 +114,15 @@ class RecolourMask:
         rival = max(shares(self.hsv, vivid).values())
         if share < least or rival * vivid.sum() > 0.4 * share * region.sum():
             raise decline(f"the {thing.label} is not plainly {colour}")
+        self.require_clean(region, colour)
+        self.require_unreflected(region, colour)
+        return region
+
+    def require_unreflected(self, region: Mask, colour: str) -> None:
         coloured = pixels_of(self.hsv, colour)
-        on_water = grown(region, 0.05) & ~region & (self._regions.odds("water") > 0.3)
+        on_water = grown(region, 0.05) & ~region & (self.regions.odds("water") > 0.3)
         if (coloured & on_water).sum() > 0.1 * (coloured & region).sum():
             raise decline("its reflection would keep the old colour")
-        self._check_patch(region, colour)
-        return region
 
     def wearer_of(self, slot: Slot, colour: str) -> Wearer:
         """The one person who wears the colour there."""
@@ -126,7 +130,7 @@ class RecolourMask:
             raise decline("the photo has next to no colour")
         coloured, odds = pixels_of(self.hsv, colour, in_shadow=True), self._odds(slot)
         seed = coloured & (odds > 0.4)
-        self._require_visible(seed, colour)
+        self.require_visible(seed, colour)
         # Black cloth often has a faint tint, which would count as a second wearer.
         chroma = self.hsv[..., 1] * self.hsv[..., 2]
         plain = chroma > 0.4 * np.percentile(chroma[seed], 80) if colour in HUES else True
@@ -137,27 +141,27 @@ class RecolourMask:
         return Wearer(person, body, seed & body & (odds > (0.4 if colour in HUES else 0.6)))
 
     def _odds(self, slot: Slot) -> Floats:
-        return self._regions.odds(*_SURFACES[slot])
+        return self.regions.odds(*_SURFACES[slot])
 
     def of_garment(self, slot: Slot, colour: str) -> tuple[Detection, Mask]:
         wearer, body, seed = self.wearer_of(slot, colour)
-        self._require_visible(seed, colour)
-        if colour in HUES and colour not in _LIKE_SKIN:
-            skin = body & (self._regions.odds("skin") > 0.7)
+        self.require_visible(seed, colour)
+        if colour in HUES and not HUES[colour].is_like_skin:
+            skin = body & (self.regions.odds("skin") > 0.7)
             is_tinted = np.abs(turn(self.hsv[..., 0], HUES[colour].centre)) < 70
             if (skin & is_tinted).sum() > 0.3 * max(skin.sum(), 200):
                 raise decline(f"the light makes their skin {colour} too")
         coloured = pixels_of(self.hsv, colour, in_shadow=True)
         garment = self._garment(seed, body, coloured, slot, colour)
-        left_over = joined_to(grown(garment, _EDGE), body & pixels_of(self.hsv, colour) & ~garment)
-        left_over &= self._regions.odds("skin", *self._apart(slot)) < 0.5
+        left_over = joined_to(grown(garment, EDGE), body & pixels_of(self.hsv, colour) & ~garment)
+        left_over &= self.regions.odds("skin", *self._apart(slot)) < 0.5
         if left_over.sum() > 0.1 * (garment & coloured).sum():
             raise decline(f"the {colour} garment has no clear outline")
-        self._check_patch(garment, colour)
+        self.require_clean(garment, colour)
         return wearer, garment
 
     def _holder(self, seed: Mask, colour: str) -> tuple[Detection, Mask]:
-        people = [d for d in self._detections if d.label == "person" and d.score > 0.8]
+        people = [d for d in self.detections if d.label == "person" and d.score > 0.8]
         holding = [d for d in people if (box_mask(d.box, seed.shape) & seed).sum() > seed.sum() / 8]
         bodies = [(person, self._outline(person)) for person in holding[:_MOST_WEARERS]]
         if bodies:
@@ -165,9 +169,9 @@ class RecolourMask:
             fitting = (pair for pair in bodies if (pair[1] & seed).sum() >= 0.9 * most)
             person, body = min(fitting, key=lambda pair: pair[1].sum())
             # What lies just outside them is the background, seen through a coarse map.
-            elsewhere = seed & ~grown(body, 0.025) & (self._regions.odds("top", "bottom") > 0.7)
+            elsewhere = seed & ~grown(body, 0.025) & (self.regions.odds("top", "bottom") > 0.7)
             if most > 0.4 * seed.sum() and elsewhere.sum() < 0.25 * most:
-                return person, grown(body, _EDGE)
+                return person, grown(body, EDGE)
         raise decline(f"the {colour} clothing is not one person's")
 
     @staticmethod
@@ -176,12 +180,12 @@ class RecolourMask:
 
     def _garment(self, seed: Mask, body: Mask, coloured: Mask, slot: Slot, colour: str) -> Mask:
         # Jeans are often the colour of the top.
-        allowed = body & (self._regions.odds(*self._apart(slot)) < 0.6)
+        allowed = body & (self.regions.odds(*self._apart(slot)) < 0.6)
         patch = joined_to(seed, coloured & allowed)
         if (whole := joined_to(seed, coloured & body)).sum() < 1.25 * patch.sum():
             # So little beyond it is a hem or a knee, and no second garment.
             patch, allowed = whole, body
-        outlines = self._models.segmenter.outlines(self._picture, box_around(seed))
+        outlines = self.models.segmenter.outlines(self.picture, box_around(seed))
         outline = max(outlines, key=lambda o: (o & seed).sum() / (o | seed).sum())
         outline = (outline | (closed(outline, 0.02) & coloured)) & body
         is_outlined = outline[seed].mean() > 0.8 and coloured[outline].mean() > 0.6
@@ -194,41 +198,41 @@ class RecolourMask:
             if not is_plain or strays.sum() > 0.06 * outline.sum():
                 raise decline(f"the {colour} garment has no clear outline")
             return outline | (
-                grown(outline, _EDGE) & coloured & body & ~self._around(outline, coloured)
+                grown(outline, EDGE) & coloured & body & ~self._around(outline, coloured)
             )
-        if colour in _LIKE_SKIN:
-            return self._apart_from_skin(outline if is_outlined else patch, patch, colour)
+        if HUES[colour].is_like_skin:
+            return self.apart_from_skin(outline if is_outlined else patch, patch, colour)
         if is_outlined:
-            return grown(outline | (patch & (allowed is body or grown(outline, 0.02))), _EDGE)
+            return grown(outline | (patch & (allowed is body or grown(outline, 0.02))), EDGE)
         if allowed is not body:
             raise decline(f"the {colour} runs on into another garment")
-        return grown(patch, _EDGE)
+        return grown(patch, EDGE)
 
     @staticmethod
     def _around(outline: Mask, coloured: Mask) -> Mask:
         """Where the surroundings have the garment's colour."""
-        return grown(coloured & ~grown(outline, 2.5 * _EDGE), 3 * _EDGE)
+        return grown(coloured & ~grown(outline, 2.5 * EDGE), 3 * EDGE)
 
-    def _apart_from_skin(self, outline: Mask, patch: Mask, colour: str) -> Mask:
+    def apart_from_skin(self, outline: Mask, patch: Mask, colour: str) -> Mask:
         """Skin is a dull red or orange, so each pixel must be nearer to the cloth than to it."""
         lab = cv2.cvtColor(cv2.cvtColor(self.hsv, cv2.COLOR_HSV2RGB), cv2.COLOR_RGB2Lab)
         tint = lab[..., 1:] / (lab[..., :1] + 16)
-        skin = (self._regions.odds("skin") > 0.6) & grown(outline, 0.12) & ~outline
+        skin = (self.regions.odds("skin") > 0.6) & grown(outline, 0.12) & ~outline
         cloth = np.median(tint[outline & patch], axis=0)
         flesh = np.median(tint[skin], axis=0) if skin.any() else _USUAL_SKIN
         if np.linalg.norm(cloth - flesh) < 0.25:
             raise decline(f"the {colour} is too close to the colour of skin")
         nearer = np.linalg.norm(tint - cloth, axis=2) < np.linalg.norm(tint - flesh, axis=2)
-        core = nearer & (grown(outline, 2 * _EDGE) | (patch & grown(outline, 0.02)))
-        inner = outline & (self._regions.odds("skin") < 0.15) & ~grown(~outline, _EDGE)
-        return grown(core, _EDGE / 2) | inner
+        core = nearer & (grown(outline, 2 * EDGE) | (patch & grown(outline, 0.02)))
+        inner = outline & (self.regions.odds("skin") < 0.15) & ~grown(~outline, EDGE)
+        return grown(core, EDGE / 2) | inner
 
-    def _require_visible(self, region: Mask, colour: str) -> None:
+    def require_visible(self, region: Mask, colour: str) -> None:
         if (region & pixels_of(self.hsv, colour)).mean() < _SMALLEST_PATCH:
             raise decline(f"too little of it is plainly {colour}")
 
-    def _check_patch(self, region: Mask, colour: str) -> None:
-        self._require_visible(region, colour)
+    def require_clean(self, region: Mask, colour: str) -> None:
+        self.require_visible(region, colour)
         coloured = pixels_of(self.hsv, colour)
         _, saturation, value = np.median(self.hsv[region & coloured], axis=0)
         if colour in HUES and ((value < 0.26 and saturation < 0.65) or saturation < 0.25):
@@ -236,5 +240,7 @@ class RecolourMask:
         if colour == "black" and saturation * value > 0.07:
             raise decline("the black may be a dark colour")
         around = grown(region, 1 / 30) & ~region
+        if colour == "black" and (value < 0.05 or np.median(self.hsv[around, 2]) < 0.3):
+            raise decline("it is too dark to show its folds")
         if coloured[around].mean() > 0.5 and np.median(self.hsv[around, 1]) > 0.7 * saturation:
             raise decline(f"the {colour} comes from the light, or spreads past the subject")

@@ -11,15 +11,15 @@ Slot = Literal["top", "bottom", "whole"]
 
 # Captions use the words of one family for the same garment.
 _FAMILIES: dict[str, Slot] = {
-    "shirt t-shirt tshirt tee top blouse jersey polo": "top",
+    "shirt t-shirt tshirt tee-shirt tee top blouse jersey polo button-up": "top",
     "jacket coat parka raincoat windbreaker blazer": "top",
     "sweater sweatshirt hoodie pullover cardigan fleece": "top",
-    "vest": "top",
-    "pants trousers slacks sweatpants leggings": "bottom",
+    "vest life-vest lifejacket": "top",
+    "pants trousers slacks sweatpants leggings capris": "bottom",
     "shorts trunks": "bottom",
     "skirt": "bottom",
     "jeans": "bottom",
-    "dress gown sundress robe sari": "whole",
+    "dress gown sundress robe sari kimono": "whole",
     "outfit uniform costume suit jumpsuit overalls coveralls pajamas snowsuit leotard": "whole",
     "swimsuit wetsuit bikini": "whole",
     "apron": "whole",
@@ -60,7 +60,8 @@ def garments(sentence: Sentence) -> list[Mention]:
         start = at
         while _modifies(sentence, start - 1, at):
             start -= 1
-        is_place = sentence.word(at + 1) == "of" or sentence.word(start - 1) in ("on", "the")
+        is_place = sentence.word(start - 1) in ("on", "the") and sentence.word(at - 1) != "tank"
+        is_place |= sentence.word(at + 1) == "of"
         if noun != "top" or not is_place:
             found.append(Mention(noun, start, at, at + 1))
     return found
@@ -77,9 +78,10 @@ def _modifies(sentence: Sentence, position: int, head: int) -> bool:
     return position == head - 1 or not is_another
 
 
-def _competes(garment: Mention, slot: Slot | None) -> bool:
-    own = slot_of(garment.noun)
-    return own is not None and (own == slot or "whole" in (own, slot))
+def overlap(first: str, second: str) -> bool:
+    """Whether two garments cover the same part of the body."""
+    slots = {slot_of(first), slot_of(second)}
+    return None not in slots and (len(slots) == 1 or "whole" in slots)
 
 
 def _bare_colours(sentence: Sentence) -> Iterator[tuple[int, int]]:
@@ -143,7 +145,7 @@ def restate(sentence: Sentence, garment: str, old: str, new: str) -> bool:
     slot, places = slot_of(garment), []
     for other in garments(sentence):
         said = colours.stated_colours(sentence, other)
-        if not _competes(other, slot):
+        if not overlap(other.noun, garment):
             continue
         if old in said:
             _require_only_its_own(sentence, other, slot)
@@ -195,17 +197,23 @@ def dress(
     sentence: Sentence, captions: Sequence[Sentence], wearer: str, garment: str, colour: str
 ) -> str | None:
     """Say that the wearer has the garment. Returns a further sentence, if it needs one."""
+    worn = with_article(colour, garment)
     if person := people.find(wearer, sentence, captions):
-        _dress_one(sentence, person, garment, colour)
-        return None
+        is_said = _dress_one(sentence, person, garment, colour)
+        noun = wearer if people.is_several(person.noun) else person.noun
+        return None if is_said else f"The {noun} is wearing {worn}"
     found = people.people_in(sentence)
-    if people.count_in(sentence) < 2 or people.is_alone(captions):
-        raise Uncaptionable(f'"{sentence}" does not clearly name the {wearer}')
-    if not any(person.traits.allows(people.traits_of(wearer)) for person in found):
-        raise Uncaptionable(f'"{sentence}" speaks of other people than the {wearer}')
     if _says_otherwise(sentence, garment, 0, len(sentence)):
         raise Uncaptionable(f'"{sentence}" already says what they wear')
-    worn, end = with_article(colour, garment), found[0].mention.end
+    if people.is_alone(captions):
+        if found:
+            raise Uncaptionable(f'"{sentence}" does not clearly name the {wearer}')
+        return f"The {wearer} is wearing {worn}"
+    may_be_named = any(person.traits.allows(people.traits_of(wearer)) for person in found)
+    if people.count_in(sentence) < 2 or not may_be_named:
+        # It leaves open whether the wearer is anyone whom the sentence names.
+        return f"One of the people is wearing {worn}"
+    end = found[0].mention.end
     is_free = not sentence.word(end) or sentence.starts_predicate(end)
     if len(found) > 1 or not found[0].is_several or not is_free or "one" in sentence.words():
         return f"One {wearer} is wearing {worn}"
@@ -214,28 +222,29 @@ def dress(
 
 
 def _says_otherwise(sentence: Sentence, garment: str, start: int, end: int) -> bool:
-    places = [other.head for other in garments(sentence) if _competes(other, slot_of(garment))]
+    places = [other.head for other in garments(sentence) if overlap(other.noun, garment)]
     places += [first for first, _ in _bare_colours(sentence)]
     places += [at for at, word in enumerate(sentence.words()) if word in _UNDRESSED]
     return any(start <= at < end for at in places)
 
 
-def _dress_one(sentence: Sentence, person: Mention, garment: str, colour: str) -> None:
+def _dress_one(sentence: Sentence, person: Mention, garment: str, colour: str) -> bool:
+    """False if there is no room beside their noun."""
     later = [p.mention.start for p in people.people_in(sentence) if p.mention.start >= person.end]
     end = later[0] if later else len(sentence)
     worn = [other for other in garments(sentence) if person.end <= other.start < end]
-    rivals = [other for other in worn if _competes(other, slot_of(garment))]
+    rivals = [other for other in worn if overlap(other.noun, garment)]
     if len(rivals) == 1 and rivals[0].noun in _FAMILY.get(garment, "").split():
         (same,) = rivals
         if colours.stated_colours(sentence, same):
             raise Uncaptionable(f'"{sentence}" gives the {garment} another colour')
         _require_only_its_own(sentence, same, slot_of(garment))
         colours.insert(sentence, same, colour)
-        return
+        return True
     if _says_otherwise(sentence, garment, person.start, end):
         raise Uncaptionable(f'"{sentence}" says that they wear something else')
     if sentence.word(person.end) == "of" or not people.stands_free(sentence, person):
-        raise Uncaptionable(f'"{sentence}" has no room beside the {person.noun}')
+        return False
     at, phrase = person.end, with_article(colour, garment).split()
     opening = at + 1 + (sentence.word(at + 1) in words.ARTICLES)
     if sentence.word(at) in _WEARING and worn and worn[0].start == opening:
@@ -247,6 +256,7 @@ def _dress_one(sentence: Sentence, person: Mention, garment: str, colour: str) -
             sentence.replace(at + 1, at + 1, [*phrase, "and"])
     else:
         sentence.replace(at, at, ["in", *phrase])
+    return True
 
 
 def _close_aside(sentence: Sentence, end: int) -> None:

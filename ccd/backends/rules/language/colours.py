@@ -125,6 +125,16 @@ def noun_after(sentence: Sentence, start: int, end: int) -> str | None:
     return next((m.noun for m in sentence.noun_phrases() if m.end > end), None)
 
 
+def others_coloured(sentence: Sentence, nouns: Iterable[str], colour: str) -> str | None:
+    """Something that the sentence gives the colour to, apart from these."""
+    mentions = sentence.mentions(nouns)
+    for start, end in colour_spans(sentence):
+        is_ours = any(_is_about(sentence, start, mention) for mention in mentions)
+        if colour in parts(sentence, start, end) and not is_ours:
+            return f"the {noun}" if (noun := noun_after(sentence, start, end)) else "something else"
+    return None
+
+
 def is_worn_or_made(sentence: Sentence, start: int, end: int) -> bool:
     """Whether the colour is plainly not that of a landscape."""
     noun = noun_after(sentence, start, end)
@@ -148,6 +158,9 @@ def set_colour(sentence: Sentence, nouns: Iterable[str], old: str, new: str) -> 
     for mention in mentions:
         if (stated := stated_colours(sentence, mention)) and old not in stated:
             raise Uncaptionable(f'"{sentence}" gives the {mention.noun} another colour')
+        is_listed = sentence.word(mention.end) == "and" and sentence.is_content(mention.end + 1)
+        if stated and is_listed and not _is_colour(sentence, mention.end + 1):
+            raise Uncaptionable(f'"{sentence}" gives the colour to the next thing too')
     said = False
     for start, end in reversed(colour_spans(sentence)):
         is_ours = any(_is_about(sentence, start, mention) for mention in mentions)

@@ -131,14 +131,17 @@ def count_in(sentence: Sentence) -> int:
     found = people_in(sentence)
     owners = [word for word in sentence.words() if word.endswith("'s") and is_person(word[:-2])]
     others = bool(found) and "another" in sentence.words()
-    # "A cook or butcher" is one person.
-    named = [person for person in found if sentence.word(person.mention.end) != "or"]
-    return min(2, sum(1 + person.is_several for person in named) + len(owners) + others)
+    return min(2, sum(1 + p.is_several for p in _distinct(sentence)) + len(owners) + others)
+
+
+def _distinct(sentence: Sentence) -> list[Person]:
+    """In "a cook or butcher" there is one person."""
+    return [person for person in people_in(sentence) if sentence.word(person.mention.end) != "or"]
 
 
 def is_alone(captions: Sequence[Sentence]) -> bool:
     """Whether they speak of one person. A crowd that most leave out is a backdrop."""
-    found = [people_in(caption) for caption in captions]
+    found = [_distinct(caption) for caption in captions]
     if any(sum(not person.is_several for person in people) > 1 for people in found):
         return False
     crowded = [people for people, c in zip(found, captions, strict=True) if count_in(c) > 1]

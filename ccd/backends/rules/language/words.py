@@ -72,6 +72,16 @@ SHADES = listed(
 # What precedes a colour word that is not being used as one.
 NOT_A_COLOUR = listed("ice whipped sour shaving")
 
+# Things that are made in any colour. Captions use the words of one family for the same thing.
+_MADE = (
+    "ball", "balloon", "toy", "bucket pail", "box",
+    "tub bin container basin", "bag backpack purse", "blanket towel sheet", "pillow cushion",
+    "mat rug carpet", "tent", "tarp", "slide", "umbrella parasol", "guitar", "chair armchair seat",
+    "couch sofa", "bench", "door", "wall", "fence railing", "cup mug", "plate bowl", "tractor",
+    "cart wagon carriage stroller", "canoe kayak raft boat", "car suv van automobile", "truck",
+    "scooter moped", "atv four-wheeler", "sled", "parachute", "kite",
+)  # fmt: skip
+MADE_THINGS = listed(" ".join(_MADE))
 # Another name for a recoloured thing, or for a part of it.
 PARTS = listed(
     "sleeves vehicle one paint stripe stripes trim top front back side door doors frame body roof "
@@ -150,6 +160,11 @@ def kinds_named(noun: str) -> list[Kind]:
     return [kind for kind in kinds().values() if noun in kind.nouns]
 
 
+def family_of(noun: str) -> list[str]:
+    return next((family for family in map(str.split, _MADE) if noun in family), [])
+
+
 def synonyms(noun: str) -> tuple[str, ...]:
     """Other words that a caption may use for the same thing, and the word itself."""
-    return tuple(dict.fromkeys([noun, *(n for kind in kinds_named(noun) for n in kind.nouns)]))
+    known = [other for kind in kinds_named(noun) for other in kind.nouns]
+    return tuple(dict.fromkeys([noun, *(known or family_of(noun))]))

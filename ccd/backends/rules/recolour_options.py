@@ -1,0 +1,143 @@
+"""Lists what might be recoloured in a photo, each with a way to its pixels."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import NamedTuple
+
+from ccd.backends.rules import paint
+from ccd.backends.rules.colour_patch import patch_of
+from ccd.backends.rules.language import clothing, colours, people, words
+from ccd.backends.rules.paint import HUES, Mask, decline
+from ccd.backends.rules.recolour_masks import RecolourMask
+from ccd.backends.rules.view import View, locate
+from ccd.core.errors import Rejection
+
+# A green and white bus is mostly windows and white paint.
+_LEAST_SHARE = 0.12
+# What SigLIP may call a garment that no caption names. Those without a name here are left alone.
+_SEEN_AS: dict[clothing.Slot, dict[str, str | None]] = {
+    "top": {"shirt": "shirt", "jacket": "jacket", "sweater": "sweater"}
+    | dict.fromkeys(("dress", "vest", "swimsuit", "life jacket", "backpack", "suit and tie")),
+    "bottom": {"pants": "pants", "jeans": "pants", "shorts": "shorts", "skirt": "skirt"}
+    | dict.fromkeys(("dress", "swimsuit", "diaper", "boots", "apron", "overalls")),
+}
+_CLEAR_LEAD = 0.008
+# Given the noun, its wearer and its colour.
+Trial = Callable[[str, str | None, str], bool]
+
+
+class Option(NamedTuple):
+    noun: str
+    wearer: str | None
+    colour: str
+    find: Callable[[], Mask]
+
+
+def region_of(noun: str, colour: str, masks: RecolourMask) -> Mask:
+    if noun == "jeans":
+        raise decline("denim in another colour is hard to name")
+    if slot := clothing.slot_of(noun.rpartition(" ")[2]):
+        return masks.of_garment(slot, colour)[1]
+    if found := locate(noun, masks.detections):
+        return masks.of_object(found, colour, _LEAST_SHARE)
+    if words.family_of(noun):
+        return patch_of(noun, colour, masks)
+    if clothing.is_worn(noun):
+        raise decline("it is too small a thing to outline")
+    raise decline("the detector does not find exactly one")
+
+
+def options(view: View, masks: RecolourMask, is_captionable: Trial) -> Iterator[Option]:
+    """What the captions give a colour comes first, since it needs no model to be ruled out."""
+    worn = list(clothing.worn_in(view.captions))
+    for noun, wearer, colour in (*worn, *_things(view)):
+        yield Option(noun, wearer, colour, partial(_stated, view, masks, noun, colour))
+    if view.has_people:
+        slots: tuple[clothing.Slot, ...] = ("top", "bottom")
+        for slot in slots[: 1 + people.is_alone(view.captions)]:
+            yield from _unstated(view, masks, slot, {c for *_, c in worn}, is_captionable)
+
+
+def _stated(view: View, masks: RecolourMask, noun: str, colour: str) -> Mask:
+    if colour not in HUES and colour in clothing.in_patterns(view.captions):
+        raise decline("it is only part of a pattern")
+    if clothing.slot_of(noun):
+        _require_agreed_count(view)
+    elif words.family_of(noun) and not locate(noun, view.detections):
+        # It is found as the only thing of its colour, so this would be another name for it.
+        for caption in view.captions:
+            if other := colours.others_coloured(caption, words.synonyms(noun), colour):
+                raise decline(f"the captions call {other} {colour} too")
+    return region_of(noun, colour, masks)
+
+
+def _require_agreed_count(view: View) -> None:
+    """Otherwise a caption might speak of "one of the people" where there is only one."""
+    seen = sum(found.label == "person" for found in view.detections)
+    if seen < 2 and not people.is_alone(view.captions):
+        raise decline("the captions disagree on who is there")
+
+
+def _things(view: View) -> Iterator[tuple[str, None, str]]:
+    known = [t for t in view.named if t.kind.paintable and t.named_in > 0.5]
+    for thing in (thing for thing in known if not thing.is_several):
+        yield from ((thing.noun, None, colour) for colour in sorted(view.colours_stated(thing)))
+    done = {noun for thing in known for noun in thing.kind.nouns}
+    others = Counter(
+        (mention.noun, colour)
+        for caption in view.captions
+        for mention in caption.mentions(words.MADE_THINGS - done)
+        for colour in sorted(colours.stated_colours(caption, mention))
+    )
+    for (noun, colour), _ in others.most_common():
+        named = sum(bool(caption.mentions(words.synonyms(noun))) for caption in view.captions)
+        if 3 * named >= len(view.captions):
+            yield noun, None, colour
+
+
+def _unstated(
+    view: View,
+    masks: RecolourMask,
+    slot: clothing.Slot,
+    stated: set[str],
+    is_captionable: Trial,
+) -> Iterator[Option]:
+    """A garment whose colour no caption gives. Black and white are too common in a crowd."""
+    is_alone = people.is_alone(view.captions)
+    wearer = next((t.noun for t in view.named if t.kind.label == "person" and is_alone), "person")
+    possible = [
+        colour
+        for colour in (*HUES, *("white", "black") * is_alone)
+        if colour not in stated | view.repainted and masks.may_show(colour)
+    ]
+    if not any(is_captionable(next(iter(_SEEN_AS[slot])), wearer, old) for old in possible):
+        return
+    for colour in (colour for colour in possible if masks.is_plainly_worn(slot, colour)):
+        try:
+            _require_agreed_count(view)
+            person, region = masks.of_garment(slot, colour)
+            largest = max(d.area for d in view.detections if d.label == "person")
+            if person.area < (0.9 if is_alone else 0.5) * largest:
+                raise decline("the captions may not speak of its wearer")
+            yield Option(_named(view, slot, region), wearer, colour, region.copy)
+        except Rejection as declined:
+            view.declined.append(f"recolour a {colour} {slot}: {declined.detail}")
+
+
+def _named(view: View, slot: clothing.Slot, region: Mask) -> str:
+    matcher, box = view.models.text_matcher, paint.box_around(paint.grown(region, 0.06))
+    seen, names = matcher.part(view.picture, box), _SEEN_AS[slot]
+    fits = {
+        kind: float(seen @ matcher.text(f"a person wearing {words.with_article(kind)}"))
+        for kind in names
+    }
+    best, *others = sorted(fits, key=lambda kind: -fits[kind])
+    if not (name := names[best]):
+        raise decline(f"it may be {words.with_article(best)}")
+    rival = next(kind for kind in others if names[kind] != name)
+    if fits[best] - fits[rival] > _CLEAR_LEAD:
+        return name
+    if slot == "top":
+        return "top"
+    raise decline(f"it may be {words.with_article(rival)}")
