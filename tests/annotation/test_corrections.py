@@ -96,7 +96,7 @@ def test_the_instruction_and_query_follow_the_states(plan, after, instruction, q
 @pytest.mark.parametrize(
     ("plan", "typed", "cause"),
     [
-        (BUS, {"after": "brown"}, "pink, white or black"),
+        (BUS, {"after": "brown"}, "white, black or gray"),
         (GRASS, {"after": "blue"}, "green grass brown"),
         (BUS, {"instruction": "Give the bus a hat."}, "can only repaint"),
         (BUS, {"after": "green", "instruction": "Make the bus purple."}, "must agree"),

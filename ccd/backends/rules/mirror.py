@@ -17,6 +17,7 @@ from ccd.core.errors import Rejection
 from ccd.core.records import CheckRequest, EditRequest, Strategy
 
 LETTERING_ABOVE = 0.35
+_USUAL_TROUSERS = ("black", "blue", "gray")
 
 
 def plan(view: View) -> Iterator[Strategy]:
@@ -52,20 +53,25 @@ def _named_claims(view: View) -> Iterator[Claim]:
     living = [thing.noun for thing in things if thing.kind.living]
     unlike = list(permutations(people.two_unlike(view.captions) or (), 2))
     pairs = [*unlike, *permutations(main, 2)]
-    dressed = list(_dressed(view))
+    singled_out = [*filter(None, [people.protagonist(view.captions)]), *_dressed(view)]
     yield from (Claim("placed", noun) for noun in main)
     yield from (Claim("placed", *pair) for pair in pairs)
-    yield from (Claim("placed", noun) for noun in dressed)
-    yield from (Claim("facing", noun) for noun in (*living, *dressed))
+    yield from (Claim("placed", noun) for noun in singled_out)
+    yield from (Claim("facing", noun) for noun in (*living, *singled_out))
     yield from (Claim("facing", *pair) for pair in unlike)
 
 
 def _dressed(view: View) -> Iterator[str]:
+    """One of several, known by a garment that the captions or another twin give a colour."""
+    if people.is_alone(view.captions):
+        return
+    repainted = [(s.subject, s.related, s.before) for s in view.chosen if s.operation == "recolour"]
     unfit = view.repainted | clothing.in_patterns(view.captions)
-    for garment, wearer, colour in clothing.worn_in(view.captions):
-        is_single = clothing.is_one_garment(garment) and not people.is_alone(view.captions)
+    stated = [worn for worn in clothing.worn_in(view.captions) if worn[2] not in unfit]
+    for garment, wearer, colour in (*stated, *repainted):
         noun = f"{wearer} in the {colour} {garment}"
-        if is_single and colour not in unfit and DRESSED.fullmatch(noun):
+        is_telling = clothing.slot_of(garment) != "bottom" or colour not in _USUAL_TROUSERS
+        if is_telling and clothing.is_one_garment(garment) and DRESSED.fullmatch(noun):
             yield noun
 
 

@@ -1,7 +1,7 @@
 """States in a caption on which side its subject is, or which way it faces."""
 
 import re
-from itertools import pairwise
+from itertools import pairwise, takewhile
 
 from ccd.backends.rules.language import clothing, people, words
 from ccd.backends.rules.language.sentence import Mention, Sentence, Uncaptionable
@@ -18,7 +18,7 @@ _SIDES = re.compile(
 # Whoever the camera sees from the front or from behind faces neither way.
 _NOT_IN_PROFILE = re.compile(
     r"\b(camera(?<!a camera)|viewer|photographer|pos(e|es|ing)|from behind|back turned|backs? to"
-    r"|facing|faces|face.down|upside.down)\b",
+    r"|facing|faces|(face|upside).down|look(s|ing)? (back|behind)|a?sleep\w*|nap\w*)\b",
     re.IGNORECASE,
 )
 
@@ -32,7 +32,7 @@ def said_of(noun: str, where: str) -> str:
 
 
 def caption(draft: Draft, strategy: Strategy, value: str) -> None:
-    sentence, claim = draft.sentence, Claim.of(strategy)
+    sentence, claim = draft.sentence, _as_painted(Claim.of(strategy), draft.own)
     if _SIDES.search(str(sentence)):
         raise Uncaptionable(f'"{draft.original}" already speaks of left or right')
     if claim.form == "facing" and _NOT_IN_PROFILE.search(str(sentence)):
@@ -45,8 +45,19 @@ def caption(draft: Draft, strategy: Strategy, value: str) -> None:
     # "To the left of the cat" need not be on the left of the frame.
     if " of " in value or not (mentions and _state_beside(mentions, claim, side, draft)):
         _require_clear_alone(mentions, claim, draft)
+        if dressed := DRESSED.fullmatch(claim.noun):
+            # This sentence says what they wear, so no other need.
+            worn = f"{dressed['colour']} {dressed['garment']}"
+            draft.sentences = [said for said in draft.sentences if not said.endswith(worn)]
+            draft.needs_colour = True
         draft.add(said_of(claim.noun, value))
-        draft.needs_colour |= bool(DRESSED.fullmatch(claim.noun))
+
+
+def _as_painted(claim: Claim, own: Strategy | None) -> Claim:
+    """In the twin with a blue shirt, the man in the red shirt is the man in the blue one."""
+    if own and own.operation == "recolour":
+        return claim._replace(noun=claim.noun.replace(f" the {own.before} ", f" the {own.after} "))
+    return claim
 
 
 def _mentions_of(noun: str, draft: Draft) -> list[Mention]:
@@ -55,7 +66,10 @@ def _mentions_of(noun: str, draft: Draft) -> list[Mention]:
         wearers = {
             who for colour, _, who in clothing.stated(sentence) if colour == dressed["colour"]
         }
-        if any(who.is_several for who in wearers) or len(wearers) > 1:
+        is_group = any(who.is_several for who in wearers)
+        if is_group and len(wearers) == 1 and _is_worn_by_one(sentence, dressed["colour"]):
+            return []
+        if is_group or len(wearers) > 1:
             raise Uncaptionable(f'"{draft.original}" may have several in {dressed["colour"]}')
         if wearers:
             return [wearers.pop().mention]
@@ -66,6 +80,12 @@ def _mentions_of(noun: str, draft: Draft) -> list[Mention]:
         return list(filter(None, [people.find(noun, sentence, draft.all_captions)]))
     kinds = [k for k in words.kinds().values() if noun in (*k.nouns, *k.plurals)]
     return sentence.mentions([noun, *(n for k in kinds for n in (*k.nouns, *k.plurals))])
+
+
+def _is_worn_by_one(sentence: Sentence, colour: str) -> bool:
+    """As pink is in "three girls, two in blue and one in pink"."""
+    earlier = takewhile(lambda word: word != colour, sentence.words())
+    return [word for word in earlier if word in {"one", *words.NUMBERS}][-1:] == ["one"]
 
 
 def _require_clear_alone(mentions: list[Mention], claim: Claim, draft: Draft) -> None:

@@ -45,9 +45,14 @@ PAINTS = {
     "pink": (330, (0.42, 0.58), (0.88, 0.95)),
     "white": (40, (0.02, 0.02), (0.92, 0.95)),
     "black": (230, (0.08, 0.08), (0.13, 0.13)),
+    "gray": (230, (0.03, 0.03), (0.5, 0.55)),
 }
 # The greatest saturation and the range of brightness, in full light and in shadow.
-NEUTRALS = {"white": ((0.16, 0.66, 1), (0.3, 0.35, 1)), "black": ((1, 0, 0.2), (1, 0, 0.3))}
+NEUTRALS = {
+    "white": ((0.16, 0.66, 1), (0.3, 0.35, 1)),
+    "black": ((1, 0, 0.2), (1, 0, 0.3)),
+    "gray": ((0.2, 0.25, 0.7), (0.3, 0.1, 0.9)),
+}
 REPAINTABLE = (*HUES, *NEUTRALS)
 
 
@@ -96,7 +101,7 @@ def paints_for(hsv: Floats, region: Mask, old: str) -> list[str]:
     sample = hsv[region & pixels_of(hsv, old)]
     saturation, value = np.median(sample[:, 1]), np.percentile(sample[:, 2], 70)
     # A pale blue is white already, near enough, and a navy is black.
-    too_near = {"white": saturation < 0.45, "black": value < 0.4}
+    too_near = {"white": saturation < 0.45, "gray": saturation < 0.5, "black": value < 0.4}
     return [
         new
         for new, (_, _, (least, _)) in PAINTS.items()
@@ -143,6 +148,9 @@ def _dyed(image: Image.Image, hsv: Floats, region: Mask, old: str, new: str) -> 
     if old == "white":
         painted[..., 2] = (values[1] * shading**1.3).clip(0, 1)
         weight = ramp(hsv[..., 1], 0.42, 0.26) * ramp(hsv[..., 2], 0.12, 0.3)
+    elif old == "gray":
+        painted[..., 2] = (sum(values) / 2 * shading).clip(0, 1)
+        weight = ramp(hsv[..., 1] * hsv[..., 2], 0.24, 0.15)
     else:
         painted[..., 2] = (values[0] * shading**0.7).clip(0, 1)
         weight = ramp(hsv[..., 2], 0.48, 0.3)

@@ -8,7 +8,7 @@ from PIL import Image
 
 from ccd.backends.models.small_models import SmallModels
 from ccd.backends.rules import paint
-from ccd.backends.rules.language import clothing, colours, words
+from ccd.backends.rules.language import clothing, colours, people, words
 from ccd.backends.rules.language.sentence import Sentence, Uncaptionable
 from ccd.backends.rules.paint import HUES, PAINTS, REPAINTABLE, Mask, decline
 from ccd.backends.rules.pixel_edit import Draft, Edited, PixelEdit, Tools, require
@@ -20,18 +20,19 @@ from ccd.core.records import CheckRequest, EditRequest, Strategy
 
 # Far enough apart that nobody would use one word for both.
 NEW_COLOURS = {
-    "red": ("blue", "green", "yellow", "white", "black"),
+    "red": ("blue", "green", "yellow", "white", "black", "gray"),
     "orange": ("blue", "green", "purple"),
     "yellow": ("red", "blue", "pink", "black"),
-    "green": ("red", "blue", "orange", "pink", "purple", "white"),
+    "green": ("red", "blue", "orange", "pink", "purple", "white", "gray"),
     "blue": ("red", "green", "yellow", "orange", "pink", "white", "black"),
     "white": ("red", "blue", "green", "yellow", "orange", "pink", "purple", "black"),
     "black": ("red", "blue", "green", "purple"),
+    "gray": ("red", "blue", "green", "purple"),
     "purple": ("green", "yellow", "orange"),
     "pink": ("blue", "green", "yellow", "black"),
 }
 # New colours come about as often as people wear them, so that a colour does not mark the twin.
-_HOW_COMMON = defaultdict(lambda: 1, blue=8, red=7, black=12, white=12)
+_HOW_COMMON = defaultdict(lambda: 1, blue=8, red=7, black=12, white=12, gray=5)
 
 
 def plan(view: View) -> Iterator[Strategy]:
@@ -47,7 +48,7 @@ def plan(view: View) -> Iterator[Strategy]:
         if _is_taken(view, noun, old):
             continue
         try:
-            if old not in (REPAINTABLE if clothing.slot_of(noun) else HUES):
+            if old not in (REPAINTABLE if wearer else HUES):
                 raise decline("that colour cannot be repainted cleanly")
             unused = [new for new in NEW_COLOURS[old] if new not in view.words | view.repainted]
             if not unused:
@@ -68,7 +69,8 @@ def plan(view: View) -> Iterator[Strategy]:
 def _is_taken(view: View, noun: str, colour: str) -> bool:
     """Two twins that vary one colour or one garment could not be captioned apart."""
     chosen = [other.subject for other in view.chosen if other.operation == "recolour"]
-    return colour in view.repainted or any(clothing.overlap(noun, other) for other in chosen)
+    is_covered = any(clothing.overlap(noun, other) for other in chosen)
+    return colour in view.repainted or (is_covered and people.is_alone(view.captions))
 
 
 def _new_colour(view: View, masks: RecolourMask, region: Mask, old: str, unused: list[str]) -> str:

@@ -26,14 +26,14 @@ from ccd.backends.rules.paint import (
     to_hsv,
     turn,
 )
-from ccd.backends.rules.view import detections_in
+from ccd.backends.rules.view import detections_in, the_only
 from ccd.core.records import Picture
 from ccd.images.compare import Floats
 
 # Smaller patches than this share of the picture are lost on a 224-pixel encoder.
 _SMALLEST_PATCH = 0.005
 # What the picture must show of a garment whose colour no caption gives.
-_LEAST_UNSTATED = 0.01
+_LEAST_UNSTATED = 0.008
 _SURFACES: dict[Slot, tuple[Surface, ...]] = {
     "top": ("top",),
     "bottom": ("bottom",),
@@ -78,7 +78,7 @@ class RecolourMask:
         return {colour: part * tops.mean() for colour, part in shares(self.hsv, tops).items()}
 
     def is_plainly_worn(self, slot: Slot, colour: str) -> bool:
-        """Whether enough of a garment has it, and so purely that nobody would name it otherwise."""
+        """Whether enough of a garment has it, so purely that nobody would name it otherwise."""
         worn = pixels_of(self.hsv, colour) & (self._odds(slot) > 0.5)
         if worn.mean() < _LEAST_UNSTATED:
             return False
@@ -86,7 +86,9 @@ class RecolourMask:
         if colour not in HUES:
             return bool(value > 0.8 if colour == "white" else saturation * value < 0.04)
         hue = np.median(turn(self.hsv[worn, 0], HUES[colour].centre))
-        return bool(abs(hue) < 0.8 * HUES[colour].half_width and saturation > 0.4 and value > 0.33)
+        # A white shirt in the shade is as blue as faded jeans.
+        is_rich = saturation > (0.3 if slot == "bottom" else 0.4) and value > 0.33
+        return bool(is_rich and abs(hue) < 0.8 * HUES[colour].half_width)
 
     def _outline(self, detection: Detection) -> Mask:
         """The segmenter's reading that best fills the box, not one of a part."""
@@ -157,10 +159,24 @@ class RecolourMask:
         left_over &= self.regions.odds("skin", *self._apart(slot)) < 0.5
         if left_over.sum() > 0.1 * (garment & coloured).sum():
             raise decline(f"the {colour} garment has no clear outline")
+        self._require_only_cloth(garment & coloured, colour)
         self.require_clean(garment, colour)
         return wearer, garment
 
+    def _require_only_cloth(self, painted: Mask, colour: str) -> None:
+        """A hood lies outside the map's clothes too, so a little is allowed."""
+        strays = painted & ~grown(self.regions.odds("top", "bottom") > 0.3, 2 * EDGE)
+        on_skin = strays & (self.regions.odds("skin") > 0.3)
+        on_skin &= colour in HUES and HUES[colour].is_like_skin
+        if strays.sum() > 0.15 * painted.sum() or on_skin.sum() > 0.02 * painted.sum():
+            raise decline(f"the {colour} runs on past the garment")
+
     def _holder(self, seed: Mask, colour: str) -> tuple[Detection, Mask]:
+        if main := the_only({"person"}, self.detections):
+            # Whoever fills the picture is the one meant, whatever those far behind them wear.
+            body = grown(self._outline(main), EDGE)
+            if (body & seed).sum() > max(0.3 * seed.sum(), _SMALLEST_PATCH * seed.size):
+                return main, body
         people = [d for d in self.detections if d.label == "person" and d.score > 0.8]
         holding = [d for d in people if (box_mask(d.box, seed.shape) & seed).sum() > seed.sum() / 8]
         bodies = [(person, self._outline(person)) for person in holding[:_MOST_WEARERS]]

@@ -35,8 +35,6 @@ class Option(NamedTuple):
 
 
 def region_of(noun: str, colour: str, masks: RecolourMask) -> Mask:
-    if noun == "jeans":
-        raise decline("denim in another colour is hard to name")
     if slot := clothing.slot_of(noun.rpartition(" ")[2]):
         return masks.of_garment(slot, colour)[1]
     if found := locate(noun, masks.detections):
@@ -54,9 +52,9 @@ def options(view: View, masks: RecolourMask, is_captionable: Trial) -> Iterator[
     for noun, wearer, colour in (*worn, *_things(view)):
         yield Option(noun, wearer, colour, partial(_stated, view, masks, noun, colour))
     if view.has_people:
-        slots: tuple[clothing.Slot, ...] = ("top", "bottom")
-        for slot in slots[: 1 + people.is_alone(view.captions)]:
-            yield from _unstated(view, masks, slot, {c for *_, c in worn}, is_captionable)
+        stated = {colour for *_, colour in worn}
+        for slot in _SEEN_AS:
+            yield from _unstated_garments(view, masks, slot, stated, is_captionable)
 
 
 def _stated(view: View, masks: RecolourMask, noun: str, colour: str) -> Mask:
@@ -64,17 +62,23 @@ def _stated(view: View, masks: RecolourMask, noun: str, colour: str) -> Mask:
         raise decline("it is only part of a pattern")
     if clothing.slot_of(noun):
         _require_agreed_count(view)
-    elif words.family_of(noun) and not locate(noun, view.detections):
-        # It is found as the only thing of its colour, so this would be another name for it.
-        for caption in view.captions:
-            if other := colours.others_coloured(caption, words.synonyms(noun), colour):
-                raise decline(f"the captions call {other} {colour} too")
+    elif not clothing.is_worn(noun):
+        _require_no_other_name(view, noun, colour)
     return region_of(noun, colour, masks)
+
+
+def _require_no_other_name(view: View, noun: str, colour: str) -> None:
+    """A "red station wagon" in one caption is the "red car" of another."""
+    for caption in view.captions:
+        for other in colours.others_coloured(caption, words.synonyms(noun), colour):
+            is_distinct = clothing.is_worn(other) or other in {*words.LANDSCAPE, "sky", "grass"}
+            if not is_distinct:
+                raise decline(f'"{caption}" may give its colour to the {other}')
 
 
 def _require_agreed_count(view: View) -> None:
     """Otherwise a caption might speak of "one of the people" where there is only one."""
-    seen = sum(found.label == "person" for found in view.detections)
+    seen = sum(found.label == "person" and found.score > 0.9 for found in view.detections)
     if seen < 2 and not people.is_alone(view.captions):
         raise decline("the captions disagree on who is there")
 
@@ -96,31 +100,31 @@ def _things(view: View) -> Iterator[tuple[str, None, str]]:
             yield noun, None, colour
 
 
-def _unstated(
-    view: View,
-    masks: RecolourMask,
-    slot: clothing.Slot,
-    stated: set[str],
-    is_captionable: Trial,
+def _unstated_garments(
+    view: View, masks: RecolourMask, slot: clothing.Slot, stated: set[str], is_captionable: Trial
 ) -> Iterator[Option]:
-    """A garment whose colour no caption gives. Black and white are too common in a crowd."""
+    """Black and white are too common in a crowd, and so are jeans."""
     is_alone = people.is_alone(view.captions)
     wearer = next((t.noun for t in view.named if t.kind.label == "person" and is_alone), "person")
+    named = clothing.named_for(slot, view.captions) if is_alone else None
+    place = clothing.slot_of(named or "") or slot
+    common = {"white", "black", *["blue"] * (slot == "bottom")}
     possible = [
         colour
-        for colour in (*HUES, *("white", "black") * is_alone)
-        if colour not in stated | view.repainted and masks.may_show(colour)
+        for colour in (*HUES, "white", "black")
+        if colour not in stated and (is_alone or colour not in common) and masks.may_show(colour)
     ]
-    if not any(is_captionable(next(iter(_SEEN_AS[slot])), wearer, old) for old in possible):
-        return
-    for colour in (colour for colour in possible if masks.is_plainly_worn(slot, colour)):
+    trial = named or next(iter(_SEEN_AS[slot]))
+    for colour in possible:
+        if not (is_captionable(trial, wearer, colour) and masks.is_plainly_worn(place, colour)):
+            continue
         try:
             _require_agreed_count(view)
-            person, region = masks.of_garment(slot, colour)
+            person, region = masks.of_garment(place, colour)
             largest = max(d.area for d in view.detections if d.label == "person")
             if person.area < (0.9 if is_alone else 0.5) * largest:
                 raise decline("the captions may not speak of its wearer")
-            yield Option(_named(view, slot, region), wearer, colour, region.copy)
+            yield Option(named or _named(view, slot, region), wearer, colour, region.copy)
         except Rejection as declined:
             view.declined.append(f"recolour a {colour} {slot}: {declined.detail}")
 

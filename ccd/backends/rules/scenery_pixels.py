@@ -21,13 +21,8 @@ CHANGES: dict[Surface, dict[str, tuple[str, ...]]] = {
 _BANDS = {"green": (135, 29, 11), "brown": (79, 20, 9), "blue": (262, 32, 10)}
 _GRAY_BELOW = 7
 # The new colour's hue, and its least and greatest chroma.
-_PAINTS = {
-    "green": (125, 30, 42),
-    "brown": (82, 20, 28),
-    "blue": (264, 28, 28),
-    "gray": (260, 2, 2),
-    "white": (260, 1, 1),
-}
+_GRASS_PAINTS = {"green": (125, 30, 42), "brown": (82, 20, 28)}
+_SKY_HUE, _SKY_CHROMA = 264, 28
 _LEAST_AREA = 0.06
 _WHITE_ABOVE = 93
 
@@ -108,8 +103,9 @@ class Scenery:
         worn = self._regions.odds("top", "bottom", "skin")
         is_inside_someone = ~grown(worn < 0.75, 0.015)
         alike = (likely + 0.4 * ramp(odds, 0.5, 0.95) > 0.4) & ~is_inside_someone
-        # A lake has the colour of its sky.
-        alike &= self._regions.odds("water") < 0.5
+        # A lake has the colour of its sky, and nothing below it is sky.
+        water = self._regions.odds("water")
+        alike &= (np.maximum.accumulate(water) if self._surface == "sky" else water) < 0.5
         near = grown(odds > 0.3, 0.09)
         found = joined_to(odds > 0.3, alike & near) | (alike & grown(odds > 0.3, 0.05))
         beyond = joined_to(found, alike & (likely > 0.6)) & ~near
@@ -154,29 +150,52 @@ def _colour_odds(lab: Floats, inside: Mask, outside: Mask) -> Floats:
 
 
 def repaint(image: Image.Image, matte: Floats, surface: Surface, new: str) -> Image.Image:
-    lab = _to_lab(image)
+    lab, body = _to_lab(image), matte > 0.5
+    paint = _grass if surface == "grass" else _clear_sky if new == "blue" else _overcast_sky
+    painted = paint(lab, body, new).astype(np.float32)
+    return blended(image, np.asarray(cv2.cvtColor(painted, cv2.COLOR_Lab2RGB)), matte)
+
+
+def _tint(hue: Floats, chroma: Floats) -> Floats:
+    return np.stack([chroma * wave(np.radians(hue)) for wave in (np.cos, np.sin)], axis=-1)
+
+
+def _grass(lab: Floats, body: Mask, new: str) -> Floats:
     hue, chroma = _hue_and_chroma(lab)
-    body = matte > 0.5
-    new_hue, least, most = _PAINTS[new]
+    new_hue, least, most = _GRASS_PAINTS[new]
     was = float(np.median(chroma[body]))
-    if surface == "sky":
-        strength = np.full_like(chroma, most)
-        lab[..., 0] = _sky_lightness(lab[..., 0], body, new)
-        angle = np.full_like(hue, new_hue)
-    else:
-        # Glints and shadows have little colour, and get little.
-        strength = (chroma * float(np.clip(was, least, most)) / was).clip(0, 1.4 * most)
-        middle = float(_hue_and_chroma(np.median(lab[body], axis=0))[0])
-        angle = new_hue + 0.3 * turn(hue, middle).clip(-30, 30)
-    painted = np.stack([strength * wave(np.radians(angle)) for wave in (np.cos, np.sin)], axis=2)
-    # The photo's own grain stays, since a smooth patch would give the twin away.
-    grain = (lab[..., 1:] - cv2.GaussianBlur(lab[..., 1:], (0, 0), 2)).clip(-2, 2)
-    lab[..., 1:] = painted + grain * (surface == "sky")
-    return blended(image, np.asarray(cv2.cvtColor(lab, cv2.COLOR_Lab2RGB)), matte)
+    # Glints and shadows have little colour, and get little.
+    strength = (chroma * float(np.clip(was, least, most)) / was).clip(0, 1.4 * most)
+    middle = float(_hue_and_chroma(np.median(lab[body], axis=0))[0])
+    return np.dstack(
+        [lab[..., 0], _tint(new_hue + 0.3 * turn(hue, middle).clip(-30, 30), strength)]
+    )
 
 
-def _sky_lightness(lightness: Floats, body: Mask, new: str) -> Floats:
-    """A blue sky is darker than an overcast one."""
-    was = float(np.median(lightness[body]))
-    gains = {"blue": min(1, 80 / was), "gray": np.clip(74 / was, 0.95, 1.25), "white": 99 / was}
-    return np.minimum(lightness * float(gains[new]), 99)
+def _grain(lab: Floats) -> Floats:
+    """It stays in a sky, since a smooth patch would give the twin away."""
+    return np.asarray((lab[..., 1:] - cv2.GaussianBlur(lab[..., 1:], (0, 0), 2)).clip(-2, 2))
+
+
+def _clear_sky(lab: Floats, body: Mask, new: str) -> Floats:
+    """It is darker than an overcast one, and pales towards the horizon."""
+    top, horizon = np.percentile(np.nonzero(body)[0], (0, 98))
+    depth = 1.25 - 0.6 * ramp(np.arange(len(lab), dtype=np.float32)[:, None], top, horizon + 1)
+    dimming = max(0, 1 - 79 / float(np.median(lab[body, 0])))
+    tint = _tint(np.full_like(depth, _SKY_HUE), _SKY_CHROMA * depth)
+    return np.dstack([lab[..., 0] * (1 - dimming * depth), tint + _grain(lab)])
+
+
+def _overcast_sky(lab: Floats, body: Mask, new: str) -> Floats:
+    """It is about as bright overhead as at the horizon, and never quite without colour."""
+    lightness, weight = lab[..., 0], body.astype(np.float32)
+    reach = max(body.shape) / 25
+    total, share = (
+        cv2.GaussianBlur(plane, (0, 0), reach) for plane in (lightness * weight, weight)
+    )
+    aim = 99 if new == "white" else np.clip(1.15 * np.median(lightness[body]), 74, 88)
+    gain = (aim * (share + 1e-3) / (total + 1e-3)).clip(0.9, 1.35)
+    kept = min(0.1, 3 / float(np.median(_hue_and_chroma(lab)[1][body]) + 1))
+    return np.dstack(
+        [(lightness * gain).clip(0, 100), kept * lab[..., 1:] + (1 - kept) * _grain(lab)]
+    )

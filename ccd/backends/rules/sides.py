@@ -10,7 +10,7 @@ from ccd.backends.models.small_models import SmallModels
 from ccd.backends.rules.language import clothing, people, words
 from ccd.backends.rules.paint import REPAINTABLE
 from ccd.backends.rules.recolour_masks import RecolourMask
-from ccd.backends.rules.view import detections_in, each_of, locate
+from ccd.backends.rules.view import detections_in, locate
 from ccd.core.errors import Rejection
 from ccd.core.records import Picture, Strategy
 from ccd.store.pictures import Pictures
@@ -18,7 +18,7 @@ from ccd.store.pictures import Pictures
 OTHER_SIDE = {"left": "right", "right": "left"}
 # One of several people, known by what they wear.
 DRESSED = re.compile(rf"(?P<noun>\S+) in the (?P<colour>{'|'.join(REPAINTABLE)}) (?P<garment>\S+)")
-TURNED_ABOVE = 0.5
+TURNED_ABOVE = 0.47
 _SMALLEST_SUBJECT = 0.006
 # Below this share of the picture, a face is a few pixels.
 _SMALLEST_TURNED = 0.03
@@ -91,19 +91,19 @@ class Sides:
             return None
         is_group = people.is_several(claim.noun) or words.is_plural(claim.noun)
         is_group &= not DRESSED.fullmatch(claim.noun)
-        members = each_of({thing.label}, self._detections) if is_group else [thing]
+        members = self._all_like(thing) if is_group else [thing]
         if claim.form == "facing":
             return self._facing(members, TURNED_ABOVE * (0.6 if lenient else 1))
         side = side_of(thing, other, lenient=lenient)
-        return side if lenient or not is_group or self._are_all_on(side, members) else None
+        is_each_there = max(one.area for one in members) >= _SMALLEST_SUBJECT and all(
+            abs(one.centre_x - 0.5) > 0.04 and _named(one.centre_x - 0.5) == side for one in members
+        )
+        return side if lenient or not is_group or is_each_there else None
 
-    def _are_all_on(self, side: str | None, members: list[Detection]) -> bool:
+    def _all_like(self, thing: Detection) -> list[Detection]:
         """Those in the background too, since the captions may speak of them."""
-        largest = max(one.area for one in members)
-        alike = [d for d in self._detections if d.label == members[0].label and d.score > 0.8]
-        offsets = [one.centre_x - 0.5 for one in alike if one.area > 0.02 * largest]
-        is_each_there = all(abs(offset) > 0.04 and _named(offset) == side for offset in offsets)
-        return largest >= _SMALLEST_SUBJECT and is_each_there
+        alike = [d for d in self._detections if d.label == thing.label and d.score > 0.8]
+        return [one for one in alike if one.area > 0.02 * max(d.area for d in alike)] or [thing]
 
     def _facing(self, members: list[Detection], least: float) -> str | None:
         if len(members) > _MOST_TURNED or min(one.area for one in members) < _SMALLEST_TURNED:

@@ -56,18 +56,13 @@ def the_only(labels: set[str], detections: list[Detection]) -> Detection | None:
     return sure
 
 
-def each_of(labels: set[str], detections: list[Detection]) -> list[Detection]:
-    """All but those far in the background."""
-    found = [d for d in detections if d.label in labels]
-    return [d for d in found if d.area > 0.1 * max(other.area for other in found)]
-
-
 def all_together(labels: set[str], detections: list[Detection]) -> Detection | None:
     """One box around all of them, if there are several."""
-    found = each_of(labels, detections)
+    found = [d for d in detections if d.label in labels]
     if sum(d.score >= _SURE for d in found) < 2:
         return None
-    left, top, right, bottom = zip(*(d.box for d in found), strict=True)
+    largest = max(d.area for d in found)
+    left, top, right, bottom = zip(*(d.box for d in found if d.area > 0.1 * largest), strict=True)
     return Detection(found[0].label, _SURE, (min(left), min(top), max(right), max(bottom)))
 
 
@@ -86,10 +81,12 @@ def locate(noun: str, detections: list[Detection]) -> Detection | None:
 def _named_people(captions: list[Sentence]) -> Iterator[Named]:
     found = [people.people_in(caption) for caption in captions]
     is_several = not people.is_alone(captions)
-    fitting = (p.mention.noun for each in found for p in each if p.is_several == is_several)
+    # A group that is named after someone else, such as spectators, is not all of them.
+    firsts = [p for each in found for p in (each[:1] if is_several else each)]
+    fitting = (p.mention.noun for p in firsts if p.is_several == is_several)
     counts = Counter(noun for noun in fitting if people.is_several(noun) == is_several)
     if any(found):
-        vague = ("person", "someone", "somebody", "group", "others")
+        vague = ("person", "someone", "somebody", "group", "others", "individuals")
         noun = max(counts, key=lambda n: (n not in vague, counts[n]), default="people")
         noun = {"someone": "person", "somebody": "person", "others": "people"}.get(noun, noun)
         yield Named(noun, words.kinds()["person"], sum(map(bool, found)) / len(found), is_several)

@@ -9,11 +9,12 @@ from skimage import data
 from ccd.backends.models.detector import Detection
 from ccd.backends.models.regions import SURFACES, Regions
 from ccd.backends.rules import jpeg_traces, paint, restyle, scenery_pixels
+from ccd.backends.rules.colour_patch import patch_of
 from ccd.backends.rules.paint import box_mask
 from ccd.backends.rules.recolour import NEW_COLOURS
 from ccd.backends.rules.recolour_masks import RecolourMask
 from ccd.backends.rules.scenery_pixels import Scenery
-from ccd.backends.rules.sides import side_of
+from ccd.backends.rules.sides import Claim, Sides, side_of
 from ccd.core.errors import Rejection
 from ccd.core.records import Picture
 from ccd.images.codec import decode, encode_jpeg
@@ -21,7 +22,7 @@ from ccd.images.codec import decode, encode_jpeg
 SWATCHES = {
     "red": "#c01825", "orange": "#f07818", "yellow": "#e8d020",
     "green": "#208838", "blue": "#2050b0", "purple": "#7828a0",
-    "pink": "#f080b0", "white": "#e8e8e8", "black": "#181818",
+    "pink": "#f080b0", "white": "#e8e8e8", "black": "#181818", "gray": "#707070",
 }  # fmt: skip
 PICTURE = Picture(blob="", width=200, height=200, phash="")
 PERSON = Detection("person", 1, (0.1, 0.1, 0.4, 0.9))
@@ -38,7 +39,7 @@ def test_repainting_changes_one_colour_inside_the_region_only(old, new):
     assert paint.pixels_of(paint.to_hsv(painted), new)[:48, :48].all()
     changed = np.asarray(painted) != np.asarray(image)
     assert not changed[:, 54:].any()
-    assert old == "white" or not changed[54:].any()
+    assert old in ("white", "gray") or not changed[54:].any()
 
 
 def drawn(*parts):
@@ -99,6 +100,34 @@ def test_doubtful_garments_are_declined(masks, colour, why):
         masks.of_garment("top", colour)
 
 
+def test_paint_that_would_reach_past_the_clothes_is_declined():
+    image, models = drawn(((20, 20, 80, 50), "blue", "other"), ((20, 50, 80, 110), "blue", "top"))
+
+    with pytest.raises(Rejection, match="runs on past the garment"):
+        RecolourMask(models, PICTURE, image).of_garment("top", "blue")
+
+
+def things(*boxes, looks_like="tub"):
+    image, models = drawn(*((box, "blue", "other") for box in boxes))
+    models.text_matcher = SimpleNamespace(
+        part=lambda picture, box: np.ones(1), text=lambda text: np.ones(1) * (looks_like in text)
+    )
+    return RecolourMask(models, PICTURE, image)
+
+
+def test_a_thing_is_known_by_being_the_only_one_of_its_colour():
+    tub, other = (90, 100, 150, 150), (10, 10, 60, 60)
+
+    region = patch_of("tub", "blue", things(tub))
+
+    assert region[100:150, 90:150].all()
+    assert not region[:95].any()
+    with pytest.raises(Rejection, match="other things are blue too"):
+        patch_of("tub", "blue", things(tub, other))
+    with pytest.raises(Rejection, match="may be a jacket"):
+        patch_of("tub", "blue", things(tub, looks_like="jacket"))
+
+
 @pytest.mark.parametrize("label", ["bird", "person", "banana", "stop sign"])
 def test_things_with_a_natural_colour_are_never_repainted(label):
     thing = Detection(label, 1, PERSON.box)
@@ -133,6 +162,20 @@ def test_scenery_changes_and_a_shirt_of_its_colour_does_not(surface, shade, old,
     assert np.array_equal(np.asarray(twin)[85:], np.asarray(image)[85:])
 
 
+def test_a_skys_reflection_is_left_alone():
+    image, models = drawn(
+        ((0, 0, 200, 200), "#702020", "other"),
+        ((0, 0, 200, 80), "#b8b8bc", "sky"),
+        ((0, 120, 200, 160), "#b8b8bc", "water"),
+        ((0, 160, 200, 200), "#b8b8bc", "sky"),
+    )
+
+    matte = Scenery(models, PICTURE, image, "sky").matte("gray")
+
+    assert matte[:75].min() > 0.99
+    assert not matte[130:].any()
+
+
 def test_a_sky_that_runs_into_snow_is_declined():
     image, models = drawn(
         ((0, 0, 200, 200), "#f4f4f4", "other"), ((0, 0, 200, 80), "#f4f4f4", "sky")
@@ -157,6 +200,27 @@ def test_a_side_is_named_only_when_it_is_clear(span, beside, side):
         return edges and Detection("cat", 1, (edges[0], 0.2, edges[1], 0.8))
 
     assert side_of(at(span), at(beside)) == side
+
+
+@pytest.mark.parametrize(
+    ("form", "dogs", "side"),
+    [
+        ("facing", {0.1: 0.8, 0.6: 0.6}, "right"),
+        ("facing", {0.1: -0.8, 0.6: -0.6}, "left"),
+        ("facing", {0.1: 0.8, 0.6: -0.8}, None),
+        ("facing", {0.1: 0.8, 0.6: 0.2}, None),
+        ("placed", {0.0: 0, 0.25: 0}, "left"),
+        ("placed", {0.0: 0, 0.4: 0}, None),
+    ],
+)
+def test_what_is_said_of_several_holds_for_each(form, dogs, side):
+    found = [Detection("dog", 1, (left, 0.2, left + 0.2, 0.8)) for left in dogs]
+    models = SimpleNamespace(
+        detector=SimpleNamespace(detect=lambda picture, side: found),
+        facing=SimpleNamespace(read=lambda picture, box: dogs[box[0]]),
+    )
+
+    assert Sides(PICTURE, models, None).read(Claim(form, "dogs")) == side
 
 
 def test_styles_keep_the_size_and_repeat_exactly():

@@ -90,6 +90,25 @@ def test_lettering_stops_a_mirror(tmp_path):
     ]
 
 
+def test_a_subject_in_the_middle_is_mirrored_if_it_faces_one_way(tmp_path):
+    (folder := tmp_path / "photos").mkdir()
+    filming = ImageOps.mirror(Image.fromarray(data.camera()).crop((0, 30, 360, 512)))
+    filming.convert("RGB").save(folder / "profile.png")
+    Image.fromarray(data.chelsea()).save(folder / "front.png")
+    captions = {"profile.png": "A man films.", "front.png": "A cat stares."}
+    rows = [{"file_name": name, "caption": caption} for name, caption in captions.items()]
+    settings = {"strategies": {"pixel_edits": ["mirror"]}}
+    project = Project(tmp_path / "w", write_rows(folder, rows), base={}, **settings)
+
+    written = {row.captions for row in rows_of(project.build())}
+
+    assert written == {
+        ("A man, facing left, films.",),
+        ("A man, facing right, films.",),
+        ("A cat stares.",),
+    }
+
+
 def test_pool_search_finds_planted_matches_and_nothing_else(sample_data, tmp_path):
     corpus, pool = tmp_path / "corpus", tmp_path / "pool"
     shutil.copytree(sample_data / "pairs" / "near_duplicates", pool)

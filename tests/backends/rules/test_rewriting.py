@@ -22,6 +22,9 @@ def change(operation, subject, before, after, related=None):
 SKETCH = change("restyle", "picture", "color photo", "pencil sketch")
 BUS = recolouring("bus", None, "green", "red")
 SHIRT = recolouring("shirt", "man", "green", "blue")
+KAYAK = recolouring("kayak", None, "yellow", "red")
+TUB = recolouring("tub", None, "blue", "white")
+JEANS = recolouring("jeans", "man", "blue", "red")
 DOG_SIDE = change("mirror", "dog", "on the left", "on the right")
 MAN_SIDE = change("mirror", "man", "on the left", "on the right")
 PAIR = change("mirror", "man", "on the left", "on the right", "woman")
@@ -66,6 +69,15 @@ CARROTS = change(None, "carrots", "carrots", "a teddy bear")
         (SHIRT, "A girl hugs a man", "A girl hugs a man in a blue shirt."),
         (SHIRT, "Two men cook fish", "Two men, one in a blue shirt, cook fish."),
         (SHIRT, "A man hugs a man", "A man hugs a man. One man is wearing a blue shirt."),
+        (SHIRT, "A man painting a barn", "A man painting a barn. The man is wearing a blue shirt."),
+        (SHIRT, "A boat on a lake", "A boat on a lake. The man is wearing a blue shirt."),
+        (SHIRT, "Two girls skip", "Two girls skip. One of the people is wearing a blue shirt."),
+        (SHIRT, "A man in green cuts a cake", "A man in blue cuts a cake."),
+        (SHIRT, "The man in the green tank top", "The man in the blue tank top."),
+        (SHIRT, "DJs play to men", "DJs play to men. One man is wearing a blue shirt."),
+        (JEANS, "A man in jeans naps", "A man in red jeans naps."),
+        (TUB, "A dog in a blue bin", "A dog in a white bin."),
+        (TUB, "A dog is washed", "A dog is washed. The tub is white."),
         (GRASS, "A dog in the tall grass", "A dog in the tall brown grass."),
         (GRASS, "A cow in a green field", "A cow in a brown field."),
         (GRASS, "A dog by a green car", "A dog by a green car. The grass is brown."),
@@ -123,6 +135,11 @@ def test_a_twins_caption(made_by, caption, expected):
         (SHIRT, "A man in a jacket."),
         (SHIRT, "A man dressed in black."),
         (SHIRT, "A shirtless man."),
+        (SHIRT, "A man in a pink tunic."),
+        (SHIRT, "A man in an olive colored shirt."),
+        (SHIRT, "Two men in black suits."),
+        (KAYAK, "A man and child kayak on a lake."),
+        (TUB, "A blue tub and shovel."),
         (SHIRT, "A man in a green tunic."),
         (SHIRT, "A man in a green shirt with a green belt."),
         (SHIRT, "A cook or butcher eats."),
@@ -130,16 +147,15 @@ def test_a_twins_caption(made_by, caption, expected):
         (SHIRT, "A man in a blue-green shirt."),
         (SHIRT, "A man in a green uniform."),
         (SHIRT, "Two men in green shirts."),
-        (SHIRT, "Two girls skip."),
-        (SHIRT, "A boat on a lake."),
         (GRASS, "A lush meadow."),
         (GRASS, "A green hillside."),
         (SKY, "A beach on a sunny day."),
         (MAN_SIDE, "A man on the right hand side."),
         (MAN_FACING, "A man smiles at the camera."),
         (MAN_FACING, "A man facing a wall."),
+        (MAN_FACING, "A man sleeps in a hammock."),
+        (IN_WHITE, "Three men, two in white and one in red."),
         (MAN_SIDE, "A man greets a man."),
-        (SHIRT, "A reunion of boy scouts."),
         (BUS, "A yellow bus."),
         (BUS, "A red bus."),
         (BUS, "A bus by a wall that is green."),
@@ -167,11 +183,26 @@ def test_every_image_states_every_detail_that_varies():
 
 
 def test_the_other_captions_say_whether_a_man_is_the_wearer():
-    alone = ["A man in a green shirt.", "A man sings."]
-    check_rewritable(alone, [SHIRT])
+    def written(*others):
+        return rewrite("A man sings.", [SHIRT], SHIRT, "in", among=["A man sings.", *others])
 
-    with pytest.raises(Uncaptionable, match="does not clearly name the man"):
-        check_rewritable([*alone, "Two men on a stage."], [SHIRT])
+    assert written("A man in a green shirt.") == "A man in a blue shirt sings."
+    assert written("A women sings.") == "A man in a blue shirt sings."
+    assert written("Two men on a stage.") == (
+        "A man sings. One of the people is wearing a blue shirt."
+    )
+
+
+def test_someone_known_by_a_shirt_is_known_by_its_colour_in_each_twin():
+    group = [SHIRT, change("mirror", "man in the green shirt", "facing left", "facing right")]
+
+    assert [rewrite("Two men cook", group, own, "in") for own in (None, *group)] == [
+        f"Two men, one in a {colour} shirt, cook. The man in the {colour} shirt is facing {side}."
+        for colour, side in (("green", "left"), ("blue", "left"), ("green", "right"))
+    ]
+    assert rewrite("A man hugs a man", group, SHIRT, "in") == (
+        "A man hugs a man. The man in the blue shirt is facing left."
+    )
 
 
 def test_a_sketch_is_declined_beside_a_detail_that_is_nothing_but_colour():

@@ -15,10 +15,9 @@ _FAMILIES: dict[str, Slot] = {
     "jacket coat parka raincoat windbreaker blazer": "top",
     "sweater sweatshirt hoodie pullover cardigan fleece": "top",
     "vest life-vest lifejacket": "top",
-    "pants trousers slacks sweatpants leggings capris": "bottom",
+    "pants trousers slacks sweatpants leggings capris jeans": "bottom",
     "shorts trunks": "bottom",
     "skirt": "bottom",
-    "jeans": "bottom",
     "dress gown sundress robe sari kimono": "whole",
     "outfit uniform costume suit jumpsuit overalls coveralls pajamas snowsuit leotard": "whole",
     "swimsuit wetsuit bikini": "whole",
@@ -93,6 +92,12 @@ def _bare_colours(sentence: Sentence) -> Iterator[tuple[int, int]]:
             yield start, end
 
 
+def _runs_on(sentence: Sentence, end: int) -> bool:
+    """Whether a noun may follow a colour. In "in red cuts a cake" it is a verb."""
+    is_verb = words.is_plural(sentence.word(end)) and sentence.word(end + 1) in words.DETERMINERS
+    return sentence.is_content(end) and not is_verb
+
+
 def wearer_at(sentence: Sentence, position: int) -> people.Person | None:
     """The person last named before a garment, if it is said to be worn."""
     earlier = [person for person in people.people_in(sentence) if person.mention.end <= position]
@@ -109,7 +114,7 @@ def stated(sentence: Sentence) -> Iterator[tuple[str, str | None, people.Person]
             for colour in sorted(colours.stated_colours(sentence, garment)):
                 yield colour, garment.noun, wearer
     for start, end in _bare_colours(sentence):
-        if (wearer := wearer_at(sentence, start)) and not sentence.is_content(end):
+        if (wearer := wearer_at(sentence, start)) and not _runs_on(sentence, end):
             yield from ((c, None, wearer) for c in sentence.words(start, end) if c in words.COLOURS)
 
 
@@ -123,6 +128,14 @@ def worn_in(captions: Sequence[Sentence]) -> Iterator[tuple[str, str, str]]:
         nouns = Counter(noun for noun, _ in own if noun) or Counter(["top"])
         for noun in sorted(nouns, key=lambda n: (slot_of(n) != "whole", -nouns[n])):
             yield noun, "person" if wearer in ("someone", "somebody") else wearer, colour
+
+
+def named_for(slot: Slot, captions: Sequence[Sentence]) -> str | None:
+    """What the captions most often call a garment there, with or without a colour."""
+    nouns = (garment.noun for caption in captions for garment in garments(caption))
+    fitting = (noun for noun in nouns if is_one_garment(noun) and noun not in VAGUE)
+    counts = Counter(noun for noun in fitting if slot_of(noun) in (slot, "whole"))
+    return max(counts, key=lambda noun: counts[noun], default=None)
 
 
 def in_patterns(captions: Sequence[Sentence]) -> set[str]:
@@ -155,7 +168,7 @@ def restate(sentence: Sentence, garment: str, old: str, new: str) -> bool:
     for start, end in _bare_colours(sentence):
         if old in sentence.words(start, end):
             wearer = wearer_at(sentence, start)
-            if sentence.is_content(end) or not wearer or slot == "bottom":
+            if _runs_on(sentence, end) or not wearer or slot == "bottom":
                 raise Uncaptionable(f'it is unclear what has the colour in "{sentence}"')
             if wearer.is_several and "one" not in sentence.words(wearer.mention.end, start):
                 raise Uncaptionable(f'"{sentence}" has several people in {old}')
@@ -172,12 +185,18 @@ def restate(sentence: Sentence, garment: str, old: str, new: str) -> bool:
     return bool(places)
 
 
-def _require_not_worn(sentence: Sentence, start: int, end: int) -> None:
-    """It may be a garment that the rules do not know, or a belt that the paint reaches."""
+def _is_unknown_garment(sentence: Sentence, start: int, end: int) -> bool:
+    """Whether a run of colour words may describe something worn that the rules do not know."""
     noun = colours.noun_after(sentence, start, end) or ""
     lead = sentence.word(start - 1 - (sentence.word(start - 1) in words.ARTICLES))
-    is_known = is_worn(noun) or words.kinds_named(noun) or noun in words.LANDSCAPE
-    if noun in _ON_THE_CLOTHES or (lead in _WEARING and not is_known):
+    is_known = is_worn(noun) or words.kinds_named(noun) or words.family_of(noun)
+    return lead in _WEARING and not (is_known or noun in words.LANDSCAPE)
+
+
+def _require_not_worn(sentence: Sentence, start: int, end: int) -> None:
+    """The paint may reach a belt."""
+    noun = colours.noun_after(sentence, start, end)
+    if noun in _ON_THE_CLOTHES or _is_unknown_garment(sentence, start, end):
         raise Uncaptionable(f'the {noun} in "{sentence}" might change its colour too')
 
 
@@ -204,7 +223,11 @@ def dress(
         return None if is_said else f"The {noun} is wearing {worn}"
     found = people.people_in(sentence)
     if _says_otherwise(sentence, garment, 0, len(sentence)):
-        raise Uncaptionable(f'"{sentence}" already says what they wear')
+        # What one of several wears leaves the others open.
+        is_of_all = any(who.is_several for *_, who in stated(sentence))
+        if is_of_all or people.count_in(sentence) < 2 or people.is_alone(captions):
+            raise Uncaptionable(f'"{sentence}" already says what they wear')
+        return f"One of the people is wearing {worn}"
     if people.is_alone(captions):
         if found:
             raise Uncaptionable(f'"{sentence}" does not clearly name the {wearer}')
@@ -215,6 +238,8 @@ def dress(
         return f"One of the people is wearing {worn}"
     end = found[0].mention.end
     is_free = not sentence.word(end) or sentence.starts_predicate(end)
+    # In "two musicians play for onlookers" the wearer is no onlooker.
+    is_free &= not set(sentence.words(0, end)) & (words.PREPOSITIONS - {"of"})
     if len(found) > 1 or not found[0].is_several or not is_free or "one" in sentence.words():
         return f"One {wearer} is wearing {worn}"
     sentence.replace(end, end, [",", "one", "in", *worn.split(), *[","] * (end < len(sentence))])
@@ -224,6 +249,9 @@ def dress(
 def _says_otherwise(sentence: Sentence, garment: str, start: int, end: int) -> bool:
     places = [other.head for other in garments(sentence) if overlap(other.noun, garment)]
     places += [first for first, _ in _bare_colours(sentence)]
+    for first, last in colours.colour_spans(sentence):
+        is_next_to_wearer = people.is_person(sentence.word(first - 3))
+        places += [first] * (is_next_to_wearer and _is_unknown_garment(sentence, first, last))
     places += [at for at, word in enumerate(sentence.words()) if word in _UNDRESSED]
     return any(start <= at < end for at in places)
 

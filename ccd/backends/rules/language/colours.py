@@ -2,9 +2,9 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
-from ccd.backends.rules.language import words
+from ccd.backends.rules.language import people, words
 from ccd.backends.rules.language.sentence import Mention, Sentence, Uncaptionable
 
 _JOINS = ("and", ",", "&", "or")
@@ -19,6 +19,7 @@ ALIKE = defaultdict(
     purple=words.listed("blue pink violet lavender magenta maroon purplish"),
     white=words.listed("cream beige gray grey whitish"),
     black=words.listed("gray grey navy brown"),
+    gray=words.listed("grey white black silver blue beige tan khaki brown grayish"),
     pink=words.listed("red purple magenta pinkish"),
 )
 
@@ -108,6 +109,10 @@ def change(sentence: Sentence, start: int, end: int, old: str, new: str) -> None
 
 
 def insert(sentence: Sentence, mention: Mention, colour: str) -> None:
+    if any(mention.start <= start < mention.head for start, _ in colour_spans(sentence)):
+        raise Uncaptionable(f'"{sentence}" gives the {mention.noun} another colour')
+    if sentence.word(mention.start - 1) == "and" and people.is_person(sentence.word(mention.start)):
+        raise Uncaptionable(f'"{mention.noun}" may be a verb in "{sentence}"')
     at = mention.head
     if mention.start == 0 or sentence.word(mention.start - 1) in words.FUNCTION_WORDS | {"wearing"}:
         at = mention.start
@@ -125,14 +130,13 @@ def noun_after(sentence: Sentence, start: int, end: int) -> str | None:
     return next((m.noun for m in sentence.noun_phrases() if m.end > end), None)
 
 
-def others_coloured(sentence: Sentence, nouns: Iterable[str], colour: str) -> str | None:
-    """Something that the sentence gives the colour to, apart from these."""
+def others_coloured(sentence: Sentence, nouns: Iterable[str], colour: str) -> Iterator[str]:
+    """What else the sentence gives the colour to."""
     mentions = sentence.mentions(nouns)
     for start, end in colour_spans(sentence):
         is_ours = any(_is_about(sentence, start, mention) for mention in mentions)
         if colour in parts(sentence, start, end) and not is_ours:
-            return f"the {noun}" if (noun := noun_after(sentence, start, end)) else "something else"
-    return None
+            yield noun_after(sentence, start, end) or "rest"
 
 
 def is_worn_or_made(sentence: Sentence, start: int, end: int) -> bool:

@@ -1,6 +1,8 @@
 """Finds the people in a caption, and tells when two captions must mean the same one."""
 
 from collections.abc import Sequence
+from itertools import combinations
+from statistics import mode
 from typing import NamedTuple
 
 from ccd.backends.rules.language import words
@@ -156,6 +158,16 @@ def _is_unmistakable(traits: Traits, captions: Sequence[Sentence]) -> bool:
         if sum(1 + p.is_several for p in alike) + ("another" in caption.words()) > 1:
             return False
     return traits != Traits()
+
+
+def protagonist(captions: Sequence[Sentence]) -> str | None:
+    """One person with whom most captions begin, though they speak of others too."""
+    firsts = [found[0] for found in map(people_in, captions) if found and not found[0].is_several]
+    fitting = [one for one in firsts if _is_unmistakable(one.traits, captions)]
+    if 2 * len(fitting) <= len(captions) or is_alone(captions):
+        return None
+    is_one = all(one.traits.allows(other.traits) for one, other in combinations(fitting, 2))
+    return mode(one.mention.noun for one in fitting) if is_one else None
 
 
 def two_unlike(captions: Sequence[Sentence]) -> tuple[str, str] | None:

@@ -22,7 +22,9 @@ PREPOSITIONS = listed(
     "ready through to together toward towards under underneath up upon with within without"
 )
 BE = listed("is are was were be been being")
-LINKS = listed("and or but that which who whose while when where if so there it they he she all")
+LINKS = listed(
+    "and or but that which who whose while whilst when where if so there it they he she all"
+)
 # Forms that the endings -ing and -ed do not give away.
 VERBS = BE | listed(
     "has have had does do can could will appears appear carries catches chases contains crosses "
