@@ -8,7 +8,7 @@ from PIL import Image
 
 from ccd.backends.models.small_models import SmallModels
 from ccd.backends.rules import paint
-from ccd.backends.rules.language import clothing, colours, people, words
+from ccd.backends.rules.language import clothing, colours, dressing, people, words
 from ccd.backends.rules.language.sentence import Sentence, Uncaptionable
 from ccd.backends.rules.paint import HUES, PAINTS, REPAINTABLE, Mask, decline
 from ccd.backends.rules.pixel_edit import Draft, Edited, PixelEdit, Tools, require
@@ -45,9 +45,11 @@ def plan(view: View) -> Iterator[Strategy]:
 
     for noun, wearer, old, find in options(view, masks, is_captionable):
         tried, thing = True, f"the {wearer}'s {old} {noun}" if wearer else f"the {old} {noun}"
-        if _is_taken(view, noun, old):
+        if old in view.repainted:
             continue
         try:
+            if _is_taken(view, noun, old):
+                raise decline("another twin changes it")
             if old not in (REPAINTABLE if wearer else HUES):
                 raise decline("that colour cannot be repainted cleanly")
             unused = [new for new in NEW_COLOURS[old] if new not in view.words | view.repainted]
@@ -135,9 +137,9 @@ def caption(draft: Draft, strategy: Strategy, value: str) -> None:
         raise Uncaptionable("the colours are not named")
     sentence, subject = draft.sentence, strategy.subject
     if clothing.slot_of(garment := subject.rpartition(" ")[2]):
-        if not clothing.restate(sentence, garment, old, new):
+        if not dressing.restate(sentence, garment, old, new):
             wearer = strategy.related or "person"
-            draft.add(clothing.dress(sentence, draft.all_captions, wearer, garment, new))
+            draft.add(dressing.dress(sentence, draft.all_captions, wearer, garment, new))
             draft.needs_colour = True
     elif not colours.set_colour(sentence, words.synonyms(subject), old, new):
         draft.add(f"The {subject} is {new}")
