@@ -3,6 +3,7 @@
 import json
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,8 @@ from ccd.core.records import Box, Picture
 
 _LOWEST_SCORE = 0.5
 _SIDE = 600
+# transformers fixes it inside the layer's forward pass.
+_NORM_EPSILON = 1e-5
 
 
 @dataclass(frozen=True)
@@ -37,12 +40,30 @@ class Detection:
         return max(width, 0) * max(height, 0) / max(self.area, 1e-9)
 
 
+def _streamlined(model: Any) -> Any:
+    """The same sums, with fewer passes over large tensors, which are most of its time on a CPU."""
+    import torch
+    from torch.nn.utils import fuse_conv_bn_weights
+    from transformers.models.detr.modeling_detr import DetrFrozenBatchNorm2d
+
+    for parent in list(model.modules()):
+        for (_, layer), (name, norm) in pairwise(list(parent.named_children())):
+            if isinstance(layer, torch.nn.Conv2d) and isinstance(norm, DetrFrozenBatchNorm2d):
+                statistics = (norm.running_mean, norm.running_var, _NORM_EPSILON)
+                layer.weight, layer.bias = fuse_conv_bn_weights(
+                    layer.weight, layer.bias, *statistics, norm.weight, norm.bias
+                )
+                setattr(parent, name, torch.nn.Identity())
+    return model.to(memory_format=torch.channels_last).requires_grad_(False)
+
+
 class Detector(LocalModel):
     @cached_property
     def _loaded(self) -> tuple[Any, Any]:
         from transformers import AutoImageProcessor, AutoModelForObjectDetection
 
-        return self._load(AutoModelForObjectDetection, AutoImageProcessor)
+        model, processor = self._load(AutoModelForObjectDetection, AutoImageProcessor)
+        return _streamlined(model), processor
 
     @cached_property
     def labels(self) -> set[str]:

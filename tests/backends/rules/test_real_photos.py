@@ -8,6 +8,11 @@ from PIL import Image, ImageDraw, ImageOps
 from skimage import data
 
 import ccd
+from ccd.backends.models.detector import Detector
+from ccd.backends.models.loading import ModelSource
+from ccd.core.settings import ModelSettings
+from ccd.store.model_cache import ModelCache
+from ccd.store.pictures import BlobStore, Pictures
 from tests.support.photos import write_rows
 from tests.support.projects import Project, rows_of
 
@@ -107,6 +112,21 @@ def test_a_subject_in_the_middle_is_mirrored_if_it_faces_one_way(tmp_path):
         ("A man, facing right, films.",),
         ("A cat stares.",),
     }
+
+
+def test_the_detector_finds_what_the_unaltered_model_does(tmp_path):
+    from transformers import AutoImageProcessor, AutoModelForObjectDetection
+
+    source, pictures = ModelSource(ModelSettings().detector), Pictures(BlobStore(tmp_path))
+    picture = pictures.save(Image.fromarray(data.coffee()))
+    ours, plain = (Detector(source, pictures, ModelCache(tmp_path / name)) for name in "ab")
+    plain._loaded = (source.load(AutoModelForObjectDetection), source.load(AutoImageProcessor))
+
+    found, expected = (detector.detect(picture, 320) for detector in (ours, plain))
+
+    assert "cup" in {thing.label for thing in found}
+    for thing, same in zip(found, expected, strict=True):
+        assert (thing.score, *thing.box) == pytest.approx((same.score, *same.box), abs=0.002)
 
 
 def test_pool_search_finds_planted_matches_and_nothing_else(sample_data, tmp_path):

@@ -188,6 +188,8 @@ def test_the_other_captions_say_whether_a_man_is_the_wearer():
 
     assert written("A man in a green shirt.") == "A man in a blue shirt sings."
     assert written("A women sings.") == "A man in a blue shirt sings."
+    assert written("A man lifts a child and another child.") == "A man in a blue shirt sings."
+    assert written("A man lifts another.") == written("Two men on a stage.")
     assert written("Two men on a stage.") == (
         "A man sings. One of the people is wearing a blue shirt."
     )

@@ -155,9 +155,20 @@ def _is_unmistakable(traits: Traits, captions: Sequence[Sentence]) -> bool:
     """Whether no caption speaks of two people who could both be called so."""
     for caption in captions:
         alike = [p for p in people_in(caption) if p.traits != Traits() and p.traits.allows(traits)]
-        if sum(1 + p.is_several for p in alike) + ("another" in caption.words()) > 1:
+        if sum(1 + p.is_several for p in alike) + _has_another(caption, traits) > 1:
             return False
     return traits != Traits()
+
+
+def _has_another(sentence: Sentence, traits: Traits) -> bool:
+    """Beside a woman, "another child" is no second woman."""
+    return any(
+        all(
+            traits_of(word.removesuffix("'s")).allows(traits) for word in sentence.words(at, at + 3)
+        )
+        for at, word in enumerate(sentence.words())
+        if word == "another"
+    )
 
 
 def protagonist(captions: Sequence[Sentence]) -> str | None:
