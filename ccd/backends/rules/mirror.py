@@ -11,7 +11,7 @@ from ccd.backends.rules.language import clothing, people, words
 from ccd.backends.rules.mirror_captions import caption, said_of, side_named
 from ccd.backends.rules.paint import decline
 from ccd.backends.rules.pixel_edit import Edited, PixelEdit, Tools, require
-from ccd.backends.rules.sides import DRESSED, OTHER_SIDE, Claim, Sides
+from ccd.backends.rules.sides import DRESSED, OTHER_SIDE, Bearing, Sides
 from ccd.backends.rules.view import View
 from ccd.core.errors import Rejection
 from ccd.core.records import CheckRequest, EditRequest, Strategy
@@ -31,22 +31,22 @@ def _first_clear(view: View) -> Strategy:
     """The cheapest tests come first."""
     if spoken := sorted(view.words & words.LETTERING):
         raise decline(f'it would reverse lettering, since the captions say "{spoken[0]}"')
-    claims = list(_named_claims(view))
-    if not claims:
+    bearings = list(_named_bearings(view))
+    if not bearings:
         raise decline("the captions agree on no subject that the detector knows")
-    able = [claim for claim in claims if view.is_captionable(mirroring(claim, "left"))]
+    able = [bearing for bearing in bearings if view.is_captionable(mirroring(bearing, "left"))]
     if not able:
-        view.require_captionable(mirroring(claims[0], "left"))
+        view.require_captionable(mirroring(bearings[0], "left"))
     if _has_lettering(view):
         raise decline("it would reverse lettering")
     sides = Sides(view.picture, view.models, view.pictures)
-    for claim in able:
-        if side := sides.read(claim):
-            return mirroring(claim, side)
+    for bearing in able:
+        if side := sides.read(bearing):
+            return mirroring(bearing, side)
     raise decline("no named subject is clearly on one side, or faces one way")
 
 
-def _named_claims(view: View) -> Iterator[Claim]:
+def _named_bearings(view: View) -> Iterator[Bearing]:
     """Those that the captions can state most plainly come first."""
     things = [t for t in view.named if not t.kind.diffuse and t.named_in > 0.5]
     main = [thing.noun for thing in things]
@@ -54,11 +54,11 @@ def _named_claims(view: View) -> Iterator[Claim]:
     unlike = list(permutations(people.two_unlike(view.captions) or (), 2))
     pairs = [*unlike, *permutations(main, 2)]
     singled_out = [*filter(None, [people.protagonist(view.captions)]), *_dressed(view)]
-    yield from (Claim("placed", noun) for noun in main)
-    yield from (Claim("placed", *pair) for pair in pairs)
-    yield from (Claim("placed", noun) for noun in singled_out)
-    yield from (Claim("facing", noun) for noun in (*living, *singled_out))
-    yield from (Claim("facing", *pair) for pair in unlike)
+    yield from (Bearing("placed", noun) for noun in main)
+    yield from (Bearing("placed", *pair) for pair in pairs)
+    yield from (Bearing("placed", noun) for noun in singled_out)
+    yield from (Bearing("facing", noun) for noun in (*living, *singled_out))
+    yield from (Bearing("facing", *pair) for pair in unlike)
 
 
 def _dressed(view: View) -> Iterator[str]:
@@ -82,18 +82,18 @@ def _has_lettering(view: View) -> bool:
     )
 
 
-def mirroring(claim: Claim, side: str) -> Strategy:
-    after = claim.worded(OTHER_SIDE[side])
+def mirroring(bearing: Bearing, side: str) -> Strategy:
+    after = bearing.worded(OTHER_SIDE[side])
     return Strategy(
         aspect="entity.relationship",
         method="edit",
         operation="mirror",
-        subject=claim.noun,
-        related=claim.other,
-        before=claim.worded(side),
+        subject=bearing.noun,
+        related=bearing.other,
+        before=bearing.worded(side),
         after=after,
-        instruction=f"Flip the photo from left to right, so that {said_of(claim.noun, after)}.",
-        query=f"{words.with_article(claim.noun)} {after}",
+        instruction=f"Flip the photo from left to right, so that {said_of(bearing.noun, after)}.",
+        query=f"{words.with_article(bearing.noun)} {after}",
     )
 
 
@@ -102,17 +102,17 @@ def apply(request: EditRequest, image: Image.Image, models: SmallModels) -> Edit
 
 
 def check(request: CheckRequest, tools: Tools) -> str:
-    claim = Claim.of(request.strategy)
+    bearing = Bearing.of(request.strategy)
     anchor, twin = (tools.pictures.open(picture) for picture in (request.anchor, request.twin))
     # An exact mirror image needs no second look.
     mirrored = ImageOps.mirror(anchor)
     is_exact = twin.tobytes() in (mirrored.tobytes(), on_the_grid(mirrored).tobytes())
     picture = request.anchor if is_exact else request.twin
-    side = Sides(picture, tools.models, tools.pictures).read(claim, lenient=True)
+    side = Sides(picture, tools.models, tools.pictures).read(bearing, lenient=True)
     if not side:
-        raise Rejection("change_not_visible", f"no clear side is found for the {claim.noun}")
+        raise Rejection("change_not_visible", f"no clear side is found for the {bearing.noun}")
     side = OTHER_SIDE[side] if is_exact else side
-    evidence = said_of(claim.noun, claim.worded(side))
+    evidence = said_of(bearing.noun, bearing.worded(side))
     return require(side == side_named(request.strategy.after), evidence)
 
 

@@ -6,7 +6,7 @@ from itertools import pairwise, takewhile
 from ccd.backends.rules.language import clothing, people, words
 from ccd.backends.rules.language.sentence import Mention, Sentence, Uncaptionable
 from ccd.backends.rules.pixel_edit import Draft
-from ccd.backends.rules.sides import DRESSED, OTHER_SIDE, Claim
+from ccd.backends.rules.sides import DRESSED, OTHER_SIDE, Bearing
 from ccd.core.records import Strategy
 
 _LIMBS = ("hand", "arm", "leg", "foot")
@@ -32,32 +32,34 @@ def said_of(noun: str, where: str) -> str:
 
 
 def caption(draft: Draft, strategy: Strategy, value: str) -> None:
-    sentence, claim = draft.sentence, _as_painted(Claim.of(strategy), draft.own)
+    sentence, bearing = draft.sentence, _as_painted(Bearing.of(strategy), draft.own)
     if _SIDES.search(str(sentence)):
         raise Uncaptionable(f'"{draft.original}" already speaks of left or right')
-    if claim.form == "facing" and _NOT_IN_PROFILE.search(str(sentence)):
+    if bearing.form == "facing" and _NOT_IN_PROFILE.search(str(sentence)):
         raise Uncaptionable(f'"{draft.original}" already says where they face')
     if not (side := side_named(value)):
         raise Uncaptionable("the side is not named")
     if value == strategy.after:
         _swap_limbs(sentence)
-    mentions = _mentions_of(claim.noun, draft)
+    mentions = _mentions_of(bearing.noun, draft)
     # "To the left of the cat" need not be on the left of the frame.
-    if " of " in value or not (mentions and _state_beside(mentions, claim, side, draft)):
-        _require_clear_alone(mentions, claim, draft)
-        if dressed := DRESSED.fullmatch(claim.noun):
+    if " of " in value or not (mentions and _state_beside(mentions, bearing, side, draft)):
+        _require_clear_alone(mentions, bearing, draft)
+        if dressed := DRESSED.fullmatch(bearing.noun):
             # This sentence says what they wear, so no other need.
             worn = f"{dressed['colour']} {dressed['garment']}"
             draft.sentences = [said for said in draft.sentences if not said.endswith(worn)]
             draft.needs_colour = True
-        draft.add(said_of(claim.noun, value))
+        draft.add(said_of(bearing.noun, value))
 
 
-def _as_painted(claim: Claim, own: Strategy | None) -> Claim:
+def _as_painted(bearing: Bearing, own: Strategy | None) -> Bearing:
     """In the twin with a blue shirt, the man in the red shirt is the man in the blue one."""
     if own and own.operation == "recolour":
-        return claim._replace(noun=claim.noun.replace(f" the {own.before} ", f" the {own.after} "))
-    return claim
+        return bearing._replace(
+            noun=bearing.noun.replace(f" the {own.before} ", f" the {own.after} ")
+        )
+    return bearing
 
 
 def _mentions_of(noun: str, draft: Draft) -> list[Mention]:
@@ -88,16 +90,16 @@ def _is_worn_by_one(sentence: Sentence, colour: str) -> bool:
     return [word for word in earlier if word in {"one", *words.NUMBERS}][-1:] == ["one"]
 
 
-def _require_clear_alone(mentions: list[Mention], claim: Claim, draft: Draft) -> None:
+def _require_clear_alone(mentions: list[Mention], bearing: Bearing, draft: Draft) -> None:
     """Someone else's name for them would make "the man" sound like a second person."""
-    noun = claim.noun
+    noun = bearing.noun
     is_one_person = people.is_person(noun) and not people.is_several(noun)
-    is_known = mentions or claim.other or DRESSED.fullmatch(noun)
+    is_known = mentions or bearing.other or DRESSED.fullmatch(noun)
     if is_one_person and not is_known and people.people_in(draft.sentence):
         raise Uncaptionable(f'"{draft.original}" does not clearly name the {noun}')
 
 
-def _state_beside(mentions: list[Mention], claim: Claim, side: str, draft: Draft) -> bool:
+def _state_beside(mentions: list[Mention], bearing: Bearing, side: str, draft: Draft) -> bool:
     """False if the sentence has no place for it. Several may be a list: "a boy and a girl"."""
     sentence, first, last = draft.sentence, mentions[0], mentions[-1]
     is_list = all(
@@ -110,8 +112,8 @@ def _state_beside(mentions: list[Mention], claim: Claim, side: str, draft: Draft
         sentence, last
     )
     may_lead = _opens(sentence, first) and not _is_joined_to_another(sentence, last)
-    phrase = claim.worded(side).split()
-    if claim.form == "facing":
+    phrase = bearing.worded(side).split()
+    if bearing.form == "facing":
         is_free = last.end == len(sentence) or sentence.starts_predicate(last.end)
         if may_lead and has_room and is_free:
             sentence.replace(
@@ -122,14 +124,14 @@ def _state_beside(mentions: list[Mention], claim: Claim, side: str, draft: Draft
         return may_lead
     if may_lead and (sentence.word(last.end) == "on" or not has_room):
         sentence.prepend([*phrase, ","])
-    elif has_room and not _would_mislead(sentence, last, claim.noun):
+    elif has_room and not _would_mislead(sentence, last, bearing.noun):
         sentence.replace(last.end, last.end, phrase)
     else:
         return False
-    for other in (_mentions_of(claim.other, draft) if claim.other else [])[-1:]:
+    for other in (_mentions_of(bearing.other, draft) if bearing.other else [])[-1:]:
         is_free = other.end == len(sentence) or sentence.starts_predicate(other.end)
         if is_free and people.stands_free(sentence, other):
-            sentence.replace(other.end, other.end, claim.worded(OTHER_SIDE[side]).split())
+            sentence.replace(other.end, other.end, bearing.worded(OTHER_SIDE[side]).split())
     return True
 
 

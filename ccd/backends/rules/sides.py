@@ -27,7 +27,7 @@ _MOST_TURNED = 3
 _CLEAR_LEAD = 0.03
 
 
-class Claim(NamedTuple):
+class Bearing(NamedTuple):
     """What is true of a photo with one side in it, and of its mirror image with the other."""
 
     form: Literal["placed", "facing"]
@@ -36,7 +36,7 @@ class Claim(NamedTuple):
     other: str | None = None
 
     @classmethod
-    def of(cls, strategy: Strategy) -> "Claim":
+    def of(cls, strategy: Strategy) -> "Bearing":
         is_facing = "facing" in strategy.before.lower().split()
         return cls("facing" if is_facing else "placed", strategy.subject, strategy.related)
 
@@ -84,15 +84,15 @@ class Sides:
     def _detections(self) -> list[Detection]:
         return detections_in(self._picture, self._models)
 
-    def read(self, claim: Claim, *, lenient: bool = False) -> str | None:
-        """The side that makes the claim true, if that is beyond doubt."""
-        thing, other = self._find(claim.noun, claim.other)
-        if not thing or thing.area < _SMALLEST_SUBJECT or (claim.other and not other):
+    def read(self, bearing: Bearing, *, lenient: bool = False) -> str | None:
+        """The side that makes the bearing true, if that is beyond doubt."""
+        thing, other = self._find(bearing.noun, bearing.other)
+        if not thing or thing.area < _SMALLEST_SUBJECT or (bearing.other and not other):
             return None
-        is_group = people.is_several(claim.noun) or words.is_plural(claim.noun)
-        is_group &= not DRESSED.fullmatch(claim.noun)
+        is_group = people.is_several(bearing.noun) or words.is_plural(bearing.noun)
+        is_group &= not DRESSED.fullmatch(bearing.noun)
         members = self._all_like(thing) if is_group else [thing]
-        if claim.form == "facing":
+        if bearing.form == "facing":
             return self._facing(members, TURNED_ABOVE * (0.6 if lenient else 1))
         side = side_of(thing, other, lenient=lenient)
         is_each_there = max(one.area for one in members) >= _SMALLEST_SUBJECT and all(

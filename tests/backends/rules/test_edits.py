@@ -14,7 +14,7 @@ from ccd.backends.rules.paint import box_mask
 from ccd.backends.rules.recolour import NEW_COLOURS
 from ccd.backends.rules.recolour_masks import RecolourMask
 from ccd.backends.rules.scenery_pixels import Scenery
-from ccd.backends.rules.sides import Claim, Sides, side_of
+from ccd.backends.rules.sides import Bearing, Sides, side_of
 from ccd.core.errors import Rejection
 from ccd.core.records import Picture
 from ccd.images.codec import decode, encode_jpeg
@@ -220,7 +220,7 @@ def test_what_is_said_of_several_holds_for_each(form, dogs, side):
         facing=SimpleNamespace(read=lambda picture, box: dogs[box[0]]),
     )
 
-    assert Sides(PICTURE, models, None).read(Claim(form, "dogs")) == side
+    assert Sides(PICTURE, models, None).read(Bearing(form, "dogs")) == side
 
 
 def test_styles_keep_the_size_and_repeat_exactly():
