@@ -141,7 +141,7 @@ def caption(draft: Draft, strategy: Strategy, value: str) -> None:
             wearer = strategy.related or "person"
             draft.add(dressing.dress(sentence, draft.all_captions, wearer, garment, new))
             draft.needs_colour = True
-    elif not colours.set_colour(sentence, words.synonyms(subject), old, new):
+    elif not colours.set_colour(sentence, words.loose_synonyms(subject), old, new):
         draft.add(f"The {subject} is {new}")
         draft.needs_colour = True
 

@@ -70,7 +70,7 @@ def _stated(view: View, masks: RecolourMask, noun: str, colour: str) -> Mask:
 def _require_no_other_name(view: View, noun: str, colour: str) -> None:
     """A "red station wagon" in one caption is the "red car" of another."""
     for caption in view.captions:
-        for other in colours.others_coloured(caption, words.synonyms(noun), colour):
+        for other in colours.others_coloured(caption, words.loose_synonyms(noun), colour):
             is_distinct = clothing.is_worn(other) or other in {*words.LANDSCAPE, "sky", "grass"}
             if not is_distinct:
                 raise decline(f'"{caption}" may give its colour to the {other}')
@@ -95,7 +95,7 @@ def _things(view: View) -> Iterator[tuple[str, None, str]]:
         for colour in sorted(colours.stated_colours(caption, mention))
     )
     for (noun, colour), _ in others.most_common():
-        named = sum(bool(caption.mentions(words.synonyms(noun))) for caption in view.captions)
+        named = sum(bool(caption.mentions(words.loose_synonyms(noun))) for caption in view.captions)
         if 3 * named >= len(view.captions):
             yield noun, None, colour
 

@@ -109,6 +109,7 @@ CARROTS = change(None, "carrots", "carrots", "a teddy bear")
         (DOG_SIDE, "A dog at his left foot", "A dog on the right at his right foot."),
         (BESIDE, "A cat naps", "A cat naps. The dog is to the right of the cat."),
         (DOG_TO_ELEPHANT, "A brown puppy in the yard", "An elephant in the yard."),
+        (change(None, "tub", "a tub", "a box"), "A tub by a bin", "A box by a bin."),
         (CARROTS, "Three carrots are on a table", "A teddy bear is on a table."),
     ],
 )

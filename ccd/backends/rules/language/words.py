@@ -168,5 +168,9 @@ def family_of(noun: str) -> list[str]:
 
 def synonyms(noun: str) -> tuple[str, ...]:
     """Other words that a caption may use for the same thing, and the word itself."""
-    known = [other for kind in kinds_named(noun) for other in kind.nouns]
-    return tuple(dict.fromkeys([noun, *(known or family_of(noun))]))
+    return tuple(dict.fromkeys([noun, *(n for kind in kinds_named(noun) for n in kind.nouns)]))
+
+
+def loose_synonyms(noun: str) -> tuple[str, ...]:
+    """For a thing that is known by its colour, a blue bin may be the blue tub."""
+    return synonyms(noun) if kinds_named(noun) else tuple(dict.fromkeys([noun, *family_of(noun)]))
