@@ -43,7 +43,7 @@ def score(features, turns, names):
     found = np.zeros(len(turns))
     for known, unseen in GroupKFold(5).split(features, groups=names):
         head = fit(features[known], turns[known])
-        found[unseen] = turn_from(*((features[unseen] * head[:, :-1]).sum(axis=2) + head[:, -1]).T)
+        found[unseen] = turn_from(features[unseen], head)
     agreed = (np.sign(found) * turns)[abs(found) > TURNED_ABOVE]
     print(
         f"Of {len(turns)} boxes, {len(agreed)} are said to face one way. By their labels, "

@@ -16,8 +16,9 @@ _SIDE = 224
 _MARGIN = 0.06
 
 
-def turn_from(way: Floats, how_far: Floats) -> Floats:
+def turn_from(features: Floats, head: Floats) -> Floats:
     """The second reading holds back those whose body is turned while they look at the camera."""
+    way, how_far = ((features * head[:, :-1]).sum(axis=-1) + head[:, -1]).T
     return np.asarray(np.sign(way) * np.sqrt(np.abs(way) * np.maximum(how_far, 0)))
 
 
@@ -33,7 +34,7 @@ class FacingReader:
     def _run(self, picture: Picture, box: Box) -> Floats:
         features, head = self.features(self._pictures.open(picture), box), np.load(HEAD)
         require_fit(features.shape[1], head.shape[1] - 1, self._finder.source)
-        return turn_from(*(features * head[:, :-1]).sum(axis=1) + head[:, -1])
+        return turn_from(features, head)
 
     def features(self, image: Image.Image, box: Box) -> Floats:
         """A row that changes sign in a mirror, and one that stays. So no side is favoured."""

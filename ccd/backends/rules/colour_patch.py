@@ -3,7 +3,6 @@
 import cv2
 import numpy as np
 
-from ccd.backends.rules.language import words
 from ccd.backends.rules.paint import HUES, Mask, box_around, closed, decline, grown, pixels_of
 from ccd.backends.rules.recolour_masks import EDGE, RecolourMask
 
@@ -22,8 +21,7 @@ def patch_of(noun: str, colour: str, masks: RecolourMask) -> Mask:
     if patch.sum() < 0.7 * vivid.sum():
         raise decline(f"other things are {colour} too")
     masks.require_visible(patch, colour)
-    outlines = masks.models.segmenter.outlines(masks.picture, box_around(patch))
-    outline = closed(max(outlines, key=lambda o: (o & patch).sum() / (o | patch).sum()), 0.008)
+    outline = closed(masks.outline_around(patch), 0.008)
     coloured = pixels_of(masks.hsv, colour, in_shadow=True)
     if outline[patch].mean() < 0.9 or coloured[outline].mean() < 0.65:
         raise decline(f"it is not one plainly {colour} thing")
@@ -35,9 +33,9 @@ def patch_of(noun: str, colour: str, masks: RecolourMask) -> Mask:
 
 
 def _require_its_looks(noun: str, colour: str, outline: Mask, masks: RecolourMask) -> None:
-    matcher, family = masks.models.text_matcher, words.family_of(noun)
+    matcher = masks.models.text_matcher
     seen = matcher.part(masks.picture, box_around(grown(outline, 0.03)))
-    names = (noun, *(name for name in _MISTAKEN_FOR if name not in family))
+    names = (noun, *_MISTAKEN_FOR)
     best = max(names, key=lambda name: seen @ matcher.text(f"a photo of a {colour} {name}"))
     if best != noun:
         raise decline(f"what is {colour} may be a {best}")

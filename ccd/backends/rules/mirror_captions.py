@@ -114,11 +114,8 @@ def _state_beside(mentions: list[Mention], bearing: Bearing, side: str, draft: D
     may_lead = _opens(sentence, first) and not _is_joined_to_another(sentence, last)
     phrase = bearing.worded(side).split()
     if bearing.form == "facing":
-        is_free = last.end == len(sentence) or sentence.starts_predicate(last.end)
-        if may_lead and has_room and is_free:
-            sentence.replace(
-                last.end, last.end, [",", *phrase, *[","] * (last.end < len(sentence))]
-            )
+        if may_lead and has_room and sentence.ends_subject(last.end):
+            sentence.insert_aside(last.end, phrase)
         elif may_lead:
             sentence.prepend([*phrase, ","])
         return may_lead
@@ -129,8 +126,7 @@ def _state_beside(mentions: list[Mention], bearing: Bearing, side: str, draft: D
     else:
         return False
     for other in (_mentions_of(bearing.other, draft) if bearing.other else [])[-1:]:
-        is_free = other.end == len(sentence) or sentence.starts_predicate(other.end)
-        if is_free and people.stands_free(sentence, other):
+        if sentence.ends_subject(other.end) and people.stands_free(sentence, other):
             sentence.replace(other.end, other.end, bearing.worded(OTHER_SIDE[side]).split())
     return True
 

@@ -99,6 +99,11 @@ class RecolourMask:
         largest = max(int(outline.sum()) for outline in outlines)
         return next(outline for outline in outlines if outline.sum() >= 0.8 * largest)
 
+    def outline_around(self, pixels: Mask) -> Mask:
+        """The segmenter's reading that agrees best with them."""
+        outlines = self.models.segmenter.outlines(self.picture, box_around(pixels))
+        return max(outlines, key=lambda o: (o & pixels).sum() / (o | pixels).sum())
+
     def of_object(self, thing: Detection, colour: str, least: float) -> Mask:
         """`least` is the share of the object that must have the colour."""
         kind = words.kinds().get(thing.label)
@@ -201,8 +206,7 @@ class RecolourMask:
         if (whole := joined_to(seed, coloured & body)).sum() < 1.25 * patch.sum():
             # So little beyond it is a hem or a knee, and no second garment.
             patch, allowed = whole, body
-        outlines = self.models.segmenter.outlines(self.picture, box_around(seed))
-        outline = max(outlines, key=lambda o: (o & seed).sum() / (o | seed).sum())
+        outline = self.outline_around(seed)
         outline = (outline | (closed(outline, 0.02) & coloured)) & body
         is_outlined = outline[seed].mean() > 0.8 and coloured[outline].mean() > 0.6
         if slot != "whole" and is_outlined and allowed[outline].mean() < 0.8:

@@ -110,12 +110,12 @@ def dress(
         # It leaves open whether the wearer is anyone whom the sentence names.
         return f"One of the people is wearing {worn}"
     end = found[0].mention.end
-    is_free = not sentence.word(end) or sentence.starts_predicate(end)
+    is_free = sentence.ends_subject(end)
     # In "two musicians play for onlookers" the wearer is no onlooker.
     is_free &= not set(sentence.words(0, end)) & (words.PREPOSITIONS - {"of"})
     if len(found) > 1 or not found[0].is_several or not is_free or "one" in sentence.words():
         return f"One {wearer} is wearing {worn}"
-    sentence.replace(end, end, [",", "one", "in", *worn.split(), *[","] * (end < len(sentence))])
+    sentence.insert_aside(end, ["one", "in", *worn.split()])
     return None
 
 

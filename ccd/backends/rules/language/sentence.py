@@ -49,6 +49,9 @@ class Sentence:
     def words(self, start: int = 0, end: int | None = None) -> list[str]:
         return [token.lower() for token in self.tokens[start:end]]
 
+    def insert_aside(self, position: int, new: Sequence[str]) -> None:
+        self.replace(position, position, [",", *new, *[","] * (position < len(self))])
+
     def prepend(self, new: Sequence[str]) -> None:
         self.replace(0, 0, new)
 
@@ -134,6 +137,10 @@ class Sentence:
         word = self.word(position)
         is_other = word in words.FUNCTION_WORDS - words.VERBS or word in ("wearing", "dressed")
         return word[:1].isalpha() and not is_other
+
+    def ends_subject(self, position: int) -> bool:
+        """Whether a verb stands there, or nothing."""
+        return position == len(self) or self.starts_predicate(position)
 
     def mention(self, noun: str, head: int, end: int) -> Mention:
         start = head
