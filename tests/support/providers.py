@@ -181,6 +181,38 @@ class Alibaba(Provider):
         return {"output": {"choices": [{"message": {"content": [{"image": link}]}}]}}
 
 
+class Bookkeeper(Alibaba):
+    """It lists what it is asked, by kind, and sends tiny pictures by link."""
+
+    vlm, editor, shrink = Provider.vlm, Provider.editor, 20
+    checks_to_fail = 0
+
+    def __init__(self):
+        self.asked = Counter()
+        super().__init__()
+
+    @property
+    def settings(self):
+        return {"vlm": {"urls": [self.url]}, "edit": {"url": self.url, "api": "alibaba"}}
+
+    def check_chat(self, fields):
+        pass
+
+    def sell(self, kind, order, dollars):
+        marks = {"key_details": "propose", "true_of_its": "caption check", "looks_real": "check"}
+        named = (name for mark, name in marks.items() if mark in json.dumps(order))
+        with self._lock:
+            self.asked[kind if kind == "edit" else next(named, "caption")] += 1
+        super().sell(kind, order, dollars)
+
+    def message(self, answer):
+        with self._lock:
+            if "looks_real" in answer and self.checks_to_fail:
+                self.checks_to_fail -= 1
+                answer = json.dumps(json.loads(answer) | {"looks_real": False})
+        return {"role": "assistant", "content": answer}
+
+
 class LmStudio(Provider):
     vlm, needs_key, prices = "qwen3-vl:8b-instruct", False, (0, 0, 0)
 
