@@ -12,7 +12,6 @@ from typing import Any, Self
 import httpx
 
 from ccd.core.errors import InputError, Unavailable
-from ccd.core.records import added_later
 from ccd.core.secrets import keep_secret, redact, secret
 from ccd.core.settings import Settings
 from ccd.store.workspace import ServerAccount, Workspace
@@ -45,7 +44,7 @@ class OwnServer(ServerAccount):
     password: str
     token: str
     # Where it listens, if that is not loopback.
-    host: str | None = added_later()
+    host: str | None = None
 
 
 class Connection:

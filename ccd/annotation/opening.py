@@ -85,7 +85,7 @@ def _agreed(task: Task, answers: list[Answer]) -> Opening:
 
 
 def _plan_meant(shown: Strategy, answer: StrategyAnswer) -> Strategy:
-    """The first release read a corrected instruction, and left the rest of the plan as it was."""
+    """An answer may hold only a corrected instruction, which the rest of the plan follows."""
     if not answer.plan:
         with suppress(OutOfStep):
             return in_step(shown, {"instruction": answer.instruction}).model_copy(

@@ -165,7 +165,7 @@ class PluginChat(Plugin):
         super().__init__(settings.engine, root, "vlm.engine")
         self._settings, self._pictures, self._prompts = settings, pictures, prompts
         affecting = {"version": self.version, "max_pixels": settings.max_pixels}
-        self.identity = Identity(name=self.name, settings=affecting)
+        self.identity = Identity(name=self.name, table="vlm", settings=affecting)
 
     def ask(self, asked: Question[R]) -> R:
         def once() -> R:

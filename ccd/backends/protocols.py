@@ -7,6 +7,8 @@ later, and `Unavailable` when nothing can work now.
 from dataclasses import dataclass
 from typing import Any, Protocol
 
+from pydantic import Field
+
 from ccd.core.records import (
     Candidate,
     CaptionRequest,
@@ -31,6 +33,10 @@ class Identity(Record):
     """All about a backend that affects its results. Never an address, a path or a speed."""
 
     name: str
+    # Raise it when the code's results change. Free work is then done again in every workspace.
+    version: int = 1
+    # The table of ccd.toml that its settings, and its one model, come from.
+    table: str = Field("", exclude=True)
     models: dict[str, str] = {}
     prompts: dict[str, str] = {}
     settings: dict[str, Any] = {}
@@ -57,6 +63,8 @@ class Batching:
     needs_gpu: bool = False
     device: str = "auto"
     is_plugin: bool = False
+    # Asking again takes money, a GPU or a quota, so its answers outlast an upgrade.
+    is_costly: bool = True
     # Its answers are saved one by one, and waited for when a build is stopped.
     is_paid: bool = False
     # Raising one of these limits revives what gave up under it.
@@ -65,8 +73,9 @@ class Batching:
 
 
 # One batch at a time: torch already uses every core.
-SMALL_MODELS = Batching("small models", batch_size=4)
-NO_MODEL = Batching("pixels", batch_size=32, batches_at_once=2)
+SMALL_MODELS = Batching("small models", batch_size=4, is_costly=False)
+NO_MODEL = Batching("pixels", batch_size=32, batches_at_once=2, is_costly=False)
+LIGHT_RESOURCES = (SMALL_MODELS.resource, NO_MODEL.resource)
 
 
 class Backend(Protocol):

@@ -6,7 +6,7 @@ from rich import box
 from rich.table import Column, Table
 
 from ccd.cli.console import command, out, say
-from ccd.core.errors import OUTAGE_REMEDY, PROVIDER_REMEDY
+from ccd.core.errors import FaultCause
 from ccd.core.releases import AspectYield
 from ccd.engine.status import Status
 from ccd.pipeline.status import TwinStatus
@@ -58,13 +58,13 @@ def _yield_table(yields: tuple[AspectYield, ...]) -> Table:
 
 
 def next_step(status: Status, folder: Path) -> str:
-    again = command("build", folder)
+    again, causes = command("build", folder), {blocker.cause for blocker in status.holdups}
     if failed := next((blocker for blocker in status.holdups if blocker.reason == "failed"), None):
         why = command("why", folder, failed.example)
         return f"{again} tries the failed items again; {why} shows one."
-    if any(PROVIDER_REMEDY in blocker.detail for blocker in status.holdups):
+    if FaultCause.PROVIDER in causes:
         return f"mend what the provider says above, then run {again}."
-    if any(OUTAGE_REMEDY in blocker.detail for blocker in status.holdups):
+    if FaultCause.OUTAGE in causes:
         return f"find out from the server's log why those requests fail, then run {again}."
     if status.server_needed == "vlm":
         serve = command("serve", "vllm", folder)
@@ -77,7 +77,7 @@ def next_step(status: Status, folder: Path) -> str:
         report = command("review", "report", folder)
         watch = command("build", folder, "--watch")
         return f"let annotators work ({report} shows how far they are); {watch} follows them."
-    if any("budget.dollars" in blocker.detail for blocker in status.holdups):
+    if FaultCause.DOLLARS in causes:
         release = command("release", folder)
         return f"raise budget.dollars and run {again}, or take what is finished with {release}."
     if status.holdups and all(blocker.reason == "quota" for blocker in status.holdups):

@@ -1,9 +1,33 @@
 """Everything that can go wrong short of a programming error."""
 
+from enum import StrEnum
+
 from pydantic import ValidationError
 
 OUTAGE_REMEDY = "No item is blamed, and each build tries again."
 PROVIDER_REMEDY = "No item is blamed, and `ccd doctor` tries it again."
+
+
+class FaultCause(StrEnum):
+    """What held an item up, where that decides a retry or the advice to give."""
+
+    # Raising the limit of this name revives what gave up under it.
+    MAX_TOKENS = "max_tokens"
+    TIMEOUT = "timeout"
+    DOLLARS = "dollars"
+    PROVIDER = "provider"
+    # The step fails for one item after another.
+    OUTAGE = "outage"
+
+
+class Fault(Exception):
+    """`limit` is the value of the setting that `cause` names."""
+
+    def __init__(
+        self, message: str = "", cause: FaultCause | None = None, limit: float = 0
+    ) -> None:
+        super().__init__(message)
+        self.cause, self.limit = cause, limit
 
 
 class CcdError(Exception):
@@ -20,7 +44,7 @@ class WorkspaceBusy(CcdError):
     """Another process is writing the workspace."""
 
 
-class Unavailable(CcdError):
+class Unavailable(CcdError, Fault):
     """A backend cannot work now. Its items wait for a later build."""
 
     exit_code = 3
@@ -48,7 +72,7 @@ class Rejection(Exception):
         self.detail = detail
 
 
-class ItemFailure(Exception):
+class ItemFailure(Fault):
     """A healthy backend could not do this item. The next build tries it again."""
 
 

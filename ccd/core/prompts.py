@@ -14,14 +14,13 @@ class Prompts:
     def __init__(self, workspace: Path | None = None) -> None:
         self._paths = {path.stem: path for path in PROMPTS.glob("*.j2")}
         known = ", ".join(f"{name}.j2" for name in sorted(self._paths))
-        # No step asks these any more, but earlier cache keys hold their text.
-        self._paths |= {path.stem: path for path in PROMPTS.glob("retired/*.j2")}
-        self._own: set[str] = set()
+        # Those that the workspace replaces.
+        self.own: set[str] = set()
         for path in sorted((workspace / "prompts").glob("*.j2")) if workspace else []:
             if path.stem not in self._paths:
                 raise InputError(f"{path} replaces no prompt. The prompts are: {known}.")
             self._paths[path.stem] = path
-            self._own.add(path.stem)
+            self.own.add(path.stem)
         self._sources = {name: read_text(path) for name, path in self._paths.items()}
         self._environment = SandboxedEnvironment(
             loader=DictLoader(self._sources),
@@ -32,11 +31,6 @@ class Prompts:
 
     def sources(self, *names: str) -> dict[str, str]:
         return {name: self._sources[name] for name in names}
-
-    def replaced(self, folder: str) -> dict[str, str]:
-        """The package's earlier prompts in this folder, less those that the workspace replaces."""
-        paths = (PROMPTS / folder).glob("*.j2")
-        return {path.stem: read_text(path) for path in paths if path.stem not in self._own}
 
     def render(self, name: str, /, **values: object) -> str:
         try:

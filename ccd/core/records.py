@@ -1,9 +1,10 @@
 """The immutable records that pass between stages, and the requests that steps are asked."""
 
+import math
 from enum import StrEnum
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict
 
 from ccd.core.hashing import ID_DIGITS
 
@@ -24,11 +25,6 @@ MOST_TWINS = 8
 class Record(BaseModel):
     # Without validation, a default of 0 and a stated 0 would hash as 0 and 0.0.
     model_config = ConfigDict(frozen=True, extra="forbid", validate_default=True)
-
-
-def added_later(default: Any = None) -> Any:
-    """A field that is not written while it has its default, so earlier hashes and rows hold."""
-    return Field(default, exclude_if=lambda value: value == default)
 
 
 class Stage(StrEnum):
@@ -74,6 +70,8 @@ class Anchor(Record):
     described_by: str | None = None
     # For a group taken whole from an earlier dataset: the blob that holds its `FinishedGroup`.
     imported: str | None = None
+    # The names that corrections have taken out of its captions, which no later release repeats.
+    struck: tuple[str, ...] = ()
 
 
 class Described(Record):
@@ -121,6 +119,8 @@ class Addition(Record):
     name: str | None = None
     captions: Captions = ()
     credit: Credit = Credit()
+    # The anchor's captions at the time, which its own captions follow one for one.
+    originals: Captions = ()
 
 
 class Proposal(Record):
@@ -169,9 +169,9 @@ class Screened(Record):
     picture: Picture
     phash_distance: int
     change: float
-    alignment: Alignment | None = added_later()
+    alignment: Alignment | None = None
     # What was pasted.
-    region: Box | None = added_later()
+    region: Box | None = None
 
 
 class Check(Record):
@@ -186,7 +186,7 @@ class Twin(Record):
     picture: Picture
     strategy: Strategy
     # Those that came with it, which are used as they are.
-    captions: Captions = added_later(())
+    captions: Captions = ()
 
 
 class GroupCaptions(Record):
@@ -197,7 +197,7 @@ class GroupCaptions(Record):
     dropped: dict[str, str] = {}
     made_by: str | None = None
     # The place of an original caption of which no true rewrite could be had. No image has it.
-    left_out: int | None = added_later()
+    left_out: int | None = None
 
 
 def twin_id(anchor_id: str, picture: Picture) -> str:
@@ -226,11 +226,25 @@ class Abilities(Record):
         return self.free_edits or strategy.operation in self.operations
 
 
-class PictureRequest(Record):
+class Request(Record):
+    """What a step is asked."""
+
+    # These may guide an answer, which still stands when they change.
+    ASIDES: ClassVar[set[str]] = set()
+
+    def content(self) -> dict[str, Any]:
+        """Less its defaults, so that a new field leaves the questions of stored answers alone."""
+        return self.model_dump(mode="json", exclude_defaults=True, exclude=self.ASIDES)
+
+
+class PictureRequest(Request):
     anchor: Picture
 
 
-class ProposeRequest(Record):
+class ProposeRequest(Request):
+    # A plan is for the photo, and outlasts a corrected caption. The rest belong to its maker.
+    ASIDES = {"captions", "abilities", "aspects", "most", "restyles_per_twin"}
+
     anchor_id: str
     anchor: Picture
     captions: Captions
@@ -239,41 +253,51 @@ class ProposeRequest(Record):
     aspects: tuple[str, ...]
     most: int
     look_alikes: tuple[LookAlike, ...] = ()
-    restyles_per_twin: float | None = added_later()
+    restyles_per_twin: float = math.inf
+
+    def content(self) -> dict[str, Any]:
+        able = self.abilities.model_dump(exclude_defaults=True, exclude={"operations"})
+        return super().content() | {"abilities": able, "methods": self.abilities.methods}
 
 
-class EditRequest(Record):
+class EditRequest(Request):
     anchor_id: str
     anchor: Picture
     strategy: Strategy
     attempt: int
 
 
-class SearchRequest(Record):
+class SearchRequest(Request):
     query: str
     # Given only to a provider that ranks by likeness, so that others share cached replies.
     anchor: Picture | None = None
 
 
-class FetchRequest(Record):
+class FetchRequest(Request):
     ref: str
 
 
-class ScreenRequest(Record):
+class ScreenRequest(Request):
+    ASIDES = {"earlier"}
+
     anchor: Picture
     candidate: Candidate
     strategy: Strategy
+    # The twin that this attempt gave before, which keeps its id if it comes out the same.
+    earlier: Picture | None = None
 
 
-class CheckRequest(Record):
+class CheckRequest(Request):
+    ASIDES = {"captions"}
+
     anchor: Picture
     twin: Picture
     strategy: Strategy
     captions: Captions
-    twin_captions: Captions = added_later(())
+    twin_captions: Captions = ()
 
 
-class CaptionRequest(Record):
+class CaptionRequest(Request):
     anchor_id: str
     anchor: Picture
     captions: Captions

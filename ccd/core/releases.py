@@ -10,7 +10,7 @@ from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 
 from ccd.core.errors import InputError, describe_invalid
 from ccd.core.files import inside
@@ -22,7 +22,6 @@ from ccd.core.records import (
     Picture,
     Record,
     Strategy,
-    added_later,
 )
 from ccd.core.review_tasks import ErrorRate
 from ccd.core.settings import DatasetSettings
@@ -40,6 +39,12 @@ _RESTORE = "Restore the release from a copy; `ccd verify` lists every fault."
 
 R = TypeVar("R", bound=Record)
 
+
+def omitted_at_default(default: Any = None) -> Any:
+    """A field that is written only where it says something, so that other rows keep their bytes."""
+    return Field(default, exclude_if=lambda value: value == default)
+
+
 # A field has one type in every row, so that Arrow can infer one schema.
 
 
@@ -56,7 +61,7 @@ class Provenance(Record):
     gates_passed: tuple[str, ...] = ()
     # Pseudonyms, never names or emails.
     reviewers: tuple[str, ...] = ()
-    alignment: Alignment | None = added_later()
+    alignment: Alignment | None = omitted_at_default()
 
 
 class Description(Record):
@@ -124,9 +129,9 @@ class Counts(Record):
     licences: dict[str, int]
     verification: dict[str, int]
     # The groups of each split, where any has one.
-    splits: dict[str, int] = added_later({})
+    splits: dict[str, int] = omitted_at_default({})
     # The twins of each aspect that `release.max_share` left out.
-    over_max_share: dict[str, int] = added_later({})
+    over_max_share: dict[str, int] = omitted_at_default({})
 
     @property
     def entries(self) -> int:
@@ -172,7 +177,7 @@ class BaseManifest(Record):
     models: dict[str, dict[str, Any]]
     prompts: dict[str, str]
     # By the workspace, up to this release.
-    dollars_spent: float = added_later(0.0)
+    dollars_spent: float = omitted_at_default(0.0)
     if TYPE_CHECKING:
         # Each recipe declares it last, so that this long list ends the file.
         checksums: dict[str, str]
@@ -188,8 +193,8 @@ class BaseManifest(Record):
 class Manifest(BaseManifest):
     format_version: int = FORMAT_VERSION
     counts: Counts
-    yields: tuple[AspectYield, ...] = added_later(())
-    error_rates: tuple[ErrorRate, ...] = added_later(())
+    yields: tuple[AspectYield, ...] = omitted_at_default(())
+    error_rates: tuple[ErrorRate, ...] = omitted_at_default(())
     # Groups that were left out, or appear in an earlier form, because they were not finished.
     unfinished_groups: int
     per_twin: dict[str, float] | None = None

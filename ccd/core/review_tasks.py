@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, TypeAdapter
 
 from ccd.core.hashing import digest
-from ccd.core.records import Box, Captions, Picture, Record, Strategy, added_later
+from ccd.core.records import Box, Captions, Picture, Record, Strategy
 
 # An outline helps to see a change, and is no part of what is judged.
 _AIDS: Any = {"region": True, "images": {"__all__": {"region"}}}
@@ -33,7 +33,7 @@ class TwinTask(_BaseTask):
     credit_page: str | None = None
     # Set for a twin whose right answer is known: the anchor itself, or an unrelated image.
     planted: Literal["same", "unrelated"] | None = None
-    region: Box | None = added_later()
+    region: Box | None = None
 
 
 class CaptionedImage(Record):
@@ -42,7 +42,7 @@ class CaptionedImage(Record):
     change: str | None
     aspect: str | None = None
     captions: Captions
-    region: Box | None = added_later()
+    region: Box | None = None
 
 
 class CaptionsTask(_BaseTask):
@@ -98,7 +98,7 @@ class StrategyAnswer(Record):
     aspect: str
     instruction: str
     # The whole plan, if more of it than its aspect and instruction was corrected.
-    plan: Strategy | None = added_later()
+    plan: Strategy | None = None
 
     @classmethod
     def of(cls, shown: Strategy, plan: Strategy, rejection: str | None = None) -> Self:

@@ -20,7 +20,7 @@ from ccd.core.errors import InputError
 from ccd.core.files import CONFIG_FILE as CONFIG_FILE
 from ccd.core.licences import Policy, read_licence_option
 from ccd.core.plugins import is_plugin
-from ccd.core.records import MAIN_RECIPE, Record, added_later
+from ccd.core.records import MAIN_RECIPE, Record
 from ccd.core.secrets import ServerUrl, server_url
 from ccd.core.text_files import encoding_named, read_toml
 
@@ -49,7 +49,7 @@ class CorpusSettings(Record):
     image_column: str | None = None
     # Several are separated by commas.
     caption_column: str | None = None
-    encoding: Annotated[str, AfterValidator(encoding_named)] | None = added_later(None)
+    encoding: Annotated[str, AfterValidator(encoding_named)] | None = None
     # An earlier dataset whose groups are kept as they are.
     extends: str | None = None
 
@@ -82,7 +82,7 @@ class DownloadSettings(Record):
     allow_private_addresses: bool = False
     # An email address or URL for the User-Agent; Wikimedia throttles clients that give none.
     contact: str | None = None
-    proxy: Annotated[str, AfterValidator(_proxy)] | None = added_later()
+    proxy: Annotated[str, AfterValidator(_proxy)] | None = None
 
 
 class SearchSettings(Record):
@@ -107,8 +107,8 @@ Price = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 class RequestSettings(Record):
     """Changes to the fields of each request to a server."""
 
-    extra: dict[str, JsonValue] = added_later({})
-    omit: tuple[str, ...] = added_later(())
+    extra: dict[str, JsonValue] = {}
+    omit: tuple[str, ...] = ()
 
     @field_validator("extra", "omit")
     @classmethod
@@ -134,11 +134,11 @@ class VlmSettings(RequestSettings):
     timeout_seconds: float = Field(900, gt=0)
     retries: int = Field(3, ge=0, le=10)
     device: str = "auto"
-    api: Literal["vllm", "openai", "huggingface"] = added_later("vllm")
-    schema_in_prompt: bool = added_later(False)
+    api: Literal["vllm", "openai", "huggingface"] = "vllm"
+    schema_in_prompt: bool = False
     # Dollars for a million tokens.
-    input_price: Price = added_later(0.0)
-    output_price: Price = added_later(0.0)
+    input_price: Price = 0.0
+    output_price: Price = 0.0
 
     def dollars(self, input_tokens: float, output_tokens: float) -> float:
         return (input_tokens * self.input_price + output_tokens * self.output_price) / 1e6
@@ -166,11 +166,11 @@ class EditSettings(RequestSettings):
     device: str = "auto"
     offload: Literal["none", "model", "sequential"] = "none"
     dtype: Literal["bfloat16", "float32"] = "bfloat16"
-    api: Literal["openai", "openrouter", "alibaba", "huggingface"] = added_later("huggingface")
+    api: Literal["openai", "openrouter", "alibaba", "huggingface"] = "huggingface"
     # None chooses by the api, and an empty list allows any.
-    sizes: tuple[Size, ...] | None = added_later()
+    sizes: tuple[Size, ...] | None = None
     # Dollars for one edit.
-    price: Price = added_later(0.0)
+    price: Price = 0.0
 
 
 class Gate(StrEnum):
@@ -268,7 +268,7 @@ class ReleaseSettings(Record):
     # Whether a build releases the finished groups while others still wait.
     partial: bool = False
     # The share of a source that may go missing before a build stops.
-    max_loss: Share = added_later(0.05)
+    max_loss: Share = 0.05
 
 
 class DatasetSettings(Record):
@@ -337,12 +337,12 @@ class Settings(Record):
             return values
         return values | {
             table: defaults | values.get(table, {})
-            for table, defaults in cls._defaults_for(values).items()
+            for table, defaults in cls.implied_by(values).items()
             if isinstance(values.get(table, {}), dict)
         }
 
     @classmethod
-    def _defaults_for(cls, values: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    def implied_by(cls, values: dict[str, Any]) -> dict[str, dict[str, Any]]:
         if values.get("profile") != "hosted":
             return {}
         vlm = {
@@ -356,12 +356,6 @@ class Settings(Record):
             "output_price": 1.5,
         }
         return {"vlm": vlm, "budget": {"dollars": 5.0}}
-
-    def is_chosen(self, name: str) -> bool:
-        """Whether the user has set `table.key`, so that no change of its default reaches them."""
-        table, key = name.split(".")
-        values = getattr(self, table)
-        return key in values.model_fields_set and getattr(values, key) is not None
 
     def publishable(self) -> dict[str, Any]:
         """The settings for a release's manifest: no path and no server address."""

@@ -11,6 +11,8 @@ from ccd.core.records import Record
 from ccd.core.text_files import read_toml
 
 TAXONOMY_FILE = "taxonomy.toml"
+# In a backend's identity, the key of whatever it takes from the taxonomy.
+ASPECTS = "aspects"
 
 
 class Aspect(Record):

@@ -1,6 +1,7 @@
 """Counts what a job spends, without passing a counter through every call."""
 
 import time
+import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -20,6 +21,7 @@ class _Job:
     usage: Usage
     salt: int
     cut_offs: int
+    key: str
     how_obtained: set[str] = field(default_factory=set)
 
 
@@ -27,10 +29,10 @@ _current: ContextVar[_Job | None] = ContextVar("usage", default=None)
 
 
 @contextmanager
-def metered(salt: int = 0, cut_offs: int = 0) -> Iterator[Usage]:
+def metered(salt: int = 0, cut_offs: int = 0, key: str = "") -> Iterator[Usage]:
     """Collect the usage of the code inside. `salt` is how often its stage has been redone."""
     usage = Usage()
-    token = _current.set(_Job(usage, salt, cut_offs))
+    token = _current.set(_Job(usage, salt, cut_offs, key))
     started = time.perf_counter()
     try:
         yield usage
@@ -70,6 +72,12 @@ def how_obtained() -> str:
 def current_salt() -> int:
     job = _current.get()
     return job.salt if job else 0
+
+
+def job_key() -> str:
+    """The same in every build that tries this job, also after an upgrade. It names paid parts."""
+    job = _current.get()
+    return job.key if job and job.key else uuid.uuid4().hex
 
 
 def earlier_cut_offs() -> int:

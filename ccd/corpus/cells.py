@@ -75,21 +75,20 @@ def images_in(value: object) -> list[tuple[str, object]]:
     return [(name, item.get("bytes"))] if name else []
 
 
-def captions_in(value: object, *, as_before: bool = False) -> list[str]:
+def captions_in(value: object) -> list[str]:
     """Raises `ValueError` for a value that is neither a caption nor a list of them."""
     # Nearly every cell is one plain caption, and there can be millions.
     if isinstance(value, str) and not (_STRUCTURE.match(value) or is_boxes(value)):
         return [caption] if (caption := caption_of(value)) else []
-    if not (as_before and isinstance(value, str)) or _QUOTED_LIST.fullmatch(str(value).strip()):
-        value = parsed(value)
+    value = parsed(value)
     items = value if isinstance(value, list) else [value]
     captions = []
-    for item in items if as_before else list(filter(answerer_in, items)) or items:
+    for item in list(filter(answerer_in, items)) or items:
         if isinstance(item, dict):
             text = next((item[key] for key in _KEYS_OF_TEXT if key in item), b"")
-            if as_before or not flag(item):
-                captions += captions_in(text, as_before=as_before)
-        elif isinstance(item, list | bytes | bool) or (not as_before and is_boxes(item)):
+            if not flag(item):
+                captions += captions_in(text)
+        elif isinstance(item, list | bytes | bool) or is_boxes(item):
             raise ValueError("not text")
         elif caption := caption_of(text_of(item)):
             captions.append(caption)

@@ -98,10 +98,10 @@ def columns_in(asked: str, names: Collection[str]) -> tuple[str, ...]:
 
 
 class FirstRows:
-    """Chooses the columns. With no `warn`, it does so as ccd did before it had its doubts."""
+    """Chooses the columns."""
 
     def __init__(
-        self, rows: Sequence[dict[Any, Any]], origin: object, warn: Callable[[str], None] | None
+        self, rows: Sequence[dict[Any, Any]], origin: object, warn: Callable[[str], None]
     ) -> None:
         self._rows, self._origin, self._warn = rows, origin, warn
         self._values: dict[str, list[object]] = {}
@@ -117,13 +117,12 @@ class FirstRows:
         if source.caption_column:
             columns = Columns(image, self._named(source.caption_column, "--caption-column"))
         else:
-            columns = self._caption_columns(image)
-            columns = self._true_of_the_image(columns, self._warn) if self._warn else columns
+            columns = self._true_of_the_image(self._caption_columns(image))
         cells = [cell for name in columns.captions for cell in self._values.get(name, ())]
         if any(cells) and all(_captions(cell) is None for cell in cells if cell):
             problem = f"has no plain text in {', '.join(columns.captions)}"
             lacks = str(self._refusal(problem, "--caption-column", list(self._values)))
-            return Columns(image, columns.captions, columns.family, self._warn and lacks)
+            return Columns(image, columns.captions, columns.family, lacks)
         return columns
 
     def _named(self, text: str, option: str) -> tuple[str, ...]:
@@ -156,7 +155,7 @@ class FirstRows:
         known, fitting = [n for n in IMAGE_NAMES if n in self._values], self._image_columns()
         # A file that is already here is preferred to its link, and that to its web page.
         local = [n for n in fitting if not any(is_url(text_of(v)) for v in self._values[n])]
-        if not local and self._warn:
+        if not local:
             direct = [n for n in fitting if self._mostly(n, _PICTURE_LINK.fullmatch)]
             named = [n for n in fitting if _PICTURE.search(n) or n in direct]
             named = [n for n in named if not _NOT_THE_PICTURE.search(n)]
@@ -202,7 +201,7 @@ class FirstRows:
         bare = f"{self._origin} has no column of captions. Name the file that has them."
         return Columns(image, (), lacks_captions=str(lacks) if others else bare)
 
-    def _true_of_the_image(self, columns: Columns, warn: Callable[[str], None]) -> Columns:
+    def _true_of_the_image(self, columns: Columns) -> Columns:
         """A benchmark's rows hold false text too: another image's, or a question's options."""
         image, chosen = columns.image, columns.captions
         texts = [t for name in chosen for t in _captions(self._values[name][0]) or ()]
@@ -223,7 +222,7 @@ class FirstRows:
                 if len(texts) > 1 and ("label" not in name or type(self._values[name][0]) is list):
                     doubt = f"{name} seems to say which is right"
                 else:
-                    warn(
+                    self._warn(
                         f"{self._origin}: every caption is taken as true, whatever {name} says. If "
                         "some are false, choose the others with --caption-column and JMESPath."
                     )

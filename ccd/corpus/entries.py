@@ -14,7 +14,7 @@ from pydantic import Field
 from ccd.core.errors import Rejection
 from ccd.core.files import write_atomically
 from ccd.core.hashing import sha256
-from ccd.core.records import UNKNOWN_LICENCE, Credit, Record, added_later
+from ccd.core.records import UNKNOWN_LICENCE, Credit, Record
 from ccd.core.releases import Row
 from ccd.core.settings import DownloadSettings
 from ccd.images.codec import MAX_FILE_BYTES
@@ -70,8 +70,6 @@ class Location(Record):
     cell: Cell | None = None
     url: str | None = Field(None, repr=False)
     download: DownloadSettings | None = None
-    # Whether to decode it as an older ccd did, which has taken it in.
-    as_before: bool = added_later(False)
 
     @property
     def key(self) -> str:
@@ -201,5 +199,3 @@ class Corpus:
     lacks_captions: str | None = None
     # The earlier dataset that this corpus adds to.
     extends: "Corpus | None" = None
-    # Whether the image of this name is to be read as an older ccd read it.
-    as_before: Callable[[str], bool] = lambda name: False

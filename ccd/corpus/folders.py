@@ -89,7 +89,7 @@ def _described(
 
 def _from_text(name: str, text: str, where: str, reading: Reading) -> list[str]:
     lines = list(filter(None, map(caption_of, text.split("\n"))))
-    if reading.as_before(name) or not lines:
+    if not lines:
         return lines
     labels = [line for line in lines if is_boxes(line) or re.fullmatch(r"[-\d.,\s]+", line)]
     if 2 * len(labels) >= len(lines):
@@ -164,7 +164,7 @@ def _entries_in(path: Path, reading: Reading) -> Iterator[Entry]:
         stem, _, part = base.partition(".")
         key = folder + slash + stem
         is_again = part in samples.get((key, turns[key]), ())
-        turns[key] += is_again and not reading.as_before(member.name)
+        turns[key] += is_again
         location = Location(path=str(path), span=(member.offset_data, member.size))
         samples.setdefault((key, turns[key]), {})[part] = location
     entries = []
@@ -199,7 +199,7 @@ def _paired(
     asked = named(reading.source.caption_column, texts)
     prose = [text for text in texts if _stem_and_suffix(text)[1] in TEXT_SUFFIXES]
     is_paired = not {text for found in own.values() for text in found}.isdisjoint(prose)
-    if (asked or not is_paired) and not any(reading.as_before(f"{key}.{i}") for i in images):
+    if asked or not is_paired:
         photos = [i for i in images if not _NOT_THE_PHOTO.search(i)] or images
         prose = [text for text in prose if not _NOT_THE_PHOTO.search(text)]
         prose = asked or [t for t in prose if caption_family(t.partition(".")[0])] or prose

@@ -1,7 +1,6 @@
 """Tells what format a file or folder has, and whether it is a dataset that has twins already."""
 
 from collections.abc import Iterator
-from itertools import islice
 from pathlib import Path, PurePosixPath
 
 from ccd.core.errors import InputError
@@ -102,8 +101,7 @@ def _read_image_folder(folder: Path, files: list[Path], reading: Reading) -> Lis
     if files[0].parent == folder:
         listing = _read_file(files[0], reading)
         listing.format = f"image folder with {listing.format}"
-        if not any(reading.as_before(entry.name) for entry in islice(listing.entries, 100)):
-            take_splits_from_paths(listing)
+        take_splits_from_paths(listing)
         return listing
     entries = []
     for file in files:

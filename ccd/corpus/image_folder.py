@@ -37,7 +37,7 @@ class ImageFolder:
         self._real_folder = lru_cache(maxsize=4096)(self._resolve_folder)
         self._spellings = lru_cache(maxsize=256)(_spellings_in)
 
-    def find(self, name: str, *, as_before: bool = False) -> str:
+    def find(self, name: str) -> str:
         """The file's path. Another case, Unicode form or slash will do, or no extension.
 
         So will a name as a URL spells it, or a number without its leading zeros.
@@ -52,8 +52,7 @@ class ImageFolder:
         except (OSError, ValueError):
             pass
         try:
-            others = () if as_before else _other_spellings(written)
-            paths = (self._within(self._respelled(each)) for each in others)
+            paths = (self._within(self._respelled(each)) for each in _other_spellings(written))
             found = self._within(self._respelled(written))
             return str(found if found.is_file() else next(filter(Path.is_file, paths), found))
         except (OSError, ValueError) as error:

@@ -187,8 +187,7 @@ def _read_coco(document: dict[str, Any], path: Path, reading: Reading) -> Listin
     number = 0
 
     def is_flagged(annotation: dict[str, Any], number: int) -> bool:
-        name = entries[_id(annotation["image_id"])].name
-        return reading.drops(name, annotation, f"{path}: annotations[{number}]")
+        return reading.drops(annotation, f"{path}: annotations[{number}]")
 
     try:
         keys, asked = set().union(*document["annotations"]), reading.source.caption_column

@@ -35,8 +35,6 @@ class Reading:
     warnings: list[str] = field(default_factory=list)
     # Columns to keep for each row, by their `plain_name`.
     kept_columns: tuple[str, ...] = ()
-    # In an upgraded workspace: whether an older ccd read the image of this name.
-    older: Callable[[str], bool] | None = None
     _given: set[str] = field(default_factory=set)
 
     def warn(self, message: str, kind: str = "") -> None:
@@ -50,12 +48,8 @@ class Reading:
     def has_warned(self, kind: str) -> bool:
         return kind in self._given
 
-    def as_before(self, name: str) -> bool:
-        """Whether to read an image without later corrections, which would change a release."""
-        return bool(self.older and self.older(name))
-
-    def drops(self, name: str, fields: dict[str, Any], place: str) -> bool:
-        if (key := flag(fields)) and not self.as_before(name):
+    def drops(self, fields: dict[str, Any], place: str) -> bool:
+        if key := flag(fields):
             self.warn(f"{place} is marked by {key}. Such captions are left out.", key)
             return True
         return False
@@ -63,9 +57,7 @@ class Reading:
     def columns(
         self, rows: list[dict[Any, Any]], origin: object, image: str | None = None
     ) -> Columns:
-        names = (name for row in rows for cell in row.values() for name, _ in images_in(cell))
-        as_before = self.older and any(map(self.older, names))
-        return FirstRows(rows, origin, None if as_before else self.warn).columns(self.source, image)
+        return FirstRows(rows, origin, self.warn).columns(self.source, image)
 
 
 @dataclass(frozen=True)
@@ -151,8 +143,8 @@ class RowReader:
             entry.location = Location(url=name)
         if is_url(name):
             entry.name = entry.source_url = without_secrets(name)
-        if not (row and self._reading.drops(entry.name, row, f"{self._place} {number},")):
-            entry.captions = self._captions(number, cells, self._reading.as_before(entry.name))
+        if not (row and self._reading.drops(row, f"{self._place} {number},")):
+            entry.captions = self._captions(number, cells)
         if self._details:
             self._describe(entry, cells)
         if self._reading.kept_columns:
@@ -160,11 +152,11 @@ class RowReader:
             entry.rows = (KeptRow(tuple(entry.captions), kept),)
         return entry
 
-    def _captions(self, number: int, cells: Sequence[object], as_before: bool) -> list[str]:
+    def _captions(self, number: int, cells: Sequence[object]) -> list[str]:
         captions = []
         for at in self.caption_cells:
             try:
-                captions += captions_in(cells[at], as_before=as_before)
+                captions += captions_in(cells[at])
             except ValueError:
                 self.warn(number, "has a caption that is not text, which is left out")
         if self._columns.captions and not captions:
@@ -241,7 +233,7 @@ def merged(
 
     def finished(entry: Entry) -> Entry:
         # A table with a row for each question or box repeats the one caption.
-        if entry.row_count > 1 == len(set(entry.captions)) and not reading.as_before(entry.name):
+        if entry.row_count > 1 == len(set(entry.captions)):
             del entry.captions[1:]
         return entry
 
@@ -263,7 +255,7 @@ def merged(
 def absorb(entry: Entry, later: Entry, reading: Reading) -> None:
     """People often give the credit in only one of an image's rows, and its captions in all."""
     is_repeat = len(later.captions) > 1 and set(later.captions) <= set(entry.captions)
-    if not is_repeat or reading.as_before(entry.name):
+    if not is_repeat:
         entry.captions += later.captions
     if later.name != entry.name and entry.location and not entry.source_url:
         entry.name_count += 1

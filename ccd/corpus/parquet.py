@@ -73,7 +73,7 @@ def _rows(path: Path, reading: Reading) -> Iterator[dict[str, Any]]:
             cells = (cell._replace(column=f"{cell.column}\0{at}") for at in range(len(value)))
             return [placed(item, own, name) for item, own in zip(value, cells, strict=True)]
         stated = text_of(value.get("path")) if isinstance(value, dict) else ""
-        if stated and not value.get("bytes", True) and not reading.as_before(stated):
+        if stated and not value.get("bytes", True):
             return stated
         return {"path": stated or name, "bytes": Location(path=str(path), cell=cell)}
 

@@ -21,6 +21,7 @@ UNREACHABLE = "unreachable"
 class Probe(Record):
     reason: str | None = None
     detail: str = ""
+    # Of its bytes. For a photo that a build has read, only the id that it goes by.
     sha256: str | None = None
     size: tuple[int, int] | None = None
     picture: Picture | None = None
@@ -60,7 +61,7 @@ def probe(
     size = data = None
     try:
         data = location.read()
-        image = decode(data, as_before=location.as_before)
+        image = decode(data)
         size = image.size
         require_usable(image, min_side)
     except ItemFailure as failure:

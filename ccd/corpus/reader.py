@@ -21,20 +21,15 @@ from ccd.corpus.listing import MERGE_WINDOW, Listing, Reading, absorb, merged
 _SAMPLE_ENTRIES = 100
 
 
-def open_corpus(
-    source: CorpusSettings,
-    base: Path,
-    kept_columns: tuple[str, ...] = (),
-    older: Callable[[str], bool] | None = None,
-) -> Corpus:
+def open_corpus(source: CorpusSettings, base: Path, kept_columns: tuple[str, ...] = ()) -> Corpus:
     """Relative paths in `source` start from `base`."""
     images = existing(base, source.images, "images folder") if source.images else None
     if images and not images.is_dir():
         raise InputError(f"{images} is a file. --images names the folder that holds the images.")
-    reading = Reading(source, kept_columns=kept_columns, older=older)
+    reading = Reading(source, kept_columns=kept_columns)
     corpus = _open(existing(base, source.path, "corpus"), base, reading, images)
     if source.extends:
-        corpus.extends = _open_dataset(source.extends, base, corpus, older)
+        corpus.extends = _open_dataset(source.extends, base, corpus)
     return corpus
 
 
@@ -64,8 +59,7 @@ def _open(path: Path, base: Path, reading: Reading, images: Path | None = None) 
     folder = _image_folder(sample, home, images)
 
     def locate(entry: Entry) -> Location:
-        as_before = reading.as_before(entry.name)
-        return entry.location or Location(path=folder.find(entry.name, as_before=as_before))
+        return entry.location or Location(path=folder.find(entry.name))
 
     if listing.may_repeat and not listing.has_groups:
         _store_once(listing, sample, locate, reading)
@@ -82,15 +76,12 @@ def _open(path: Path, base: Path, reading: Reading, images: Path | None = None) 
         is_bare=listing.is_bare,
         has_groups=listing.has_groups,
         lacks_captions=listing.lacks_captions,
-        as_before=reading.as_before,
     )
 
 
-def _open_dataset(
-    text: str, base: Path, corpus: Corpus, older: Callable[[str], bool] | None
-) -> Corpus:
+def _open_dataset(text: str, base: Path, corpus: Corpus) -> Corpus:
     path = existing(base, text, "dataset")
-    reading = Reading(CorpusSettings(path=text), corpus.warnings, older=older)
+    reading = Reading(CorpusSettings(path=text), corpus.warnings)
     dataset = _open(path, base, reading)
     if not dataset.has_groups:
         raise InputError(
@@ -146,8 +137,7 @@ def _store_once(
         return ""
 
     def key_of(entry: Entry) -> str:
-        is_new = not reading.as_before(entry.name)
-        return (is_new and (entry.source_url or (repeats and content(entry)))) or f"\0{id(entry)}"
+        return entry.source_url or (repeats and content(entry)) or f"\0{id(entry)}"
 
     first = [found for entry in sample if not entry.source_url and (found := content(entry))]
     repeats = len(set(first)) < len(first)

@@ -8,8 +8,9 @@ from typing import ClassVar, Literal, Protocol, Self
 
 from ccd.core.accidents import Accident
 from ccd.core.errors import InputError
+from ccd.core.money import money
 from ccd.core.progress import Progress
-from ccd.core.records import MAIN_RECIPE, Stage
+from ccd.core.records import Stage
 from ccd.core.releases import newest_release
 from ccd.core.repeats import summed_up
 from ccd.engine.item_slots import Granted
@@ -132,9 +133,15 @@ class Build(ABC):
         self._keep_to_one_recipe()
         self._require_sound_release()
         if options.redo is Stage.INGEST:
-            ledger.older.renew()
+            ledger.photos.forget_reading()
+        is_migrated = bool(ledger.slots.unrecorded_items())
         self.context = self._open()
-        steps_for(self.context)
+        last, today = ledger.makers.of_last_build(), steps_for(self.context).makers
+        # Whether this is the first build of a newer ccd.
+        self._is_upgrade = is_migrated or any(
+            last[step].is_older_than(today[step]) for step in last.keys() & today.keys()
+        )
+        self._announced: set[str] = set()
         share, is_confirmed = self.context.settings.release.max_loss, options.allow_loss
         self._losses = LossGuard(ledger, workspace.root, share, is_confirmed, progress)
         self._mending = Mending(workspace, ledger, progress, is_confirmed=is_confirmed)
@@ -146,8 +153,7 @@ class Build(ABC):
 
     def _keep_to_one_recipe(self) -> None:
         db, recipe = self._ledger.db, self.workspace.recipe
-        earlier = db.get_meta("recipe") or (MAIN_RECIPE if db.get_meta("builds") else recipe)
-        if earlier != recipe:
+        if (earlier := db.get_meta("recipe") or recipe) != recipe:
             raise InputError(
                 f"{self.workspace.root} was built with the {earlier} recipe. Set `recipe` back in "
                 f"its ccd.toml, and make a new workspace for {recipe}."
@@ -196,11 +202,25 @@ class Build(ABC):
         return self._result(**dict(status), model_calls=scheduler.model_calls, new_release=is_new)
 
     def _take_in(self, runner: Runner) -> None:
+        self._ledger.photos.follow_reader()
+        self._is_upgrade |= self._ledger.photos.are_reread()
         if self._mending.look():
             # A full reading of the sources stores their images again.
             self._ledger.db.set_meta("listing", None)
         self._ingest(runner)
         self._mending.mend(steps_for(self.context))
+
+    def _announce(self, what: str, counts: dict[str, int], dollars: float) -> None:
+        """Before the costly work that corrections have made necessary."""
+        needs = ", ".join(f"{count} {kind}" for kind, count in counts.items() if count)
+        price = f"That is about {money(dollars)}" if dollars else "No price is set for them"
+        # A build that finds it needs workers starts again.
+        if needs and what not in self._announced:
+            self._announced.add(what)
+            self._progress.say(
+                f"Corrections or new settings raise new questions for {what}: about {needs}. "
+                f"{price}, and [budget] in ccd.toml applies."
+            )
 
     def _warn(self, warnings: list[str]) -> None:
         warnings = summed_up(warnings)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from statistics import multimode
 from typing import TypeVar
 
-from ccd.core.records import Captions
+from ccd.core.records import Captions, Strategy
 from ccd.core.review_tasks import (
     Answer,
     CaptionsAnswer,
@@ -104,13 +104,11 @@ def _merge_plans(task: StrategiesTask, answers: list[StrategiesAnswer]) -> Strat
     for place, shown in enumerate(task.strategies):
         item = answers[0].strategies[place]
         if not item.rejection:
-            said = [answer.strategies[place] for answer in answers]
-            # The first release kept only the instruction of a correction.
-            whole = {one.instruction: one for one in said if one.plan} | {shown.instruction: None}
-            meant = (one if one.plan else whole.get(one.instruction) or one for one in said)
-            given = [one.applied_to(shown) for one in meant]
-            plan = _corrected(shown.model_copy(update={"aspect": item.aspect}), given)
-            item = StrategyAnswer.of(shown, plan)
+            given = [answer.strategies[place].applied_to(shown) for answer in answers]
+            parts = {
+                name: _corrected(was, [getattr(p, name) for p in given]) for name, was in shown
+            }
+            item = StrategyAnswer.of(shown, Strategy(**parts))
         merged.append(item)
     return StrategiesAnswer(strategies=tuple(merged))
 

@@ -7,7 +7,7 @@ from PIL import Image
 from ccd.core.errors import ItemFailure
 from ccd.core.hashing import digest
 from ccd.core.records import Picture
-from ccd.images.compare import phash_distance, thumbnail_of
+from ccd.images.compare import thumbnail_of
 from ccd.images.same_picture import Framing, inner_hashes, is_same_picture, views_of
 from ccd.store.cache import borders_request
 from ccd.store.ledger import Ledger
@@ -16,7 +16,7 @@ from ccd.store.pictures import Pictures
 
 class Copies:
     def __init__(self, ledger: Ledger, pictures: Pictures) -> None:
-        self._cache, self._older, self.pictures = ledger.cache, ledger.older, pictures
+        self._cache, self.pictures = ledger.cache, pictures
         self._views = lru_cache(maxsize=256)(self._views_of)
 
     def hashes(self, picture: Picture) -> tuple[str, ...]:
@@ -30,16 +30,12 @@ class Copies:
         self._cache.put_results({request: " ".join(inner)})
         return (picture.phash, *inner)
 
-    def are(self, first: Picture, second: Picture, radius: int) -> bool:
-        """What an older ccd found stands, also where it saw no reason to compare the two."""
+    def are(self, first: Picture, second: Picture) -> bool:
         if first.blob == second.blob:
             return True
         request = digest("copies", *sorted((first.blob, second.blob)))
         if answer := self._cache.get(request):
             return answer.result == "true"
-        is_far = phash_distance(first.phash, second.phash) > radius
-        if is_far and self._older.has_picture(first) and self._older.has_picture(second):
-            return False
         same = self.are_now(first, second)
         self._cache.put_results({request: "true" if same else "false"})
         return same

@@ -49,7 +49,7 @@ class Retractions:
 
     def _is_copy(self, picture: Picture, retracted: Picture) -> bool:
         try:
-            return self._copies.are(retracted, picture, SAME_PHASH_WITHIN)
+            return self._copies.are(retracted, picture)
         except ItemFailure:
             # Where the retracted picture itself is lost, a near hash is enough.
             if self._pictures.blobs.path(retracted.blob).is_file():
@@ -139,7 +139,7 @@ class DuplicateResolver:
             ):
                 continue
             other = self.held(anchor_id, strategy)
-            if other and self._copies.are(other.picture, claim.picture, self._radius):
+            if other and self._copies.are(other.picture, claim.picture):
                 copies.append(other)
         return copies
 

@@ -1,23 +1,18 @@
 """The slots that one walk over an item goes through: where the ledger is replayed."""
 
-import re
 from dataclasses import replace
 
 from ccd.backends.protocols import Batching
-from ccd.core.errors import Rejection
-from ccd.core.records import Record, Stage
+from ccd.core.errors import FaultCause, Rejection
+from ccd.core.hashing import digest
+from ccd.core.records import Record, Request, Stage
 from ccd.engine.consensus import ADJUDICATION, PEOPLE
 from ccd.engine.jobs import Job
 from ccd.engine.steps import Step, Steps
 from ccd.store.cache import Answer, Outcome
 from ccd.store.ledger import Ledger
-from ccd.store.slots import FREED, GroupSlots, Slot, SlotKey
+from ccd.store.slots import GroupSlots, Slot, SlotKey
 
-# A stored failure says which limit it ran into.
-_CUT_OFF = re.compile(r"cut off at vlm\.max_tokens \((\d+)\)")
-# And in how many builds, since failures in an outage are not counted.
-_CUT_OFF_BUILDS = re.compile(r", in (\d+) build\(s\)")
-_TIMED_OUT = re.compile(r"no reply within ([\d.]+) seconds")
 BUDGET = "budget"
 GIVE_UP_AFTER = 3
 GAVE_UP = "gave_up"
@@ -48,37 +43,24 @@ class Budget:
         return request_hash in granted
 
 
-def _limit_was_raised(detail: str, batching: Batching) -> bool:
-    return any(
-        (found := pattern.search(detail)) and float(f"{limit:g}") > float(found[1])
-        for pattern, limit in ((_CUT_OFF, batching.max_tokens), (_TIMED_OUT, batching.timeout))
-    )
-
-
-def _cut_offs(slot: Slot) -> int:
-    """The next request differs by this, so that a reply that never ends is not bought twice."""
-    if counted := _CUT_OFF_BUILDS.search(slot.detail):
-        return int(counted[1])
-    return slot.failures * bool(_CUT_OFF.search(slot.detail))
-
-
-def with_cut_offs_counted(answer: Answer, job: Job) -> Answer:
-    if answer.outcome is not Outcome.FAILED or not _CUT_OFF.search(answer.detail):
-        return answer
-    detail = f"{answer.detail}, in {job.cut_offs + 1} build(s)"
-    return answer.model_copy(update={"detail": detail})
+def _is_revived(slot: Slot, batching: Batching) -> bool:
+    """Whether it gave up under a limit that has been raised since."""
+    limits = {FaultCause.MAX_TOKENS: batching.max_tokens, FaultCause.TIMEOUT: batching.timeout}
+    return slot.reason == GAVE_UP and slot.cause in limits and limits[slot.cause] > slot.limit
 
 
 def answered(slot: Slot, answer: Answer, build: int) -> Slot:
     """The slot once its request has had this answer."""
     failures = slot.failures + (answer.outcome is Outcome.FAILED)
     if answer.outcome is Outcome.FAILED and failures >= GIVE_UP_AFTER:
-        answer = Answer(outcome=Outcome.REJECTED, reason=GAVE_UP, detail=answer.detail)
+        answer = answer.model_copy(update={"outcome": Outcome.REJECTED, "reason": GAVE_UP})
     return replace(
         slot,
         outcome=answer.outcome,
         reason=answer.reason,
         detail=answer.detail,
+        cause=answer.cause,
+        limit=answer.limit,
         result=answer.result,
         failures=failures,
         build=build,
@@ -93,7 +75,11 @@ class ItemSlots:
         self._ledger = ledger
         self._anchor_id = anchor_id
         self.steps = steps.by_name
+        self._makers = steps.makers
         self._build = build
+        # Whether free results of older code stand too: all, or those of these attempts.
+        self.keeps_older = False
+        self.closed: set[tuple[int, int]] = set()
         self.salt = ledger.salts.of_group(anchor_id)
         self.stored = ledger.slots.of_group(anchor_id)
         self.visited: GroupSlots = {}
@@ -104,65 +90,92 @@ class ItemSlots:
         slot = self.stored.get(key)
         return slot if slot and slot.pinned else None
 
-    def resolve(self, key: SlotKey, request: Record) -> Slot:
+    def resolve(self, key: SlotKey, request: Request) -> Slot:
         """The slot's final answer, from its pin, itself or the cache. Else a job is noted."""
         if pinned := self.pinned(key):
             return self.pass_through(key, pinned)
         step = self.steps.get(key.step)
         if step is None:
             raise Rejection("declined", f"no backend for {key.step} is configured")
-        salt = self.salt(step.stage, key.strategy)
-        slot = self.stored.get(key)
-        if not (slot and self._stands(slot, step, request, salt)):
-            slot = self._look_up(key, slot, step, request, salt)
+        slot = self._slot_for(key, request)
+        if not slot.is_final:
+            slot = self._cached(key, slot) or self._ask(key, slot, request)
         return self.pass_through(key, slot)
 
-    def _stands(self, slot: Slot, step: Step, request: Record, salt: int) -> bool:
-        """Whether it holds the final answer to this request, by today's code or by older."""
-        if slot.outcome not in (Outcome.DONE, Outcome.REJECTED) or slot.revision > step.revision:
-            return False
-        if slot.reason == GAVE_UP and _limit_was_raised(slot.detail, step.batching):
-            return False
-        return slot.request == step.hash_of(request, salt, slot.revision)
+    def holds(self, key: SlotKey, request: Request) -> bool:
+        """Whether the stored slot is for this request, whether or not it has its answer."""
+        return self._slot_for(key, request) is self.stored.get(key)
 
-    def _look_up(
-        self, key: SlotKey, slot: Slot | None, step: Step, request: Record, salt: int
-    ) -> Slot:
-        hashes = {number: step.hash_of(request, salt, number) for number in step.usable_revisions}
-        for revision, request_hash in hashes.items():
-            if answer := self._ledger.cache.get(request_hash):
-                fresh = Slot(step.stage, request_hash, Outcome.PENDING, revision=revision)
-                return answered(fresh, answer, self._build)
-        request_hash = hashes[step.revision]
-        if slot is None or slot.request != request_hash or slot.outcome is Outcome.REJECTED:
-            slot = Slot(step.stage, request_hash, Outcome.PENDING, revision=step.revision)
-        if slot.outcome is Outcome.PENDING or slot.build != self._build:
-            job = Job(step.name, request, salt, request_hash, _cut_offs(slot))
-            return self._ask(key, slot, job)
-        return slot
+    def is_older(self, slot: Slot, step: str) -> bool:
+        maker = self._ledger.makers.get(slot.maker or "")
+        return bool(maker and maker.is_older_than(self._makers[step]))
 
-    def _ask(self, key: SlotKey, slot: Slot, job: Job) -> Slot:
-        step = self.steps[job.step]
-        if step.budget and not self._budget.grant(step, job.hash):
+    def question(self, key: SlotKey, request: Request) -> str:
+        step = self.steps[key.step]
+        return step.question(request, self.salt(step.stage, key.strategy))
+
+    def _stands(self, key: SlotKey, maker_id: str | None) -> bool:
+        """Free work is redone after an upgrade, and costly work only when the user changes it."""
+        today = self._makers[key.step]
+        if maker_id == today.id:
+            return True
+        if not ((maker := self._ledger.makers.get(maker_id or "")) and maker.honours(today)):
+            return False
+        is_kept = self.keeps_older or key[:2] in self.closed
+        return is_kept or self.steps[key.step].batching.is_costly or not maker.is_older_than(today)
+
+    def _slot_for(self, key: SlotKey, request: Request) -> Slot:
+        """The stored one if it stands, else a new one."""
+        step, slot, question = (
+            self.steps[key.step],
+            self.stored.get(key),
+            self.question(key, request),
+        )
+        if slot and slot.question == question and self._stands(key, slot.maker):
+            is_revived = _is_revived(slot, step.batching)
+            return (
+                replace(slot, outcome=Outcome.PENDING, failures=0, cut_offs=0)
+                if is_revived
+                else slot
+            )
+        maker = self._makers[key.step].id
+        return Slot(
+            step.stage, digest(question, maker), Outcome.PENDING, question=question, maker=maker
+        )
+
+    def _cached(self, key: SlotKey, slot: Slot) -> Slot | None:
+        answers = self._ledger.cache.answers_to(slot.question or "")
+        for request, answer in sorted(answers, key=lambda pair: pair[0] != slot.request):
+            if self._stands(key, answer.maker):
+                found = replace(slot, request=request, maker=answer.maker, failures=0, cut_offs=0)
+                return answered(found, answer, self._build)
+        return None
+
+    def _ask(self, key: SlotKey, slot: Slot, request: Request) -> Slot:
+        """It keeps its key through an upgrade, and so the parts of it that are paid for."""
+        if slot.outcome is not Outcome.PENDING and slot.build == self._build:
+            return slot
+        step, slot = (
+            self.steps[key.step],
+            replace(slot, maker=self._makers[key.step].id, cause=None),
+        )
+        if step.budget and not self._budget.grant(step, slot.request):
             detail = f"budget.{step.budget} allows {self._budget.limits[step.budget]} in each build"
             return replace(slot, outcome=Outcome.WAITING, reason=BUDGET, detail=detail)
-        self.jobs[key] = job
+        self.jobs[key] = Job(step.name, request, self.salt(step.stage, key.strategy), slot)
         detail = "" if slot.reason == BUDGET else slot.detail
         return replace(slot, outcome=Outcome.PENDING, reason=None, detail=detail)
 
-    def prefetch(self, key: SlotKey, request: Record) -> None:
-        """Have an answer put in the cache before any slot needs it."""
-        step = self.steps[key.step]
-        salt = self.salt(step.stage, key.strategy)
-        request_hash = step.hash_of(request, salt)
-        is_known = self._ledger.cache.get(request_hash) is not None
-        if not is_known and self._budget.grant(step, request_hash):
-            self.jobs[key] = Job(step.name, request, salt, request_hash)
-            if key not in self.stored:
+    def prefetch(self, key: SlotKey, request: Request, beside: SlotKey) -> None:
+        """While another slot is asked for, have this answer cached before any slot needs it."""
+        if beside not in self.jobs:
+            return
+        slot = self._slot_for(key, request)
+        if not (slot.is_final or self._cached(key, slot)):
+            slot = self._ask(key, slot, request)
+            if key in self.jobs and key not in self.stored:
                 # This tells `ccd gc` that an open group may yet want the answer.
-                self.visited[key] = Slot(
-                    step.stage, request_hash, Outcome.PENDING, live=False, revision=step.revision
-                )
+                self.visited[key] = replace(slot, live=False)
 
     def revive(self, strategy: int, attempt: int) -> bool:
         """Forget the attempt's results whose images `ccd gc` has freed; False if it has none."""
@@ -170,7 +183,7 @@ class ItemSlots:
         freed = {
             key: Slot(slot.stage, "", Outcome.PENDING)
             for key, slot in self.stored.items()
-            if key[:2] == place and slot.detail == FREED
+            if key[:2] == place and slot.freed
         }
         if freed:
             self._ledger.slots.put(self._anchor_id, freed)
@@ -199,7 +212,6 @@ class ItemSlots:
             reason=kind,
             result=result.model_dump_json() if result else None,
             pinned=self.pinned(key) is not None,
-            revision=self.steps[key.step].revision if key.step in self.steps else 0,
         )
         self.pass_through(key, slot)
 
@@ -221,9 +233,7 @@ class ItemSlots:
 
     def waits_only_for_people(self) -> bool:
         return all(
-            slot.outcome in (Outcome.DONE, Outcome.REJECTED)
-            or slot.reason in (PEOPLE, ADJUDICATION)
-            for slot in self.visited.values()
+            slot.is_final or slot.reason in (PEOPLE, ADJUDICATION) for slot in self.visited.values()
         )
 
     def save(self, *, unfinished: bool) -> None:

@@ -10,9 +10,9 @@ from typing import TypeVar
 
 from PIL import Image
 
-from ccd.backends.protocols import NO_MODEL, SMALL_MODELS, Batching
-from ccd.core.errors import ItemFailure, Rejection, Unavailable
-from ccd.core.records import Record
+from ccd.backends.protocols import LIGHT_RESOURCES, Batching
+from ccd.core.errors import Fault, ItemFailure, Rejection, Unavailable
+from ccd.core.records import Request
 from ccd.core.secrets import redact
 from ccd.core.usage import metered
 from ccd.corpus.entries import Location
@@ -20,6 +20,7 @@ from ccd.corpus.probe import Probe, probe
 from ccd.engine.steps import Context, Step, Steps, steps_for
 from ccd.images.codec import decode
 from ccd.store.cache import Answer, Outcome
+from ccd.store.slots import Slot
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -66,8 +67,7 @@ class Threads(Runner):
 
 def is_in_process(batching: Batching) -> bool:
     """Whether a backend does its work itself, rather than asking a server."""
-    is_light = batching.resource in (SMALL_MODELS.resource, NO_MODEL.resource)
-    return is_light or batching.needs_gpu or batching.is_plugin
+    return batching.resource in LIGHT_RESOURCES or batching.needs_gpu or batching.is_plugin
 
 
 def batches_at_once(runner: Runner, batching: Batching) -> int:
@@ -80,10 +80,17 @@ def batches_at_once(runner: Runner, batching: Batching) -> int:
 @dataclass(frozen=True)
 class Job:
     step: str
-    request: Record
+    request: Request
     salt: int
-    hash: str
-    cut_offs: int = 0
+    # As it is while it waits for the answer.
+    slot: Slot
+
+    @property
+    def hash(self) -> str:
+        return self.slot.request
+
+    def labelled(self, answer: Answer) -> Answer:
+        return answer.model_copy(update={"question": self.slot.question, "maker": self.slot.maker})
 
 
 def run_jobs(context: Context, jobs: Sequence[Job]) -> list[Answer]:
@@ -109,7 +116,7 @@ def _answer(steps: Steps, step: Step, outages: list[Answer], job: Job) -> Answer
 
 
 def _run(step: Step, outages: list[Answer], job: Job) -> Answer:
-    with metered(job.salt, job.cut_offs) as usage:
+    with metered(job.salt, job.slot.cut_offs, job.hash) as usage:
         try:
             result = step.run(job.request)
             answer = Answer(
@@ -122,11 +129,18 @@ def _run(step: Step, outages: list[Answer], job: Job) -> Answer:
                 outcome=Outcome.REJECTED, reason=error.reason, detail=redact(error.detail)
             )
         except ItemFailure as error:
-            answer = Answer(outcome=Outcome.FAILED, detail=redact(str(error)))
+            answer = _unanswered(Outcome.FAILED, None, error)
         except Unavailable as error:
-            answer = Answer(outcome=Outcome.WAITING, reason=error.reason, detail=redact(str(error)))
+            answer = _unanswered(Outcome.WAITING, error.reason, error)
             outages.append(answer)
-    return answer.model_copy(update={"usage": usage})
+    return job.labelled(answer).model_copy(update={"usage": usage})
+
+
+def _unanswered(outcome: Outcome, reason: str | None, fault: Fault) -> Answer:
+    detail = redact(str(fault))
+    return Answer(
+        outcome=outcome, reason=reason, detail=detail, cause=fault.cause, limit=fault.limit
+    )
 
 
 def probe_anchors(context: Context, locations: Sequence[Location]) -> list[Probe]:

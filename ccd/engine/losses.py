@@ -9,6 +9,7 @@ from ccd.core.accidents import Accident
 from ccd.core.commands import command
 from ccd.core.progress import Progress
 from ccd.corpus.entries import Corpus
+from ccd.corpus.placeholders import PLACEHOLDER
 from ccd.store.ledger import Ledger
 
 _MOST_NAMED = 5
@@ -42,12 +43,18 @@ class LossGuard:
 
     def note_limit(self) -> None:
         self.ledger.db.set_meta("limit applied", self._limit())
+        self.ledger.photos.note_listed()
 
     def _limit(self) -> list[int | None]:
         return [self.ledger.db.get_meta(key) for key in ("limit", "sample_seed")]
 
     def check(
-        self, source: str, unit: str, items: Iterable[Expected], is_there: Callable[[str], bool]
+        self,
+        source: str,
+        unit: str,
+        items: Iterable[Expected],
+        is_there: Callable[[str], bool],
+        skipped: Iterable[tuple[str, str | None, str]] = (),
     ) -> None:
         """Call it before the ledger takes the loss in. Small ones add up until a release."""
         total, released, lost = 0, 0, list[Expected]()
@@ -55,6 +62,8 @@ class LossGuard:
             total += 1
             released += item.was_released
             lost += [item] if item.fault else []
+        if self.ledger.photos.are_reread():
+            lost = self._not_corrections(lost, skipped)
         db, newest = self.ledger.db, self.ledger.releases.highest_number()
         since, before = db.get_meta(key := f"lost {source} {unit}") or (newest, [])
         earlier = [Expected(*each) for each in before if since == newest and not is_there(each[0])]
@@ -68,6 +77,16 @@ class LossGuard:
             elif self._is_much(len(alike), total):
                 self._stop(source, alike, f"{total} {unit}")
         db.set_meta(key, None if self.is_confirmed else [newest, [*gone, *earlier]])
+
+    def _not_corrections(
+        self, lost: list[Expected], skipped: Iterable[tuple[str, str | None, str]]
+    ) -> list[Expected]:
+        """It is no accident if a newer reader drops false captions, copies and placeholders."""
+        dropped = {name for name, reason, _ in skipped if reason in ("duplicate", PLACEHOLDER)}
+        rest = [item for item in lost if not (item.is_partial or item.name in dropped)]
+        if count := len(lost) - len(rest):
+            self.progress.say(f"This ccd leaves out {count} photo(s), or some of their captions.")
+        return rest
 
     def _is_much(self, lost: int, total: int) -> bool:
         return lost > max(1, self.share * total)

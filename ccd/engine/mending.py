@@ -4,7 +4,6 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from ccd.backends.protocols import NO_MODEL, SMALL_MODELS
 from ccd.core.accidents import Accident
 from ccd.core.commands import command
 from ccd.core.files import read_inside
@@ -132,7 +131,8 @@ def _makes_images(use: Use, steps: Steps) -> bool:
 def _is_free(use: Use, steps: Steps) -> bool:
     """Whether asking again costs no money, and should give the same image."""
     step = steps.by_name.get(use.step)
-    if not (step and use.was_requested and use.revision == step.revision):
+    if not (step and use.was_requested):
         return False
-    is_local = step.batching.resource in (NO_MODEL.resource, SMALL_MODELS.resource)
-    return is_local or step.name.startswith("fetch ")
+    # Today's code may make another image, which must not replace one that people have seen.
+    is_repeatable = not use.pinned or use.maker == steps.makers[use.step].id
+    return (is_repeatable and not step.batching.is_costly) or step.name.startswith("fetch ")

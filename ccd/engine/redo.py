@@ -30,5 +30,6 @@ def redo(ledger: Ledger, stage: Stage, target: Target, yes: bool, progress: Prog
     progress.say(f"Redoing {stage} sets aside {verdicts} verdict(s).")
     with ledger.db.transaction():
         ledger.slots.unpin(stage, target.anchor_id, strategy)
+        ledger.slots.give_up_recording(target.anchor_id, stage)
         ledger.salts.raise_salt(stage, target.anchor_id, strategy)
         ledger.groups.reopen(target.anchor_id)

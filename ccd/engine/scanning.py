@@ -7,10 +7,11 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import cache, partial
 from itertools import islice
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from ccd.backends.protocols import NO_MODEL
 from ccd.core.errors import ItemFailure, Rejection, Unavailable
+from ccd.core.hashing import ID_DIGITS
 from ccd.core.records import Stage
 from ccd.corpus.download import addresses
 from ccd.corpus.download.addresses import Unreachable
@@ -19,9 +20,10 @@ from ccd.corpus.probe import DOWNLOAD_FAILED, UNREACHABLE, Probe, probe_of
 from ccd.engine.item_slots import answered
 from ccd.engine.jobs import BatchFunction, Runner, batches_at_once, probe_anchors, probe_pool
 from ccd.engine.outages import is_many, kind_of
-from ccd.engine.steps import Context, steps_for
-from ccd.store.cache import Answer, Outcome
+from ccd.engine.steps import Context, Steps, steps_for
+from ccd.store.cache import Answer, Outcome, encoding_request
 from ccd.store.ledger import Ledger
+from ccd.store.photos import KnownPhoto
 from ccd.store.slots import DOWNLOAD, Slot
 
 Subject = TypeVar("Subject")
@@ -61,6 +63,8 @@ class FileCache(Generic[Item, Found]):
     # Whether the files that a kept result relies on are still there.
     is_intact: Callable[[Item, Found], bool]
     batches_ahead: int = 3
+    # Has the last word on what has just been read for a subject.
+    amend: Callable[[Any, Found], Found] = lambda subject, found: found
 
     def results(
         self, work: Iterator[tuple[Subject, Task[Item] | Found]]
@@ -77,7 +81,7 @@ class FileCache(Generic[Item, Found]):
         passing = {"reached_server", "by_products"}
         stored = found.model_dump_json(exclude_defaults=True, exclude=passing)
         self.ledger.cache.put_results(found.by_products)
-        self.ledger.cache.put_probe(task.key, task.stamp, stored)
+        self.ledger.photos.put_probe(task.key, task.stamp, stored)
 
     def _start(
         self, work: list[tuple[Subject, Task[Item] | Found]]
@@ -96,7 +100,7 @@ class FileCache(Generic[Item, Found]):
         return batch
 
     def _known(self, task: Task[Item]) -> Found | None:
-        stored = self.ledger.cache.probe(task.key, task.stamp)
+        stored = self.ledger.photos.probe(task.key, task.stamp)
         known = self.kind.model_validate_json(stored) if stored else None
         return known if known and self.is_intact(task.item, known) else None
 
@@ -105,12 +109,32 @@ class FileCache(Generic[Item, Found]):
             results = batch.future.result()
             with self.ledger.db.transaction():
                 for (place, task), found in zip(batch.unread.items(), results, strict=True):
-                    batch.results[place] = found
+                    found = batch.results[place] = self.amend(batch.subjects[place], found)
                     # A file that could not be opened may open next time with the same stamp.
                     if not found.is_transient:
                         self.keep(task, found)
         for place, subject in enumerate(batch.subjects):
             yield subject, batch.results[place]
+
+
+def recognised(
+    ledger: Ledger, steps: Steps, name: str, read: KnownPhoto, by_products: dict[str, str]
+) -> KnownPhoto:
+    """A photo with the same name and pixels stays what it was, though its file's tags change."""
+    pictures, quality = steps.pictures, steps.settings.images.jpeg_quality
+    jpeg = by_products.get(encoding_request(read.picture.blob, quality))
+    seen = ledger.photos.from_bytes(read.id)
+    found = KnownPhoto(seen.id, read.picture) if seen else read
+    for known in [seen] if seen else ledger.photos.named(name):
+        # After a recovery, only the released JPEG is known.
+        if known.picture.blob in (read.picture.blob, jpeg):
+            found = KnownPhoto(known.id, read.picture)
+            break
+        if pictures.shows(known.picture, pictures.open(read.picture)):
+            found = known
+            break
+    ledger.photos.put(read.id, name, found)
+    return found
 
 
 def locate_for(context: Context, corpus: Corpus, entry: Entry) -> Location:
@@ -134,7 +158,8 @@ class Scanner:
         self._limits = f"{settings.screen.min_side}:{settings.images.max_side}"
         # The pool's batches run a model, which uses every core by itself.
         ahead = 0 if is_pool else batches_at_once(runner, NO_MODEL) + 1
-        self._cache = FileCache(ledger, Probe, self._submit, self._is_intact, ahead)
+        self._cache = FileCache(ledger, Probe, self._submit, self._is_intact, ahead, self._amend)
+        self._recognise = partial(recognised, ledger, steps_for(context))
 
     def scan(self, entries: Iterator[Entry]) -> Iterator[tuple[Entry, Probe]]:
         return self._cache.results((entry, self.task_for(entry)) for entry in entries)
@@ -148,14 +173,19 @@ class Scanner:
             stamp = f"{location.stamp()}:{self._limits}"
         except Rejection as error:
             return probe_of(error)
-        if self._corpus.as_before(entry.name):
-            location = location.model_copy(update={"as_before": True})
         return Task(f"{'pool' if self._is_pool else 'corpus'}:{location.key}", stamp, location)
 
     def settle(self, entry: Entry, probe: Probe) -> None:
         """Give this result for the entry from now on."""
         if isinstance(task := self.task_for(entry), Task):
             self._cache.keep(task, probe)
+
+    def _amend(self, entry: Entry, probe: Probe) -> Probe:
+        if not (probe.picture and probe.sha256):
+            return probe
+        read = KnownPhoto(probe.sha256[:ID_DIGITS], probe.picture)
+        own, picture = self._recognise(entry.name, read, probe.by_products)
+        return probe.model_copy(update={"sha256": own, "picture": picture})
 
     def _submit(self, locations: list[Location]) -> Future[list[Probe]]:
         name, function = ("index pool", probe_pool) if self._is_pool else ("ingest", probe_anchors)

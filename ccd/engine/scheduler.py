@@ -8,10 +8,10 @@ from functools import partial
 from itertools import count
 from typing import Protocol
 
-from ccd.core.errors import Unavailable
+from ccd.core.errors import FaultCause, Unavailable
 from ccd.core.progress import Progress
 from ccd.core.records import Stage
-from ccd.engine.item_slots import answered, with_cut_offs_counted
+from ccd.engine.item_slots import answered
 from ccd.engine.jobs import Job, Runner, batches_at_once, is_in_process, run_jobs
 from ccd.engine.outages import OutageWatch, Setback, outage_detail
 from ccd.engine.steps import Context, Step, steps_for
@@ -59,6 +59,7 @@ class Scheduler:
         ledger.db.set_meta(
             "lanes", {name: step.batching.resource for name, step in steps.by_name.items()}
         )
+        ledger.makers.note_build(steps.makers)
         self._batchings = list(
             {step.batching.resource: step.batching for step in steps.by_name.values()}.values()
         )
@@ -71,7 +72,16 @@ class Scheduler:
         self._turns: dict[str, int] = {}
         self._next_turn = count()
         self._counted: set[str] = set()
+        # While only free work is done: the step of each costly job, by its hash.
+        self._withheld: dict[str, str] | None = None
         self.model_calls = 0
+
+    def run_free_steps(self, plan: Plan) -> Counter[str]:
+        """Go as far as costs nothing. Returns how many requests each costly step then has."""
+        withheld = self._withheld = dict[str, str]()
+        self.run(plan)
+        self._withheld = None
+        return Counter(withheld.values())
 
     def run(self, plan: Plan, meanwhile: Callable[[], Iterable[str]] = tuple) -> None:
         """`meanwhile` is called between batches, and names items that have to be walked again."""
@@ -129,6 +139,12 @@ class Scheduler:
             for key, job in jobs.items()
             if self._steps.by_name[job.step].stage.order <= self._until.order
         }
+        if self._withheld is not None:
+            steps = self._steps.by_name
+            self._withheld |= {
+                j.hash: j.step for j in jobs.values() if steps[j.step].batching.is_costly
+            }
+            jobs = {key: job for key, job in jobs.items() if job.hash not in self._withheld}
         for key, job in jobs.items():
             if job.hash not in self._awaited_by:
                 self._queues[job.step].append(job)
@@ -187,8 +203,7 @@ class Scheduler:
                 for item_id, key in self._awaited_by.pop(job.hash):
                     moved.add(item_id)
                     if not answer.is_final:
-                        noted = with_cut_offs_counted(answer, job)
-                        self._note_setback(Setback(item_id, key, job.hash, noted, turn or 0))
+                        self._note_setback(Setback(item_id, key, job.hash, answer, turn or 0))
             self._walk(plan, moved)
 
     def _slot_of(self, failure: Setback) -> Slot | None:
@@ -199,7 +214,8 @@ class Scheduler:
         """A failure does not count against its item until it has been judged."""
         if slot := self._slot_of(setback):
             noted = answered(replace(slot, failures=0), setback.answer, self._build)
-            noted = replace(noted, failures=slot.failures)
+            cut_offs = slot.cut_offs + (noted.cause is FaultCause.MAX_TOKENS)
+            noted = replace(noted, failures=slot.failures, cut_offs=cut_offs)
             self._ledger.slots.put(setback.item_id, {setback.key: noted})
             if setback.answer.outcome is Outcome.FAILED:
                 self._watch.note_failure(setback)
@@ -235,4 +251,6 @@ class Scheduler:
 
 def _waiting_out(step: Step, detail: str) -> Answer:
     detail = outage_detail(step.name, detail)
-    return Answer(outcome=Outcome.WAITING, reason=Unavailable.reason, detail=detail)
+    return Answer(
+        outcome=Outcome.WAITING, reason=Unavailable.reason, detail=detail, cause=FaultCause.OUTAGE
+    )

@@ -47,6 +47,8 @@ def settings_text(settings: Settings) -> str:
         billed = [name for name in manual()["shown"]["hosted"] if name in values]
         unused = manual()["shown"]["not_hosted"]
         shown, given = [name for name in shown if name not in unused] + billed, given + billed
+    # Last, so that lines which are appended to the file join its table.
+    shown = shown + ["release.max_share"] * bool(values.get("release.max_share"))
     tables: dict[str, list[str]] = defaultdict(list, {"": [], "corpus": []})
     repeated = ""
     for name in dict.fromkeys([*shown, *given]):
@@ -76,7 +78,7 @@ def settings_text(settings: Settings) -> str:
 
 def _given(settings: Settings) -> list[str]:
     """What follows from the profile is left out, so that it goes on following it."""
-    implied = settings._defaults_for(settings.model_dump(mode="json", exclude_unset=True))
+    implied = settings.implied_by(settings.model_dump(mode="json", exclude_unset=True))
     names = ["recipe"] * (settings.recipe != Settings.model_fields["recipe"].default) + ["profile"]
     for name, value in flattened(settings, given_only=True).items():
         table, _, key = name.rpartition(".")

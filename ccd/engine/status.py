@@ -6,10 +6,11 @@ from typing import Any, NamedTuple
 
 from pydantic import field_validator
 
+from ccd.backends.protocols import LIGHT_RESOURCES
+from ccd.core.errors import FaultCause
 from ccd.core.money import money
 from ccd.core.records import Record, Stage
 from ccd.core.releases import newest_release
-from ccd.core.revisions import revisions_of
 from ccd.store.cache import Outcome
 from ccd.store.ledger import Ledger
 from ccd.store.spending import Spending
@@ -41,6 +42,7 @@ class Blocker(Record):
     count: int
     detail: str
     example: str
+    cause: FaultCause | None = None
 
     @field_validator("detail")
     @classmethod
@@ -105,12 +107,15 @@ def read_outcomes(
     db = ledger.db
     resources = db.get_meta("lanes") or {}
     totals: Counter[tuple[str, str, str, str]] = Counter()
-    older = Counter[str]({Stage.INGEST: ledger.older.count()})
-    for stage, step, outcome, reason, revision, count in ledger.slots.tally():
+    older, makers = Counter[str](), ledger.makers.of_last_build()
+    for stage, step, outcome, reason, maker_id, count in ledger.slots.tally():
         totals[stage, step, outcome, reason] += count
-        is_final = outcome in (Outcome.DONE, Outcome.REJECTED)
-        if is_final and revision < len(revisions_of(step, resources.get(step, ""))):
-            older[stage] += count
+        if step in makers and (maker := ledger.makers.get(maker_id or "")):
+            is_older = maker.is_older_than(makers[step])
+        else:
+            # No build has run since the migration, and the next one renews the free results.
+            is_older = maker_id != "" and not makers and resources.get(step) not in LIGHT_RESOURCES
+        older[stage] += count * (is_older and outcome in (Outcome.DONE, Outcome.REJECTED))
     counts = [(*kind, count) for kind, count in totals.items()]
     counts += [("ingest", "", "rejected", *reason) for reason in ledger.skipped.by_reason()]
     holdups = tuple(
@@ -147,8 +152,9 @@ def read_outcomes(
 def _blocker(
     ledger: Ledger, stage: str, step: str, outcome: str, reason: str | None, count: int
 ) -> Blocker:
-    detail, example = ledger.slots.example(stage, step, outcome, reason)
-    return Blocker(step=step, reason=reason or outcome, count=count, detail=detail, example=example)
+    item_id, slot = ledger.slots.example(stage, step, outcome, reason)
+    shown = {"detail": slot.detail, "example": item_id, "cause": slot.cause}
+    return Blocker(step=step, reason=reason or outcome, count=count, **shown)
 
 
 def _funnel_stage(

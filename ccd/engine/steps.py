@@ -4,13 +4,13 @@ import threading
 import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
 from PIL import Image
 from pydantic import Field
+from pydantic_core import to_jsonable_python
 
 from ccd.backends.deps import BackendDeps
 from ccd.backends.models.small_models import SmallModels
@@ -19,15 +19,18 @@ from ccd.core.hashing import digest
 from ccd.core.prompts import Prompts
 from ccd.core.records import (
     Record,
+    Request,
     Stage,
 )
-from ccd.core.revisions import revisions_of
-from ccd.core.settings import Settings, load_settings
+from ccd.core.settings import Settings, parse_settings
+from ccd.core.taxonomy import ASPECTS, TAXONOMY_FILE
+from ccd.core.text_files import read_toml
 from ccd.corpus.probe import Probe
 from ccd.engine.paid_jobs import PaidJobs
 from ccd.images.codec import with_long_side
 from ccd.images.same_picture import inner_hashes
 from ccd.store.cache import borders_request, encoding_request
+from ccd.store.makers import Maker
 from ccd.store.model_cache import ModelCache
 from ccd.store.pictures import BlobStore, Pictures, Thumbnails
 from ccd.store.receipts import Receipts
@@ -42,14 +45,26 @@ class Context(Record):
     run: str = Field(default_factory=lambda: uuid.uuid4().hex)
     # The blob that lists a local pool's images, once it has been read.
     pool_index: str | None = None
+    # The settings that ccd.toml states, and those that follow from its profile, as `table.key`.
+    stated: tuple[str, ...] = ()
+    of_profile: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, workspace: Workspace) -> Self:
         kind: Any = cls.model_fields["settings"].annotation
-        return cls(root=workspace.root, settings=load_settings(kind, workspace.config))
+        settings = parse_settings(
+            kind, values := read_toml(workspace.config), str(workspace.config)
+        )
+        named = {"stated": _names(values), "of_profile": _names(kind.implied_by(values))}
+        return cls(root=workspace.root, settings=settings, **named)
 
     @abstractmethod
     def make_steps(self) -> "Steps": ...
+
+
+def _names(tables: dict[str, Any]) -> tuple[str, ...]:
+    keyed = ((table, keys) for table, keys in tables.items() if isinstance(keys, dict))
+    return tuple(f"{table}.{key}" for table, keys in keyed for key in keys)
 
 
 @dataclass(frozen=True)
@@ -67,8 +82,8 @@ class Step:
     title: str | None = None
     # A name for the work that the ledger's writer does with its answers.
     followed_by: str | None = None
-    # What each earlier revision's identity would be under the same settings, oldest first.
-    earlier: tuple[Identity, ...] = ()
+    # Settings that reach the backend inside each request, by `table.key`.
+    told: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
     def of(
@@ -76,47 +91,8 @@ class Step:
     ) -> Self:
         return cls(name, stage, backend.identity, backend.batching, run, **more)
 
-    @property
-    def revision(self) -> int:
-        return len(self.earlier)
-
-    @cached_property
-    def fingerprints(self) -> tuple[str, ...]:
-        """One for each revision, ending with today's."""
-        return tuple(
-            digest(self.name, identity, revision) if revision else digest(self.name, identity)
-            for revision, identity in enumerate((*self.earlier, self.identity))
-        )
-
-    def hash_of(self, request: Record, salt: int, revision: int = -1) -> str:
-        return digest(self.fingerprints[revision], request, salt)
-
-    @cached_property
-    def usable_revisions(self) -> range:
-        """Those whose cached answers any item may take, newest first."""
-        changes = enumerate(revisions_of(self.name, self.batching.resource), start=1)
-        oldest = max((number for number, change in changes if change.withdraws_answers), default=0)
-        return range(self.revision, oldest - 1, -1)
-
-
-def _with_earlier(step: Step, settings: Settings, prompts: Prompts) -> Step:
-    identities = [step.identity]
-    for change in reversed(revisions_of(step.name, step.batching.resource)):
-        later = identities[0]
-        defaults = {
-            name.partition(".")[2]: value
-            for name, value in change.defaults_before.items()
-            if not settings.is_chosen(name)
-        }
-        texts = prompts.replaced(change.prompts_before) if change.prompts_before else {}
-        before = {
-            "settings": later.settings | defaults,
-            "prompts": {name: texts.get(name, text) for name, text in later.prompts.items()}
-            | prompts.sources(*change.prompts_retired),
-            "models": {k: v for k, v in later.models.items() if k not in change.models_added},
-        }
-        identities.insert(0, later.model_copy(update=before))
-    return replace(step, earlier=tuple(identities[:-1]))
+    def question(self, request: Request, salt: int) -> str:
+        return digest(self.name, request.content(), salt)
 
 
 class Steps(ABC):
@@ -137,15 +113,52 @@ class Steps(ABC):
         self.deps = BackendDeps(workspace.root, settings, pictures, prompts, models)
         # By the name under which `ccd doctor` lists them.
         self.backends: dict[str, Backend] = {}
-        self.by_name = {
-            step.name: _with_earlier(step, settings, prompts) for step in self._make_steps(context)
-        }
+        self.by_name = {step.name: step for step in self._make_steps(context)}
+        self.makers = {name: self._maker(step, context) for name, step in self.by_name.items()}
         self.stopping = self.deps.stopping
         self.paid_jobs = PaidJobs(Receipts(workspace.root))
 
     @abstractmethod
     def _make_steps(self, context: Context) -> list[Step]:
         """In the order of their stages."""
+
+    def _maker(self, step: Step, context: Context) -> Maker:
+        """A value counts as the user's doing unless it is known to be one of ccd's defaults."""
+        identity, table = step.identity, step.identity.table
+        defaults = set(_names(self.settings.model_dump())) - set(context.stated)
+        values = dict(step.told)
+        for role, model in identity.models.items():
+            values[f"{table}.model" if table else f"models.{role}"] = model
+        for key, value in identity.settings.items():
+            values[
+                f"{table}.{key}" if hasattr(getattr(self.settings, table, None), key) else key
+            ] = value
+        if not (context.root / TAXONOMY_FILE).exists():
+            defaults.add(ASPECTS)
+        for name, text in identity.prompts.items():
+            values[file := f"prompts/{name}.j2"] = digest(text)[:16]
+            defaults |= set() if name in self.deps.prompts.own else {file}
+        if step.batching.is_costly:
+            values["profile"] = self.settings.profile
+            defaults |= set() if defaults & values.keys() & set(context.of_profile) else {"profile"}
+        return Maker(
+            backend=identity.name,
+            version=identity.version,
+            values=to_jsonable_python(values),
+            chosen=tuple(sorted(values.keys() - defaults)),
+        )
+
+    @property
+    def any_is_costly(self) -> bool:
+        return any(step.batching.is_costly for step in self.by_name.values())
+
+    @property
+    def fingerprint(self) -> object:
+        """Changes whenever a stored answer might no longer stand."""
+        return [
+            (self.makers[name].id, step.batching.timeout, step.batching.max_tokens)
+            for name, step in self.by_name.items()
+        ]
 
     def take_in(self, image: Image.Image, data: bytes) -> Probe:
         """Store a corpus image, with all that later stages would have to decode it again for."""

@@ -21,7 +21,7 @@ MAX_PIXELS = 120_000_000
 MAX_FILE_BYTES = 200 * 2**20
 # Naming the formats keeps Pillow from starting outside programs, as it does for EPS.
 _FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "TIFF", "BMP", "AVIF", "HEIF", "PPM", "JPEG2000")
-# The only key that a decoded image's `info` can have: an older ccd decoded its file otherwise.
+# The only key that a decoded image's `info` can have: its range was guessed from its values.
 RESCALED = "rescaled"
 # By EXIF's orientation.
 _TURNS = {n: Image.Transpose(turn) for n, turn in enumerate((0, 3, 1, 5, 4, 6, 2), start=2)}
@@ -33,17 +33,14 @@ warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 warnings.filterwarnings("ignore", category=UserWarning, module=r"PIL\.(Tiff|Jpeg)ImagePlugin")
 
 
-def decode(data: bytes, *, as_before: bool = False) -> Image.Image:
-    """The first frame: upright, 8-bit sRGB, over white, without metadata.
-
-    `as_before`, it stops at faulty metadata, and takes every 16-bit file for 16 bits deep.
-    """
+def decode(data: bytes, *, rescales: bool = True) -> Image.Image:
+    """The first frame: upright, 8-bit sRGB, over white, without metadata."""
     if not data:
         raise Rejection("unreadable", "the file is empty")
     faults: list[Exception] = []
-    for version in chain([data], () if as_before else with_less_metadata(data)):
+    for version in chain([data], with_less_metadata(data)):
         try:
-            return _decoded(version, is_doubtful=bool(faults), as_before=as_before)
+            return _decoded(version, is_doubtful=bool(faults), rescales=rescales)
         except Image.DecompressionBombError as error:
             raise Rejection("too_large", f"it has more than {MAX_PIXELS:,} pixels") from error
         except MemoryError:
@@ -56,7 +53,7 @@ def decode(data: bytes, *, as_before: bool = False) -> Image.Image:
     raise Rejection("unreadable", f"it is damaged: {faults[-1]}") from faults[-1]
 
 
-def _decoded(data: bytes, *, is_doubtful: bool, as_before: bool) -> Image.Image:
+def _decoded(data: bytes, *, is_doubtful: bool, rescales: bool) -> Image.Image:
     file = Image.open(io.BytesIO(data), formats=_FORMATS)
     # libjpeg takes its slow path wherever it is handed the file in pieces.
     file.decodermaxblock = len(data)
@@ -65,7 +62,7 @@ def _decoded(data: bytes, *, is_doubtful: bool, as_before: bool) -> Image.Image:
         raise Image.DecompressionBombError
     # `verify()` passes a truncated JPEG; only decoding it finds out.
     image.load()
-    rescaled = None if as_before else _rescaled(image, data)
+    rescaled = _rescaled(image, data) if rescales else None
     if is_doubtful or rescaled:
         # `exif_transpose` writes all the tags again, and one of the wrong type stops it.
         turn = None

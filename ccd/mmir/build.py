@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ccd.core.progress import Progress
-from ccd.core.records import Picture, Stage
+from ccd.core.records import Picture, Record, Stage
 from ccd.engine.build import Build, BuildResult
 from ccd.engine.copies import Copies
 from ccd.engine.duplicates import Retractions
@@ -27,7 +27,7 @@ from ccd.mmir.sources import Fingerprint, guard_entity_images, guard_photos
 from ccd.mmir.stages.compose import Composing
 from ccd.mmir.stages.ingest import PhotoIngest
 from ccd.mmir.stages.link import Linking, Lookups
-from ccd.mmir.stages.passes import PassRun, key
+from ccd.mmir.stages.passes import Pass, PassRun, key
 from ccd.mmir.stages.rank import Ranking
 from ccd.mmir.status import CONSISTENT, MmirStatus, read_status
 from ccd.mmir.steps import MmirContext
@@ -44,6 +44,16 @@ def release_now(workspace: Workspace, ledger: Ledger, progress: Progress) -> tup
     return MmirCut(workspace, ledger, steps_for(MmirContext.of(workspace)), progress).run()
 
 
+class MmirRates(Record):
+    """Assumptions, not measurements of this workspace."""
+
+    images_per_wikidata_item: float = 4
+    input_tokens_per_request: float = 1300
+    output_tokens_per_request: float = 100
+    gpu_seconds_per_request: float = 2
+    cpu_seconds_per_check: float = 1
+
+
 class MmirResult(MmirStatus, BuildResult):
     """The status after a build, with what that build did."""
 
@@ -56,8 +66,7 @@ class MmirBuild(Build):
     def _open(self) -> MmirContext:
         context = MmirContext.of(self.workspace)
         sources = (context.settings.corpus, *context.settings.also)
-        older = self._ledger.older.names()
-        self._corpora = [(each, open_with_pages(each, context.root, older)) for each in sources]
+        self._corpora = [(each, open_with_pages(each, context.root)) for each in sources]
         return context
 
     def _redo(self, stage: Stage, only: str | None, yes: bool) -> None:
@@ -142,22 +151,31 @@ class MmirBuild(Build):
             ingested.reader.count_failures()
             ledger.skipped.replace(ingested.skipped())
         ledger.slots.keep_only(entities, Stage.ACQUIRE, Stage.SCREEN)
-        scheduler.run(ranking)
-        scheduler.run(Composing(run, linking.results, ranking.results))
+        self._run_pass(scheduler, ranking)
+        self._run_pass(scheduler, Composing(run, linking.results, ranking.results))
         is_final = ingested.reader.is_final and not ledger.slots.count_unfinished_items()
         with ledger.db.transaction():
             listing = self._fingerprint.as_stored(is_whole=ingested.is_whole)
             ledger.db.set_meta("listing", listing if is_final else None)
             ledger.db.set_meta(CONSISTENT, True)
 
+    def _run_pass(self, scheduler: Scheduler, items: Pass[Any]) -> None:
+        if self._is_upgrade and (asked := scheduler.run_free_steps(items)):
+            searches, rates = asked.pop("wikidata", 0) + asked.pop("credit", 0), MmirRates()
+            tokens = (rates.input_tokens_per_request, rates.output_tokens_per_request)
+            dollars = asked.total() * self.context.settings.vlm.dollars(*tokens)
+            counts = {"model requests": asked.total(), "searches": searches}
+            self._announce(items.title.lower(), counts, dollars)
+        scheduler.run(items)
+
     def _link(self, run: PassRun, scheduler: Scheduler) -> Linking:
         looked_up = self._to_look_up(run.ingested)
         items = ChainMap[str, Any](dict.fromkeys(looked_up), run.ingested.captions)
         self._ledger.slots.keep_only(items, Stage.PROPOSE)
         if looked_up:
-            scheduler.run(lookups := Lookups(run, looked_up))
+            self._run_pass(scheduler, lookups := Lookups(run, looked_up))
             lookups.apply()
-        scheduler.run(linking := Linking(run))
+        self._run_pass(scheduler, linking := Linking(run))
         linking.apply()
         return linking
 

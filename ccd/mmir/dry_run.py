@@ -24,7 +24,7 @@ from ccd.engine.copies import Copies
 from ccd.engine.item_slots import Budget
 from ccd.engine.jobs import Job, Runner
 from ccd.engine.scheduler import Scheduler
-from ccd.mmir.build import MmirBuild
+from ccd.mmir.build import MmirBuild, MmirRates
 from ccd.mmir.records import Item, Mentions, MentionsRequest, NamedMention, PresenceResult
 from ccd.mmir.status import read_status
 from ccd.mmir.text import NameIndex
@@ -32,16 +32,6 @@ from ccd.store.cache import Answer, Outcome
 from ccd.store.ledger import Ledger
 from ccd.store.spending import Spending
 from ccd.store.workspace import Workspace
-
-
-class MmirRates(Record):
-    """Assumptions, not measurements of this workspace."""
-
-    images_per_wikidata_item: float = 4
-    input_tokens_per_request: float = 1300
-    output_tokens_per_request: float = 100
-    gpu_seconds_per_request: float = 2
-    cpu_seconds_per_check: float = 1
 
 
 class MmirForecast(Record):
@@ -69,16 +59,16 @@ def forecast(workspace: Workspace, options: BuildOptions, progress: Progress) ->
 
 
 class _CopiesOfThoseRead(Copies):
-    def are(self, first: Picture, second: Picture, radius: int) -> bool:
+    def are(self, first: Picture, second: Picture) -> bool:
         # An image that has not been read has no pixels to compare.
         with suppress(ItemFailure):
-            return super().are(first, second, radius)
+            return super().are(first, second)
         return False
 
 
 class _Rehearsal(MmirBuild, Runner):
     def forecast(self) -> MmirForecast:
-        self._asked = Counter[str]()
+        self._asked, self._is_upgrade = Counter[str](), False
         self._ingest(self)
         self._advance(
             Scheduler(self._ledger, self, self.context, self._until, self._progress), self
@@ -132,7 +122,7 @@ class _Rehearsal(MmirBuild, Runner):
             result = self._known_names(job.request)
         elif job.step in ("wikidata", "credit"):
             result = Item() if job.step == "wikidata" else Credit(licence="CC0-1.0")
-        return Answer(outcome=Outcome.DONE, result=result.model_dump_json())
+        return job.labelled(Answer(outcome=Outcome.DONE, result=result.model_dump_json()))
 
     @cached_property
     def _names(self) -> NameIndex:

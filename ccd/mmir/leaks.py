@@ -89,7 +89,7 @@ def _title(name: str) -> str:
 class CopyTest(Protocol):
     def hashes(self, picture: Picture) -> tuple[str, ...]: ...
 
-    def are(self, first: Picture, second: Picture, radius: int) -> bool: ...
+    def are(self, first: Picture, second: Picture) -> bool: ...
 
 
 class LeakIndex:
@@ -124,7 +124,7 @@ class LeakIndex:
 
     def copies_of(self, picture: Picture) -> list[str]:
         near = self._index.near_any(self._copies.hashes(picture), self._radius)
-        return [n for n in near if self._copies.are(self._pictures[n], picture, self._radius)]
+        return [n for n in near if self._copies.are(self._pictures[n], picture)]
 
     def matches(self, picture: Picture, urls: Iterable[str]) -> dict[str, Likeness]:
         found: dict[str, Likeness] = dict.fromkeys(self.copies_of(picture), "same_picture")
@@ -142,7 +142,7 @@ class LeakIndex:
         own = self._pictures[target]
         hashes = product(self._copies.hashes(own), self._copies.hashes(picture))
         is_near = min(starmap(phash_distance, hashes)) <= SAME_PHASH_WITHIN
-        if is_near and self._copies.are(own, picture, SAME_PHASH_WITHIN):
+        if is_near and self._copies.are(own, picture):
             return "same_picture"
         is_elsewhere = any(self._splits[other] != self._splits[target] for other in matches)
         return "other_split" if is_elsewhere else None

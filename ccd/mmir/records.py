@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from ccd.core.records import Credit, Hit, Picture, Record
+from ccd.core.records import Credit, Hit, Picture, Record, Request
 
 # Where a name starts and ends in a caption.
 Span = tuple[int, int]
@@ -28,7 +28,7 @@ class Name(Record):
     is_alias: bool = False
 
 
-class Lookup(Record):
+class Lookup(Request):
     """An item of Wikidata: by its id, else by a Wikipedia page's title, else by its name."""
 
     qid: str | None = None
@@ -51,11 +51,11 @@ class Item(Record):
     depictions: tuple[Hit, ...] = ()
 
 
-class CreditRequest(Record):
+class CreditRequest(Request):
     file: str
 
 
-class MentionsRequest(Record):
+class MentionsRequest(Request):
     picture: Picture
     caption: str
     language: str
@@ -82,7 +82,7 @@ class Linked(Record):
     links: tuple[Link, ...]
 
 
-class PresenceRequest(Record):
+class PresenceRequest(Request):
     picture: Picture
     name: str
     category: str | None

@@ -88,11 +88,11 @@ class MmirSettings(Settings):
     budget: MmirBudgetSettings = MmirBudgetSettings()
 
     @classmethod
-    def _defaults_for(cls, values: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    def implied_by(cls, values: dict[str, Any]) -> dict[str, dict[str, Any]]:
         if not wants_vlm(values):
             return {}
         roles = {"entities": {"checker": "vlm"}, "queries": {"linker": "vlm", "checker": "vlm"}}
-        return super()._defaults_for(values) | roles
+        return super().implied_by(values) | roles
 
     @field_validator("corpus")
     @classmethod

@@ -23,10 +23,7 @@ class Fingerprint:
 
     def __init__(self, context: Context, ledger: Ledger, catalogue: Catalogue) -> None:
         self._context = context
-        steps = [
-            (step.fingerprints, step.batching.timeout, step.batching.max_tokens)
-            for step in steps_for(context).by_name.values()
-        ]
+        steps = steps_for(context).fingerprint
         barred = sorted(ledger.takedowns.pictures())
         limit = [ledger.db.get_meta(key) for key in ("limit", "sample_seed")]
         given = digest(version("ccd"), context.settings, steps, barred, limit)
@@ -82,12 +79,14 @@ def guard_photos(losses: LossGuard, ingested: PhotoIngest, corpora: Iterable[Cor
                 continue
             fault = None
             if photo.id not in ingested.photos:
-                fault = faults.get(photo.name, "it is no longer listed, or its bytes have changed")
+                fault = faults.get(photo.name, "it is no longer listed, or its pixels have changed")
             elif (has := ingested.captions.count_starting(f"{photo.id}-")) < had:
                 fault = f"{has} of its {had} captions are left"
             yield Expected(photo.id, photo.name, was_released, fault, photo.id in ingested.photos)
 
-    losses.check("The corpus", "photos", expected(), ingested.photos.__contains__)
+    losses.check(
+        "The corpus", "photos", expected(), ingested.photos.__contains__, ingested.skipped()
+    )
     losses.note_limit()
 
 
@@ -113,7 +112,7 @@ def guard_entity_images(losses: LossGuard, catalogue: Catalogue) -> None:
             losses.ledger.takedowns.was_released(image.id),
             None
             if image.id in read or image.name in unread
-            else faults.get(image.name, "it is no longer listed, or its bytes have changed"),
+            else faults.get(image.name, "it is no longer listed, or its pixels have changed"),
         )
         for entity in results(losses.ledger, RankedEntity)
         for image in entity.images

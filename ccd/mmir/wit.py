@@ -1,7 +1,7 @@
 """What a corpus says of a caption beyond its text: its language, and its place on a page."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -35,10 +35,8 @@ class Placement:
     wiki: str
 
 
-def open_with_pages(
-    source: CorpusSettings, base: Path, older: Callable[[str], bool] | None = None
-) -> Corpus:
-    return open_corpus(source, base, _COLUMNS, older)
+def open_with_pages(source: CorpusSettings, base: Path) -> Corpus:
+    return open_corpus(source, base, _COLUMNS)
 
 
 def placements(entry: Entry, language: str) -> Iterator[Placement]:

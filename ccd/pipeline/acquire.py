@@ -10,7 +10,6 @@ from typing import Any
 from ccd.backends.protocols import Fetcher
 from ccd.core.errors import Rejection
 from ccd.core.licences import allowed_by
-from ccd.core.plugins import is_plugin
 from ccd.core.records import (
     Candidate,
     EditRequest,
@@ -115,6 +114,8 @@ def gives_way(attempt: Attempt) -> bool:
 @contextmanager
 def remaking_freed_images(attempt: Attempt) -> Iterator[None]:
     """An attempt needs its pixels again once an earlier rejection no longer stands."""
+    if _is_closed(attempt):
+        attempt.group.slots.closed.add((attempt.strategy_number, attempt.number))
     revive = partial(attempt.group.slots.revive, attempt.strategy_number, attempt.number)
     try:
         yield
@@ -151,20 +152,37 @@ def _edit(attempt: Attempt) -> Candidate:
         return group.slots.resolve(key, request(attempt.number)).read(Candidate)
     finally:
         # While the editor has the GPU, it also makes the attempts that a rejection would need.
-        if key in group.slots.jobs:
-            last = min(attempt.number + group.settings.edit.attempts_ahead - 1, _last_edit(attempt))
-            for later in range(attempt.number + 1, last + 1):
-                group.slots.prefetch(key._replace(attempt=later), request(later))
+        last = min(attempt.number + group.settings.edit.attempts_ahead - 1, _last_edit(attempt))
+        for later in range(attempt.number + 1, last + 1):
+            group.slots.prefetch(key._replace(attempt=later), request(later), beside=key)
 
 
 def _may_fall_back(start: Attempt) -> bool:
     group = start.group
     if _is_pinned_edit(start, start.hits_before + 1):
         return True
-    searches = (group.slots.visited[start.key(f"search {n}")] for n in group.backends.searchers)
-    # A strategy that the first release searched for and ended stays ended.
-    is_recent = any(s.revision for s in searches) or any(map(is_plugin, group.backends.searchers))
-    return is_recent and group.backends.abilities(group.anchor.credit.licence).free_edits
+    may_edit = group.backends.abilities(group.anchor.credit.licence).free_edits
+    return may_edit and not _ended_before_upgrade(start)
+
+
+def _ended_before_upgrade(start: Attempt) -> bool:
+    """An upgrade corrects the twins that a finished group has, and buys it no further ones."""
+    slots = start.group.slots
+    own = {key: slot for key, slot in slots.stored.items() if key.strategy == start.strategy_number}
+    if not start.group.last or any(key.step in ("edit", "accepted") for key in own):
+        return False
+    searches = [start.key(f"search {name}") for name in start.group.backends.searchers]
+    return any(slots.is_older(slots.visited[key], key.step) for key in searches)
+
+
+def _is_closed(attempt: Attempt) -> bool:
+    """Whether judging it by newer code could only undo a takedown, or buy what has been bought."""
+    slots = attempt.group.slots
+    own = {k: slot for k, slot in slots.stored.items() if k.strategy == attempt.strategy_number}
+    is_paid = any(k.step in slots.steps and slots.steps[k.step].batching.is_costly for k in own)
+    is_replaced = any(k.step == "accepted" and k.attempt > attempt.number for k in own)
+    is_freed = any(slot.freed for k, slot in own.items() if k.attempt == attempt.number)
+    return attempt.key("retraction") in own or (is_paid and (is_replaced or is_freed))
 
 
 def _hits(start: Attempt) -> Iterator[Hit]:

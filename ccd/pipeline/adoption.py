@@ -23,6 +23,7 @@ from ccd.images.codec import decode
 from ccd.release.adoption import Adoption
 from ccd.store.cache import encoding_request
 from ccd.store.ledger import Ledger
+from ccd.store.photos import KnownPhoto
 from ccd.store.pictures import BlobStore, Pictures
 from ccd.store.workspace import Workspace
 
@@ -56,6 +57,8 @@ def adopt(
         group = FinishedGroup(members=tuple(_member(release, row, pictures) for row in rows))
         blob = pictures.blobs.put(group.model_dump_json().encode())
         ledger.groups.adopt(position, _anchor_of(group, blob), group)
+        if not ledger.photos.from_bytes(own := rows[0].id):
+            ledger.photos.put(own, rows[0].source_image, KnownPhoto(own, group.members[0].picture))
         ledger.takedowns.note_released((m.description.id, m.picture) for m in group.members)
         ledger.cache.remove(_key(rows[0].id))
         # A second pass through the encoder would change each image.

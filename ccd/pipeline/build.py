@@ -1,81 +1,27 @@
 """A build of twins: ingest, a walk over each group that is due, and the release."""
 
-from collections.abc import Iterator
-from functools import partial
 from pathlib import Path
 
-from ccd.core.errors import Rejection
 from ccd.core.progress import Progress
 from ccd.core.records import Stage
-from ccd.core.releases import Description, FinishedGroup, less_rejected, read_manifest
+from ccd.core.releases import read_manifest
 from ccd.corpus.reader import open_corpus
 from ccd.engine.build import Build, BuildResult
-from ccd.engine.duplicates import DuplicateResolver
-from ccd.engine.item_slots import Budget, Granted, ItemSlots, Unfinished
-from ccd.engine.jobs import Job, Runner
+from ccd.engine.jobs import Runner
 from ccd.engine.redo import EVERYTHING, redo
 from ccd.engine.scheduler import Scheduler
 from ccd.engine.status import Status
-from ccd.pipeline.amendments import with_fixes
-from ccd.pipeline.group import make_group
+from ccd.pipeline.dry_run import Forecaster
 from ccd.pipeline.ingest.corpus import Ingest, index_pool
 from ccd.pipeline.language import language_warnings
 from ccd.pipeline.release import TwinCut, settle_released
-from ccd.pipeline.state import GroupRun
 from ccd.pipeline.status import TwinStatus, read_status
 from ccd.pipeline.steps import TwinContext
+from ccd.pipeline.unrecorded import record_questions
+from ccd.pipeline.walk import GroupPlan
 from ccd.pipeline.why import find
-from ccd.store.groups import GroupState
 from ccd.store.ledger import Ledger
-from ccd.store.slots import SlotKey
 from ccd.store.workspace import Workspace
-
-
-class GroupPlan:
-    title = "Making twins"
-
-    def __init__(
-        self, ledger: Ledger, context: TwinContext, until: Stage, granted: Granted | None = None
-    ) -> None:
-        self._ledger, self._steps, settings = ledger, context.steps, context.settings
-        radius = settings.screen.duplicate_radius
-        self._claims = DuplicateResolver(ledger, self._steps.pictures, radius)
-        # A build that stops before acquiring spends nothing, so no budget holds anything up.
-        spends = until.order >= Stage.ACQUIRE.order
-        limits = settings.budget.model_dump(exclude_none=True) if spends else None
-        self._budget = Budget(limits, granted)
-        self.to_replan = self._claims.to_replan
-
-    def due(self) -> tuple[int, Iterator[str]]:
-        groups, plan_hash = self._ledger.groups, self._steps.plan_hash
-        return groups.count_due(plan_hash), groups.due(plan_hash)
-
-    def walk(self, item_id: str, build: int) -> dict[SlotKey, Job]:
-        ledger, steps = self._ledger, self._steps
-        if not (stored := ledger.groups.get(item_id)):
-            return {}
-        slots = ItemSlots(ledger, item_id, steps, build, self._budget)
-        known = (stored.anchor, stored.finished, ledger.additions.of_group(item_id))
-        group = GroupRun(steps.chosen, slots, self._claims, ledger.verdicts, *known)
-        form: FinishedGroup | None
-        try:
-            finished = make_group(group)
-            state, form, twins = GroupState.FINISHED, finished, len(finished.members) - 1
-        except Rejection:
-            state, form, twins = GroupState.REJECTED, None, 0
-        except Unfinished:
-            state = GroupState.IN_REVIEW if slots.waits_only_for_people() else GroupState.PENDING
-            form = group.last and less_rejected(group.last, partial(_is_rejected, group))
-            twins = len(group.accepted)
-        form = form and with_fixes(group, form)
-        slots.save(unfinished=state in (GroupState.PENDING, GroupState.IN_REVIEW))
-        ledger.groups.save(item_id, state, steps.plan_hash, twins, form)
-        return slots.jobs
-
-
-def _is_rejected(group: GroupRun, twin: Description) -> bool:
-    may_edit = group.settings.may_edit(group.anchor.credit.licence)
-    return twin.id in group.rejected or (twin.origin == "edit" and not may_edit)
 
 
 def apply_verdicts(workspace: Workspace, ledger: Ledger) -> None:
@@ -101,18 +47,14 @@ class TwinBuild(Build):
 
     def _open(self) -> TwinContext:
         context = TwinContext.of(self.workspace)
-        settings, root, older = context.settings, context.root, self._ledger.older.names()
-        self._corpus = open_corpus(settings.corpus, root, older=older)
+        settings, root = context.settings, context.root
+        self._corpus = open_corpus(settings.corpus, root)
         uses_pool = "pool" in settings.backends.search
-        # The whole pool is in the key of each search.
-        as_before = (lambda name: True) if older else None
-        self._pool = (
-            open_corpus(settings.pool, root, older=as_before)
-            if settings.pool and uses_pool
-            else None
-        )
+        self._pool = open_corpus(settings.pool, root) if settings.pool and uses_pool else None
         self._ingested = False
+        self._once_skipped: set[str] = set()
         settle_released(self.workspace, self._ledger)
+        record_questions(self._ledger, TwinContext.without_ingest(self.workspace, self._ledger))
         return context
 
     def _redo(self, stage: Stage, only: str | None, yes: bool) -> None:
@@ -122,6 +64,8 @@ class TwinBuild(Build):
     def _ingest(self, runner: Runner) -> None:
         ledger, progress = self._ledger, self._progress
         if not self._ingested:
+            if ledger.photos.are_reread():
+                self._once_skipped |= ledger.skipped.names()
             ingest = Ingest(ledger, runner, self.context, self._corpus)
             ingest.run(ledger.db.get_meta("limit"), progress, self._losses)
             self._ingested = True
@@ -135,7 +79,24 @@ class TwinBuild(Build):
 
     def _advance(self, scheduler: Scheduler, runner: Runner) -> None:
         plan = GroupPlan(self._ledger, self.context, self._until, self._granted)
+        self._correct_first(scheduler, plan)
         scheduler.run(plan, self._reviews.exchange_if_due if self._reviews else tuple)
+
+    def _correct_first(self, scheduler: Scheduler, plan: GroupPlan) -> None:
+        """Do the free work of groups that were over, and say what the rest of theirs will cost."""
+        groups, steps = self._ledger.groups, self.context.steps
+        ids = groups.reopened(steps.plan_hash)
+        ids += [own for name in sorted(self._once_skipped) for own in groups.named(name)]
+        if ids and steps.any_is_costly and scheduler.run_free_steps(plan.narrowed_to(ids)):
+            forecaster = Forecaster(self._ledger, self.context, self._until)
+            reopened = sum(forecaster.count_group(own) for own in ids)
+            found = forecaster.project()
+            counts = {
+                "model requests": found.requests,
+                "edits": found.edits,
+                "searches": found.searches,
+            }
+            self._announce(f"{reopened} group(s)", counts, found.dollars)
 
     def _status(self) -> Status:
         return read_status(self.workspace, self._ledger)

@@ -1,25 +1,23 @@
 """Caption: captions come in rounds. Losing a twin keeps them, and gaining one starts anew."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 from ccd.backends.protocols import Captioner
 from ccd.core.errors import ItemFailure, Rejection
-from ccd.core.hashing import digest
-from ccd.core.records import CaptionRequest, Captions, GroupCaptions, Record, Stage, Twin
+from ccd.core.records import Anchor, CaptionRequest, Captions, GroupCaptions, Record, Stage, Twin
 from ccd.core.wording import wordings
 from ccd.engine.steps import Step
 from ccd.pipeline.backends import TwinBackends
-from ccd.pipeline.state import Captioned, GroupRun
-from ccd.store.slots import WHOLE_GROUP, SlotKey
+from ccd.pipeline.corrected_captions import names_any, own_captions, places_in, without_struck_names
+from ccd.pipeline.state import Captioned, GroupRun, GroupTwin
+from ccd.store.slots import WHOLE_GROUP, Slot, SlotKey
 
 
 class CaptionRound(Record):
     """What one captioning of a group covered."""
 
     request: CaptionRequest
-    # The captioner and the salt at the time.
-    writer: str
 
 
 def steps(backends: TwinBackends) -> Iterator[Step]:
@@ -43,6 +41,14 @@ def caption(group: GroupRun) -> Captioned:
         group.drop(item, "indistinguishable", written.dropped[item.twin.id])
     by_image = {group.anchor.id: written.anchor} | written.twins
     originals = without(request.captions, written.left_out)
+    for item in group.accepted:
+        # An added twin that lacks a caption gets a full set, in which its own then stand.
+        own = dict(
+            zip(group.anchor.captions, own_captions(item.addition, group.anchor), strict=True)
+        )
+        if item.addition and not all(own.values()):
+            pairs = zip(originals, by_image[item.twin.id], strict=True)
+            by_image[item.twin.id] = tuple(own.get(original) or text for original, text in pairs)
     return Captioned(originals, by_image, written.made_by, number, request.twins)
 
 
@@ -78,24 +84,52 @@ def write_captions(captioner: Captioner, request: CaptionRequest) -> GroupCaptio
 
 def _round(group: GroupRun) -> tuple[int, CaptionRound]:
     anchor, slots = group.anchor, group.slots
-    twins = tuple(item.twin for item in group.accepted)
-    salt = slots.salt(Stage.CAPTION, WHOLE_GROUP)
-    writers = [digest(fingerprint, salt) for fingerprint in slots.steps["caption"].fingerprints]
-    was_seen = group.last is not None and group.is_settled
-    rounds = sorted((key for key in slots.stored if key.step == "caption round"), reverse=True)
-    for key in rounds:
-        earlier = slots.stored[key].read(CaptionRound)
-        unchanged = earlier.writer in writers and earlier.request.captions == anchor.captions
-        covers = _changes(twins) <= _changes(earlier.request.twins)
-        if covers and (slots.pinned(key) or (unchanged and was_seen)):
-            return key.attempt, earlier
+    twins = tuple(_to_caption(item, anchor) for item in group.accepted)
     request = CaptionRequest(
         anchor_id=anchor.id, anchor=anchor.picture, captions=anchor.captions, twins=twins
     )
+    was_seen = group.last is not None and group.is_settled
+    rounds = sorted((key for key in slots.stored if key.step == "caption round"), reverse=True)
+    for key in rounds:
+        earlier, written = slots.stored[key].read(CaptionRound), key._replace(step="caption")
+        is_kept = slots.pinned(key) or (was_seen and slots.holds(written, earlier.request))
+        if is_kept and _covers(earlier.request, slots.stored.get(written), request, anchor):
+            return key.attempt, earlier
     number = 1 + max((key.attempt for key in rounds if slots.pinned(key)), default=0)
-    return number, CaptionRound(request=request, writer=writers[-1])
+    return number, CaptionRound(request=request)
 
 
-def _changes(twins: tuple[Twin, ...]) -> set[tuple[str, str, str, Captions]]:
+def _to_caption(item: GroupTwin, anchor: Anchor) -> Twin:
+    own = own_captions(item.addition, anchor)
+    changes = {
+        "strategy": without_struck_names(item.twin.strategy, anchor),
+        "captions": item.twin.captions or (tuple(own) if all(own) else ()),
+    }
+    return item.twin.model_copy(update=changes)
+
+
+def _covers(
+    earlier: CaptionRequest, slot: Slot | None, wanted: CaptionRequest, anchor: Anchor
+) -> bool:
+    """Captions outlast the loss of a twin or of an original, unless they repeat a name from it."""
+    places = [k for k in places_in(earlier.captions, wanted.captions) if k is not None]
+    if earlier.captions != wanted.captions:
+        if anchor.imported or len(places) < len(wanted.captions) or not (slot and slot.result):
+            return False
+        written = slot.read(GroupCaptions)
+        originals = without(earlier.captions, written.left_out)
+        columns = zip(originals, written.anchor, *written.twins.values(), strict=True)
+        kept = [
+            text for original, *texts in columns if original in wanted.captions for text in texts
+        ]
+        if not kept or names_any(anchor, kept):
+            return False
+    return _changes(wanted.twins, range(len(places))) <= _changes(earlier.twins, places)
+
+
+def _changes(twins: tuple[Twin, ...], places: Sequence[int]) -> set[tuple[str, ...]]:
     """Captions do not depend on a twin's aspect, which people may correct later."""
-    return {(twin.id, twin.strategy.before, twin.strategy.after, twin.captions) for twin in twins}
+    return {
+        (t.id, t.strategy.before, t.strategy.after, *(t.captions[k] for k in places if t.captions))
+        for t in twins
+    }

@@ -23,7 +23,7 @@ def check(group: GroupRun, item: GroupTwin) -> GroupTwin:
         twin=item.twin.picture,
         strategy=item.twin.strategy,
         captions=group.anchor.captions,
-        twin_captions=item.twin.captions,
+        twin_captions=item.addition.captions if item.addition else (),
     )
     found = group.slots.resolve(item.key("check"), request).read(Check)
     return replace(item, checked_by=found.made_by)

@@ -16,12 +16,11 @@ from ccd.corpus.reader import open_corpus
 from ccd.engine.build import BuildOptions
 from ccd.engine.redo import EVERYTHING, redo
 from ccd.engine.sampling import Sample
-from ccd.pipeline.build import GroupPlan
 from ccd.pipeline.pilot import Pilot
 from ccd.pipeline.steps import TwinContext
+from ccd.pipeline.walk import GroupPlan
 from ccd.pipeline.why import find
 from ccd.store.cache import Outcome
-from ccd.store.groups import Group
 from ccd.store.ledger import Ledger
 from ccd.store.slots import WHOLE_GROUP
 from ccd.store.spending import Spending
@@ -87,20 +86,20 @@ def forecast(workspace: Workspace, options: BuildOptions, progress: Progress) ->
         with workspace.reading() as real:
             real.db.copy_to(copy)
         with Ledger(copy) as ledger, ledger.db.transaction():
-            if options.redo is Stage.INGEST:
-                ledger.older.renew()
-            elif options.redo:
+            context = TwinContext.without_ingest(workspace, ledger)
+            plan = GroupPlan(ledger, context, Stage.INGEST)
+            plan.keeps_older = context.steps.any_is_costly
+            if options.redo and options.redo is not Stage.INGEST:
                 target = find(ledger, options.only) if options.only else EVERYTHING
                 redo(ledger, options.redo, target, True, progress)
-            return _Forecaster(workspace, ledger, options).run()
+            return Forecaster(ledger, context, options.until).of_corpus(options, plan)
 
 
-class _Forecaster:
-    def __init__(self, workspace: Workspace, ledger: Ledger, options: BuildOptions) -> None:
-        self._workspace = workspace
+class Forecaster:
+    def __init__(self, ledger: Ledger, context: TwinContext, until: Stage) -> None:
         self._ledger = ledger
-        self._options = options
-        self._context = TwinContext.without_ingest(workspace, ledger)
+        self._until = until
+        self._context = context
         self._settings = self._context.settings
         self._rates = self._assumed_rates()
         self._begun, self._fresh = _Remaining(), _Remaining()
@@ -129,17 +128,14 @@ class _Forecaster:
             changes["searches_per_day"] = 100
         return rates.model_copy(update=changes)
 
-    def run(self) -> Forecast:
-        limit = self._options.limit or self._ledger.db.get_meta("limit")
-        corpus = open_corpus(
-            self._settings.corpus, self._workspace.root, older=self._ledger.older.names()
-        )
-        ledger, options = self._ledger, self._options
+    def of_corpus(self, options: BuildOptions, plan: GroupPlan) -> Forecast:
+        limit = options.limit or self._ledger.db.get_meta("limit")
+        corpus = open_corpus(self._settings.corpus, self._context.root)
+        ledger = self._ledger
         sample = Sample(ledger, options.seed) if options.limit else Sample.of(ledger)
         entries = sample.ordered(corpus).entries()
         known = {name: ids[-1] for name, ids in self._ledger.groups.ids_by_name().items()}
         unusable = self._ledger.skipped.names()
-        plan = GroupPlan(self._ledger, self._context, Stage.INGEST)
         due = set(plan.due()[1])
         new_anchors = 0
         usable = (entry for entry in entries if entry.name not in unusable and not entry.twin_of)
@@ -149,9 +145,10 @@ class _Forecaster:
                 if not corpus.has_groups:
                     self._begun.to_describe += corpus.is_bare
                     self._count_unproposed(entry.licence)
-            elif known[entry.name] in due and (group := self._ledger.groups.get(known[entry.name])):
-                self._count_group(group, plan)
-        return self._project(new_anchors)
+            elif known[entry.name] in due:
+                plan.walk(known[entry.name], build=-1)
+                self.count_group(known[entry.name])
+        return self.project(new_anchors)
 
     def _count_unproposed(self, licence: str) -> None:
         methods = set(self._context.steps.chosen.abilities(licence).methods)
@@ -164,27 +161,32 @@ class _Forecaster:
             self._fresh.to_search += self._rates.strategies_per_anchor * searched
             self._fresh.to_edit += self._rates.strategies_per_anchor * (1 - searched)
 
-    def _count_group(self, group: Group, plan: GroupPlan) -> None:
-        plan.walk(group.anchor.id, build=-1)
-        slots = self._ledger.slots.of_group(group.anchor.id)
+    def count_group(self, anchor_id: str) -> bool:
+        """As its last walk left it. False if it needs nothing."""
+        anchor, slots = (
+            self._ledger.groups.anchor(anchor_id),
+            self._ledger.slots.of_group(anchor_id),
+        )
+        assert anchor
         is_open = (Outcome.PENDING, Outcome.WAITING, Outcome.FAILED)
         steps = [key for key, slot in slots.items() if slot.live and slot.outcome in is_open]
         self._open_tasks.update(
             key.step.removeprefix("review ") for key in steps if key.step.startswith("review ")
         )
         if any(slots[key].stage is Stage.PROPOSE and key.strategy == WHOLE_GROUP for key in steps):
-            self._count_unproposed(group.anchor.credit.licence)
+            self._count_unproposed(anchor.credit.licence)
             self._begun.to_propose -= any(key.step.startswith("review") for key in steps)
-            return
+            return True
         kinds = Counter(key.step.partition(" ")[0] for key in steps)
         self._begun.to_search += kinds["search"]
         self._begun.to_fetch += kinds["fetch"]
         self._begun.to_edit += kinds["edit"]
         self._begun.to_check += kinds["screen"] + kinds["check"]
         self._begun.to_caption += any(key.step != "review captions" for key in steps)
+        return bool(steps)
 
     def _reached(self, stage: Stage) -> bool:
-        return stage.order <= self._options.until.order
+        return stage.order <= self._until.order
 
     def _requests(self) -> tuple[float, float, float]:
         """Those to the vision-language model, to the editor, and to search providers."""
@@ -214,7 +216,7 @@ class _Forecaster:
         acquires = self._reached(Stage.ACQUIRE)
         return to_vlm, edits * acquires, searches * acquires
 
-    def _project(self, new_anchors: int) -> Forecast:
+    def project(self, new_anchors: int = 0) -> Forecast:
         left, rates, settings = self._begun + self._fresh, self._rates, self._settings
         reached, (requests, edits, searches) = self._reached, self._requests()
         acquiring = left.to_edit + left.to_search + left.to_fetch
@@ -222,7 +224,7 @@ class _Forecaster:
         tokens = (each.input_tokens_per_request, each.output_tokens_per_request)
         dollars = requests * settings.vlm.dollars(*tokens)
         dollars += edits * settings.edit.price * (settings.backends.editor in ("hosted", "url"))
-        budget, spent = settings.budget.dollars, Spending(self._workspace.root).total()
+        budget, spent = settings.budget.dollars, Spending(self._context.root).total()
         coming = {
             Gate.STRATEGIES: left.to_propose * reached(Stage.PROPOSE),
             Gate.TWINS: (acquiring + left.to_check)

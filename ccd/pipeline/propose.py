@@ -19,6 +19,7 @@ from ccd.core.records import (
     ProposeRequest,
     Stage,
 )
+from ccd.core.taxonomy import ASPECTS
 from ccd.engine.steps import Step
 from ccd.pipeline.backends import TwinBackends
 from ccd.pipeline.state import PROPOSAL, GroupRun
@@ -31,7 +32,14 @@ def steps(backends: TwinBackends) -> Iterator[Step]:
     yield Step.of("describe", Stage.PROPOSE, describer, lambda r: describer.describe(r.anchor))
     if isinstance(pool := backends.searchers.get("pool"), PoolSearcher):
         yield Step.of("survey", Stage.PROPOSE, pool, lambda r: pool.look_alikes(r.anchor))
-    yield Step.of("propose", Stage.PROPOSE, proposer, partial(ask_for_strategies, proposer))
+    asked = {"per_anchor", "aspect_targets"}
+    asked |= {"pixel_edits"} if backends.editor and backends.editor.operations else set()
+    asked |= set() if proposer.batching.is_costly else {"restyles_per_twin"}
+    told = {f"strategies.{k}": v for k, v in backends.settings.strategies if k in asked}
+    run = partial(ask_for_strategies, proposer)
+    yield Step.of(
+        "propose", Stage.PROPOSE, proposer, run, told={ASPECTS: backends.taxonomy.ids} | told
+    )
 
 
 def propose(group: GroupRun) -> Proposal:
@@ -122,7 +130,7 @@ def aspect_order(
 ) -> tuple[str, ...]:
     """A draw seeded on the anchor, in which an aspect comes early as often as its target asks."""
     unnamed = [aspect for aspect in aspects if aspect not in targets]
-    rest = max(0, 1 - sum(targets.values())) / max(len(unnamed), 1)
+    rest = max(0, 1 - sum(targets.get(aspect, 0) for aspect in aspects)) / max(len(unnamed), 1)
     shares = {aspect: targets.get(aspect, rest) for aspect in aspects}
     draw = draw_from(anchor_id, "aspects")
     luck = {aspect: draw.random() for aspect in aspects}
@@ -137,7 +145,5 @@ _cached_order = lru_cache(maxsize=4096)(lambda id, ids, shares: aspect_order(id,
 def _check_targets(backends: TwinBackends) -> None:
     targets, known = backends.settings.strategies.aspect_targets, backends.taxonomy.ids
     place = f"{backends.deps.root / CONFIG_FILE}: strategies.aspect_targets"
-    if unknown := sorted(targets.keys() - set(known)):
-        raise InputError(f"{place} names {unknown[0]}. The aspects are: {', '.join(known)}.")
     if sum(targets.values()) > 1.001 or not aspect_order("", known, targets):
         raise InputError(f"{place} are shares: they must add up to at most 1, and allow some.")

@@ -30,6 +30,7 @@ from ccd.engine.duplicates import RETRACTED
 from ccd.engine.error_rates import error_rates
 from ccd.evaluation.audit.cheap import SAMPLED_GROUPS, cheap_audit
 from ccd.pipeline.amendments import DROPPED, Amendment, amendments_of
+from ccd.pipeline.corrected_captions import own_captions
 from ccd.pipeline.shaping import OVER_MAX_SHARE, over_the_cap, shaped
 from ccd.pipeline.state import Captioned, GroupRun, GroupTwin
 from ccd.pipeline.status import read_status
@@ -105,7 +106,9 @@ def finished_group(
             "attempt": item.attempt,
             "seed": item.candidate.seed,
             "checked_by": item.checked_by,
-            "captioned_by": added.made_by if added and twin.captions else captioned.made_by,
+            "captioned_by": added.made_by
+            if added and all(own_captions(added, anchor))
+            else captioned.made_by,
             "alignment": item.alignment,
             **_reviews(passed | gates),
         }

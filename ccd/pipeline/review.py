@@ -1,5 +1,6 @@
 """Review: holds a group at each of the three gates until people have decided."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from ccd.core.hashing import draw_from
@@ -25,11 +26,13 @@ from ccd.engine.consensus import (
     wording_so_far,
 )
 from ccd.pipeline.caption import CaptionRound
+from ccd.pipeline.corrected_captions import names_any, places_in, without_struck_names
 from ccd.pipeline.dedup import withdraw
 from ccd.pipeline.state import Attempt, Captioned, GroupRun, GroupTwin, review_key
 from ccd.store.cache import Outcome
 from ccd.store.slots import WHOLE_GROUP, Slot, SlotKey
 
+_STATES = {"subject", "before", "after"}
 _STAGES = {Gate.STRATEGIES: Stage.PROPOSE, Gate.TWINS: Stage.SCREEN, Gate.CAPTIONS: Stage.CAPTION}
 
 
@@ -68,9 +71,11 @@ def was_made_for_another_plan(attempt: Attempt) -> bool:
         rounds = (s for k, s in sorted(slots.stored.items()) if k.step == "caption round")
         twins = (twin for slot in rounds for twin in slot.read(CaptionRound).request.twins)
         plans = [twin.strategy for twin in twins if twin.id == own]
-    states = {"subject", "before", "after"}
-    wanted = attempt.strategy.model_dump(include=states)
-    if not plans or any(plan.model_dump(include=states) == wanted for plan in plans):
+    wanted, *made = (
+        without_struck_names(plan, attempt.group.anchor).model_dump(include=_STATES)
+        for plan in (attempt.strategy, *plans)
+    )
+    if not made or wanted in made:
         return False
     slots.reject(attempt.key("verdict"), Stage.SCREEN, "plan_corrected", "people changed its plan")
     slots.pass_through(attempt.key("screen"), screened)
@@ -120,6 +125,10 @@ def review_captions(group: GroupRun, written: Captioned) -> Captioned:
     ):
         assert isinstance(decision.answer, CaptionsAnswer)
         written = replace(written, by_image=decision.answer.captions, reviewers=decision.reviewers)
+    elif written.number > 1:
+        # People's wording outlasts a corrected caption, but no new twin that they did not compare.
+        seen = (task for task in _earlier_tasks(group, written) if _shows_all(task, written))
+        written = replace(written, by_image=_with_wording(group, written, seen, drops=True))
     for item in list(group.accepted):
         if item.twin.id in written.by_image:
             group.slots.accept(item.key("captioned"), Stage.CAPTION, kind=item.alignment)
@@ -129,8 +138,7 @@ def review_captions(group: GroupRun, written: Captioned) -> Captioned:
 
 
 def _task(group: GroupRun, written: Captioned) -> CaptionsTask:
-    anchor, earlier = group.anchor, _earlier_wording(group, written)
-    captions = {image: earlier.get(image, own) for image, own in written.by_image.items()}
+    anchor, captions = group.anchor, _with_wording(group, written, _earlier_tasks(group, written))
     regions = {item.twin.id: _region(group, item) for item in group.accepted}
     first = CaptionedImage(
         id=anchor.id, picture=anchor.picture, change=None, captions=captions[anchor.id]
@@ -149,18 +157,33 @@ def _task(group: GroupRun, written: Captioned) -> CaptionsTask:
     return CaptionsTask(gate="captions", originals=written.originals, images=(first, *twins))
 
 
-def _earlier_wording(group: GroupRun, written: Captioned) -> dict[str, Captions]:
-    """What people settled on in earlier rounds, as the starting point for this one."""
-    wording: dict[str, Captions] = {}
+def _earlier_tasks(group: GroupRun, written: Captioned) -> Iterator[CaptionsTask]:
     for number in range(1, written.number):
         slot = group.slots.stored.get(review_key(Gate.CAPTIONS, WHOLE_GROUP, number))
-        if (
-            slot
-            and slot.result
-            and (task := slot.read(CaptionsTask)).originals == written.originals
-        ):
-            wording |= _wording_given(group, task)
-    return wording
+        if slot and slot.result:
+            yield slot.read(CaptionsTask)
+
+
+def _shows_all(task: CaptionsTask, written: Captioned) -> bool:
+    return written.by_image.keys() <= {image.id for image in task.images}
+
+
+def _with_wording(
+    group: GroupRun, written: Captioned, tasks: Iterable[CaptionsTask], *, drops: bool = False
+) -> dict[str, Captions]:
+    """The captions, with what people settled on in earlier rounds wherever its original stands."""
+    captions = dict(written.by_image)
+    for task in tasks:
+        given, places = _wording_given(group, task), places_in(task.originals, written.originals)
+        for image, own in list(captions.items()):
+            if said := given.get(image):
+                captions[image] = tuple(
+                    text if k is None or names_any(group.anchor, [said[k]]) else said[k]
+                    for k, text in zip(places, own, strict=True)
+                )
+            elif given and drops:
+                del captions[image]
+    return captions
 
 
 def _wording_given(group: GroupRun, task: CaptionsTask) -> dict[str, Captions]:

@@ -6,6 +6,7 @@ passed costs one check.
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 
 from PIL import Image, ImageOps
@@ -26,7 +27,7 @@ from ccd.core.records import (
 )
 from ccd.core.review_tasks import TwinTask
 from ccd.core.settings import Gate, ImageSettings
-from ccd.core.taxonomy import Taxonomy, load_taxonomy
+from ccd.core.taxonomy import ASPECTS, Taxonomy, load_taxonomy
 from ccd.corpus.probe import require_usable
 from ccd.engine.steps import Step
 from ccd.images.codec import resized, with_long_side
@@ -46,6 +47,8 @@ _LARGEST_SPILL = 0.005
 # Editors shift the tone by up to about 4 Lab units unasked. More may be the change itself.
 _LARGEST_CAST = 6
 _SLIGHT_DRIFT = 0.03
+# Another processor or library moves a colour by so many levels, which is worth no new check.
+_ROUNDING = 2
 
 
 def steps(backends: TwinBackends) -> Iterator[Step]:
@@ -57,14 +60,15 @@ def steps(backends: TwinBackends) -> Iterator[Step]:
         }
 
     pictures, settings, taxonomy = backends.pictures, backends.settings.screen, backends.taxonomy
-    quality = backends.settings.images.jpeg_quality
+    quality, checks = backends.settings.images.jpeg_quality, backends.checks
     limits = settings.model_dump(exclude={"duplicate_radius", "min_likeness"})
-    if checks := backends.checks:
-        limits["checks"] = [[check.name, check.version] for check in checks]
+    limits["checks"] = [[check.name, check.version] for check in checks]
     local = [aspect.id for aspect in taxonomy.aspects if aspect.local]
-    identity = Identity(name="screen", settings={**limits, "local": local})
+    identity = Identity(name="screen", table="screen", settings={**limits, ASPECTS: local})
     run = partial(screen, pictures=pictures, settings=settings, taxonomy=taxonomy, checks=checks)
-    yield Step("screen", Stage.SCREEN, identity, NO_MODEL, run, encode_early)
+    # A check of the user's own may be paid for.
+    batching = replace(NO_MODEL, is_costly=bool(checks))
+    yield Step("screen", Stage.SCREEN, identity, batching, run, encode_early)
 
 
 def align_and_screen(attempt: Attempt, candidate: Candidate) -> GroupTwin:
@@ -74,14 +78,16 @@ def align_and_screen(attempt: Attempt, candidate: Candidate) -> GroupTwin:
     # A twin that people have seen keeps the strategy that it was made from.
     seen = group.slots.pinned(review_key(Gate.TWINS, *place))
     strategy = seen.read(TwinTask).strategy if seen and seen.result else attempt.strategy
-    request = ScreenRequest(anchor=anchor.picture, candidate=candidate, strategy=strategy)
+    last = group.slots.stored.get(attempt.key("screen"))
+    earlier = last.read(Screened).picture if last and last.result and not last.freed else None
+    request = ScreenRequest(
+        anchor=anchor.picture, candidate=candidate, strategy=strategy, earlier=earlier
+    )
     screened = group.slots.resolve(attempt.key("screen"), request).read(Screened)
     twin = Twin(
         id=twin_id(anchor.id, screened.picture),
         picture=screened.picture,
         strategy=strategy,
-        # The corpus's captions may have changed in number since it was added.
-        captions=added.captions if added and len(added.captions) == len(anchor.captions) else (),
     )
     return GroupTwin(twin, *place, candidate, attempt.hit, added, screened.alignment)
 
@@ -110,9 +116,14 @@ def screen(
         aligned = align(twin, registration, strategy.aspect)
     for check in checks:
         check.require_pass(pictures.open(anchor), aligned.image, strategy)
-    as_found = Picture(blob=candidate.blob, width=twin.width, height=twin.height, phash=own)
+    if request.earlier and pictures.shows(request.earlier, aligned.image, _ROUNDING):
+        picture = request.earlier
+    elif aligned.image is found:
+        picture = Picture(blob=candidate.blob, width=twin.width, height=twin.height, phash=own)
+    else:
+        picture = pictures.save(aligned.image)
     return Screened(
-        picture=as_found if aligned.image is found else pictures.save(aligned.image),
+        picture=picture,
         phash_distance=comparison.phash_distance,
         change=comparison.change,
         alignment=aligned.alignment,

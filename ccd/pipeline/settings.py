@@ -1,7 +1,7 @@
 """The settings of a workspace that makes twins."""
 
 import re
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Self, get_args
 
 from pydantic import (
     BeforeValidator,
@@ -12,7 +12,7 @@ from pydantic import (
 
 from ccd.core.files import CONFIG_FILE as CONFIG_FILE
 from ccd.core.licences import may_edit
-from ccd.core.records import Operation, Record, added_later
+from ccd.core.records import Operation, Record
 from ccd.core.settings import (
     BudgetSettings,
     CorpusSettings,
@@ -57,9 +57,9 @@ class StrategySettings(Record):
     per_anchor: int = Field(4, ge=1, le=4)
     edit_attempts: Count = 3
     search_attempts: Count = 3
-    pixel_edits: tuple[Operation, ...] = ("recolour", "mirror", "restyle")
-    # None gives every photo one.
-    restyles_per_twin: Annotated[float, Field(ge=0)] | None = added_later()
+    pixel_edits: tuple[Operation, ...] = get_args(Operation)
+    # `inf` gives every photo one.
+    restyles_per_twin: float = Field(0.5, ge=0)
     # The share of twins wanted for an aspect. Aspects not named divide the rest evenly.
     aspect_targets: AspectShares = {}
 
@@ -98,12 +98,16 @@ class TwinScreenSettings(ScreenSettings):
     max_drift: Share = 0.15
     # None chooses by the checker.
     min_likeness: Share | None = None
-    checks: tuple[str, ...] = added_later(())
+    checks: tuple[str, ...] = ()
 
 
 def _edit_api(url: str) -> str:
     hosts = {"openrouter.ai": "openrouter", "aliyuncs.com": "alibaba"}
     return next((api for host, api in hosts.items() if host in url), "openai")
+
+
+def _table(values: dict[str, Any], name: str) -> dict[str, Any]:
+    return values[name] if isinstance(values.get(name), dict) else {}
 
 
 class TwinSettings(Settings):
@@ -118,7 +122,7 @@ class TwinSettings(Settings):
     release: TwinReleaseSettings = TwinReleaseSettings()
 
     @classmethod
-    def _defaults_for(cls, values: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    def implied_by(cls, values: dict[str, Any]) -> dict[str, dict[str, Any]]:
         backends: dict[str, Any] = {}
         if values.get("profile") == "gpu":
             backends |= {"editor": "diffusers", "search": ["pool", "openverse"]}
@@ -131,7 +135,13 @@ class TwinSettings(Settings):
         if values.get("profile") == "hosted":
             backends |= {"editor": "hosted", "search": ["pool", "openverse"]}
             edit |= {"price": 0.03, "concurrency": 4, "timeout_seconds": 300}
-        return super()._defaults_for(values) | {"backends": backends, "edit": edit}
+        implied = super().implied_by(values) | {"backends": backends, "edit": edit}
+        chosen = BackendSettings().model_dump() | backends | _table(values, "backends")
+        if values.get("profile", "cpu") != "cpu":
+            implied["strategies"] = {"aspect_targets": {"entity.emotion": 0.2}}
+        elif (chosen["proposer"], chosen["editor"]) == ("grounded", "pixel"):
+            implied["release"] = {"max_share": {"style.presentation": 0.33}}
+        return implied
 
     @model_validator(mode="after")
     def _google_needs_reviewers(self) -> Self:

@@ -5,18 +5,10 @@ from collections.abc import Collection, Iterable, Mapping
 from fractions import Fraction
 from itertools import accumulate
 
-from ccd.core.errors import InputError
 from ccd.core.hashing import digest, draw_from
 from ccd.core.releases import Description, FinishedGroup, Member, less_rejected
 
 OVER_MAX_SHARE = "over_max_share"
-
-
-def require_known_aspects(caps: Mapping[str, float], aspects: Collection[str], place: str) -> None:
-    if unknown := sorted(caps.keys() - set(aspects)):
-        raise InputError(
-            f"{place}: release.max_share names {unknown[0]}. The aspects are: {', '.join(aspects)}."
-        )
 
 
 def allowances(counts: Mapping[str, int], caps: Mapping[str, float]) -> dict[str, int]:

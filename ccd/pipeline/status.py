@@ -3,7 +3,7 @@
 from collections import Counter
 
 from ccd.core.money import money
-from ccd.core.records import Record, Stage, added_later
+from ccd.core.records import Record, Stage
 from ccd.core.releases import AspectYield, newest_release, read_counts
 from ccd.core.usage import Usage
 from ccd.engine.status import Counting, Status, read_outcomes
@@ -21,7 +21,7 @@ class Cost(Record):
     output_tokens: float
     # Summed over requests, so that requests in parallel count more than once.
     seconds: float
-    dollars: float = added_later(0.0)
+    dollars: float = 0.0
 
 
 class TwinStatus(Status):

@@ -3,6 +3,7 @@
 from functools import cached_property
 from typing import Self, cast
 
+from ccd.core.errors import InputError
 from ccd.core.files import CONFIG_FILE
 from ccd.core.hashing import digest
 from ccd.core.settings import Gate
@@ -10,7 +11,6 @@ from ccd.engine.steps import Context, Step, Steps, steps_for
 from ccd.pipeline import acquire, caption, check, propose, screen
 from ccd.pipeline.backends import TwinBackends
 from ccd.pipeline.settings import TwinSettings
-from ccd.pipeline.shaping import require_known_aspects
 from ccd.store.ledger import Ledger
 from ccd.store.workspace import Workspace
 
@@ -20,12 +20,24 @@ class TwinSteps(Steps):
 
     def _make_steps(self, context: Context) -> list[Step]:
         self.chosen = chosen = TwinBackends(self.deps, self.settings, context.pool_index)
-        place = str(self.deps.root / CONFIG_FILE)
-        require_known_aspects(self.settings.release.max_share, chosen.taxonomy.ids, place)
+        self._require_known_aspects(context.stated)
         editor = {"editor": chosen.editor} if chosen.editor else {}
         self.backends = {"captioner": chosen.captioner, **editor, **chosen.searchers}
         stages = (propose.steps, acquire.steps, screen.steps, check.steps, caption.steps)
         return [step for steps_of in stages for step in steps_of(chosen)]
+
+    def _require_known_aspects(self, stated: tuple[str, ...]) -> None:
+        """A default may name an aspect that the workspace's own taxonomy lacks."""
+        known = self.chosen.taxonomy.ids
+        for name, shares in (
+            ("strategies.aspect_targets", self.settings.strategies.aspect_targets),
+            ("release.max_share", self.settings.release.max_share),
+        ):
+            if name in stated and (unknown := sorted(shares.keys() - set(known))):
+                raise InputError(
+                    f"{self.deps.root / CONFIG_FILE}: {name} names {unknown[0]}. "
+                    f"The aspects are: {', '.join(known)}."
+                )
 
     @cached_property
     def plan_hash(self) -> str:
@@ -35,10 +47,7 @@ class TwinSteps(Steps):
             self.settings.model_dump(include={"backends", "strategies", "licences", "screen"}),
             [(review.share(gate), review.of(gate)) for gate in Gate],
             self.chosen.taxonomy,
-            [
-                (step.fingerprints, step.batching.timeout, step.batching.max_tokens)
-                for step in self.by_name.values()
-            ],
+            self.fingerprint,
         )
 
 

@@ -90,9 +90,7 @@ class Cut(ABC, Generic[M]):
             "dollars_spent": Spending(self.workspace.root).total(),
             "settings": self.steps.settings.publishable(),
             "models": {
-                name: step.identity.model_dump(exclude={"prompts"})
-                | ({"revision": step.revision} if step.revision else {})
-                for name, step in steps.items()
+                name: step.identity.model_dump(exclude={"prompts"}) for name, step in steps.items()
             },
             "prompts": dict(pair for s in steps.values() for pair in s.identity.prompts.items()),
             "checksums": {},

@@ -177,7 +177,9 @@ def _differences(old: Row, new: Row) -> Iterator[str]:
 
 def setup_changes(before: BaseManifest, after: BaseManifest) -> tuple[str, ...]:
     old, new = dict(_setup(before)), dict(_setup(after))
-    return tuple(sorted(name for name in old.keys() | new.keys() if old.get(name) != new.get(name)))
+    # A setting that one of them lacks was off.
+    names = (name for name in old.keys() | new.keys() if old.get(name) or new.get(name))
+    return tuple(sorted(name for name in names if old.get(name) != new.get(name)))
 
 
 def _setup(manifest: BaseManifest) -> Iterable[tuple[str, Any]]:

@@ -130,8 +130,9 @@ class _Finder:
             try:
                 jpeg = self._encoded(row, image := decode(source))
                 if RESCALED in image.info and sha256(jpeg) != row.sha256:
-                    before = self._encoded(row, decode(source, as_before=True))
-                    jpeg = before if sha256(before) == row.sha256 else jpeg
+                    # The release's checksum says at which range it holds the photo.
+                    plain = self._encoded(row, decode(source, rescales=False))
+                    jpeg = plain if sha256(plain) == row.sha256 else jpeg
             except Rejection:
                 return False
         if (checksum := sha256(jpeg)) != row.sha256:

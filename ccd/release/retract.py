@@ -49,7 +49,6 @@ class Takedown(ABC):
             target, picture = self._find(image)
             with ledger.db.transaction():
                 barred = self._with_edits({target: picture} | dict(self._copies(target, picture)))
-                ledger.older.forget(barred.values())
                 self._withdraw(set(barred), is_news=ledger.takedowns.add(barred, reason) > 0)
             ledger.db.flush()
         held_by = {r: files for r in self._releases if (files := self._files(r, set(barred)))}

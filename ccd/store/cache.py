@@ -1,9 +1,9 @@
-"""The ledger's first part: the hash of a request's inputs, and its answer."""
+"""The ledger's first part: each answer, with its question and its maker."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from enum import StrEnum
-from typing import cast
 
+from ccd.core.errors import FaultCause
 from ccd.core.hashing import digest
 from ccd.core.records import Record
 from ccd.core.usage import Usage
@@ -23,6 +23,11 @@ class Answer(Record):
     outcome: Outcome
     reason: str | None = None
     detail: str = ""
+    cause: FaultCause | None = None
+    limit: float = 0
+    # The hash of what was asked, and the id of who answered. A by-product has neither.
+    question: str | None = None
+    maker: str | None = None
     # The result record, as JSON.
     result: str | None = None
     usage: Usage | None = None
@@ -39,12 +44,30 @@ class Cache(LedgerPart):
         stored = self._db.value("SELECT answer FROM cache WHERE request = ?", request)
         return Answer.model_validate_json(stored) if stored else None
 
+    def answers_to(self, question: str) -> Iterator[tuple[str, Answer]]:
+        """Each with its key."""
+        query = "SELECT request, maker, answer FROM cache WHERE question = ?"
+        for request, maker, stored in self._db.run(query, question).fetchall():
+            yield request, Answer.model_validate_json(stored).model_copy(update={"maker": maker})
+
     def put(self, request: str, answer: Answer) -> None:
-        """Keep the first final answer. A passing fault is never kept."""
+        """Keep a maker's first final answer. A passing fault is never kept."""
         if answer.is_final:
-            stored = answer.model_dump_json(exclude_defaults=True, exclude={"usage", "by_products"})
-            self._db.run("INSERT OR IGNORE INTO cache VALUES (?, ?)", request, stored)
+            apart = {"usage", "by_products", "question", "maker"}
+            self._db.run(
+                "INSERT INTO cache VALUES (?1, ?2, ?3, ?4) "
+                "ON CONFLICT DO UPDATE SET answer = ?2, maker = ?4 WHERE maker != ?4",
+                request,
+                answer.model_dump_json(exclude_defaults=True, exclude=apart),
+                answer.question,
+                answer.maker,
+            )
         self.put_results(answer.by_products)
+
+    def label(self, request: str, question: str, maker: str) -> None:
+        """For an answer that was stored without them."""
+        query = "UPDATE cache SET question = ?, maker = ? WHERE request = ? AND question IS NULL"
+        self._db.run(query, question, maker, request)
 
     def remove(self, request: str) -> None:
         self._db.run("DELETE FROM cache WHERE request = ?", request)
@@ -52,14 +75,6 @@ class Cache(LedgerPart):
     def put_results(self, results: Mapping[str, str]) -> None:
         for request, result in results.items():
             self.put(request, Answer(outcome=Outcome.DONE, result=result))
-
-    def probe(self, key: str, stamp: str) -> str | None:
-        """What reading a file gave, as JSON, unless the file has changed since."""
-        query = "SELECT probe FROM files WHERE key = ? AND stamp = ?"
-        return cast(str | None, self._db.value(query, key, stamp))
-
-    def put_probe(self, key: str, stamp: str, probe: str) -> None:
-        self._db.run("INSERT OR REPLACE INTO files VALUES (?, ?, ?)", key, stamp, probe)
 
 
 def encoding_request(blob: str, quality: int) -> str:

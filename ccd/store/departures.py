@@ -44,4 +44,4 @@ class Departures(LedgerPart):
             "SELECT name FROM listed WHERE anchor_id NOT IN (SELECT anchor_id FROM groups)"
         )
         unusable = dict(self._db.run("SELECT name, detail FROM unusable"))
-        return dict.fromkeys(changed, "its bytes have changed") | unusable
+        return dict.fromkeys(changed, "its pixels have changed") | unusable

@@ -44,6 +44,11 @@ class Groups(LedgerPart):
         finished = FinishedGroup.model_validate_json(row[2]) if row[2] else None
         return Group(Anchor.model_validate_json(row[0]), GroupState(row[1]), finished)
 
+    def anchor(self, anchor_id: str) -> Anchor | None:
+        """Also of one that has left the corpus."""
+        stored = self._db.value("SELECT anchor FROM groups WHERE anchor_id = ?", anchor_id)
+        return Anchor.model_validate_json(stored) if stored else None
+
     def in_corpus_order(self) -> Iterator[Group]:
         query = (
             "SELECT anchor_id FROM groups WHERE present AND state != 'rejected' ORDER BY position"
@@ -109,6 +114,11 @@ class Groups(LedgerPart):
         ).fetchall():
             yield from (anchor_id for anchor_id, _ in page)
             after = page[-1][1]
+
+    def reopened(self, plan_hash: str) -> list[str]:
+        """Those that are due, though they have been finished before."""
+        query = f"SELECT anchor_id FROM groups WHERE {_IS_DUE} AND finished NOT NULL"
+        return self._db.column(f"{query} ORDER BY position", plan_hash)
 
     def reopen(self, anchor_id: str) -> None:
         which = "? = ''" if anchor_id == EVERY_GROUP else "anchor_id = ?"
@@ -221,6 +231,9 @@ class StagedAnchors(LedgerPart):
     def skip(self, position: int, name: str, reason: str | None, detail: str) -> None:
         self._db.run("INSERT INTO unusable VALUES (?, ?, ?, ?)", position, name, reason, detail)
 
+    def skipped(self) -> Iterator[tuple[str, str | None, str]]:
+        yield from self._db.run("SELECT name, reason, detail FROM unusable").fetchall()
+
     def give_reason(self, name: str, reason: str, detail: str) -> None:
         self._db.run(
             "UPDATE unusable SET reason = ?, detail = ? WHERE name = ?", reason, detail, name
@@ -267,12 +280,10 @@ class Additions(LedgerPart):
 
     def put(self, anchor_id: str, addition: Addition) -> Literal["new", "updated", "known"]:
         """A twin is known by its bytes, and a strategy by its instruction."""
-        key, text = (
-            addition.blob or digest(addition.strategy.instruction),
-            addition.model_dump_json(),
-        )
+        key = addition.blob or digest(addition.strategy.instruction)
         query = "SELECT addition FROM additions WHERE anchor_id = ? AND key = ?"
-        if (stored := self._db.value(query, anchor_id, key)) == text:
+        stored = self._db.value(query, anchor_id, key)
+        if stored and Addition.model_validate_json(stored) == addition:
             return "known"
         self._db.run(
             "INSERT INTO additions SELECT ?1, ?2 + count(*), ?3, ?4 FROM additions "
@@ -280,6 +291,6 @@ class Additions(LedgerPart):
             anchor_id,
             FIRST_ADDED,
             key,
-            text,
+            addition.model_dump_json(),
         )
         return "updated" if stored else "new"

@@ -8,7 +8,8 @@ from ccd.store.cache import Cache, Spend
 from ccd.store.claims import Claims, Takedowns
 from ccd.store.database import Database
 from ccd.store.groups import Additions, Groups, Skipped
-from ccd.store.older import OlderReading
+from ccd.store.makers import Makers
+from ccd.store.photos import Photos
 from ccd.store.release_log import ReleaseLog
 from ccd.store.reviews import ReviewQueue, Verdicts
 from ccd.store.slots import Salts, Slots
@@ -18,6 +19,7 @@ class Ledger:
     def __init__(self, path: Path, *, is_writer: bool = True) -> None:
         self.db = Database(path, is_writer=is_writer)
         self.cache = Cache(self.db)
+        self.makers = Makers(self.db)
         self.slots = Slots(self.db)
         self.verdicts = Verdicts(self.db)
         self.salts = Salts(self.db)
@@ -27,7 +29,7 @@ class Ledger:
         self.skipped = Skipped(self.db)
         self.claims = Claims(self.db)
         self.takedowns = Takedowns(self.db)
-        self.older = OlderReading(self.db)
+        self.photos = Photos(self.db)
         self.queue = ReviewQueue(self.db)
         self.releases = ReleaseLog(self.db)
 

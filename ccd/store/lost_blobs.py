@@ -6,14 +6,13 @@ from typing import NamedTuple
 
 from ccd.store.database import LedgerPart
 from ccd.store.references import IS_SPENT
-from ccd.store.slots import FREED
 
 # A result is JSON inside JSON, so its quotes may be escaped. A JPEG's result is its bare name.
 _BLOB = re.compile(r'(?:blob|imported|result)\\*": ?\\*"([0-9a-f]{64})')
 _RECORDS = (
     "SELECT anchor FROM groups",
     "SELECT finished FROM groups",
-    f"SELECT result FROM slots WHERE detail != '{FREED}'",
+    "SELECT result FROM slots WHERE NOT freed",
     "SELECT answer FROM cache",
     "SELECT addition FROM additions",
     "SELECT picture FROM retractions",
@@ -34,7 +33,8 @@ class Use(NamedTuple):
     name: str
     step: str
     stage: str
-    revision: int
+    maker: str | None
+    pinned: bool
     # False for an image that came through `ccd add`.
     was_requested: bool
 
@@ -53,9 +53,9 @@ class LostBlobs(LedgerPart):
 
     def uses(self, lost: set[str]) -> list[Use]:
         rows = self._db.run(
-            "SELECT result, anchor_id, name, step, stage, revision, request != '' "
+            "SELECT result, anchor_id, name, step, stage, maker, pinned, request != '' "
             "FROM slots JOIN groups USING (anchor_id) "
-            f"WHERE present AND live AND detail != '{FREED}' AND NOT {IS_SPENT}"
+            f"WHERE present AND live AND NOT freed AND NOT {IS_SPENT}"
         )
         return [Use(blob, *row[1:]) for row in rows for blob in lost.intersection(blobs_in(row[0]))]
 

@@ -7,7 +7,8 @@ from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 
-from PIL import Image
+import numpy as np
+from PIL import Image, ImageChops
 
 from ccd.core.errors import ItemFailure
 from ccd.core.files import read_inside, write_atomically
@@ -105,10 +106,19 @@ class Pictures:
 
     def save(self, image: Image.Image, encoded: bytes | None = None) -> Picture:
         """Store an image losslessly, or as the `encoded` bytes that it was decoded from."""
-        # The results for those bytes may be an older ccd's, which saw other pixels in them.
+        # A blob must stand for one set of pixels, and a range that is guessed may be guessed anew.
         encoded = None if RESCALED in image.info else encoded
         blob = self.blobs.put(encoded or encode_png(image))
         return Picture(blob=blob, width=image.width, height=image.height, phash=phash(image))
+
+    def shows(self, picture: Picture, image: Image.Image, tolerance: int = 0) -> bool:
+        """Whether it is sure to have the image's pixels, which a lost blob is not."""
+        with suppress(ItemFailure):
+            if image.size == (picture.width, picture.height):
+                own = self.open(picture)
+                furthest = int(np.asarray(ImageChops.difference(own, image)).max())
+                return furthest <= tolerance and RESCALED not in own.info
+        return False
 
     def of_release(self, release: Path, name: str) -> Picture | None:
         """Store a released image again, if its file is still there."""

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 
 from ccd.store.database import LedgerPart
 from ccd.store.pictures import BlobStore
-from ccd.store.slots import FREED
 
 # Any SHA-256 counts as a name, so that a new field in a record cannot be overlooked.
 _NAME = re.compile(r"[0-9a-f]{64}")
@@ -28,7 +27,7 @@ _RECORDS = (
     "SELECT picture FROM retractions",
     "SELECT task FROM review_tasks",
     "SELECT answer FROM verdicts",
-    "SELECT value FROM meta WHERE key NOT IN ('blobs written off', 'older names', 'drawn')",
+    "SELECT value FROM meta WHERE key NOT IN ('blobs written off', 'drawn')",
 )
 
 
@@ -68,4 +67,4 @@ class References(LedgerPart):
         )
         slots = naming("SELECT rowid, result FROM slots")
         self._db.run_many("DELETE FROM slots WHERE rowid = ? AND NOT live", slots)
-        self._db.run_many(f"UPDATE slots SET detail = '{FREED}' WHERE rowid = ?", slots)
+        self._db.run_many("UPDATE slots SET freed = 1 WHERE rowid = ?", slots)

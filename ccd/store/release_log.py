@@ -21,10 +21,7 @@ def _order(name: str) -> tuple[int, ...]:
 class ReleaseLog(LedgerPart):
     def seals(self) -> dict[str, str | None]:
         """By version, oldest first."""
-        if (known := self._db.get_meta("releases")) is None:
-            # An older ccd noted only its newest release.
-            names = [self._db.get_meta("settled"), *(self._db.get_meta("released") or ())[:1]]
-            known = dict.fromkeys(sorted(filter(None, names), key=_order)[-1:])
+        known = self._db.get_meta("releases") or {}
         return {name: known[name] for name in sorted(known, key=_order)}
 
     def newest(self) -> str | None:
@@ -72,7 +69,7 @@ class ReleaseLog(LedgerPart):
             )
 
     def take_stock(self, folder: Path) -> None:
-        """Note those of an older ccd, and one whose build was killed just as it appeared."""
+        """Seal those that have no seal, as when a build was killed just as one appeared."""
         seals = self.seals()
         found = {r.name: seal_of(r) for r in all_releases(folder) if not seals.get(r.name)}
         if seals | found != self._db.get_meta("releases"):

@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
+from ccd.core.errors import FaultCause
 from ccd.core.records import Record, Stage
 from ccd.store.cache import Outcome
 from ccd.store.database import LedgerPart
@@ -14,8 +15,6 @@ R = TypeVar("R", bound=Record)
 WHOLE_GROUP = 0
 # In place of an anchor's id.
 EVERY_GROUP = ""
-# The detail of a slot whose image `ccd gc` has deleted.
-FREED = "its image was freed"
 _DONE = "FROM slots WHERE live = 1 AND stage = ? AND step = ? AND outcome = 'done'"
 # Naming both values of `live` lets the query use the index that starts with it.
 _OF_STAGE = "FROM slots WHERE live IN (0, 1) AND stage = ?"
@@ -34,6 +33,7 @@ DOWNLOAD = SlotKey(WHOLE_GROUP, 0, "download")
 @dataclass(frozen=True)
 class Slot:
     stage: Stage
+    # The key of its answer in the cache, or the subject of its verdicts.
     request: str
     outcome: Outcome
     reason: str | None = None
@@ -45,8 +45,19 @@ class Slot:
     pinned: bool = False
     # False for a slot that is kept, though its group no longer passes through it.
     live: bool = True
-    # Of the step that gave the result.
-    revision: int = 0
+    # As in an `Answer`. Empty where no step was asked, and None until a migration has found them.
+    question: str | None = ""
+    maker: str | None = ""
+    cause: FaultCause | None = None
+    limit: float = 0
+    # In how many builds its reply was cut off, also in an outage, where failures do not count.
+    cut_offs: int = 0
+    # Whether `ccd gc` has deleted its image.
+    freed: bool = False
+
+    @property
+    def is_final(self) -> bool:
+        return self.outcome in (Outcome.DONE, Outcome.REJECTED)
 
     def read(self, kind: type[R]) -> R:
         assert self.result is not None
@@ -77,21 +88,33 @@ class Slots(LedgerPart):
         )
         return dict(self._db.run(query))
 
-    def tally(self) -> list[tuple[str, str, str, str, int, int]]:
-        """The live slots, counted by stage, step, outcome, reason and revision."""
+    def tally(self) -> list[tuple[str, str, str, str, str | None, int]]:
+        """The live slots, counted by stage, step, outcome, reason and maker."""
         return self._db.run(
-            "SELECT stage, step, outcome, reason, revision, count(*) FROM slots WHERE live = 1 "
+            "SELECT stage, step, outcome, reason, maker, count(*) FROM slots WHERE live = 1 "
             "GROUP BY 1, 2, 3, 4, 5"
         ).fetchall()
 
-    def example(self, stage: str, step: str, outcome: str, reason: str | None) -> tuple[str, str]:
-        """The detail and the item of one such slot."""
+    def example(self, stage: str, step: str, outcome: str, reason: str | None) -> tuple[str, Slot]:
+        """One such slot, and its item."""
         query = (
-            "SELECT detail, anchor_id FROM slots "
+            "SELECT * FROM slots "
             "WHERE live = 1 AND stage = ? AND step = ? AND outcome = ? AND reason IS ? LIMIT 1"
         )
-        detail, item_id = self._db.run(query, stage, step, outcome, reason).fetchone()
-        return detail, item_id
+        row = self._db.run(query, stage, step, outcome, reason).fetchone()
+        return row[0], _slot(*row[4:])
+
+    def unrecorded_items(self) -> list[str]:
+        return self._db.column("SELECT DISTINCT anchor_id FROM slots WHERE question IS NULL")
+
+    def give_up_recording(self, anchor_id: str, stage: Stage | None = None) -> None:
+        """Those of an item (or EVERY_GROUP) that have no question yet answer none."""
+        self._db.run(
+            "UPDATE slots SET question = '' WHERE question IS NULL AND stage = coalesce(?, stage) "
+            + ("AND ? = ''" if anchor_id == EVERY_GROUP else "AND anchor_id = ?"),
+            stage,
+            anchor_id,
+        )
 
     def results(self, stage: Stage, step: str) -> Iterator[str]:
         """Of the items that have passed this step, as JSON, in order of id."""
@@ -123,7 +146,7 @@ class Slots(LedgerPart):
 
     def put(self, anchor_id: str, slots: Mapping[SlotKey, Slot]) -> None:
         self._db.run_many(
-            f"INSERT OR REPLACE INTO slots VALUES ({', '.join('?' * 15)})",
+            f"INSERT OR REPLACE INTO slots VALUES ({', '.join('?' * 20)})",
             ((anchor_id, *key, *vars(slot).values()) for key, slot in slots.items()),
         )
 
@@ -179,7 +202,16 @@ def _pinned(since: Stage) -> str:
 
 
 def _slot(stage: str, request: str, outcome: str, *rest: Any) -> Slot:
-    rest = (*rest[:5], bool(rest[5]), bool(rest[6]), rest[7])
+    cause = rest[9] and FaultCause(rest[9])
+    rest = (
+        *rest[:5],
+        bool(rest[5]),
+        bool(rest[6]),
+        *rest[7:9],
+        cause,
+        *rest[10:12],
+        bool(rest[12]),
+    )
     return Slot(Stage(stage), request, Outcome(outcome), *rest)
 
 
@@ -188,7 +220,7 @@ def lineage(slots: GroupSlots, shown: SlotKey) -> list[SlotKey]:
     stage = slots[shown].stage
 
     def is_source(key: SlotKey, slot: Slot) -> bool:
-        if not slot.live or slot.outcome not in (Outcome.DONE, Outcome.REJECTED):
+        if not (slot.live and slot.is_final):
             return False
         if shown.strategy == WHOLE_GROUP:
             return slot.stage.order <= stage.order

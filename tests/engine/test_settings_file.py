@@ -60,6 +60,23 @@ def test_whatever_was_given_is_written_and_nothing_that_follows_from_it(kind, va
     assert parse_settings(kind, written, "") == settings
 
 
+def test_lines_appended_to_a_new_cpu_file_join_the_release_table():
+    text = settings_text(parse_settings(TwinSettings, CORPUS, ""))
+
+    release = reread(TwinSettings, text + "splits = { test = 1 }\n").release
+
+    assert (release.splits, release.max_share) == ({"test": 1}, {"style.presentation": 0.33})
+    assert "\nmax_share" not in text
+
+
+def test_a_default_may_name_an_aspect_that_the_taxonomy_lacks(project, script):
+    aspect = '[[aspects]]\nid = "entity.attribute"\nlabel = "Colour"\ndefinition = "A colour."\n'
+    (project.root / "taxonomy.toml").write_text(aspect)
+    project.configure(profile="gpu", backends={"search": []})
+
+    assert project.build().twins == 6
+
+
 def test_every_setting_has_one_meaning():
     twins, mmir = (parse_settings(*p, "") for p in ((TwinSettings, CORPUS), (MmirSettings, MMIR)))
 

@@ -185,7 +185,7 @@ class Bookkeeper(Alibaba):
     """It lists what it is asked, by kind, and sends tiny pictures by link."""
 
     vlm, editor, shrink = Provider.vlm, Provider.editor, 20
-    checks_to_fail = 0
+    prices, checks_to_fail = Provider.prices, 0
 
     def __init__(self):
         self.asked = Counter()

@@ -18,13 +18,12 @@ from ccd.backends.remote.clients import OpenAiClient
 from ccd.backends.remote.hugging_face import HuggingFaceClient
 from ccd.backends.remote.refusals import CONTENT_REFUSED, NoImage, Refusal, parsed
 from ccd.backends.remote.servers import Servers
-from ccd.core.errors import PROVIDER_REMEDY, InputError, Rejection
+from ccd.core.errors import PROVIDER_REMEDY, FaultCause, InputError, Rejection
 from ccd.core.files import write_atomically
-from ccd.core.hashing import digest
 from ccd.core.records import Candidate, EditRequest, Operation, Picture, Strategy
 from ccd.core.secrets import redact
 from ccd.core.settings import EditSettings
-from ccd.core.usage import count_model_call, current_salt
+from ccd.core.usage import count_model_call, job_key
 from ccd.images.codec import encode_jpeg, encode_png, resized, sample_image
 
 _KEY = "CCD_EDIT_API_KEY"
@@ -51,11 +50,17 @@ class HostedEditor:
             client = OpenAiClient(settings.url, _KEY, settings.timeout_seconds)
         limits = (settings.concurrency, _RETRIES)
         self._servers = Servers(
-            "image editor", [client], *limits, PROVIDER_REMEDY, deps.stopping, is_paid=True
+            "image editor",
+            [client],
+            *limits,
+            PROVIDER_REMEDY,
+            deps.stopping,
+            True,
+            FaultCause.PROVIDER,
         )
         affecting = settings.model_dump(include={"preset", "pad_to", "sizes", "extra", "omit"})
         self.identity = Identity(
-            name="hosted", models={"editor": settings.model}, settings=affecting
+            name="hosted", table="edit", models={"editor": settings.model}, settings=affecting
         )
         self.batching = Batching(
             "editor", 1, 2 * settings.concurrency, is_paid=True, timeout=settings.timeout_seconds
@@ -69,8 +74,7 @@ class HostedEditor:
         padded, order = self._order(
             pictures.open(request.anchor), request.strategy.instruction, seed
         )
-        name = digest(self.identity, request, current_salt())
-        paid_reply = self._deps.root / "receipts" / f"{name}.reply"
+        paid_reply = self.reply_file(job_key())
         edited, was_seeded = self._servers.call(partial(self._buy, order, paid_reply), self._probe)
         # A reply of another shape is left as it is, for the screen to judge.
         edited = padded.crop_back(edited) if padded.fits(edited) else edited
@@ -78,6 +82,9 @@ class HostedEditor:
         paid_reply.unlink(missing_ok=True)
         made_by = self._settings.model + padded.note
         return Candidate(blob=blob, made_by=made_by, seed=seed if was_seeded else None)
+
+    def reply_file(self, key: str) -> Path:
+        return self._deps.root / "receipts" / f"{key}.reply"
 
     def self_test(self, picture: Picture) -> str:
         ((url, seconds),) = self._servers.on_each(self._probe)

@@ -13,7 +13,6 @@ from ccd.core.usage import current_salt
 # Guidance is silently off without a negative prompt, and the authors use this one.
 NEGATIVE_PROMPT = " "
 _LIGHTNING = "lightx2v/Qwen-Image-Lightning"
-# Adding a model here would change the key of every edit that it has made without a draft.
 _PUBLISHED_LIGHTNING = {
     "Qwen/Qwen-Image-Edit": f"{_LIGHTNING}/Qwen-Image-Edit-Lightning-4steps-V1.0-bf16.safetensors",
     "Qwen/Qwen-Image-Edit-2509": (
@@ -61,13 +60,14 @@ class EditSchedule:
         return EditParams(settings.steps, settings.guidance, seed)
 
     def identity(self, name: str, model: str) -> Identity:
-        settings = self._settings.model_dump(include={"preset", "steps", "guidance", "dtype"})
-        # Absent while off, so that edits made without them keep their keys.
-        later = {"pad_to", "extra", "omit"}
-        settings |= self._settings.model_dump(include=later, exclude_defaults=True)
+        affecting = {"preset", "steps", "guidance", "dtype", "pad_to", "extra", "omit"}
+        settings = self._settings.model_dump(include=affecting)
         draft = self.lightning and PurePosixPath(self.lightning).name
         return Identity(
-            name=name, models={"editor": model}, settings=settings | {"lightning": draft}
+            name=name,
+            table="edit",
+            models={"editor": model},
+            settings=settings | {"lightning": draft},
         )
 
 

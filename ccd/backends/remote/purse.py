@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ccd.backends.remote.refusals import NotConnected, Refusal, found_in
-from ccd.core.errors import BudgetSpent, Unavailable
+from ccd.core.errors import BudgetSpent, FaultCause, Unavailable
 from ccd.core.money import money
 from ccd.core.usage import not_counted
 from ccd.store.spending import Spending
@@ -58,7 +58,8 @@ class Purse:
                 if not self._unsettled:
                     raise BudgetSpent(
                         f"The workspace's budget of {money(self._limit or 0)} does not cover "
-                        "another request. Raise budget.dollars in ccd.toml to go on."
+                        "another request. Raise budget.dollars in ccd.toml to go on.",
+                        FaultCause.DOLLARS,
                     )
                 # Most requests cost less than was set aside for them.
                 self._settled.wait()

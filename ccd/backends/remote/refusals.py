@@ -8,7 +8,7 @@ from typing import Any
 
 import httpx
 
-from ccd.core.errors import ItemFailure, Rejection, Unavailable
+from ccd.core.errors import FaultCause, ItemFailure, Rejection, Unavailable
 from ccd.core.retry import TransientError
 from ccd.core.secrets import redact
 from ccd.corpus.download.replies import retry_after
@@ -112,7 +112,9 @@ def parsed(body: str) -> dict[str, Any]:
 
 
 def too_slow(seconds: float) -> TransientError:
-    return TransientError(f"there was no reply within {seconds:g} seconds")
+    return TransientError(
+        f"there was no reply within {seconds:g} seconds", None, FaultCause.TIMEOUT, seconds
+    )
 
 
 def connection_fault(error: BaseException) -> TransientError:

@@ -10,7 +10,7 @@ from typing import Generic, TypeVar
 from ccd.backends.remote.clients import Client
 from ccd.backends.remote.pace import Pace
 from ccd.backends.remote.refusals import NotConnected, Refusal, Throttled
-from ccd.core.errors import BudgetSpent, ItemFailure, QuotaSpent, Rejection, Unavailable
+from ccd.core.errors import BudgetSpent, FaultCause, ItemFailure, QuotaSpent, Rejection, Unavailable
 from ccd.core.retry import TransientError, with_retries
 from ccd.core.usage import not_counted
 
@@ -48,6 +48,8 @@ class Servers(Generic[C]):
     stopping: threading.Event
     # A probe then costs money, so another request's success takes its place.
     is_paid: bool = False
+    # Of its outages.
+    cause: FaultCause | None = None
 
     def __post_init__(self) -> None:
         self._all = [_Server(client) for client in self.clients]
@@ -68,7 +70,7 @@ class Servers(Generic[C]):
                 return with_retries(attempt, self.retries)
             except (TransientError, ItemFailure) as fault:
                 if not isinstance(fault, NotConnected) and self._is_healthy(used[-1], probe, began):
-                    raise ItemFailure(str(fault)) from None
+                    raise ItemFailure(str(fault), fault.cause, fault.limit) from None
                 self._give_up_on(used[-1], fault)
             except (BudgetSpent, Stopping):
                 raise
@@ -132,12 +134,16 @@ class Servers(Generic[C]):
     def _give_up_on(self, server: _Server[C], why: Exception) -> None:
         said = f"The {self.name} at {server.client.url} cannot be used: {why}. {self.remedy}"
         with self._changed:
-            server.outage = server.outage or Unavailable(said)
+            server.outage = server.outage or Unavailable(said, self.cause)
             self._changed.notify_all()
 
     def _outage_of(self, servers: list[_Server[C]]) -> Unavailable | None:
         first = servers[0].outage
-        return type(first)(str(first)) if first and all(s.outage for s in servers) else None
+        return (
+            type(first)(str(first), first.cause)
+            if first and all(s.outage for s in servers)
+            else None
+        )
 
     @contextmanager
     def _turn(self, choices: list[_Server[C]]) -> Iterator[tuple[_Server[C], float]]:

@@ -1,5 +1,6 @@
 """Redraws a photo as a sketch, a cartoon or in monochrome, whichever suits it."""
 
+import math
 import re
 from collections.abc import Iterator
 from functools import partial
@@ -58,7 +59,7 @@ _DRAWING_SIDE = 800
 
 def plan(view: View) -> Iterator[Strategy]:
     ratio = view.request.restyles_per_twin
-    if ratio is not None and view.draw("restyle").random() >= ratio * len(view.chosen):
+    if ratio < math.inf and view.draw("restyle").random() >= ratio * len(view.chosen):
         view.declined.append("restyle: strategies.restyles_per_twin leaves none for this photo")
         return
     if view.words & words.NOT_PHOTOS or _is_artwork(view):

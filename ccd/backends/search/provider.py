@@ -51,10 +51,8 @@ class WebFetcher:
         self._downloader = Downloader(settings.download)
         self._blobs = blobs
         # Allowing more addresses or bytes must let a refused download be tried again.
-        limits = settings.download.model_dump(
-            exclude={"timeout_seconds", "contact", "proxy"}, exclude_defaults=True
-        )
-        self.identity = Identity(name="download", settings=limits)
+        limits = settings.download.model_dump(exclude={"timeout_seconds", "contact", "proxy"})
+        self.identity = Identity(name="download", table="download", settings=limits)
 
     def fetch(self, ref: str) -> Candidate:
         return Candidate(blob=self._blobs.put(self._downloader.get(ref)), made_by="download")
@@ -75,7 +73,9 @@ class WebSearcher:
         self._policy = settings.licences.policy
         self._requests = root / "observations" / f"{self.name}-requests.sqlite"
         self.fetcher = WebFetcher(settings, blobs)
-        self.identity = Identity(name=self.name, settings={"policy": self._policy})
+        self.identity = Identity(
+            name=self.name, table="licences", settings={"policy": self._policy}
+        )
         # One request at a time, which is within every service's terms.
         self.batching = Batching(self.name, batch_size=8)
 

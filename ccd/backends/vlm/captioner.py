@@ -13,11 +13,12 @@ from ccd.core.hashing import digest
 from ccd.core.prompts import Prompts
 from ccd.core.records import CaptionRequest, GroupCaptions
 from ccd.core.taxonomy import Taxonomy
-from ccd.core.usage import current_salt
+from ccd.core.usage import job_key
 from ccd.core.wording import wordings
 
 Table = list[list[str]]
-Asker = Callable[[Question[GroupReply]], GroupReply]
+# It also gets the captions that the question is about, if any have been written.
+Asker = Callable[[Question[GroupReply], object], GroupReply]
 _ANCHOR = 0
 _MOST_REPAIRS = 3
 
@@ -41,30 +42,27 @@ class VlmCaptioner(VlmRole):
         super().__init__(chat, prompts, taxonomy)
         self._replies = replies
 
-    def caption(self, request: CaptionRequest) -> GroupCaptions:
-        given = _given(request)
-        written = self._ask(self._ask_once, request, "caption_write", Text)
+    def caption(self, request: CaptionRequest, ask: Asker | None = None) -> GroupCaptions:
+        given, ask = _given(request), ask or self._ask_once
+        written = self._ask(ask, request, "caption_write", Text)
         table = [given.get(image, row) for image, row in enumerate(written)]
-        faults = self.check(request, table, self._ask_once)
+        faults = self.check(request, table, ask)
         repaired: set[tuple[int, int]] = set()
         for _ in range(_MOST_REPAIRS):
             if (places := {(fault.image, fault.caption) for fault in faults}) <= repaired:
                 break
             repaired |= places
-            mended = self._ask(
-                self._ask_once, request, "caption_repair", Text, table=table, faults=faults
-            )
+            mended = self._ask(ask, request, "caption_repair", Text, table=table, faults=faults)
             # Mending one image's caption alone would leave a word that marks that image.
             for image in set(range(len(table))) - given.keys():
                 for _, k in places:
                     table[image][k] = mended[image][k]
-            faults = self.check(request, table, self._ask_once)
+            faults = self.check(request, table, ask)
         return _without_faults(request, table, faults)
 
     def check(self, request: CaptionRequest, table: Table, ask: Asker | None = None) -> list[Fault]:
-        findings = self._ask(
-            ask or self.chat.ask, request, "caption_check", CaptionFinding, table=table
-        )
+        ask = ask or (lambda asked, _: self.chat.ask(asked))
+        findings = self._ask(ask, request, "caption_check", CaptionFinding, table=table)
         twins, given = frozenset(range(1, len(table))), _given(request)
         faults = []
         for image, row in enumerate(findings):
@@ -98,12 +96,14 @@ class VlmCaptioner(VlmRole):
             given=_given(request),
             **values,
         )
-        return [image.captions for image in ask(asked).images]
+        return [image.captions for image in ask(asked, values.get("table")).images]
 
-    def _ask_once(self, asked: Question[GroupReply]) -> GroupReply:
+    def reply_file(self, name: str) -> Path:
+        return self._replies / name[:2] / f"{name}.json"
+
+    def _ask_once(self, asked: Question[GroupReply], table: object) -> GroupReply:
         """A group takes several requests. If one fails, those before it are not bought again."""
-        name = digest(self.identity, asked.content(), current_salt())
-        path = self._replies / name[:2] / f"{name}.json"
+        path = self.reply_file(digest(job_key(), asked.name, table))
         if path.is_file():
             return asked.reply.model_validate_json(path.read_bytes())
         reply = self.chat.ask(asked)

@@ -12,7 +12,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from pydantic.json_schema import GenerateJsonSchema
 
 from ccd.backends.protocols import Batching, Identity
-from ccd.core.errors import InputError, describe_invalid
+from ccd.core.errors import FaultCause, InputError, describe_invalid
 from ccd.core.hashing import seed_from
 from ccd.core.prompts import Prompts
 from ccd.core.records import Picture
@@ -77,8 +77,8 @@ def question(
 
 
 class BadReply(TransientError):
-    def __init__(self, message: str) -> None:
-        super().__init__(message, wait=0)
+    def __init__(self, message: str, cause: FaultCause | None = None, limit: float = 0) -> None:
+        super().__init__(message, 0, cause, limit)
 
 
 @dataclass(frozen=True)
@@ -120,7 +120,10 @@ class Tries(Generic[R]):
 
     def _parse(self, text: str, finish_reason: str | None) -> R:
         if finish_reason == "length":
-            raise BadReply(f"the reply was cut off at vlm.max_tokens ({self._settings.max_tokens})")
+            most = self._settings.max_tokens
+            raise BadReply(
+                f"the reply was cut off at vlm.max_tokens ({most})", FaultCause.MAX_TOKENS, most
+            )
         if finish_reason not in ("stop", "eos", "eos_token", None):
             raise BadReply(f"the reply ended with '{finish_reason}'")
         answer = text.strip()
@@ -178,7 +181,10 @@ def chat_identity(settings: VlmSettings, model: str) -> Identity:
     affecting = {"temperature": _temperature(settings), "max_pixels": settings.max_pixels}
     affecting |= settings.model_dump(include={"schema_in_prompt", "extra", "omit"})
     return Identity(
-        name="vlm", models={"vlm": model}, settings=affecting | {"thinking": settings.thinks}
+        name="vlm",
+        table="vlm",
+        models={"vlm": model},
+        settings=affecting | {"thinking": settings.thinks},
     )
 
 

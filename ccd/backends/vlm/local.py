@@ -99,7 +99,7 @@ class LocalChat:
             with guarding_memory(_ADVICE, lambda: vars(self).pop("_loaded", None)):
                 return with_retries(lambda: self._generate(asked, tries), self._settings.retries)
         except TransientError as fault:
-            raise ItemFailure(str(fault)) from None
+            raise ItemFailure(str(fault), fault.cause, fault.limit) from None
 
     def self_test(self, picture: Picture) -> str:
         self.ask(self_test_question(self._prompts, picture))

@@ -13,7 +13,7 @@ from ccd.core.records import (
     ProposeRequest,
     Strategy,
 )
-from ccd.core.taxonomy import Taxonomy
+from ccd.core.taxonomy import ASPECTS, Taxonomy
 
 
 class PromptedRole:
@@ -34,7 +34,7 @@ class VlmRole(PromptedRole):
         super().__init__(chat, prompts)
         self._taxonomy = taxonomy
         definitions = {aspect.id: aspect.definition for aspect in taxonomy.aspects}
-        settings = chat.identity.settings | {"aspects": definitions}
+        settings = chat.identity.settings | {ASPECTS: definitions}
         self.identity = self.identity.model_copy(update={"settings": settings})
 
 

@@ -23,7 +23,7 @@ from ccd.backends.vlm.chat import (
     within_pixels,
 )
 from ccd.backends.vlm.fields import ChatFields
-from ccd.core.errors import PROVIDER_REMEDY, Rejection
+from ccd.core.errors import PROVIDER_REMEDY, FaultCause, Rejection
 from ccd.core.prompts import Prompts
 from ccd.core.records import Picture
 from ccd.core.settings import VlmSettings
@@ -59,10 +59,11 @@ class ServerChat:
             clients = [HuggingFaceClient(_KEY, settings.timeout_seconds)]
         self._fields = {client.url: ChatFields(settings) for client in clients}
         is_paid = settings.dollars(1, 1) > 0
-        remedy = "`ccd serve vllm` starts one." if settings.api == "vllm" else PROVIDER_REMEDY
+        cause = None if settings.api == "vllm" else FaultCause.PROVIDER
+        remedy = PROVIDER_REMEDY if cause else "`ccd serve vllm` starts one."
         limits = (settings.concurrency, settings.retries)
         self._servers = Servers(
-            "vision-language model", clients, *limits, remedy, stopping, is_paid
+            "vision-language model", clients, *limits, remedy, stopping, is_paid, cause
         )
         self._data_url = lru_cache(maxsize=64)(self._encode)
         self.identity = chat_identity(settings, settings.model)

@@ -17,8 +17,8 @@ class UnfitWorker(InputError):
 
 
 def fingerprints(context: Context) -> dict[str, str]:
-    steps = steps_for(context).by_name.values()
-    return {"ccd": version("ccd")} | {step.name: step.fingerprints[-1] for step in steps}
+    makers = steps_for(context).makers
+    return {"ccd": version("ccd")} | {step: maker.id for step, maker in makers.items()}
 
 
 def join_build(

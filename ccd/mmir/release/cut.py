@@ -117,7 +117,6 @@ class MmirCut(Cut[MmirManifest]):
             ),
             ratings=summarise(self._rated),
             unfinished=status.unfinished_groups,
-            finds_altered_copies=not self.ledger.older.count(),
         )
 
     def _images(self, draft: Path) -> dict[str, str]:

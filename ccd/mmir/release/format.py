@@ -8,8 +8,10 @@ from itertools import chain
 from pathlib import Path
 from typing import Literal
 
+from pydantic import Field
+
 from ccd.core.files import inside
-from ccd.core.records import Record, added_later
+from ccd.core.records import Record
 from ccd.core.releases import METADATA, BaseManifest, DamagedRelease, read_manifest_as, read_records
 from ccd.mmir import RECIPE
 from ccd.mmir.ratings import RatingSummary
@@ -130,8 +132,8 @@ class MmirManifest(BaseManifest):
     ratings: dict[str, RatingSummary]
     # Captions and entities that were left out, because they were not finished.
     unfinished: int
-    # Whether its leak check knew of borders and lost colour profiles, for all of its images.
-    finds_altered_copies: bool = added_later(False)
+    # Some stored manifests have it. Every release is held to the same test of leaks.
+    finds_altered_copies: bool = Field(True, exclude=True)
     checksums: dict[str, str]
 
     def as_text(self) -> str:

@@ -13,7 +13,7 @@ from ccd.core.licences import allowed_by
 from ccd.core.progress import Progress
 from ccd.core.records import Picture
 from ccd.images.codec import decode
-from ccd.images.compare import compare, could_be_same, phash
+from ccd.images.compare import phash
 from ccd.images.same_picture import inner_hashes, is_same_picture, views_of
 from ccd.mmir.leaks import MEANINGS, LeakIndex
 from ccd.mmir.release.format import (
@@ -82,8 +82,7 @@ class _ReleaseCheck:
                     image = self._decode(path)
                     size = {"width": image.width, "height": image.height}
                     self._pictures[path] = Picture(blob=path, phash=phash(image), **size)
-                    if self._manifest.finds_altered_copies:
-                        self._inner[path] = inner_hashes(image)
+                    self._inner[path] = inner_hashes(image)
                 except Rejection as error:
                     self._pictures[path] = None
                     yield f"{path} cannot be read: {error.detail}"
@@ -103,20 +102,11 @@ class _ReleaseCheck:
     def hashes(self, picture: Picture) -> tuple[str, ...]:
         return (picture.phash, *self._inner.get(picture.blob, ()))
 
-    def are(self, first: Picture, second: Picture, radius: int) -> bool:
+    def are(self, first: Picture, second: Picture) -> bool:
         return self._are_copies(first.blob, second.blob)
 
     def _compare(self, first: str, second: str) -> bool:
-        """A release is held to the test that it was built with."""
-        ours, theirs = self._views(first), self._views(second)
-        if not self._manifest.finds_altered_copies:
-            pair, hashes = (
-                (ours[0].thumbnail, theirs[0].thumbnail),
-                (ours[0].phash, theirs[0].phash),
-            )
-            if not (could_be_same(*pair) and compare(*pair, hashes).same):
-                return False
-        return is_same_picture(ours, theirs)
+        return is_same_picture(self._views(first), self._views(second))
 
     def _leaks(
         self, queries: list[QueryRow], images: dict[tuple[str, str], EntityRow], progress: Progress

@@ -161,8 +161,7 @@ class PhotoIngest:
         entry, picture, own = image.entry, probe.picture, probe.sha256[:ID_DIGITS]
         if objection := self.retractions.objection(own, picture):
             raise Rejection(RETRACTED, objection)
-        if not image.corpus.as_before(entry.name):
-            self._require_no_placeholder(own, image, picture)
+        self._require_no_placeholder(own, image, picture)
         if earlier := next(iter(self.leak_index.copies_of(picture)), None):
             photo = self.photos[earlier]
         else:

@@ -11,6 +11,7 @@ from ccd.core.records import Stage
 from ccd.engine.item_slots import Budget, ItemSlots, Unfinished
 from ccd.engine.jobs import Job
 from ccd.engine.steps import Steps
+from ccd.engine.unrecorded import QuestionRecorder
 from ccd.mmir.stages.ingest import PhotoIngest
 from ccd.store.cache import Outcome
 from ccd.store.ledger import Ledger
@@ -19,6 +20,9 @@ from ccd.store.slots import WHOLE_GROUP, Slot, SlotKey
 
 A = TypeVar("A")
 T = TypeVar("T")
+
+# For a result that comes from the sources, the steps whose requests it decides.
+_ASKED_ABOUT = {"image": ("credit", "confirm"), "linked": ("find",)}
 
 
 def key(step: str, number: int = WHOLE_GROUP) -> SlotKey:
@@ -77,6 +81,9 @@ class Pass(ABC, Generic[T]):
 
     def walk(self, item_id: str, build: int) -> dict[SlotKey, Job]:
         item_slots = ItemSlots(self._ledger, item_id, self._steps, build, self._budget)
+        if any(slot.question is None for slot in item_slots.stored.values()):
+            self._record_questions(item_id)
+            item_slots.stored = self._ledger.slots.of_group(item_id)
         item_slots.stored = {
             key: s for key, s in item_slots.stored.items() if s.stage in self.stages
         }
@@ -89,6 +96,26 @@ class Pass(ABC, Generic[T]):
             self.unfinished.add(item_id)
         item_slots.save(unfinished=item_id in self.unfinished)
         return item_slots.jobs
+
+    def _record_questions(self, item_id: str) -> None:
+        """The sources have been read anew, so only what they still ask alike is recorded."""
+        recorder = QuestionRecorder(self._ledger, item_id, self._steps)
+        with suppress(Rejection, Unfinished):
+            self._follow(item_id, recorder)
+        for source, now in recorder.visited.items():
+            was = recorder.stored.get(source, now)
+            if (was.result, was.detail) == (now.result, now.detail):
+                continue
+            for own, slot in recorder.stored.items():
+                is_about = source.strategy in (WHOLE_GROUP, own.strategy)
+                if (
+                    slot.question is None
+                    and is_about
+                    and own.step in _ASKED_ABOUT.get(source.step, ())
+                ):
+                    recorder.asked.pop(own, None)
+                    self._ledger.slots.remove(item_id, [own])
+        recorder.record()
 
     @abstractmethod
     def _follow(self, item_id: str, item_slots: ItemSlots) -> T | None:

@@ -29,6 +29,7 @@ from ccd.pipeline.ingest.corpus import Ingest
 from ccd.pipeline.plans import strategies_of
 from ccd.pipeline.release import settle_released
 from ccd.pipeline.steps import TwinContext
+from ccd.pipeline.unrecorded import record_questions
 from ccd.store.ledger import Ledger
 from ccd.store.turns import writing_in_turn
 from ccd.store.workspace import Workspace
@@ -75,11 +76,11 @@ def add_table(
     with writing_in_turn(workspace) as ledger:
         context = TwinContext.without_ingest(workspace, ledger)
         settle_released(workspace, ledger)
+        record_questions(ledger, context)
+        ledger.photos.follow_reader()
         # The table may name photos that no build has seen yet.
         with ThreadPoolExecutor() as threads:
-            corpus = open_corpus(
-                context.settings.corpus, workspace.root, older=ledger.older.names()
-            )
+            corpus = open_corpus(context.settings.corpus, workspace.root)
             share = context.settings.release.max_loss
             losses = LossGuard(ledger, workspace.root, share, False, progress)
             Ingest(ledger, Threads(threads), context, corpus).run(
@@ -130,6 +131,7 @@ class _Adder:
             name=Path(name.replace("\\", "/")).name or None,
             captions=_captions(row, anchor),
             credit=_credit(row),
+            originals=anchor.captions,
             blob=self._stored(name) if name else None,
         )
         if (stated := addition.credit.licence) not in (UNKNOWN_LICENCE, licence):

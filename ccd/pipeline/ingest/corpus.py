@@ -25,6 +25,7 @@ from ccd.engine.steps import Context, steps_for
 from ccd.images.borders import may_be_placeholder
 from ccd.images.hash_index import HashIndex
 from ccd.pipeline.adoption import as_adopted
+from ccd.pipeline.corrected_captions import with_struck_names
 from ccd.pipeline.ingest.datasets import Import, Importer, groups_in
 from ccd.store.departures import Departures
 from ccd.store.groups import StagedAnchors
@@ -69,7 +70,7 @@ class AnchorStaging:
 
     def turns_down(self, position: int, anchor: Anchor, entry: Entry) -> bool:
         """Whether it is a placeholder, which is then taken out under its earlier names too."""
-        if anchor.imported or self._ledger.older.has_picture(anchor.picture):
+        if anchor.imported:
             return False
         image = partial(self.pictures.open, anchor.picture)
         names = self._placeholders.note(anchor.id, entry, lambda: may_be_placeholder(image()))
@@ -100,8 +101,7 @@ class AnchorStaging:
         near = self._index.near_any(self._copies.hashes(anchor.picture), self._radius)
         for anchor_id in (anchor.id, *near):
             if (found := self.listed.get(anchor_id)) and (
-                anchor_id == anchor.id
-                or self._copies.are(found[1].picture, anchor.picture, self._radius)
+                anchor_id == anchor.id or self._copies.are(found[1].picture, anchor.picture)
             ):
                 return found
         return None
@@ -187,6 +187,7 @@ class CorpusReading:
         self._failed.note(position, entry, probe)
         if anchor := _anchor_of(entry, probe):
             self._usable += 1
+            anchor = with_struck_names(anchor, self._ledger.groups.anchor(anchor.id))
             if not staging.turns_down(position, anchor := as_adopted(anchor, self._ledger), entry):
                 staging.add(position, anchor)
         elif not probe.awaits_download:
@@ -226,6 +227,9 @@ class CorpusReading:
             yield Expected(
                 group.anchor_id, group.name, group.was_released, fault, bool(group.is_listed)
             )
+
+    def skipped(self) -> Iterator[tuple[str, str | None, str]]:
+        return self._staging.listed.skipped()
 
     def has(self, anchor_id: str) -> bool:
         return self._staging.listed.get(anchor_id) is not None
@@ -294,7 +298,7 @@ class Ingest:
         with self._db.transaction():
             cut_short = [] if taken is None else [self._corpus]
             expected = reading.expected(cut_short, has_new_limit=losses.has_new_limit())
-            losses.check("The corpus", "photos", expected, reading.has)
+            losses.check("The corpus", "photos", expected, reading.has, reading.skipped())
             losses.note_limit()
             reading.apply(self._new.scanner)
             self._sample.remember()

@@ -16,11 +16,12 @@ from ccd.core.taxonomy import TAXONOMY_FILE, load_taxonomy
 from ccd.corpus.entries import Corpus, Entry
 from ccd.corpus.probe import Probe, probe_of, require_usable
 from ccd.engine.jobs import Runner
-from ccd.engine.scanning import FileCache, Task, locate_for
+from ccd.engine.scanning import FileCache, Task, locate_for, recognised
 from ccd.engine.steps import Context, steps_for
 from ccd.images.codec import decode, resized, with_long_side
 from ccd.store.cache import encoding_request
 from ccd.store.ledger import Ledger
+from ccd.store.photos import KnownPhoto
 from ccd.store.pictures import Pictures
 
 # An editor rounds each side to a multiple of 32, which changes the shape by up to about this.
@@ -202,7 +203,19 @@ class Importer:
             Import,
             lambda batch: runner.submit("import", _import_all, context, batch),
             lambda _, known: all(self._steps.pictures.blobs.path(b).exists() for b in known.blobs),
+            amend=self._amend,
         )
+
+    def _amend(self, first: Entry, found: Import) -> Import:
+        if not (anchor := found.anchor) or anchor.imported:
+            return found
+        read = KnownPhoto(anchor.id, anchor.picture)
+        known = recognised(self._ledger, self._steps, first.name, read, {})
+        changes = {
+            "anchor": anchor.model_copy(update=known._asdict()),
+            "images": (known.picture.blob,),
+        }
+        return found.model_copy(update=changes)
 
     def scan(self, groups: Iterator[list[Entry]]) -> Iterator[tuple[Entry, Import]]:
         """Each group's first entry, and what became of the group."""

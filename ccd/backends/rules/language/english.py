@@ -21,6 +21,12 @@ def is_english(captions: Iterable[str]) -> bool:
     return is_plain and known > max(sum(word in _FOREIGN for word in tokens), len(tokens) / 12)
 
 
+def is_common_word(word: str) -> bool:
+    """As far as the rules know it: at the start of a sentence, any other may be a name."""
+    known = (words.FUNCTION_WORDS, words.COLOURS, words.BEFORE_COLOUR, words.NOT_THINGS, _FOREIGN)
+    return _may_be_english(word) or word.startswith("some") or any(word in each for each in known)
+
+
 def _may_be_english(word: str) -> bool:
     is_noun = people.is_person(word) or bool(words.kinds_named(word))
     return is_noun or word.endswith("ing") or word in ("a", "of", "on")
