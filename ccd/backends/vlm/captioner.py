@@ -24,7 +24,7 @@ _MOST_REPAIRS = 3
 
 
 @dataclass(frozen=True)
-class Fault:
+class CaptionFault:
     """Images and captions count from 0 here, and from 1 in prompts."""
 
     image: int
@@ -60,7 +60,9 @@ class VlmCaptioner(VlmRole):
             faults = self.check(request, table, ask)
         return _without_faults(request, table, faults)
 
-    def check(self, request: CaptionRequest, table: Table, ask: Asker | None = None) -> list[Fault]:
+    def check(
+        self, request: CaptionRequest, table: Table, ask: Asker | None = None
+    ) -> list[CaptionFault]:
         ask = ask or (lambda asked, _: self.chat.ask(asked))
         findings = self._ask(ask, request, "caption_check", CaptionFinding, table=table)
         twins, given = frozenset(range(1, len(table))), _given(request)
@@ -79,7 +81,9 @@ class VlmCaptioner(VlmRole):
                 problem = finding.problem or "it does not single out its image"
                 if shared:
                     problem = f"it is also a caption of image {shared[0] + 1}"
-                faults.append(Fault(image, k, problem, not finding.true_of_its_image, blames))
+                faults.append(
+                    CaptionFault(image, k, problem, not finding.true_of_its_image, blames)
+                )
         return faults
 
     def _ask(
@@ -115,7 +119,9 @@ def _given(request: CaptionRequest) -> dict[int, list[str]]:
     return {n: list(twin.captions) for n, twin in enumerate(request.twins, 1) if twin.captions}
 
 
-def _without_faults(request: CaptionRequest, table: Table, faults: list[Fault]) -> GroupCaptions:
+def _without_faults(
+    request: CaptionRequest, table: Table, faults: list[CaptionFault]
+) -> GroupCaptions:
     """Drops the twins whose faults last, but never all of them for the sake of one caption."""
     for fault in list(faults):
         is_alone = sum(other.caption == fault.caption for other in faults) == 1
