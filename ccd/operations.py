@@ -14,7 +14,8 @@ from ccd.core.progress import Progress
 from ccd.core.proxies import keep_loopback_direct
 from ccd.core.telemetry import turn_off_telemetry
 from ccd.engine.build import BuildOptions, BuildResult
-from ccd.flows.launch import launch, prepare_build
+from ccd.flows.launch import launch
+from ccd.flows.prepare import prepare_build
 from ccd.maintenance.doctor import Finding, examine_machine, finding
 from ccd.recipes import of_workspace, require_twins, settings_of
 from ccd.store.turns import writing_in_turn

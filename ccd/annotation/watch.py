@@ -8,8 +8,8 @@ from dataclasses import replace
 from ccd.annotation.studio import Studio
 from ccd.core.errors import Unavailable, WorkspaceBusy
 from ccd.core.progress import Progress
-from ccd.core.records import Stage
 from ccd.core.settings import Settings
+from ccd.core.stages import RELEASE
 from ccd.engine.build import BuildOptions, BuildResult
 from ccd.engine.consensus import ADJUDICATION, PEOPLE
 from ccd.store.turns import news_file, watching
@@ -48,9 +48,9 @@ class Watch:
                     return result.model_copy(update={"model_calls": self._model_calls})
 
     def _round(self, options: BuildOptions) -> BuildResult:
-        if self._settings().release.partial and options.until is Stage.RELEASE:
+        if self._settings().release.partial and options.until == RELEASE:
             # Otherwise every few answers would cut a release.
-            result = self._build_in_turn(replace(options, until=Stage.CAPTION))
+            result = self._build_in_turn(replace(options, until="caption"))
             if _backlog(result):
                 return result
             options = _for_later_rounds(options)

@@ -1,6 +1,7 @@
 """The user's own code as a backend: its public protocols, and an adapter for each."""
 
 import json
+import logging
 import os
 import re
 import threading
@@ -95,6 +96,13 @@ class Plugin:
         self.identity = Identity(name=name, settings={"version": self.version})
         on_gpu = bool(getattr(self._given, "needs_gpu", False))
         self.batching = Batching(name, 2, at_once, needs_gpu=on_gpu, is_plugin=True)
+        # Its own keys have names that we cannot know.
+        for variable, value in os.environ.items():
+            if re.search(r"KEY|TOKEN|SECRET|PASSWORD", variable, re.IGNORECASE):
+                keep_secret(value.strip())
+        # By default, Python would drop all that it logs below a warning.
+        logger = logging.getLogger(getattr(self._given, "__module__", name))
+        logger.setLevel(logger.level or logging.INFO)
         self._turns, self._making = threading.Semaphore(at_once), threading.Lock()
 
     @cached_property
@@ -114,10 +122,6 @@ class Plugin:
             raise self._failure(error) from None
 
     def _failure(self, error: BaseException) -> ItemFailure:
-        # Its own keys have names that we cannot know.
-        for variable, value in os.environ.items():
-            if re.search(r"KEY|TOKEN|SECRET|PASSWORD", variable, re.IGNORECASE):
-                keep_secret(value.strip())
         own = error.__traceback__ and error.__traceback__.tb_next
         told = "".join(traceback.format_exception(type(error), error, own)) if own else ""
         said = " ".join(redact(f"{type(error).__name__}: {error}").split())[:300]

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ccd.cli.console import JsonOption, WorkspaceArgument, command, print_json, say, say_next
-from ccd.cli.interrupts import INTERRUPTED
+from ccd.cli.interrupts import INTERRUPTED, end_soon
+from ccd.pipeline.stages import STAGES
 
 if TYPE_CHECKING:
     from ccd.engine.build import BuildOptions
@@ -41,13 +42,11 @@ def build(
     ] = None,
     until: Annotated[
         str | None,
-        typer.Option(
-            metavar="STAGE", help="Stop after ingest, propose, acquire, screen or caption."
-        ),
+        typer.Option(metavar="STAGE", help=f"Stop after one of: {', '.join(STAGES.names)}."),
     ] = None,
     redo: Annotated[
         str | None,
-        typer.Option(metavar="STAGE", help="Do ingest, propose, acquire, screen or caption again."),
+        typer.Option(metavar="STAGE", help=f"Do one of these again: {', '.join(STAGES.redoable)}."),
     ] = None,
     only: Annotated[str | None, typer.Option(metavar="ID", help="Redo just this image.")] = None,
     yes: Annotated[bool, typer.Option("--yes", help="Let --redo set verdicts aside.")] = False,
@@ -80,13 +79,16 @@ def build(
 def _build(folder: Path, options: "BuildOptions", *, as_json: bool, watch: bool = False) -> None:
     from ccd.cli.progress import TerminalProgress
     from ccd.cli.summary import next_step, show_status
+    from ccd.core.errors import RunCancelled
     from ccd.operations import run_build, watch_build
     from ccd.store.workspace import Workspace
 
     try:
         with TerminalProgress() as progress:
             result = (watch_build if watch else run_build)(Workspace(folder), options, progress)
-    except KeyboardInterrupt:
+    except KeyboardInterrupt as interruption:
+        if isinstance(interruption, RunCancelled):
+            end_soon()
         say("Stopped. What was finished is kept.", aside=True)
         say_next(f"{command('build', folder, *['--watch'] * watch)} goes on from here.", aside=True)
         raise typer.Exit(INTERRUPTED) from None

@@ -18,10 +18,14 @@ def end_soon_after_ctrl_c() -> None:
 
 
 def _interrupt(*_: object) -> None:
+    end_soon()
+    raise KeyboardInterrupt
+
+
+def end_soon() -> None:
     timer = threading.Timer(_TO_TIDY_UP_SECONDS, _end)
     timer.daemon = True
     timer.start()
-    raise KeyboardInterrupt
 
 
 def _end() -> None:

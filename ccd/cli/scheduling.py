@@ -17,7 +17,7 @@ def schedule(
     ] = "UTC",
 ) -> None:
     """Rebuild on a schedule through Prefect, for as long as this command runs."""
-    from ccd.flows.schedule import Schedule, deployed
+    from ccd.flows.deployment import Schedule, deployed
     from ccd.store.workspace import Workspace
 
     workspace, schedule = Workspace(folder), Schedule.parse(cron, timezone)

@@ -1,6 +1,7 @@
 """`ccd serve`: the servers that ccd can start for you."""
 
 import shlex
+import signal
 from typing import Annotated
 
 import typer
@@ -13,6 +14,11 @@ app = typer.Typer(
 HostOption = Annotated[
     str, typer.Option(metavar="ADDRESS", help="Where to listen; 0.0.0.0 opens it to others.")
 ]
+
+
+@app.callback()
+def _stop_the_server_on_sigterm() -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
 
 
 @app.command()
@@ -105,15 +111,14 @@ def prefect(
     """Serve Prefect, which fires the workspace's scheduled rebuilds and shows their history."""
     from ccd.cli.console import say
     from ccd.cli.progress import TerminalProgress
-    from ccd.flows.connection import OwnPrefect
-    from ccd.servers.prefect import running_prefect
+    from ccd.servers.prefect import serving_prefect
     from ccd.servers.processes import wait_until_stopped
     from ccd.store.workspace import Workspace
 
     workspace = Workspace(folder)
-    with running_prefect(workspace, port, TerminalProgress()) as server:
+    with serving_prefect(workspace, port, TerminalProgress()) as server:
         say(f"Prefect is ready at {server.account.url}")
-        say(f"Its login is in {OwnPrefect.file(workspace)}")
+        say(f"Its login is in {server.account.file(workspace)}")
         schedule = command("schedule", folder, "--cron", "0 3 * * *")
         say_next(f"leave this running. In another terminal, {schedule} rebuilds every night.")
         wait_until_stopped(server.process, server.log)

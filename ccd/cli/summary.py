@@ -33,8 +33,7 @@ def show_status(status: Status) -> None:
     if status.limit:
         say(f"Limited to {status.pilot}; `--limit all` lifts that.", "yellow")
     for blocker in status.holdups:
-        place = f"{blocker.count} at {blocker.step} ({blocker.reason}): " if blocker.count else ""
-        say(place + blocker.detail, "yellow")
+        say(str(blocker), "yellow")
     if status.release:
         say(f"Release: {status.release}")
         say(f"Report: {Path(status.release) / 'report.html'}")

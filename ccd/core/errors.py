@@ -63,6 +63,10 @@ class BudgetSpent(Unavailable):
     reason = "budget"
 
 
+class RunCancelled(KeyboardInterrupt):
+    """The run was cancelled in Prefect, which stops a build as Ctrl-C does."""
+
+
 class Rejection(Exception):
     """An item is finally unfit, for the reason that the slug names."""
 

@@ -12,3 +12,22 @@ class Progress:
 
     def say(self, message: str) -> None:
         """Tell the user something that they should not miss."""
+
+
+class Relay(Progress):
+    """Tells several listeners, of which more can join."""
+
+    def __init__(self, *listeners: Progress) -> None:
+        self.listeners = list(listeners)
+
+    def start(self, title: str, total: int | None) -> None:
+        for listener in self.listeners:
+            listener.start(title, total)
+
+    def advance(self, steps: int = 1) -> None:
+        for listener in self.listeners:
+            listener.advance(steps)
+
+    def say(self, message: str) -> None:
+        for listener in self.listeners:
+            listener.say(message)

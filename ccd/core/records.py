@@ -1,7 +1,6 @@
 """The immutable records that pass between stages, and the requests that steps are asked."""
 
 import math
-from enum import StrEnum
 from typing import Any, ClassVar, Literal
 
 from pydantic import BaseModel, ConfigDict
@@ -25,22 +24,6 @@ MOST_TWINS = 8
 class Record(BaseModel):
     # Without validation, a default of 0 and a stated 0 would hash as 0 and 0.0.
     model_config = ConfigDict(frozen=True, extra="forbid", validate_default=True)
-
-
-class Stage(StrEnum):
-    INGEST = "ingest"
-    PROPOSE = "propose"
-    ACQUIRE = "acquire"
-    SCREEN = "screen"
-    CAPTION = "caption"
-    RELEASE = "release"
-
-    @property
-    def order(self) -> int:
-        return _STAGE_ORDER[self]
-
-
-_STAGE_ORDER = {stage: order for order, stage in enumerate(Stage)}
 
 
 class Picture(Record):

@@ -1,37 +1,36 @@
 """One build: do what is missing, cut a release if all is finished, and stop."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import ClassVar, Literal, Protocol, Self
+from typing import ClassVar, Literal, Protocol, Self, cast
 
 from ccd.core.accidents import Accident
 from ccd.core.errors import InputError
 from ccd.core.money import money
-from ccd.core.progress import Progress
-from ccd.core.records import Stage
+from ccd.core.progress import Progress, Relay
 from ccd.core.releases import newest_release
 from ccd.core.repeats import summed_up
+from ccd.core.stages import INGEST, RELEASE, Stages
+from ccd.engine.blob_guard import BlobGuard
 from ccd.engine.item_slots import Granted
 from ccd.engine.jobs import NeedsWorkers, Runner
 from ccd.engine.losses import LossGuard
-from ccd.engine.mending import Mending
 from ccd.engine.scheduler import Scheduler
 from ccd.engine.status import Status
 from ccd.engine.steps import Context, steps_for
 from ccd.store.ledger import Ledger
 from ccd.store.workspace import Workspace
 
-_REDOABLE = (Stage.INGEST, Stage.PROPOSE, Stage.ACQUIRE, Stage.SCREEN, Stage.CAPTION)
-
 
 @dataclass(frozen=True)
 class BuildOptions:
     # None keeps the limit of the last build.
     limit: int | Literal["all"] | None = None
-    until: Stage = Stage.RELEASE
-    redo: Stage | None = None
+    until: str = RELEASE
+    redo: str | None = None
     only: str | None = None
     yes: bool = False
     # With a limit: None takes the corpus's first anchors, and a seed a sample of them.
@@ -62,12 +61,12 @@ class BuildOptions:
             raise InputError("--seed chooses a sample. Add --sample N.")
         if only and not redo:
             raise InputError("--only narrows --redo. Add --redo STAGE.")
-        if only and redo == Stage.INGEST:
+        if only and redo == INGEST:
             raise InputError("--redo ingest reads the whole corpus again. Leave out --only.")
         return cls(
             _limit(sample or limit),
-            _stage("--until", until, tuple(Stage)) or Stage.RELEASE,
-            _stage("--redo", redo, _REDOABLE),
+            until or RELEASE,
+            redo,
             only,
             yes,
             (seed or 0) if sample else None,
@@ -83,12 +82,6 @@ def _limit(value: int | str | None) -> int | Literal["all"] | None:
     if str(value).isdecimal() and int(value) > 0:
         return int(value)
     raise InputError(f"--limit takes a number from 1 up, or 'all'; not '{value}'.")
-
-
-def _stage(option: str, name: str | None, choices: tuple[Stage, ...]) -> Stage | None:
-    if name is not None and name not in choices:
-        raise InputError(f"{option} takes one of {', '.join(choices)}; not '{name}'.")
-    return Stage(name) if name else None
 
 
 _MOST_WARNINGS = 10
@@ -113,6 +106,7 @@ class BuildResult(Status):
 class Build(ABC):
     """Making one checks the settings and applies the options; `run` may then be called again."""
 
+    stages: ClassVar[Stages]
     _result: type[BuildResult]
     _read_manifest: ClassVar[Callable[[Path], object]]
 
@@ -124,15 +118,15 @@ class Build(ABC):
         progress: Progress,
         reviews: Reviews | None = None,
     ) -> None:
+        self.stages.require(options.until, options.redo)
         self.workspace = workspace
         self._ledger = ledger
         self._reviews = reviews
-        self._until = options.until
-        self._granted = options.granted
-        self._progress = progress
+        self.options, self.until = options, options.until
+        self.progress = progress = Relay(progress)
         self._keep_to_one_recipe()
         self._require_sound_release()
-        if options.redo is Stage.INGEST:
+        if options.redo == INGEST:
             ledger.photos.forget_reading()
         is_migrated = bool(ledger.slots.unrecorded_items())
         self.context = self._open()
@@ -142,10 +136,11 @@ class Build(ABC):
             last[step].is_older_than(today[step]) for step in last.keys() & today.keys()
         )
         self._announced: set[str] = set()
+        self._model_calls = 0
         share, is_confirmed = self.context.settings.release.max_loss, options.allow_loss
         self._losses = LossGuard(ledger, workspace.root, share, is_confirmed, progress)
-        self._mending = Mending(workspace, ledger, progress, is_confirmed=is_confirmed)
-        if options.redo and options.redo is not Stage.INGEST:
+        self._blob_guard = BlobGuard(workspace, ledger, progress, is_confirmed=is_confirmed)
+        if options.redo and options.redo != INGEST:
             self._redo(options.redo, options.only, options.yes)
         if options.limit is not None:
             ledger.db.set_meta("limit", None if options.limit == "all" else options.limit)
@@ -168,47 +163,67 @@ class Build(ABC):
             self._ledger.releases.require_sealed(newest)
 
     def run(self, runner: Runner) -> BuildResult:
-        try:
-            return self._run(runner)
-        except Accident as accident:
-            self._ledger.note_stop(str(accident))
-            raise
+        """The same parts, in the same order, as the Prefect flow runs as tasks."""
+        with self.guarded():
+            self.ingest(runner)
+            self.pull_verdicts()
+            self.advance(runner)
+            self.push_tasks()
+            return self.release()
 
-    def _run(self, runner: Runner) -> BuildResult:
+    @contextmanager
+    def guarded(self) -> Iterator[None]:
+        """Notes an accident, and lets the paid replies arrive before a build stops."""
         try:
-            runner.here("ingest", lambda: self._take_in(runner))
-            scheduler = Scheduler(self._ledger, runner, self.context, self._until, self._progress)
-            if self._reviews:
-                runner.here("review sync", self._reviews.pull)
-            else:
-                self._ledger.db.set_meta("review_outage", None)
-            self._advance(scheduler, runner)
-            if self._reviews:
-                runner.here("review sync", self._reviews.push)
+            yield
         except NeedsWorkers:
             raise
-        except BaseException:
+        except BaseException as error:
+            if isinstance(error, Accident):
+                self._ledger.note_stop(str(error))
             (steps := steps_for(self.context)).stopping.set()
-            steps.paid_jobs.wait(self._progress)
+            steps.paid_jobs.wait(self.progress)
             raise
-        self._ledger.note_stop(None)
-        status, is_new = self._status(), False
-        self._mending.settle(is_finished=not status.is_open)
-        if self._until is Stage.RELEASE and self._may_release(status):
-            release, is_new = runner.here("release", self._cut)
-            # The yields say what the newest release holds.
-            status = self._status() if is_new else status
-            status = status.model_copy(update={"release": str(release)})
-        return self._result(**dict(status), model_calls=scheduler.model_calls, new_release=is_new)
 
-    def _take_in(self, runner: Runner) -> None:
+    def ingest(self, runner: Runner) -> None:
         self._ledger.photos.follow_reader()
         self._is_upgrade |= self._ledger.photos.are_reread()
-        if self._mending.look():
+        if self._blob_guard.look():
             # A full reading of the sources stores their images again.
             self._ledger.db.set_meta("listing", None)
         self._ingest(runner)
-        self._mending.mend(steps_for(self.context))
+        self._blob_guard.mend(steps_for(self.context))
+
+    def pull_verdicts(self) -> str | None:
+        """Like `push_tasks`, it returns the outage of the review server, if there is one."""
+        if not self._reviews:
+            self._ledger.db.set_meta("review_outage", None)
+        else:
+            self._reviews.pull()
+        return cast(str | None, self._ledger.db.get_meta("review_outage"))
+
+    def advance(self, runner: Runner) -> None:
+        """Walk every item that is due through the stages, whose batches the runner takes."""
+        scheduler = Scheduler(self._ledger, runner, self.context, self.until, self.progress)
+        self._advance(scheduler, runner)
+        self._model_calls = scheduler.model_calls
+
+    def push_tasks(self) -> str | None:
+        if self._reviews:
+            self._reviews.push()
+        return cast(str | None, self._ledger.db.get_meta("review_outage"))
+
+    def release(self) -> BuildResult:
+        """It cuts one only if all is finished, and the content has changed."""
+        self._ledger.note_stop(None)
+        status, is_new = self.status(), False
+        self._blob_guard.settle(is_finished=not status.is_open)
+        if self.until == RELEASE and self._may_release(status):
+            release, is_new = self._cut()
+            # The yields say what the newest release holds.
+            status = self.status() if is_new else status
+            status = status.model_copy(update={"release": str(release)})
+        return self._result(**dict(status), model_calls=self._model_calls, new_release=is_new)
 
     def _announce(self, what: str, counts: dict[str, int], dollars: float) -> None:
         """Before the costly work that corrections have made necessary."""
@@ -217,7 +232,7 @@ class Build(ABC):
         # A build that finds it needs workers starts again.
         if needs and what not in self._announced:
             self._announced.add(what)
-            self._progress.say(
+            self.progress.say(
                 f"Corrections or new settings raise new questions for {what}: about {needs}. "
                 f"{price}, and [budget] in ccd.toml applies."
             )
@@ -225,16 +240,16 @@ class Build(ABC):
     def _warn(self, warnings: list[str]) -> None:
         warnings = summed_up(warnings)
         for warning in warnings[:_MOST_WARNINGS]:
-            self._progress.say(warning)
+            self.progress.say(warning)
         if len(warnings) > _MOST_WARNINGS:
-            self._progress.say("`ccd inspect` lists the corpus's other warnings.")
+            self.progress.say("`ccd inspect` lists the corpus's other warnings.")
 
     @abstractmethod
     def _open(self) -> Context:
         """Read the settings, and open what they name."""
 
     @abstractmethod
-    def _redo(self, stage: Stage, only: str | None, yes: bool) -> None: ...
+    def _redo(self, stage: str, only: str | None, yes: bool) -> None: ...
 
     @abstractmethod
     def _ingest(self, runner: Runner) -> None: ...
@@ -243,7 +258,7 @@ class Build(ABC):
     def _advance(self, scheduler: Scheduler, runner: Runner) -> None: ...
 
     @abstractmethod
-    def _status(self) -> Status: ...
+    def status(self) -> Status: ...
 
     @abstractmethod
     def _may_release(self, status: Status) -> bool: ...

@@ -5,7 +5,7 @@ from dataclasses import replace
 from ccd.backends.protocols import Batching
 from ccd.core.errors import FaultCause, Rejection
 from ccd.core.hashing import digest
-from ccd.core.records import Record, Request, Stage
+from ccd.core.records import Record, Request
 from ccd.engine.consensus import ADJUDICATION, PEOPLE
 from ccd.engine.jobs import Job
 from ccd.engine.steps import Step, Steps
@@ -76,11 +76,12 @@ class ItemSlots:
         self._anchor_id = anchor_id
         self.steps = steps.by_name
         self._makers = steps.makers
+        self.stage_of = steps.stages.of_step
         self._build = build
         # Whether free results of older code stand too: all, or those of these attempts.
         self.keeps_older = False
         self.closed: set[tuple[int, int]] = set()
-        self.salt = ledger.salts.of_group(anchor_id)
+        self._salts = ledger.salts.of_group(anchor_id)
         self.stored = ledger.slots.of_group(anchor_id)
         self.visited: GroupSlots = {}
         self._to_pin: list[SlotKey] = []
@@ -111,8 +112,11 @@ class ItemSlots:
         return bool(maker and maker.is_older_than(self._makers[step]))
 
     def question(self, key: SlotKey, request: Request) -> str:
-        step = self.steps[key.step]
-        return step.question(request, self.salt(step.stage, key.strategy))
+        return self.steps[key.step].question(request, self.salt(key))
+
+    def salt(self, key: SlotKey) -> int:
+        """How often its stage has been redone."""
+        return self._salts(self.stage_of(key.step), key.strategy)
 
     def _stands(self, key: SlotKey, maker_id: str | None) -> bool:
         """Free work is redone after an upgrade, and costly work only when the user changes it."""
@@ -140,7 +144,11 @@ class ItemSlots:
             )
         maker = self._makers[key.step].id
         return Slot(
-            step.stage, digest(question, maker), Outcome.PENDING, question=question, maker=maker
+            self.stage_of(key.step),
+            digest(question, maker),
+            Outcome.PENDING,
+            question=question,
+            maker=maker,
         )
 
     def _cached(self, key: SlotKey, slot: Slot) -> Slot | None:
@@ -162,7 +170,7 @@ class ItemSlots:
         if step.budget and not self._budget.grant(step, slot.request):
             detail = f"budget.{step.budget} allows {self._budget.limits[step.budget]} in each build"
             return replace(slot, outcome=Outcome.WAITING, reason=BUDGET, detail=detail)
-        self.jobs[key] = Job(step.name, request, self.salt(step.stage, key.strategy), slot)
+        self.jobs[key] = Job(step.name, request, self.salt(key), slot)
         detail = "" if slot.reason == BUDGET else slot.detail
         return replace(slot, outcome=Outcome.PENDING, reason=None, detail=detail)
 
@@ -201,12 +209,10 @@ class ItemSlots:
             raise Unfinished
         return slot
 
-    def accept(
-        self, key: SlotKey, stage: Stage, result: Record | None = None, kind: str | None = None
-    ) -> None:
+    def accept(self, key: SlotKey, result: Record | None = None, kind: str | None = None) -> None:
         """Record a step that the ledger's writer decides for itself. `status` counts by `kind`."""
         slot = Slot(
-            stage,
+            self.stage_of(key.step),
             "",
             Outcome.DONE,
             reason=kind,
@@ -215,8 +221,8 @@ class ItemSlots:
         )
         self.pass_through(key, slot)
 
-    def reject(self, key: SlotKey, stage: Stage, reason: str, detail: str) -> Rejection:
-        self.visited[key] = Slot(stage, "", Outcome.REJECTED, reason, detail)
+    def reject(self, key: SlotKey, reason: str, detail: str) -> Rejection:
+        self.visited[key] = Slot(self.stage_of(key.step), "", Outcome.REJECTED, reason, detail)
         return Rejection(reason, detail)
 
     def give_up(self, key: SlotKey, reason: str) -> None:

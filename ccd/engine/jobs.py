@@ -4,6 +4,7 @@ import ctypes
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
+from contextvars import copy_context
 from dataclasses import dataclass
 from functools import cache, partial
 from typing import TypeVar
@@ -47,7 +48,7 @@ class Runner:
         raise NeedsWorkers
 
     def here(self, name: str, work: Callable[[], Result]) -> Result:
-        """For a stage that writes the ledger, and so stays on this thread."""
+        """For a stage's work that writes the ledger, and so stays on this thread."""
         return work()
 
     def workers_for(self, batching: Batching) -> int:
@@ -103,7 +104,9 @@ def run_jobs(context: Context, jobs: Sequence[Job]) -> list[Answer]:
     if step.batching.threads_per_batch == 1:
         return [answer(job) for job in jobs]
     with ThreadPoolExecutor(step.batching.threads_per_batch) as threads:
-        return list(threads.map(answer, jobs))
+        # Each thread must know which Prefect task it works for.
+        answers = [threads.submit(copy_context().run, answer, job) for job in jobs]
+        return [each.result() for each in answers]
 
 
 def _answer(steps: Steps, step: Step, outages: list[Answer], job: Job) -> Answer:
@@ -174,7 +177,7 @@ def _thread_of(resource: str) -> ThreadPoolExecutor:
 
 def on_own_thread(resource: str, work: Callable[[], T]) -> T:
     try:
-        return _thread_of(resource).submit(work).result()
+        return _thread_of(resource).submit(copy_context().run, work).result()
     finally:
         # Only glibc has this.
         if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):

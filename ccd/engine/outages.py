@@ -22,7 +22,7 @@ _IN_A_ROW = 32
 _OUTAGES = "failing steps"
 
 
-class Setback(NamedTuple):
+class Unanswered(NamedTuple):
     item_id: str
     key: SlotKey
     request: str
@@ -46,7 +46,7 @@ class _StepTally:
     last_answered_turn: int = -1
     in_a_row: int = 0
     last_detail: str = ""
-    failures: list[Setback] = field(default_factory=list)
+    failures: list[Unanswered] = field(default_factory=list)
 
 
 class OutageWatch:
@@ -64,7 +64,7 @@ class OutageWatch:
         if self._now.pop(step, None):
             self._ledger.db.set_meta(_OUTAGES, self._now)
 
-    def note_failure(self, failure: Setback) -> None:
+    def note_failure(self, failure: Unanswered) -> None:
         tally = self._tallies[failure.key.step]
         tally.failures.append(failure)
         tally.in_a_row += 1
@@ -76,18 +76,18 @@ class OutageWatch:
         is_halted = tally.in_a_row >= _IN_A_ROW * (1 + self._before.get(step, 0))
         return tally.last_detail if is_halted else None
 
-    def take_failures(self, step: str) -> list[Setback]:
+    def take_failures(self, step: str) -> list[Unanswered]:
         failures, self._tallies[step].failures = self._tallies[step].failures, []
         return failures
 
-    def is_outage(self, step: str, failures: list[Setback]) -> bool:
+    def is_outage(self, step: str, failures: list[Unanswered]) -> bool:
         is_out = bool(self.halted_by(step)) or self._points_at_the_step(step, failures)
         if is_out:
             self._now[step] = self._before.get(step, 0) + 1
             self._ledger.db.set_meta(_OUTAGES, self._now)
         return is_out
 
-    def _points_at_the_step(self, step: str, failures: list[Setback]) -> bool:
+    def _points_at_the_step(self, step: str, failures: list[Unanswered]) -> bool:
         tally, items = self._tallies[step], {failure.item_id for failure in failures}
         if not tally.answered and (step in self._now or not all(map(self._was_blamed, items))):
             return True

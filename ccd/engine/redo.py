@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from ccd.core.errors import InputError
 from ccd.core.progress import Progress
-from ccd.core.records import Stage
+from ccd.core.stages import Stages
 from ccd.store.ledger import Ledger
 from ccd.store.slots import EVERY_GROUP, WHOLE_GROUP
 
@@ -18,9 +18,11 @@ class Target:
 EVERYTHING = Target(EVERY_GROUP)
 
 
-def redo(ledger: Ledger, stage: Stage, target: Target, yes: bool, progress: Progress) -> None:
-    strategy = target.strategy if stage in (Stage.ACQUIRE, Stage.SCREEN) else WHOLE_GROUP
-    subjects = ledger.slots.pinned_requests(stage, target.anchor_id, strategy)
+def redo(
+    ledger: Ledger, stages: Stages, stage: str, target: Target, yes: bool, progress: Progress
+) -> None:
+    strategy = target.strategy if stages[stage].per_twin else WHOLE_GROUP
+    subjects = ledger.slots.pinned_requests(stages.since(stage), target.anchor_id, strategy)
     verdicts = sum(len(ledger.verdicts.standing(subject)) for subject in subjects)
     if verdicts and not yes:
         raise InputError(
@@ -29,7 +31,7 @@ def redo(ledger: Ledger, stage: Stage, target: Target, yes: bool, progress: Prog
         )
     progress.say(f"Redoing {stage} sets aside {verdicts} verdict(s).")
     with ledger.db.transaction():
-        ledger.slots.unpin(stage, target.anchor_id, strategy)
+        ledger.slots.unpin(stages.since(stage), target.anchor_id, strategy)
         ledger.slots.give_up_recording(target.anchor_id, stage)
         ledger.salts.raise_salt(stage, target.anchor_id, strategy)
         ledger.groups.reopen(target.anchor_id)

@@ -12,7 +12,7 @@ from typing import Any, Generic, TypeVar
 from ccd.backends.protocols import NO_MODEL
 from ccd.core.errors import ItemFailure, Rejection, Unavailable
 from ccd.core.hashing import ID_DIGITS
-from ccd.core.records import Stage
+from ccd.core.stages import INGEST
 from ccd.corpus.download import addresses
 from ccd.corpus.download.addresses import Unreachable
 from ccd.corpus.entries import Corpus, Entry, Location
@@ -62,7 +62,8 @@ class FileCache(Generic[Item, Found]):
     submit: Callable[[list[Item]], Future[list[Found]]]
     # Whether the files that a kept result relies on are still there.
     is_intact: Callable[[Item, Found], bool]
-    batches_ahead: int = 3
+    # Workers may come and go.
+    batches_ahead: Callable[[], int] = lambda: 3
     # Has the last word on what has just been read for a subject.
     amend: Callable[[Any, Found], Found] = lambda subject, found: found
 
@@ -72,7 +73,7 @@ class FileCache(Generic[Item, Found]):
         started: deque[_Batch[Subject, Item, Found]] = deque()
         while batch := list(islice(work, _BATCH)):
             started.append(self._start(batch))
-            if len(started) > self.batches_ahead:
+            if len(started) > self.batches_ahead():
                 yield from self._finish(started.popleft())
         while started:
             yield from self._finish(started.popleft())
@@ -157,8 +158,14 @@ class Scanner:
         settings = context.settings
         self._limits = f"{settings.screen.min_side}:{settings.images.max_side}"
         # The pool's batches run a model, which uses every core by itself.
-        ahead = 0 if is_pool else batches_at_once(runner, NO_MODEL) + 1
-        self._cache = FileCache(ledger, Probe, self._submit, self._is_intact, ahead, self._amend)
+        self._cache = FileCache(
+            ledger,
+            Probe,
+            self._submit,
+            self._is_intact,
+            lambda: 0 if is_pool else batches_at_once(runner, NO_MODEL) + 1,
+            self._amend,
+        )
         self._recognise = partial(recognised, ledger, steps_for(context))
 
     def scan(self, entries: Iterator[Entry]) -> Iterator[tuple[Entry, Probe]]:
@@ -273,7 +280,7 @@ class FailedDownloads:
         slots.remove_downloads()
         alike = Counter(kind_of(probe.detail) for _, _, probe in self._failed)
         for (position, entry, probe), before in zip(self._failed, earlier, strict=True):
-            slot = before or Slot(Stage.INGEST, "", Outcome.PENDING)
+            slot = before or Slot(INGEST, "", Outcome.PENDING)
             # On a later build, the failing links may be the only ones that are tried.
             counts = self._reached_a_server or (slot.failures > 0 and is_online())
             answer = Answer(outcome=Outcome.FAILED, detail=probe.detail)

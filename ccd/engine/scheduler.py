@@ -4,23 +4,21 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import replace
-from functools import partial
 from itertools import count
 from typing import Protocol
 
 from ccd.core.errors import FaultCause, Unavailable
 from ccd.core.progress import Progress
-from ccd.core.records import Stage
 from ccd.engine.item_slots import answered
 from ccd.engine.jobs import Job, Runner, batches_at_once, is_in_process, run_jobs
-from ccd.engine.outages import OutageWatch, Setback, outage_detail
+from ccd.engine.outages import OutageWatch, Unanswered, outage_detail
 from ccd.engine.steps import Context, Step, steps_for
 from ccd.store.cache import Answer, Outcome
 from ccd.store.ledger import Ledger
 from ccd.store.slots import Slot, SlotKey
 
 _ITEMS_PER_TRANSACTION = 200
-_LONGEST_WAIT = 10
+_LONGEST_WAIT = 1
 _AFTER_CTRL_C_SECONDS = 2
 _ALONE = (
     "Nothing shows that {step} works for other items, so the one that failed is not blamed, and "
@@ -46,12 +44,12 @@ class Scheduler:
     """Only a window of items is under way, however large the corpus."""
 
     def __init__(
-        self, ledger: Ledger, runner: Runner, context: Context, until: Stage, progress: Progress
+        self, ledger: Ledger, runner: Runner, context: Context, until: str, progress: Progress
     ) -> None:
         self._ledger = ledger
         self._runner = runner
         self._context = context
-        self._until = until
+        self._reached = context.STAGES.up_to(until)
         self._progress = progress
         self._steps = steps = steps_for(context)
         self._build = (ledger.db.get_meta("builds") or 0) + 1
@@ -87,8 +85,9 @@ class Scheduler:
         """`meanwhile` is called between batches, and names items that have to be walked again."""
         try:
             self._run(plan, meanwhile)
-        except KeyboardInterrupt:
-            self._keep_last_answers()
+        except BaseException as error:
+            if not isinstance(error, Exception):
+                self._keep_last_answers()
             raise
 
     def _keep_last_answers(self) -> None:
@@ -122,6 +121,8 @@ class Scheduler:
             self._dispatch(plan)
             can_admit = more and len(self._awaited_by) < window
             done, _ = wait(self._running, 0 if can_admit else _LONGEST_WAIT, FIRST_COMPLETED)
+            # Whoever watches may stop the build here.
+            self._progress.advance(0)
             for future in done:
                 self._record(plan, *self._running.pop(future), future.result())
 
@@ -134,11 +135,7 @@ class Scheduler:
             plan.to_replan.clear()
 
     def _enqueue(self, item_id: str, jobs: dict[SlotKey, Job]) -> None:
-        jobs = {
-            key: job
-            for key, job in jobs.items()
-            if self._steps.by_name[job.step].stage.order <= self._until.order
-        }
+        jobs = {key: job for key, job in jobs.items() if job.slot.stage in self._reached}
         if self._withheld is not None:
             steps = self._steps.by_name
             self._withheld |= {
@@ -184,10 +181,6 @@ class Scheduler:
     def _record(self, plan: Plan, step: Step, jobs: list[Job], answers: list[Answer]) -> None:
         # The answers are committed first: they are the costly part, and planning can be repeated.
         self._keep(step, jobs, answers)
-        advance = partial(self._advance, plan, step, jobs, answers)
-        self._runner.here(step.followed_by, advance) if step.followed_by else advance()
-
-    def _advance(self, plan: Plan, step: Step, jobs: list[Job], answers: list[Answer]) -> None:
         with self._ledger.db.transaction():
             moved, resource = set(), step.batching.resource
             for job, answer in zip(jobs, answers, strict=True):
@@ -203,22 +196,22 @@ class Scheduler:
                 for item_id, key in self._awaited_by.pop(job.hash):
                     moved.add(item_id)
                     if not answer.is_final:
-                        self._note_setback(Setback(item_id, key, job.hash, answer, turn or 0))
+                        self._note_unanswered(Unanswered(item_id, key, job.hash, answer, turn or 0))
             self._walk(plan, moved)
 
-    def _slot_of(self, failure: Setback) -> Slot | None:
+    def _slot_of(self, failure: Unanswered) -> Slot | None:
         slot = self._ledger.slots.of_group(failure.item_id).get(failure.key)
         return slot if slot and slot.request == failure.request else None
 
-    def _note_setback(self, setback: Setback) -> None:
+    def _note_unanswered(self, unanswered: Unanswered) -> None:
         """A failure does not count against its item until it has been judged."""
-        if slot := self._slot_of(setback):
-            noted = answered(replace(slot, failures=0), setback.answer, self._build)
+        if slot := self._slot_of(unanswered):
+            noted = answered(replace(slot, failures=0), unanswered.answer, self._build)
             cut_offs = slot.cut_offs + (noted.cause is FaultCause.MAX_TOKENS)
             noted = replace(noted, failures=slot.failures, cut_offs=cut_offs)
-            self._ledger.slots.put(setback.item_id, {setback.key: noted})
-            if setback.answer.outcome is Outcome.FAILED:
-                self._watch.note_failure(setback)
+            self._ledger.slots.put(unanswered.item_id, {unanswered.key: noted})
+            if unanswered.answer.outcome is Outcome.FAILED:
+                self._watch.note_failure(unanswered)
 
     def _judge_failures(self, plan: Plan) -> bool:
         """Returns whether that has led to new jobs, as when a strategy takes its next attempt."""
@@ -233,7 +226,7 @@ class Scheduler:
             self._walk(plan, moved)
         return bool(self._awaited_by)
 
-    def _judge(self, step: Step, failed: list[tuple[Setback, Slot]]) -> None:
+    def _judge(self, step: Step, failed: list[tuple[Unanswered, Slot]]) -> None:
         failures = [failure for failure, _ in failed]
         if is_outage := self._watch.is_outage(step.name, failures):
             if len({failure.item_id for failure in failures}) == 1:

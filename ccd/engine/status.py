@@ -2,26 +2,20 @@
 
 from abc import abstractmethod
 from collections import Counter
-from typing import Any, NamedTuple
+from typing import Any
 
 from pydantic import field_validator
 
 from ccd.backends.protocols import LIGHT_RESOURCES
 from ccd.core.errors import FaultCause
 from ccd.core.money import money
-from ccd.core.records import Record, Stage
+from ccd.core.records import Record
 from ccd.core.releases import newest_release
+from ccd.core.stages import INGEST, Stage, Stages
 from ccd.store.cache import Outcome
 from ccd.store.ledger import Ledger
 from ccd.store.spending import Spending
 from ccd.store.workspace import Workspace
-
-
-class Counting(NamedTuple):
-    """What a stage of the funnel counts, and the steps that an item has passed when it is done."""
-
-    unit: str
-    last_steps: tuple[str, ...] = ()
 
 
 class FunnelStage(Record):
@@ -43,6 +37,9 @@ class Blocker(Record):
     detail: str
     example: str
     cause: FaultCause | None = None
+
+    def __str__(self) -> str:
+        return f"{self.count} at {self.step} ({self.reason}): " * bool(self.count) + self.detail
 
     @field_validator("detail")
     @classmethod
@@ -96,12 +93,16 @@ class Status(Record):
         return bool(self.unfinished_groups or self.failed or self.waiting)
 
     @property
+    def faults(self) -> list[Blocker]:
+        return [each for each in self.holdups if each.reason in ("failed", "backend_down")]
+
+    @property
     def needs_another_build(self) -> bool:
-        return any(blocker.reason in ("failed", "backend_down") for blocker in self.holdups)
+        return bool(self.faults)
 
 
 def read_outcomes(
-    workspace: Workspace, ledger: Ledger, stages: dict[Stage, Counting], anchors: int
+    workspace: Workspace, ledger: Ledger, stages: Stages, anchors: int
 ) -> dict[str, Any]:
     """The fields of a `Status` that follow from the slots. Call it inside a transaction."""
     db = ledger.db
@@ -131,7 +132,7 @@ def read_outcomes(
     for blocker in holdups:
         if blocker.reason == "backend_down":
             down[resources.get(blocker.step, blocker.step)] += blocker.count
-    funnel = tuple(_funnel_stage(*stage, counts, anchors) for stage in stages.items())
+    funnel = tuple(_funnel_stage(stage, counts, anchors) for stage in stages if stage.unit)
     newest = newest_release(workspace.releases)
     return {
         "anchors": anchors,
@@ -145,7 +146,7 @@ def read_outcomes(
         "holdups": holdups,
         "funnel": funnel,
         "dollars_spent": Spending(workspace.root).total(),
-        "older_results": {stage: older[stage] for stage in Stage if older[stage]},
+        "older_results": {stage: older[stage] for stage in stages.names if older[stage]},
     }
 
 
@@ -158,21 +159,21 @@ def _blocker(
 
 
 def _funnel_stage(
-    stage: Stage, counting: Counting, counts: list[tuple[str, str, str, str, int]], anchors: int
+    stage: Stage, counts: list[tuple[str, str, str, str, int]], anchors: int
 ) -> FunnelStage:
     outcomes: Counter[str] = Counter()
     rejected: Counter[str] = Counter()
     for at, step, outcome, reason, count in counts:
-        if at != stage:
+        if at != stage.name:
             continue
         if outcome == Outcome.REJECTED:
             rejected[reason] += count
-        elif outcome != Outcome.DONE or step.partition(" ")[0] in counting.last_steps:
+        elif outcome != Outcome.DONE or stage.passes_at(step):
             outcomes[outcome] += count
     return FunnelStage(
-        stage=stage,
-        unit=counting.unit,
-        passed=anchors if stage is Stage.INGEST else outcomes[Outcome.DONE],
+        stage=stage.name,
+        unit=stage.unit,
+        passed=anchors if stage.name == INGEST else outcomes[Outcome.DONE],
         rejected=dict(rejected.most_common()),
         waiting=outcomes[Outcome.WAITING],
         failed=outcomes[Outcome.FAILED],

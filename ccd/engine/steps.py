@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 from PIL import Image
 from pydantic import Field
@@ -20,9 +20,9 @@ from ccd.core.prompts import Prompts
 from ccd.core.records import (
     Record,
     Request,
-    Stage,
 )
 from ccd.core.settings import Settings, parse_settings
+from ccd.core.stages import Stages
 from ccd.core.taxonomy import ASPECTS, TAXONOMY_FILE
 from ccd.core.text_files import read_toml
 from ccd.corpus.probe import Probe
@@ -39,6 +39,8 @@ from ccd.store.workspace import Workspace
 
 class Context(Record):
     """All that a worker needs to know. `run` keeps one build's steps from serving the next."""
+
+    STAGES: ClassVar[Stages]
 
     root: Path
     settings: Settings
@@ -70,7 +72,6 @@ def _names(tables: dict[str, Any]) -> tuple[str, ...]:
 @dataclass(frozen=True)
 class Step:
     name: str
-    stage: Stage
     identity: Identity
     batching: Batching
     run: Callable[[Any], Record]
@@ -78,18 +79,12 @@ class Step:
     by_products: Callable[[Any], dict[str, str]] = lambda result: {}
     # The limit in [budget] that its requests count against.
     budget: str | None = None
-    # Its task's name in Prefect, if not its own.
-    title: str | None = None
-    # A name for the work that the ledger's writer does with its answers.
-    followed_by: str | None = None
     # Settings that reach the backend inside each request, by `table.key`.
     told: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
-    def of(
-        cls, name: str, stage: Stage, backend: Backend, run: Callable[[Any], Record], **more: Any
-    ) -> Self:
-        return cls(name, stage, backend.identity, backend.batching, run, **more)
+    def of(cls, name: str, backend: Backend, run: Callable[[Any], Record], **more: Any) -> Self:
+        return cls(name, backend.identity, backend.batching, run, **more)
 
     def question(self, request: Request, salt: int) -> str:
         return digest(self.name, request.content(), salt)
@@ -106,6 +101,7 @@ class Steps(ABC):
     def __init__(self, context: Context) -> None:
         workspace = Workspace(context.root)
         self.settings = settings = context.settings
+        self.stages = context.STAGES
         self._thumbnails = Thumbnails(workspace.thumbnails)
         self.pictures = pictures = Pictures(BlobStore(workspace.blobs), self._thumbnails)
         prompts, seen = Prompts(workspace.root), ModelCache(workspace.observations)

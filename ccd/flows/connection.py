@@ -4,51 +4,16 @@ import logging
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from pathlib import Path
 from typing import Any
-
-from filelock import FileLock, Timeout
-from pydantic import Field
 
 from ccd.core.errors import InputError, Unavailable
 from ccd.core.secrets import keep_secret
-from ccd.store.workspace import ServerAccount, Workspace
-
-
-def own_folder(workspace: Workspace) -> Path:
-    folder = workspace.root / OwnPrefect.folder
-    folder.mkdir(mode=0o700, exist_ok=True)
-    return folder
-
-
-def server_lock(workspace: Workspace) -> Path:
-    """Held for as long as `ccd serve prefect` runs."""
-    return own_folder(workspace) / "server.lock"
-
-
-class OwnPrefect(ServerAccount):
-    folder = "prefect"
-    remedy = "Delete it; `ccd serve prefect` makes a new one."
-    login: str = Field(repr=False)
-
-    @property
-    def api(self) -> str:
-        return f"{self.url}/api"
-
-
-def _running_own_server(workspace: Workspace) -> OwnPrefect | None:
-    """The lock tells, since a stopped server's port may now belong to anything."""
-    if not os.access(OwnPrefect.file(workspace), os.R_OK):
-        return None
-    try:
-        with FileLock(server_lock(workspace)).acquire(blocking=False):
-            return None
-    except Timeout:
-        return OwnPrefect.load(workspace)
+from ccd.servers.prefect import served_prefect
+from ccd.store.workspace import Workspace
 
 
 def has_lasting_server(workspace: Workspace) -> bool:
-    return bool(os.environ.get("PREFECT_API_URL") or _running_own_server(workspace))
+    return bool(os.environ.get("PREFECT_API_URL") or served_prefect(workspace))
 
 
 @contextmanager
@@ -71,7 +36,7 @@ def using_lasting_server(workspace: Workspace) -> Iterator[None]:
     if os.environ.get("PREFECT_API_URL"):
         _require_answer("in PREFECT_API_URL", "Start it, or unset the variable.")
         yield
-    elif own := _running_own_server(workspace):
+    elif own := served_prefect(workspace):
         with using(own.api, own.login):
             _require_answer(f"at {own.url}", "Wait until `ccd serve prefect` says it is ready.")
             yield
@@ -101,9 +66,11 @@ def _require_answer(place: str, remedy: str) -> None:
 
 @contextmanager
 def muted(*names: str) -> Iterator[None]:
+    """Keeps these loggers off the terminal. A run's logs still reach Prefect."""
     with ExitStack() as restoring:
         for logger in map(logging.getLogger, names):
             restoring.callback(setattr, logger, "handlers", logger.handlers)
             restoring.callback(setattr, logger, "propagate", logger.propagate)
-            logger.handlers, logger.propagate = [logging.NullHandler()], False
+            kept = [each for each in logger.handlers if not isinstance(each, logging.StreamHandler)]
+            logger.handlers, logger.propagate = [logging.NullHandler(), *kept], False
         yield

@@ -1,18 +1,25 @@
 """What Prefect's UI shows of a build: its final state and its artifacts."""
 
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from prefect import State
+import httpx
+from prefect import State, get_run_logger
 from prefect.artifacts import create_markdown_artifact, create_table_artifact
-from prefect.states import Completed, Failed
+from prefect.exceptions import PrefectException
+from prefect.states import Cancelled, Completed, Failed
 
 from ccd.core.accidents import explained
+from ccd.core.errors import WorkspaceBusy
 from ccd.core.hashing import digest
 from ccd.core.secrets import redact
 from ccd.engine.build import BuildResult
 from ccd.store.workspace import Workspace
+
+# No build depends on what it tells Prefect.
+SERVER_FAULTS = (httpx.HTTPError, PrefectException)
 
 
 def name_of(workspace: Workspace) -> str:
@@ -24,21 +31,29 @@ def name_of(workspace: Workspace) -> str:
 def final_state(result: BuildResult) -> State[Any]:
     """Failed whenever `ccd build` would exit with 3."""
     if result.needs_another_build:
-        return Failed(message=redact(" ".join(_holdups(result))))
+        return Failed(message=redact(" ".join(map(str, result.holdups))))
     waiting = f", {result.waiting} items waiting" if result.waiting else ""
     return Completed(message=f"{_news(result)}: {result.contents}{waiting}.")
 
 
-def failed_state(error: Exception) -> State[Any]:
+def state_after(error: BaseException) -> State[Any]:
     """With what `ccd build` would say."""
-    return Failed(message=redact(str(explained(error) or repr(error))))
+    if isinstance(error, KeyboardInterrupt):
+        return Cancelled(message="It was stopped. What was finished is kept.")
+    if isinstance(error, WorkspaceBusy):
+        # The workspace's lock ends with its process. A Prefect concurrency slot would outlive it.
+        return Cancelled(name="Skipped", message="Another build is running in this workspace.")
+    if not (known := explained(error)):
+        get_run_logger().error("This is a fault in ccd.", exc_info=error)
+    return Failed(message=redact(str(known or repr(error))))
 
 
 def publish_artifacts(workspace: Workspace, result: BuildResult) -> None:
     name = name_of(workspace)
-    create_table_artifact(stage_rows(result), f"{name}-stages", "Where each stage stands")
-    create_markdown_artifact(funnel_page(result), f"{name}-funnel", "What was lost, and why")
-    create_markdown_artifact(release_page(result), f"{name}-release", _news(result))
+    with suppress(*SERVER_FAULTS):
+        create_table_artifact(stage_rows(result), f"{name}-stages", "Where each stage stands")
+        create_markdown_artifact(funnel_page(result), f"{name}-funnel", "What was lost, and why")
+        create_markdown_artifact(release_page(result), f"{name}-release", _news(result))
 
 
 def stage_rows(result: BuildResult) -> list[dict[str, Any]]:
@@ -61,7 +76,7 @@ def funnel_page(result: BuildResult) -> str:
         reasons = ", ".join(f"{count} {_slug(reason)}" for reason, count in stage.rejected.items())
         lines.append(f"| {stage.stage} | {stage.passed} {stage.unit} | {reasons or 'none'} |")
     if result.holdups:
-        lines += ["", "## Held up", "", _verbatim("\n".join(_holdups(result)))]
+        lines += ["", "## Held up", "", _verbatim("\n".join(map(str, result.holdups)))]
     return "\n".join(lines)
 
 
@@ -82,13 +97,6 @@ def _news(result: BuildResult) -> str:
     if result.new_release and result.release:
         return f"Release {Path(result.release).name}"
     return "No new release"
-
-
-def _holdups(result: BuildResult) -> list[str]:
-    return [
-        (f"{each.count} at {each.step} ({each.reason}): " if each.count else "") + each.detail
-        for each in result.holdups
-    ]
 
 
 def _slug(reason: str) -> str:

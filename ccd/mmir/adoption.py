@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from ccd.core.progress import Progress
-from ccd.core.records import Credit, Picture, Stage
+from ccd.core.records import Credit, Picture
 from ccd.mmir.records import Photo
 from ccd.mmir.release.format import image_files, read_queries
 from ccd.mmir.stages.passes import key
@@ -35,7 +35,7 @@ def adopt(
         if picture:
             known = {"name": row.source_image, "split": row.split, "urls": row.urls}
             photo = Photo(id=row.photo_id, picture=picture, credit=Credit(), **known)
-            slot = Slot(Stage.INGEST, "", Outcome.DONE, result=photo.model_dump_json())
+            slot = Slot("ingest", "", Outcome.DONE, result=photo.model_dump_json())
             ledger.slots.put(photo.id, {key("photo"): slot})
             ledger.takedowns.note_released([(photo.id, picture)])
     ledger.db.set_meta(CONSISTENT, False)

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ccd.core.progress import Progress
-from ccd.core.records import Picture, Record, Stage
+from ccd.core.records import Picture, Record
 from ccd.engine.build import Build, BuildResult
 from ccd.engine.copies import Copies
 from ccd.engine.duplicates import Retractions
@@ -17,8 +17,9 @@ from ccd.engine.sampling import Sample
 from ccd.engine.scheduler import Scheduler
 from ccd.engine.status import Status
 from ccd.engine.steps import steps_for
+from ccd.mmir import STAGES
 from ccd.mmir.entities import Catalogue, read_entities
-from ccd.mmir.image_reader import ImageReader
+from ccd.mmir.image_reader import ImageReader, ImageRequest
 from ccd.mmir.leaks import LeakIndex
 from ccd.mmir.ratings import update_sample
 from ccd.mmir.release.cut import MmirCut
@@ -60,6 +61,7 @@ class MmirResult(MmirStatus, BuildResult):
 
 class MmirBuild(Build):
     context: MmirContext
+    stages = STAGES
     _result = MmirResult
     _read_manifest = read_manifest
 
@@ -69,11 +71,11 @@ class MmirBuild(Build):
         self._corpora = [(each, open_with_pages(each, context.root)) for each in sources]
         return context
 
-    def _redo(self, stage: Stage, only: str | None, yes: bool) -> None:
+    def _redo(self, stage: str, only: str | None, yes: bool) -> None:
         targets = list(map(Target, find_items(self._ledger, only))) if only else [EVERYTHING]
         self._ledger.db.set_meta("listing", None)
         for target in targets:
-            redo(self._ledger, stage, target, yes, Progress() if only else self._progress)
+            redo(self._ledger, STAGES, stage, target, yes, Progress() if only else self.progress)
 
     def _new_copies(self) -> Copies:
         return Copies(self._ledger, self._steps.pictures)
@@ -113,15 +115,15 @@ class MmirBuild(Build):
             self._fingerprint.note,
         )
         sample = Sample.of(ledger)
-        ingested.read(self._corpora, limit, sample, runner, self._progress)
+        ingested.read(self._corpora, limit, sample, runner, self.progress)
         with ledger.db.transaction():
             guard_photos(self._losses, ingested, (corpus for _, corpus in self._corpora))
             ledger.db.set_meta(CONSISTENT, False)
             sample.remember()
-            ledger.slots.keep_only(ingested.photos, Stage.INGEST)
-            ledger.slots.keep_only(ingested.captions, Stage.CAPTION)
+            ledger.slots.keep_only(ingested.photos, "ingest")
+            ledger.slots.keep_only(ingested.captions, "caption")
             for photo in ingested.photos.values():
-                slot = Slot(Stage.INGEST, "", Outcome.DONE, result=photo.model_dump_json())
+                slot = Slot("ingest", "", Outcome.DONE, result=photo.model_dump_json())
                 ledger.slots.put(photo.id, {key("photo"): slot})
         return ingested
 
@@ -142,15 +144,13 @@ class MmirBuild(Build):
                 {k.entity_id for each in linking.results.values() for k in each.links}
             )
         ranking = Ranking(run, entities, self._new_leak_index)
-        if self._until.order >= Stage.ACQUIRE.order:
-            self._progress.start("Reading entity images", len(unread := ranking.unread()))
-            for _ in ingested.reader.read(runner, unread):
-                self._progress.advance()
+        if "acquire" in STAGES.up_to(self.until):
+            runner.here("acquire", lambda: self._read_images(ingested, ranking.unread(), runner))
         with ledger.db.transaction():
             guard_entity_images(self._losses, ingested.catalogue)
             ingested.reader.count_failures()
             ledger.skipped.replace(ingested.skipped())
-        ledger.slots.keep_only(entities, Stage.ACQUIRE, Stage.SCREEN)
+        ledger.slots.keep_only(entities, "acquire", "screen")
         self._run_pass(scheduler, ranking)
         self._run_pass(scheduler, Composing(run, linking.results, ranking.results))
         is_final = ingested.reader.is_final and not ledger.slots.count_unfinished_items()
@@ -158,6 +158,13 @@ class MmirBuild(Build):
             listing = self._fingerprint.as_stored(is_whole=ingested.is_whole)
             ledger.db.set_meta("listing", listing if is_final else None)
             ledger.db.set_meta(CONSISTENT, True)
+
+    def _read_images(
+        self, ingested: PhotoIngest, unread: list[ImageRequest], runner: Runner
+    ) -> None:
+        self.progress.start("Reading entity images", len(unread))
+        for _ in ingested.reader.read(runner, unread):
+            self.progress.advance()
 
     def _run_pass(self, scheduler: Scheduler, items: Pass[Any]) -> None:
         if self._is_upgrade and (asked := scheduler.run_free_steps(items)):
@@ -171,7 +178,7 @@ class MmirBuild(Build):
     def _link(self, run: PassRun, scheduler: Scheduler) -> Linking:
         looked_up = self._to_look_up(run.ingested)
         items = ChainMap[str, Any](dict.fromkeys(looked_up), run.ingested.captions)
-        self._ledger.slots.keep_only(items, Stage.PROPOSE)
+        self._ledger.slots.keep_only(items, "propose")
         if looked_up:
             self._run_pass(scheduler, lookups := Lookups(run, looked_up))
             lookups.apply()
@@ -190,7 +197,7 @@ class MmirBuild(Build):
         named = {owner.entity_id for owners in found for owner in owners}
         return [own for own in catalogue.entities if own in named]
 
-    def _status(self) -> MmirStatus:
+    def status(self) -> MmirStatus:
         return read_status(self.workspace, self._ledger)
 
     def _may_release(self, status: Status) -> bool:
@@ -200,4 +207,4 @@ class MmirBuild(Build):
         )
 
     def _cut(self) -> tuple[Path, bool]:
-        return MmirCut(self.workspace, self._ledger, self._steps, self._progress).run()
+        return MmirCut(self.workspace, self._ledger, self._steps, self.progress).run()

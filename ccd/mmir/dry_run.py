@@ -70,9 +70,7 @@ class _Rehearsal(MmirBuild, Runner):
     def forecast(self) -> MmirForecast:
         self._asked, self._is_upgrade = Counter[str](), False
         self._ingest(self)
-        self._advance(
-            Scheduler(self._ledger, self, self.context, self._until, self._progress), self
-        )
+        self._advance(Scheduler(self._ledger, self, self.context, self.until, self.progress), self)
         asked, rates, settings = self._asked, MmirRates(), self.context.settings
         found_images = asked["wikidata"] * rates.images_per_wikidata_item
         looks = [

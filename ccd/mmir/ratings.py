@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Literal
 
 from ccd.core.hashing import digest
-from ccd.core.records import Record, Stage
+from ccd.core.records import Record
 from ccd.core.review_tasks import RATINGS, LabelledPicture, RatingAnswer, RatingTask
 from ccd.core.settings import load_settings
 from ccd.engine.consensus import PEOPLE, answers_by_person, is_used_up, responses_of
@@ -59,14 +59,14 @@ def update_sample(workspace: Workspace, ledger: Ledger) -> None:
     if is_ready and ledger.db.get_meta(CONSISTENT) and (not is_off or ledger.verdicts.any()):
         tasks = dict(_draw(ledger, review.sample))
     with ledger.db.transaction():
-        ledger.slots.remove_stage(Stage.RELEASE)
+        ledger.slots.remove_stage("release")
         for item_id, task in tasks.items():
             rated = _rated(ledger, item_id, task, review.people)
             outcome, reason, detail = Outcome.DONE, None, ", ".join(rated.ratings)
             if rated.majority == "waiting":
                 outcome, reason, detail = Outcome.WAITING, PEOPLE, "it waits for annotators"
             shown = task.model_dump_json()
-            slot = Slot(Stage.RELEASE, task.subject, outcome, reason, detail, shown, pinned=True)
+            slot = Slot("release", task.subject, outcome, reason, detail, shown, pinned=True)
             # Turning review off ends the wait, and keeps what people have said.
             if outcome is Outcome.DONE or not is_off:
                 ledger.slots.put(_PREFIX + item_id, {key(f"review {task.gate}"): slot})
@@ -94,7 +94,7 @@ def summarise(items: list[Rated]) -> dict[str, RatingSummary]:
 
 
 def _sampled(ledger: Ledger) -> Iterator[tuple[str, RatingTask]]:
-    for item, task in ledger.slots.of_stage(Stage.RELEASE):
+    for item, task in ledger.slots.of_stage("release"):
         yield item.removeprefix(_PREFIX), RatingTask.model_validate_json(task)
 
 

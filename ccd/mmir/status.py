@@ -3,32 +3,23 @@
 from collections.abc import Iterator
 from typing import TypeVar
 
-from ccd.core.records import Record, Stage
-from ccd.engine.status import Counting, Status, read_outcomes
-from ccd.mmir import RECIPE
+from ccd.core.records import Record
+from ccd.engine.status import Status, read_outcomes
+from ccd.mmir import RECIPE, STAGES
 from ccd.mmir.records import Leaked, Photo, Query, RankedEntity
 from ccd.store.ledger import Ledger
 from ccd.store.workspace import Workspace
 
 R = TypeVar("R", bound=Record)
 
-_SLOTS: dict[type[Record], tuple[Stage, str]] = {
-    Photo: (Stage.INGEST, "photo"),
-    RankedEntity: (Stage.SCREEN, "entity"),
-    Query: (Stage.CAPTION, "query"),
-    Leaked: (Stage.CAPTION, "leaked"),
+_SLOTS: dict[type[Record], tuple[str, str]] = {
+    Photo: ("ingest", "photo"),
+    RankedEntity: ("screen", "entity"),
+    Query: ("caption", "query"),
+    Leaked: ("caption", "leaked"),
 }
 # Whether all passes have run since the photos, entities or retractions last changed.
 CONSISTENT = "mmir consistent"
-
-_FUNNEL = {
-    Stage.INGEST: Counting("corpus images"),
-    Stage.PROPOSE: Counting("captions", ("linked",)),
-    Stage.ACQUIRE: Counting("candidates", ("image",)),
-    Stage.SCREEN: Counting("entity images", ("ranked",)),
-    Stage.CAPTION: Counting("queries", ("query",)),
-    Stage.RELEASE: Counting("rated items", ("review",)),
-}
 
 
 def stored(ledger: Ledger, kind: type[Record]) -> Iterator[str]:
@@ -75,7 +66,7 @@ def read_status(workspace: Workspace, ledger: Ledger) -> MmirStatus:
         # A pass that has not run has left no slots to count.
         uncounted = 0 if ledger.db.get_meta(CONSISTENT) else photos
         return MmirStatus(
-            **read_outcomes(workspace, ledger, _FUNNEL, photos),
+            **read_outcomes(workspace, ledger, STAGES, photos),
             unfinished_groups=ledger.slots.count_unfinished_items() or uncounted,
             entities=count_of(ledger, RankedEntity),
             queries=count_of(ledger, Query),

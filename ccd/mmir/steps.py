@@ -1,13 +1,14 @@
 """The steps of an mmir build, made anew from plain data in any process."""
 
-from ccd.core.records import Stage
 from ccd.engine.steps import Context, Step, Steps
+from ccd.mmir import STAGES
 from ccd.mmir.backends.models import DetectorSpotter, SiglipSpotter, VlmReader, VlmSpotter
 from ccd.mmir.backends.wikidata import Wikidata
 from ccd.mmir.settings import MmirSettings
 
 
 class MmirContext(Context):
+    STAGES = STAGES
     settings: MmirSettings
 
     def make_steps(self) -> Steps:
@@ -26,18 +27,15 @@ class MmirSteps(Steps):
         self.backends = {web.name: web} if entities.wikidata else {}
         steps = []
         if entities.wikidata:
-            steps.append(Step.of("wikidata", Stage.PROPOSE, web, web.item, budget="searches"))
+            steps.append(Step.of("wikidata", web, web.item, budget="searches"))
         if queries.linker == "vlm":
             vlm = VlmReader(self.deps.chat, self.deps.prompts)
-            steps.append(Step.of("mentions", Stage.PROPOSE, vlm, vlm.read, budget="requests"))
+            steps.append(Step.of("mentions", vlm, vlm.read, budget="requests"))
         if entities.look_up_licences:
-            steps.append(Step.of("credit", Stage.ACQUIRE, web, web.credit, budget="searches"))
-        for name, stage, checker in (
-            ("confirm", Stage.SCREEN, entities.checker),
-            ("find", Stage.CAPTION, queries.checker),
-        ):
+            steps.append(Step.of("credit", web, web.credit, budget="searches"))
+        for name, checker in (("confirm", entities.checker), ("find", queries.checker)):
             spotter = self._spotter(checker)
-            steps.append(Step.of(name, stage, spotter, spotter.look, budget="requests"))
+            steps.append(Step.of(name, spotter, spotter.look, budget="requests"))
         return steps
 
     def _spotter(self, checker: str) -> VlmSpotter | DetectorSpotter | SiglipSpotter:

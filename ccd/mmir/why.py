@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from ccd.core.errors import InputError
 from ccd.core.records import Credit
 from ccd.engine.history import SHORTEST_PREFIX, Line, step_line
+from ccd.mmir import STAGES
 from ccd.mmir.leaks import MEANINGS
 from ccd.mmir.records import (
     Item,
@@ -20,7 +21,6 @@ from ccd.store.ledger import Ledger
 from ccd.store.slots import Slot, SlotKey
 
 _MOST_ITEMS = 50
-_STEP_ORDER = ("credit", "image", "confirm", "ranked", "find", "leaked", "query")
 
 
 def _is_photo(ledger: Ledger, item_id: str) -> bool:
@@ -56,9 +56,8 @@ def history(ledger: Ledger, text: str) -> Line:
 def _steps(ledger: Ledger, item_id: str) -> Iterator[Line]:
     def in_order(pair: tuple[SlotKey, Slot]) -> tuple[bool, bool, int, int]:
         key, slot = pair
-        is_early = slot.stage.order <= 1
-        place = _STEP_ORDER.index(key.step) if key.step in _STEP_ORDER else -1
-        return not is_early, key.strategy == 0, key.strategy, place
+        is_early = slot.stage in STAGES.up_to("propose")
+        return not is_early, key.strategy == 0, key.strategy, STAGES.place_of(key.step)
 
     for key, slot in sorted(ledger.slots.of_group(item_id).items(), key=in_order):
         if slot.live:

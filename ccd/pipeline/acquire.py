@@ -5,7 +5,6 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from itertools import count
-from typing import Any
 
 from ccd.backends.protocols import Fetcher
 from ccd.core.errors import Rejection
@@ -17,7 +16,6 @@ from ccd.core.records import (
     Hit,
     Hits,
     SearchRequest,
-    Stage,
     Strategy,
 )
 from ccd.engine.item_slots import Unfinished
@@ -27,7 +25,7 @@ from ccd.pipeline.backends import TwinBackends
 from ccd.pipeline.review import was_made_for_another_plan
 from ccd.pipeline.state import Attempt, GroupRun
 from ccd.store.cache import Outcome
-from ccd.store.slots import SlotKey
+from ccd.store.slots import Slot, SlotKey
 
 _PASSED_OVER = "download_failed"
 
@@ -37,19 +35,16 @@ class ImagesFreed(Exception):
 
 
 def steps(backends: TwinBackends) -> Iterator[Step]:
-    def step(name: str, *parts: Any, budget: str | None = None) -> Step:
-        return Step.of(name, Stage.ACQUIRE, *parts, budget=budget, title=f"acquire: {name}")
-
     def fetch(fetcher: Fetcher, request: FetchRequest) -> Candidate:
         return fetcher.fetch(request.ref)
 
     if editor := backends.editor:
-        yield step("edit", editor, editor.edit, budget="edits")
+        yield Step.of("edit", editor, editor.edit, budget="edits")
     for name, searcher in backends.searchers.items():
         # The local pool has no quota to protect.
         budget = None if name == "pool" else "searches"
-        yield step(f"search {name}", searcher, searcher.search, budget=budget)
-        yield step(f"fetch {name}", searcher.fetcher, partial(fetch, searcher.fetcher))
+        yield Step.of(f"search {name}", searcher, searcher.search, budget=budget)
+        yield Step.of(f"fetch {name}", searcher.fetcher, partial(fetch, searcher.fetcher))
 
 
 def acquire(attempt: Attempt) -> Candidate:
@@ -57,9 +52,18 @@ def acquire(attempt: Attempt) -> Candidate:
         return _fetch(attempt, attempt.hit)
     if (added := attempt.addition) and added.blob:
         candidate = Candidate(blob=added.blob, made_by=added.made_by)
-        attempt.group.slots.accept(attempt.key("edit"), Stage.ACQUIRE, candidate)
+        attempt.group.slots.accept(attempt.key("edit"), candidate)
         return candidate
     return _edit(attempt)
+
+
+def finding(anchor_id: str, step: str, slot: Slot) -> str:
+    if step == "hit":
+        hit = slot.read(Hit)
+        return f"{hit.name} ({hit.credit.licence})"
+    if step.startswith("search "):
+        return f"{len(slot.read(Hits).hits)} hits"
+    return slot.read(Candidate).made_by if step == "edit" else ""
 
 
 def strategies_to_follow(
@@ -95,7 +99,7 @@ def attempts(group: GroupRun, number: int, strategy: Strategy) -> Iterator[Attem
             return
     if not group.settings.may_edit(licence := group.anchor.credit.licence):
         detail = f"{licence} does not allow edits"
-        group.slots.reject(start.key("licence"), Stage.SCREEN, "licence_not_allowed", detail)
+        group.slots.reject(start.key("licence"), "licence_not_allowed", detail)
         return
     for place in count(start.hits_before + 1):
         if place > _last_edit(start) and not _is_pinned_edit(start, place):
@@ -227,12 +231,12 @@ def _fetching(hit: Hit) -> str:
 
 def _fetch(attempt: Attempt, hit: Hit) -> Candidate:
     group, slots = attempt.group, attempt.group.slots
-    slots.accept(attempt.key("hit"), Stage.ACQUIRE, hit)
+    slots.accept(attempt.key("hit"), hit)
     slots.keep_pinned_rejection(key := attempt.key("licence"))
     if not _is_licensed(group, hit):
         policy = group.settings.licences.policy
         detail = f"its licence is {hit.credit.licence}, and the policy is {policy}"
-        raise slots.reject(key, Stage.SCREEN, "licence_not_allowed", detail)
+        raise slots.reject(key, "licence_not_allowed", detail)
     fetched = slots.resolve(attempt.key(_fetching(hit)), FetchRequest(ref=hit.ref))
     # The network works, so they give way for good, and cannot come back to displace this one.
     for earlier in _failed_downloads(attempt):

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from ccd.core.hashing import digest
-from ccd.core.records import Captions, Record, Stage
+from ccd.core.records import Captions, Record
 from ccd.core.releases import Description, FinishedGroup, Member
 from ccd.core.typed_text import FIXED, has_words
 from ccd.core.wording import wordings
@@ -62,7 +62,7 @@ def require_kept(group: GroupRun, strategy: int, attempt: int, twin_id: str) -> 
     """Raises `Rejection` for a dropped twin."""
     if Amendment(image=twin_id) in amendments_of(group.verdicts, group.anchor.id):
         detail = f"the builder dropped {twin_id}; `ccd drop --undo` brings it back"
-        slot = Slot(Stage.SCREEN, _subject(group.anchor.id), Outcome.REJECTED, DROPPED, detail)
+        slot = Slot("review", _subject(group.anchor.id), Outcome.REJECTED, DROPPED, detail)
         group.rejected.add(twin_id)
         _note(group, SlotKey(strategy, attempt, "drop"), slot)
 
@@ -80,7 +80,7 @@ def with_fixes(group: GroupRun, form: FinishedGroup) -> FinishedGroup:
     for number, fix in enumerate(fixes, start=1):
         detail = f'the builder made caption {fix.place + 1} of {fix.image} "{fix.text}"'
         detail += f", which is not used: {faults[fix]}" if fix in faults else ""
-        slot = Slot(Stage.SCREEN, _subject(group.anchor.id), Outcome.DONE, None, detail)
+        slot = Slot("review", _subject(group.anchor.id), Outcome.DONE, None, detail)
         _note(group, SlotKey(WHOLE_GROUP, number, "fix"), slot)
     return form
 

@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from ccd.core.progress import Progress
-from ccd.core.records import Stage
 from ccd.core.releases import read_manifest
+from ccd.core.stages import INGEST
 from ccd.corpus.reader import open_corpus
 from ccd.engine.build import Build, BuildResult
 from ccd.engine.jobs import Runner
@@ -15,6 +15,7 @@ from ccd.pipeline.dry_run import Forecaster
 from ccd.pipeline.ingest.corpus import Ingest, index_pool
 from ccd.pipeline.language import language_warnings
 from ccd.pipeline.release import TwinCut, settle_released
+from ccd.pipeline.stages import STAGES
 from ccd.pipeline.status import TwinStatus, read_status
 from ccd.pipeline.steps import TwinContext
 from ccd.pipeline.unrecorded import record_questions
@@ -27,8 +28,8 @@ from ccd.store.workspace import Workspace
 def apply_verdicts(workspace: Workspace, ledger: Ledger) -> None:
     """Go as far as new verdicts allow, without any model."""
     context = TwinContext.without_ingest(workspace, ledger)
-    plan = GroupPlan(ledger, context, Stage.INGEST)
-    Scheduler(ledger, Runner(), context, Stage.INGEST, Progress()).run(plan)
+    plan = GroupPlan(ledger, context, INGEST)
+    Scheduler(ledger, Runner(), context, INGEST, Progress()).run(plan)
 
 
 def release_now(workspace: Workspace, ledger: Ledger, progress: Progress) -> tuple[Path, bool]:
@@ -42,6 +43,7 @@ class TwinResult(TwinStatus, BuildResult):
 
 class TwinBuild(Build):
     context: TwinContext
+    stages = STAGES
     _result = TwinResult
     _read_manifest = read_manifest
 
@@ -57,12 +59,12 @@ class TwinBuild(Build):
         record_questions(self._ledger, TwinContext.without_ingest(self.workspace, self._ledger))
         return context
 
-    def _redo(self, stage: Stage, only: str | None, yes: bool) -> None:
+    def _redo(self, stage: str, only: str | None, yes: bool) -> None:
         target = find(self._ledger, only) if only else EVERYTHING
-        redo(self._ledger, stage, target, yes, self._progress)
+        redo(self._ledger, STAGES, stage, target, yes, self.progress)
 
     def _ingest(self, runner: Runner) -> None:
-        ledger, progress = self._ledger, self._progress
+        ledger, progress = self._ledger, self.progress
         if not self._ingested:
             if ledger.photos.are_reread():
                 self._once_skipped |= ledger.skipped.names()
@@ -71,14 +73,14 @@ class TwinBuild(Build):
             self._ingested = True
             self._warn(language_warnings(self._corpus, self.context.settings))
             self._warn(self._corpus.warnings)
-        if self._pool and not self.context.pool_index and self._until is not Stage.INGEST:
+        if self._pool and not self.context.pool_index and self.until != INGEST:
             index = index_pool(ledger, runner, self.context, self._pool, self._losses)
             self.context = self.context.model_copy(update={"pool_index": index})
         if self.context.pool_index or not self._pool:
             ledger.db.set_meta("pool_index", self.context.pool_index)
 
     def _advance(self, scheduler: Scheduler, runner: Runner) -> None:
-        plan = GroupPlan(self._ledger, self.context, self._until, self._granted)
+        plan = GroupPlan(self._ledger, self.context, self.until, self.options.granted, runner)
         self._correct_first(scheduler, plan)
         scheduler.run(plan, self._reviews.exchange_if_due if self._reviews else tuple)
 
@@ -88,7 +90,7 @@ class TwinBuild(Build):
         ids = groups.reopened(steps.plan_hash)
         ids += [own for name in sorted(self._once_skipped) for own in groups.named(name)]
         if ids and steps.any_is_costly and scheduler.run_free_steps(plan.narrowed_to(ids)):
-            forecaster = Forecaster(self._ledger, self.context, self._until)
+            forecaster = Forecaster(self._ledger, self.context, self.until)
             reopened = sum(forecaster.count_group(own) for own in ids)
             found = forecaster.project()
             counts = {
@@ -98,7 +100,7 @@ class TwinBuild(Build):
             }
             self._announce(f"{reopened} group(s)", counts, found.dollars)
 
-    def _status(self) -> Status:
+    def status(self) -> Status:
         return read_status(self.workspace, self._ledger)
 
     def _may_release(self, status: Status) -> bool:
@@ -107,4 +109,4 @@ class TwinBuild(Build):
         return bool(status.anchors and not status.is_open)
 
     def _cut(self) -> tuple[Path, bool]:
-        return TwinCut(self.workspace, self._ledger, self.context.steps, self._progress).run()
+        return TwinCut(self.workspace, self._ledger, self.context.steps, self.progress).run()

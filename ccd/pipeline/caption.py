@@ -5,7 +5,7 @@ from functools import partial
 
 from ccd.backends.protocols import Captioner
 from ccd.core.errors import ItemFailure, Rejection
-from ccd.core.records import Anchor, CaptionRequest, Captions, GroupCaptions, Record, Stage, Twin
+from ccd.core.records import Anchor, CaptionRequest, Captions, GroupCaptions, Record, Twin
 from ccd.core.wording import wordings
 from ccd.engine.steps import Step
 from ccd.pipeline.backends import TwinBackends
@@ -22,7 +22,7 @@ class CaptionRound(Record):
 
 def steps(backends: TwinBackends) -> Iterator[Step]:
     captioner = backends.captioner
-    yield Step.of("caption", Stage.CAPTION, captioner, partial(write_captions, captioner))
+    yield Step.of("caption", captioner, partial(write_captions, captioner))
 
 
 def caption(group: GroupRun) -> Captioned:
@@ -31,7 +31,7 @@ def caption(group: GroupRun) -> Captioned:
         return Captioned()
     number, round_ = _round(group)
     request, key = round_.request, SlotKey(WHOLE_GROUP, number, "caption")
-    group.slots.accept(key._replace(step="caption round"), Stage.CAPTION, round_)
+    group.slots.accept(key._replace(step="caption round"), round_)
     try:
         written = group.slots.resolve(key, request).read(GroupCaptions)
     except Rejection:

@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from ccd.core.records import Check, CheckRequest, Stage
+from ccd.core.records import Check, CheckRequest
 from ccd.engine.steps import Step
 from ccd.pipeline.backends import TwinBackends
 from ccd.pipeline.state import GroupRun, GroupTwin
+from ccd.store.slots import Slot
 
 
 def steps(backends: TwinBackends) -> Iterator[Step]:
@@ -14,10 +15,10 @@ def steps(backends: TwinBackends) -> Iterator[Step]:
         return checker.check(request).model_copy(update={"made_by": checker.identity.made_by()})
 
     checker = backends.checker
-    yield Step.of("check", Stage.SCREEN, checker, run, followed_by="dedup")
+    yield Step.of("check", checker, run)
 
 
-def check(group: GroupRun, item: GroupTwin) -> GroupTwin:
+def judge(group: GroupRun, item: GroupTwin) -> GroupTwin:
     request = CheckRequest(
         anchor=group.anchor.picture,
         twin=item.twin.picture,
@@ -27,3 +28,7 @@ def check(group: GroupRun, item: GroupTwin) -> GroupTwin:
     )
     found = group.slots.resolve(item.key("check"), request).read(Check)
     return replace(item, checked_by=found.made_by)
+
+
+def finding(anchor_id: str, step: str, slot: Slot) -> str:
+    return slot.read(Check).evidence

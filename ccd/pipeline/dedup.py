@@ -1,10 +1,12 @@
 """Dedup: keeps out an image that was retracted, or that the dataset already has."""
 
-from ccd.core.records import Screened, Stage, twin_id
+from ccd.core.records import Screened, twin_id
 from ccd.engine.duplicates import RETRACTED
 from ccd.pipeline.state import Attempt, GroupRun, GroupTwin
 from ccd.store.claims import Claim
 from ccd.store.slots import WHOLE_GROUP, SlotKey
+
+_ANCHOR = SlotKey(WHOLE_GROUP, 0, "anchor")
 
 
 def require_unique_anchor(group: GroupRun) -> None:
@@ -12,25 +14,24 @@ def require_unique_anchor(group: GroupRun) -> None:
     if objection := claims.retractions.objection(anchor.id, anchor.picture):
         claims.release_twins(anchor.id, keep=set())
         claims.release(anchor.id, WHOLE_GROUP)
-        key = SlotKey(WHOLE_GROUP, 0, "retraction")
-        raise group.slots.reject(key, Stage.INGEST, RETRACTED, objection)
+        raise group.slots.reject(_ANCHOR, RETRACTED, objection)
     claim = Claim(anchor.id, WHOLE_GROUP, anchor.id, anchor.picture, group.is_settled)
     if winner := claims.resolve(claim):
         claims.release_twins(anchor.id, keep=set())
-        key, detail = SlotKey(WHOLE_GROUP, 0, "unique"), f"it is the same picture as {winner}"
-        raise group.slots.reject(key, Stage.INGEST, "duplicate", detail)
+        raise group.slots.reject(_ANCHOR, "duplicate", f"it is the same picture as {winner}")
 
 
-def require_unique(group: GroupRun, item: GroupTwin) -> None:
+def judge(group: GroupRun, item: GroupTwin) -> GroupTwin:
     twin, slots, key = item.twin, group.slots, item.key("unique")
     if objection := group.claims.retractions.objection(twin.id, twin.picture):
-        raise slots.reject(item.key("retraction"), Stage.SCREEN, RETRACTED, objection)
+        raise slots.reject(item.key("retraction"), RETRACTED, objection)
     slots.keep_pinned_rejection(key)
     is_settled = slots.pinned(key) is not None
     claim = Claim(group.anchor.id, item.strategy_number, twin.id, twin.picture, is_settled)
     if winner := group.claims.resolve(claim):
-        raise slots.reject(key, Stage.SCREEN, "duplicate", f"it is the same picture as {winner}")
-    slots.accept(key, Stage.SCREEN)
+        raise slots.reject(key, "duplicate", f"it is the same picture as {winner}")
+    slots.accept(key)
+    return item
 
 
 def withdraw(attempt: Attempt) -> None:

@@ -7,16 +7,19 @@ from math import isfinite
 from operator import add
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Self
 
 from ccd.core.progress import Progress
-from ccd.core.records import Record, Stage
+from ccd.core.records import Record
 from ccd.core.secrets import secret
 from ccd.core.settings import Gate
+from ccd.core.stages import INGEST
+from ccd.core.usage import Usage
 from ccd.corpus.reader import open_corpus
 from ccd.engine.build import BuildOptions
 from ccd.engine.redo import EVERYTHING, redo
 from ccd.engine.sampling import Sample
-from ccd.pipeline.pilot import Pilot
+from ccd.pipeline.stages import STAGES
 from ccd.pipeline.steps import TwinContext
 from ccd.pipeline.walk import GroupPlan
 from ccd.pipeline.why import find
@@ -44,6 +47,41 @@ class Rates(Record):
     cpu_seconds_per_anchor: float = 4
     searches_per_day: float = 200
     annotator_seconds: dict[str, float] = {"strategies": 25, "twins": 10, "captions": 120}
+
+
+class Pilot(Record):
+    """What finished groups took. All but `anchors` and the tokens are for each anchor."""
+
+    anchors: int
+    edits: float
+    searches: float
+    checks: float
+    caption_requests: float
+    input_tokens_per_request: float
+    output_tokens_per_request: float
+
+    @classmethod
+    def of(cls, ledger: Ledger, vlm_steps: list[str]) -> Self | None:
+        asked, spent = ledger.slots.asked_in_finished_groups(), ledger.spend.by_step()
+        usages = [usage for step, (_, usage) in spent.items() if step in vlm_steps]
+        calls = sum(usage.model_calls for usage in usages)
+        if not (anchors := asked.get("propose", 0)) or not calls:
+            return None
+
+        def requests(step: str) -> float:
+            """A job takes more than one where replies are bad, or captions need repair."""
+            jobs, usage = spent.get(step, (0, Usage()))
+            return asked.get(step, 0) / anchors * usage.model_calls / max(jobs, 1)
+
+        return cls(
+            anchors=anchors,
+            edits=requests("edit"),
+            searches=sum(n for step, n in asked.items() if step.startswith("search ")) / anchors,
+            checks=requests("check"),
+            caption_requests=requests("caption"),
+            input_tokens_per_request=sum(usage.input_tokens for usage in usages) / calls,
+            output_tokens_per_request=sum(usage.output_tokens for usage in usages) / calls,
+        )
 
 
 class Forecast(Record):
@@ -81,30 +119,33 @@ class _Remaining:
 
 
 def forecast(workspace: Workspace, options: BuildOptions, progress: Progress) -> Forecast:
+    STAGES.require(options.until, options.redo)
     with TemporaryDirectory() as scratch:
         copy = Path(scratch) / "ledger.sqlite"
         with workspace.reading() as real:
             real.db.copy_to(copy)
         with Ledger(copy) as ledger, ledger.db.transaction():
             context = TwinContext.without_ingest(workspace, ledger)
-            plan = GroupPlan(ledger, context, Stage.INGEST)
+            plan = GroupPlan(ledger, context, INGEST)
             plan.keeps_older = context.steps.any_is_costly
-            if options.redo and options.redo is not Stage.INGEST:
+            if options.redo and options.redo != INGEST:
                 target = find(ledger, options.only) if options.only else EVERYTHING
-                redo(ledger, options.redo, target, True, progress)
+                redo(ledger, STAGES, options.redo, target, True, progress)
             return Forecaster(ledger, context, options.until).of_corpus(options, plan)
 
 
 class Forecaster:
-    def __init__(self, ledger: Ledger, context: TwinContext, until: Stage) -> None:
+    def __init__(self, ledger: Ledger, context: TwinContext, until: str) -> None:
         self._ledger = ledger
-        self._until = until
+        self._reached = STAGES.up_to(until)
+        self._judging = [s.name for s in STAGES if s.per_twin and s.asks and s.name != "acquire"]
         self._context = context
         self._settings = self._context.settings
         self._rates = self._assumed_rates()
         self._begun, self._fresh = _Remaining(), _Remaining()
         is_priced = self._settings.vlm.dollars(1, 1) or self._settings.edit.price
-        self._pilot = Pilot.of(ledger) if is_priced else None
+        self._vlm_steps = [n for n, s in context.steps.by_name.items() if s.identity.table == "vlm"]
+        self._pilot = Pilot.of(ledger, self._vlm_steps) if is_priced else None
         self._open_tasks: Counter[str] = Counter()
 
     def _assumed_rates(self) -> Rates:
@@ -173,7 +214,7 @@ class Forecaster:
         self._open_tasks.update(
             key.step.removeprefix("review ") for key in steps if key.step.startswith("review ")
         )
-        if any(slots[key].stage is Stage.PROPOSE and key.strategy == WHOLE_GROUP for key in steps):
+        if any(slots[key].stage == "propose" and key.strategy == WHOLE_GROUP for key in steps):
             self._count_unproposed(anchor.credit.licence)
             self._begun.to_propose -= any(key.step.startswith("review") for key in steps)
             return True
@@ -181,12 +222,9 @@ class Forecaster:
         self._begun.to_search += kinds["search"]
         self._begun.to_fetch += kinds["fetch"]
         self._begun.to_edit += kinds["edit"]
-        self._begun.to_check += kinds["screen"] + kinds["check"]
+        self._begun.to_check += sum(slots[key].stage in self._judging for key in steps)
         self._begun.to_caption += any(key.step != "review captions" for key in steps)
         return bool(steps)
-
-    def _reached(self, stage: Stage) -> bool:
-        return stage.order <= self._until.order
 
     def _requests(self) -> tuple[float, float, float]:
         """Those to the vision-language model, to the editor, and to search providers."""
@@ -202,23 +240,18 @@ class Forecaster:
             searches += anchors * pilot.searches
             checks += anchors * pilot.checks
             captions += anchors * pilot.caption_requests
-        by_role = (
-            (left.to_describe, "describer", Stage.PROPOSE),
-            (left.to_propose, "proposer", Stage.PROPOSE),
-            (checks, "checker", Stage.SCREEN),
-            (captions, "captioner", Stage.CAPTION),
+        # Any other step of the model's judges each candidate, as the check does.
+        counts = {"describe": left.to_describe, "propose": left.to_propose, "caption": captions}
+        asked = (step for step in self._vlm_steps if STAGES.of_step(step) in self._reached)
+        to_vlm, acquires = (
+            sum(counts.get(step, checks) for step in asked),
+            "acquire" in self._reached,
         )
-        to_vlm = sum(
-            count
-            for count, role, stage in by_role
-            if getattr(self._settings.backends, role) == "vlm" and self._reached(stage)
-        )
-        acquires = self._reached(Stage.ACQUIRE)
         return to_vlm, edits * acquires, searches * acquires
 
     def project(self, new_anchors: int = 0) -> Forecast:
         left, rates, settings = self._begun + self._fresh, self._rates, self._settings
-        reached, (requests, edits, searches) = self._reached, self._requests()
+        requests, edits, searches = self._requests()
         acquiring = left.to_edit + left.to_search + left.to_fetch
         each = self._pilot or rates
         tokens = (each.input_tokens_per_request, each.output_tokens_per_request)
@@ -226,15 +259,16 @@ class Forecaster:
         dollars += edits * settings.edit.price * (settings.backends.editor in ("hosted", "url"))
         budget, spent = settings.budget.dollars, Spending(self._context.root).total()
         coming = {
-            Gate.STRATEGIES: left.to_propose * reached(Stage.PROPOSE),
-            Gate.TWINS: (acquiring + left.to_check)
-            * rates.share_of_strategies_with_a_twin
-            * reached(Stage.SCREEN),
-            Gate.CAPTIONS: left.to_caption * reached(Stage.CAPTION),
+            Gate.STRATEGIES: left.to_propose,
+            Gate.TWINS: (acquiring + left.to_check) * rates.share_of_strategies_with_a_twin,
+            Gate.CAPTIONS: left.to_caption,
         }
         review = settings.review
+        # The last stage that each gate's tasks wait for.
+        after = dict(zip(Gate, ("propose", self._judging[-1], "caption"), strict=True))
         tasks = {
-            gate: n * review.share(gate) + self._open_tasks[gate] for gate, n in coming.items()
+            gate: n * review.share(gate) * (after[gate] in self._reached) + self._open_tasks[gate]
+            for gate, n in coming.items()
         }
         annotator = sum(
             n * review.of(gate).people * rates.annotator_seconds[gate] for gate, n in tasks.items()

@@ -4,13 +4,16 @@ A stage takes its answer from the ledger. Where there is none yet, it notes a jo
 `Unfinished`, and the group is walked again from the top once the answer has come.
 """
 
+from functools import partial
+
 from ccd.core.errors import Rejection
 from ccd.core.records import MOST_TWINS, Strategy
 from ccd.core.releases import FinishedGroup
 from ccd.engine.item_slots import Unfinished
-from ccd.pipeline import acquire, caption, check, dedup, imported, propose, review, screen
+from ccd.pipeline import acquire, caption, dedup, imported, propose, review, screen
 from ccd.pipeline.amendments import DROPPED, require_kept
 from ccd.pipeline.release import finished_group
+from ccd.pipeline.stages import of_each_stage
 from ccd.pipeline.state import Attempt, GroupRun, GroupTwin
 
 
@@ -33,9 +36,10 @@ def make_twin(attempt: Attempt) -> GroupTwin:
         candidate = acquire.acquire(attempt)
         twin = screen.align_and_screen(attempt, candidate)
         require_kept(attempt.group, attempt.strategy_number, attempt.number, twin.twin.id)
-        twin = check.check(attempt.group, twin)
-    dedup.require_unique(attempt.group, twin)
-    return review.review_twin(attempt.group, twin)
+        # The check, dedup and review, as stages.py lists them.
+        for stage, judge in of_each_stage("judge").items():
+            twin = attempt.group.within(stage, partial(judge, attempt.group, twin))
+    return twin
 
 
 def make_twins(group: GroupRun, planned: dict[int, Strategy]) -> None:

@@ -4,7 +4,7 @@ from contextlib import suppress
 
 from ccd.core.errors import Rejection
 from ccd.core.licences import allowed_by
-from ccd.core.records import UNKNOWN_LICENCE, Candidate, ScreenRequest, Stage, Strategy, Twin
+from ccd.core.records import UNKNOWN_LICENCE, Candidate, ScreenRequest, Strategy, Twin
 from ccd.core.releases import Description, FinishedGroup, Member, less_rejected
 from ccd.core.wording import wordings
 from ccd.engine.duplicates import RETRACTED
@@ -12,12 +12,11 @@ from ccd.engine.item_slots import Unfinished
 from ccd.pipeline.amendments import require_kept
 from ccd.pipeline.state import GroupRun, GroupTwin
 from ccd.store.claims import Claim
-from ccd.store.slots import WHOLE_GROUP, SlotKey
+from ccd.store.slots import SlotKey
 
 IMPORTED = "imported"
 # Beside a workspace's own strategies, imported twins are numbered from here.
 _FIRST_BESIDE = 101
-_SCREENED = SlotKey(WHOLE_GROUP, 0, "import")
 
 
 def stands_whole(group: GroupRun) -> bool:
@@ -41,15 +40,14 @@ class _Import:
         self._claims = group.claims
         self._slots = group.slots
         self._anchor = group.anchor
-        self._last = group.last
         stored = group.backends.pictures.blobs.get(group.anchor.imported or "")
         self._members = FinishedGroup.model_validate_json(stored).members
 
     def whole_group(self) -> FinishedGroup:
         anchor, *twins = self._members
-        vetted = self._vetted()
-        if anchor not in vetted:
-            self._slots.accept(_SCREENED, Stage.SCREEN)
+        # A release of ours has been through every check.
+        vetted = self._members if anchor.description.provenance.made_by != IMPORTED else ()
+        if not vetted:
             anchor = anchor.model_copy(update={"description": self._credited(anchor.description)})
         kept = self._admitted(dict(enumerate(twins, start=1)), vetted, anchor.description.captions)
         self._claims.release_twins(self._anchor.id, keep=set(kept))
@@ -80,14 +78,6 @@ class _Import:
             )
             for number, twin in self._admitted(others, (), self._anchor.captions).items()
         ]
-
-    def _vetted(self) -> tuple[Member, ...]:
-        """All of a release of ours; and what the first ccd let in unscreened, until `--redo`."""
-        if self._members[0].description.provenance.made_by != IMPORTED:
-            return self._members
-        if _SCREENED in self._slots.stored or self._slots.salt(Stage.SCREEN, WHOLE_GROUP):
-            return ()
-        return self._last.members if self._last else ()
 
     def _admitted(
         self, twins: dict[int, Member], vetted: tuple[Member, ...], anchors: tuple[str, ...]
@@ -156,7 +146,7 @@ class _Import:
             raise self._reject(number, "unique", "duplicate", f"it is the same picture as {winner}")
 
     def _reject(self, number: int, step: str, reason: str, detail: str) -> Rejection:
-        return self._slots.reject(SlotKey(number, 0, step), Stage.SCREEN, reason, detail)
+        return self._slots.reject(SlotKey(number, 0, step), reason, detail)
 
 
 def _unstated(twin: Description) -> Strategy:

@@ -17,7 +17,6 @@ from ccd.core.records import (
     PictureRequest,
     Proposal,
     ProposeRequest,
-    Stage,
 )
 from ccd.core.taxonomy import ASPECTS
 from ccd.engine.steps import Step
@@ -29,17 +28,15 @@ from ccd.store.slots import WHOLE_GROUP, SlotKey
 def steps(backends: TwinBackends) -> Iterator[Step]:
     _check_targets(backends)
     describer, proposer = backends.describer, backends.proposer
-    yield Step.of("describe", Stage.PROPOSE, describer, lambda r: describer.describe(r.anchor))
+    yield Step.of("describe", describer, lambda r: describer.describe(r.anchor))
     if isinstance(pool := backends.searchers.get("pool"), PoolSearcher):
-        yield Step.of("survey", Stage.PROPOSE, pool, lambda r: pool.look_alikes(r.anchor))
+        yield Step.of("survey", pool, lambda r: pool.look_alikes(r.anchor))
     asked = {"per_anchor", "aspect_targets"}
     asked |= {"pixel_edits"} if backends.editor and backends.editor.operations else set()
     asked |= set() if proposer.batching.is_costly else {"restyles_per_twin"}
     told = {f"strategies.{k}": v for k, v in backends.settings.strategies if k in asked}
     run = partial(ask_for_strategies, proposer)
-    yield Step.of(
-        "propose", Stage.PROPOSE, proposer, run, told={ASPECTS: backends.taxonomy.ids} | told
-    )
+    yield Step.of("propose", proposer, run, told={ASPECTS: backends.taxonomy.ids} | told)
 
 
 def propose(group: GroupRun) -> Proposal:
@@ -59,7 +56,7 @@ def propose(group: GroupRun) -> Proposal:
                 "no editor" if group.settings.may_edit(licence) else f"{licence} allows no edits"
             )
             proposal = Proposal(declined=(f"{cause}, and no search is configured",))
-            slots.accept(PROPOSAL, Stage.PROPOSE, proposal)
+            slots.accept(PROPOSAL, proposal)
             return proposal
         targets = tuple(wanted.aspect_targets.items())
         request = ProposeRequest(
@@ -89,7 +86,7 @@ def _plans_for_the_builder(group: GroupRun) -> bool:
     """With no editor, edits are planned for `ccd plans`, unless twins were added unplanned."""
     stored = group.slots.stored.get(PROPOSAL)
     is_wanted = bool(stored.request) if stored else not group.additions
-    is_redone = group.slots.salt(Stage.PROPOSE, WHOLE_GROUP) > 0
+    is_redone = group.slots.salt(PROPOSAL) > 0
     return group.settings.may_edit(group.anchor.credit.licence) and (is_wanted or is_redone)
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from ccd.core.hashing import draw_from
 from ccd.core.licences import allowed_by
-from ccd.core.records import Box, Captions, Proposal, Screened, Stage, Strategy, twin_id
+from ccd.core.records import Box, Captions, Proposal, Screened, Strategy, twin_id
 from ccd.core.review_tasks import (
     TASKS,
     CaptionedImage,
@@ -33,7 +33,6 @@ from ccd.store.cache import Outcome
 from ccd.store.slots import WHOLE_GROUP, Slot, SlotKey
 
 _STATES = {"subject", "before", "after"}
-_STAGES = {Gate.STRATEGIES: Stage.PROPOSE, Gate.TWINS: Stage.SCREEN, Gate.CAPTIONS: Stage.CAPTION}
 
 
 def review_strategies(
@@ -50,8 +49,8 @@ def review_strategies(
     for number, answer in enumerate(decision.answer.strategies, start=1):
         strategies[number] = answer.applied_to(strategies[number])
         if answer.rejection:
-            key, detail = SlotKey(number, 0, "verdict"), "people rejected the strategy"
-            group.slots.reject(key, Stage.PROPOSE, answer.rejection, detail)
+            key, detail = SlotKey(number, 0, "plan verdict"), "people rejected the strategy"
+            group.slots.reject(key, answer.rejection, detail)
             if held := group.claims.held(anchor.id, number):
                 group.rejected.add(held.item_id)
             del strategies[number]
@@ -77,7 +76,7 @@ def was_made_for_another_plan(attempt: Attempt) -> bool:
     )
     if not made or wanted in made:
         return False
-    slots.reject(attempt.key("verdict"), Stage.SCREEN, "plan_corrected", "people changed its plan")
+    slots.reject(attempt.key("verdict"), "plan_corrected", "people changed its plan")
     slots.pass_through(attempt.key("screen"), screened)
     withdraw(attempt)
     return True
@@ -89,7 +88,7 @@ def _region(group: GroupRun, item: GroupTwin) -> Box | None:
     return (slot.read(Screened).region if slot and slot.result else None) or item.candidate.region
 
 
-def review_twin(group: GroupRun, item: GroupTwin) -> GroupTwin:
+def judge(group: GroupRun, item: GroupTwin) -> GroupTwin:
     twin, hit, verdict = item.twin, item.hit, item.key("verdict")
     task = TwinTask(
         gate="twins",
@@ -104,7 +103,7 @@ def review_twin(group: GroupRun, item: GroupTwin) -> GroupTwin:
         answer = decision.answer
         assert isinstance(answer, TwinAnswer)
         if answer.rejection:
-            raise group.slots.reject(verdict, Stage.SCREEN, answer.rejection, "people rejected it")
+            raise group.slots.reject(verdict, answer.rejection, "people rejected it")
         strategy = twin.strategy.model_copy(update={"aspect": answer.aspect})
         if hit and hit.needs_credit:
             entered = {"licence": answer.licence, "creator": answer.creator}
@@ -113,8 +112,8 @@ def review_twin(group: GroupRun, item: GroupTwin) -> GroupTwin:
         item = replace(item, twin=twin, hit=hit, reviewers=decision.reviewers)
     if hit and not allowed_by(group.settings.licences.policy, hit.credit.licence):
         detail = f"its source page gives the licence as {hit.credit.licence}"
-        raise group.slots.reject(verdict, Stage.SCREEN, "licence_not_allowed", detail)
-    group.slots.accept(item.key("accepted"), Stage.SCREEN)
+        raise group.slots.reject(verdict, "licence_not_allowed", detail)
+    group.slots.accept(item.key("accepted"))
     return item
 
 
@@ -131,7 +130,7 @@ def review_captions(group: GroupRun, written: Captioned) -> Captioned:
         written = replace(written, by_image=_with_wording(group, written, seen, drops=True))
     for item in list(group.accepted):
         if item.twin.id in written.by_image:
-            group.slots.accept(item.key("captioned"), Stage.CAPTION, kind=item.alignment)
+            group.slots.accept(item.key("captioned"), kind=item.alignment)
         else:
             group.drop(item, "dropped", "people dropped it while checking captions")
     return written
@@ -234,7 +233,15 @@ def _decision(
     else:
         return None
     result, is_pinned = shown.model_dump_json(), pinned is not None
-    slot = Slot(_STAGES[gate], shown.subject, outcome, reason, detail, result, pinned=is_pinned)
+    slot = Slot(
+        group.slots.stage_of(key.step),
+        shown.subject,
+        outcome,
+        reason,
+        detail,
+        result,
+        pinned=is_pinned,
+    )
     group.slots.pass_through(key, slot)
     assert isinstance(found, Decision)
     if verdicts and not pinned:

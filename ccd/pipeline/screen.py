@@ -20,7 +20,6 @@ from ccd.core.records import (
     Picture,
     Screened,
     ScreenRequest,
-    Stage,
     Strategy,
     Twin,
     twin_id,
@@ -40,6 +39,7 @@ from ccd.pipeline.settings import TwinScreenSettings
 from ccd.pipeline.state import Attempt, GroupTwin, review_key
 from ccd.store.cache import borders_request, encoding_request
 from ccd.store.pictures import Pictures
+from ccd.store.slots import Slot
 
 # Qwen-Image-Edit rounds both sides to multiples of 32, which alters the shape a little.
 _SHAPE_TOLERANCE = 0.08
@@ -68,7 +68,7 @@ def steps(backends: TwinBackends) -> Iterator[Step]:
     run = partial(screen, pictures=pictures, settings=settings, taxonomy=taxonomy, checks=checks)
     # A check of the user's own may be paid for.
     batching = replace(NO_MODEL, is_costly=bool(checks))
-    yield Step("screen", Stage.SCREEN, identity, batching, run, encode_early)
+    yield Step("screen", identity, batching, run, encode_early)
 
 
 def align_and_screen(attempt: Attempt, candidate: Candidate) -> GroupTwin:
@@ -90,6 +90,13 @@ def align_and_screen(attempt: Attempt, candidate: Candidate) -> GroupTwin:
         strategy=strategy,
     )
     return GroupTwin(twin, *place, candidate, attempt.hit, added, screened.alignment)
+
+
+def finding(anchor_id: str, step: str, slot: Slot) -> str:
+    screened = slot.read(Screened)
+    aligned = f", {screened.alignment}" * bool(screened.alignment)
+    measures = f"change {screened.change}, pHash distance {screened.phash_distance}"
+    return f"{twin_id(anchor_id, screened.picture)}, {measures}{aligned}"
 
 
 def screen(

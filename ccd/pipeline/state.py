@@ -1,6 +1,8 @@
 """What the stages share while they walk one group."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Any
 
 from ccd.core.records import (
     Addition,
@@ -9,7 +11,6 @@ from ccd.core.records import (
     Candidate,
     Captions,
     Hit,
-    Stage,
     Strategy,
     Twin,
 )
@@ -74,6 +75,8 @@ class GroupRun:
     # The form in which releases hold the group now.
     last: FinishedGroup | None
     additions: dict[int, Addition]
+    # Does work on the ledger's own thread, as a part of the named stage.
+    within: Callable[[str, Callable[[], Any]], Any] = lambda stage, work: work()
     accepted: list[GroupTwin] = field(default_factory=list)
     # The ids of twins that were turned down on this walk.
     rejected: set[str] = field(default_factory=set)
@@ -91,7 +94,7 @@ class GroupRun:
 
     def drop(self, item: GroupTwin, reason: str, detail: str) -> None:
         """Take an accepted twin out again. Its strategy makes no other attempt."""
-        self.slots.reject(item.key("captioned"), Stage.CAPTION, reason, detail)
+        self.slots.reject(item.key("captioned"), reason, detail)
         self.accepted.remove(item)
 
     @property

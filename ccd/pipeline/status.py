@@ -3,10 +3,11 @@
 from collections import Counter
 
 from ccd.core.money import money
-from ccd.core.records import Record, Stage
+from ccd.core.records import Record
 from ccd.core.releases import AspectYield, newest_release, read_counts
 from ccd.core.usage import Usage
-from ccd.engine.status import Counting, Status, read_outcomes
+from ccd.engine.status import Status, read_outcomes
+from ccd.pipeline.stages import STAGES
 from ccd.pipeline.yields import read_yields
 from ccd.store.ledger import Ledger
 from ccd.store.workspace import Workspace
@@ -61,26 +62,17 @@ class TwinStatus(Status):
         return lines
 
 
-_FUNNEL = {
-    Stage.INGEST: Counting("corpus images"),
-    Stage.PROPOSE: Counting("anchors", ("propose",)),
-    Stage.ACQUIRE: Counting("candidates", ("edit", "fetch")),
-    Stage.SCREEN: Counting("candidates", ("accepted",)),
-    Stage.CAPTION: Counting("twins", ("captioned",)),
-}
-
-
 def read_status(workspace: Workspace, ledger: Ledger) -> TwinStatus:
     newest = newest_release(workspace.releases)
     with ledger.db.transaction():
         anchors, twins, unfinished = ledger.groups.totals()
-        outcomes = read_outcomes(workspace, ledger, _FUNNEL, anchors)
+        outcomes = read_outcomes(workspace, ledger, STAGES, anchors)
         dollars = outcomes["dollars_spent"]
         return TwinStatus(
             **outcomes,
             twins=twins,
             yields=read_yields(ledger, read_counts(newest) if newest else None),
-            alignment=ledger.slots.kinds_done(Stage.CAPTION, "captioned"),
+            alignment=ledger.slots.kinds_done("caption", "captioned"),
             unfinished_groups=unfinished,
             per_twin=_per_twin(ledger.spend.by_step(), dollars, twins) if twins else None,
         )

@@ -8,9 +8,9 @@ from ccd.core.files import CONFIG_FILE
 from ccd.core.hashing import digest
 from ccd.core.settings import Gate
 from ccd.engine.steps import Context, Step, Steps, steps_for
-from ccd.pipeline import acquire, caption, check, propose, screen
 from ccd.pipeline.backends import TwinBackends
 from ccd.pipeline.settings import TwinSettings
+from ccd.pipeline.stages import STAGES, of_each_stage
 from ccd.store.ledger import Ledger
 from ccd.store.workspace import Workspace
 
@@ -23,8 +23,7 @@ class TwinSteps(Steps):
         self._require_known_aspects(context.stated)
         editor = {"editor": chosen.editor} if chosen.editor else {}
         self.backends = {"captioner": chosen.captioner, **editor, **chosen.searchers}
-        stages = (propose.steps, acquire.steps, screen.steps, check.steps, caption.steps)
-        return [step for steps_of in stages for step in steps_of(chosen)]
+        return [step for steps in of_each_stage("steps").values() for step in steps(chosen)]
 
     def _require_known_aspects(self, stated: tuple[str, ...]) -> None:
         """A default may name an aspect that the workspace's own taxonomy lacks."""
@@ -52,6 +51,7 @@ class TwinSteps(Steps):
 
 
 class TwinContext(Context):
+    STAGES = STAGES
     settings: TwinSettings
 
     @classmethod

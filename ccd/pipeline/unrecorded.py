@@ -54,8 +54,7 @@ def record_questions(ledger: Ledger, context: TwinContext) -> None:
                 make_group(GroupRun(steps.chosen, slots, claims, ledger.verdicts, *known))
         for key, request in slots.asked.items():
             if not (slot := slots.stored[key]).result:
-                salt = slots.salt(slot.stage, key.strategy)
-                _keep_paid_parts(steps.chosen, request, salt, slot.request)
+                _keep_paid_parts(steps.chosen, request, slots.salt(key), slot.request)
         with ledger.db.transaction():
             slots.record()
             ledger.slots.give_up_recording(anchor_id)

@@ -6,11 +6,10 @@ from functools import partial
 from typing import Self
 
 from ccd.core.errors import Rejection
-from ccd.core.records import Stage
 from ccd.core.releases import Description, FinishedGroup, less_rejected
 from ccd.engine.duplicates import DuplicateResolver
 from ccd.engine.item_slots import Budget, Granted, ItemSlots, Unfinished
-from ccd.engine.jobs import Job
+from ccd.engine.jobs import Job, Runner
 from ccd.pipeline.amendments import with_fixes
 from ccd.pipeline.corrected_captions import as_corrected
 from ccd.pipeline.group import make_group
@@ -26,17 +25,23 @@ class GroupPlan:
     title = "Making twins"
 
     def __init__(
-        self, ledger: Ledger, context: TwinContext, until: Stage, granted: Granted | None = None
+        self,
+        ledger: Ledger,
+        context: TwinContext,
+        until: str,
+        granted: Granted | None = None,
+        runner: Runner | None = None,
     ) -> None:
         self._ledger, self._steps, settings = ledger, context.steps, context.settings
         record_questions(ledger, context)
+        self._within = (runner or Runner()).here
         self._only: list[str] | None = None
         # For an estimate, which takes it that free work will come out as it did.
         self.keeps_older = False
         radius = settings.screen.duplicate_radius
         self._claims = DuplicateResolver(ledger, self._steps.pictures, radius)
         # A build that stops before acquiring spends nothing, so no budget holds anything up.
-        spends = until.order >= Stage.ACQUIRE.order
+        spends = "acquire" in context.STAGES.up_to(until)
         limits = settings.budget.model_dump(exclude_none=True) if spends else None
         self._budget = Budget(limits, granted)
         self.to_replan = self._claims.to_replan
@@ -59,7 +64,7 @@ class GroupPlan:
         slots = ItemSlots(ledger, item_id, steps, build, self._budget)
         slots.keeps_older = self.keeps_older
         known = (stored.anchor, stored.finished, ledger.additions.of_group(item_id))
-        group = GroupRun(steps.chosen, slots, self._claims, ledger.verdicts, *known)
+        group = GroupRun(steps.chosen, slots, self._claims, ledger.verdicts, *known, self._within)
         form: FinishedGroup | None
         try:
             finished = make_group(group)

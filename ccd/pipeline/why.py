@@ -4,9 +4,10 @@ from collections.abc import Iterator
 
 from ccd.core.errors import InputError
 from ccd.core.hashing import ID_DIGITS
-from ccd.core.records import Candidate, Check, Hit, Hits, Proposal, Screened, twin_id
+from ccd.core.records import Proposal, Screened, twin_id
 from ccd.engine.history import SHORTEST_PREFIX, Line, step_line
 from ccd.engine.redo import Target
+from ccd.pipeline.stages import STAGES, of_each_stage
 from ccd.store.cache import Outcome
 from ccd.store.ledger import Ledger
 from ccd.store.slots import WHOLE_GROUP, GroupSlots, Slot, SlotKey
@@ -31,9 +32,6 @@ def find(ledger: Ledger, text: str) -> Target:
         f"This workspace has no image '{text}'. Give an id from a release or its report, "
         "or an image's name as the corpus has it."
     )
-
-
-_STEP_ORDER = ("search", "hit", "licence", "edit", "fetch", "screen", "check", "unique", "review")
 
 
 def history(ledger: Ledger, text: str) -> Line:
@@ -87,34 +85,11 @@ def _strategies(ledger: Ledger, anchor_id: str, slots: GroupSlots, only: int) ->
 
 
 def _in_order(key: SlotKey) -> tuple[int, int, str]:
-    kind = key.step.partition(" ")[0]
-    place = _STEP_ORDER.index(kind) if kind in _STEP_ORDER else len(_STEP_ORDER)
-    return key.attempt, place + (kind == "captioned"), key.step
+    return key.attempt, STAGES.place_of(key.step), key.step
 
 
 def _step(anchor_id: str, key: SlotKey, slot: Slot) -> Line:
     attempt = f"attempt {key.attempt}, " if key.attempt and key.strategy else ""
-    detail = _finding(anchor_id, key.step, slot) if slot.outcome is Outcome.DONE else slot.detail
+    finding = slot.outcome is Outcome.DONE and of_each_stage("finding").get(slot.stage)
+    detail = finding(anchor_id, key.step, slot) if finding else slot.detail
     return step_line(attempt + key.step, slot, detail, ", pinned" * slot.pinned)
-
-
-def _finding(anchor_id: str, step: str, slot: Slot) -> str:
-    match step.partition(" ")[0]:
-        case "search":
-            return f"{len(slot.read(Hits).hits)} hits"
-        case "hit":
-            hit = slot.read(Hit)
-            return f"{hit.name} ({hit.credit.licence})"
-        case "edit":
-            return slot.read(Candidate).made_by
-        case "screen":
-            screened = slot.read(Screened)
-            return (
-                f"{twin_id(anchor_id, screened.picture)}, change {screened.change}, "
-                f"pHash distance {screened.phash_distance}"
-                + f", {screened.alignment}"
-                * bool(screened.alignment)
-            )
-        case "check":
-            return slot.read(Check).evidence
-    return slot.detail

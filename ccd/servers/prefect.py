@@ -1,62 +1,164 @@
-"""Starts a lasting Prefect server for one workspace."""
+"""The workspace's own Prefect server, for `ccd serve prefect` or for the length of one build.
 
+Prefect's ephemeral server would give up on a slow first start, and outlive a killed build. This
+one is waited for as long as it lives, and ends when the pipe from its parent closes.
+"""
+
+import asyncio
 import os
 import secrets
+import socket
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from importlib.metadata import version
 from pathlib import Path
-from urllib.parse import urlsplit
 
-from ccd.core.errors import InputError
+from platformdirs import user_cache_path
+from pydantic import Field
+
+from ccd.core.errors import InputError, Unavailable
+from ccd.core.files import write_atomically
 from ccd.core.progress import Progress
 from ccd.core.telemetry import PREFECT_QUIET
-from ccd.flows.connection import OwnPrefect, own_folder, server_lock
 from ccd.servers.processes import RunningServer, free_port, running
-from ccd.store.workspace import Workspace, locked
+from ccd.store.database import whole_database
+from ccd.store.workspace import ServerAccount, Workspace, is_locked, locked
 
 _HOST = "127.0.0.1"
 _USUAL_PORT = 4200
 
 
+class OwnPrefect(ServerAccount):
+    folder = "prefect"
+    remedy = "Delete it; `ccd serve prefect` makes a new one."
+    login: str = Field(repr=False)
+
+    @property
+    def api(self) -> str:
+        return f"{self.url}/api"
+
+
+def own_folder(workspace: Workspace) -> Path:
+    folder = workspace.root / OwnPrefect.folder
+    folder.mkdir(mode=0o700, exist_ok=True)
+    return folder
+
+
+def served_prefect(workspace: Workspace) -> OwnPrefect | None:
+    """While `ccd serve prefect` runs. Its lock tells, since a port may now belong to anything."""
+    is_known = os.access(OwnPrefect.file(workspace), os.R_OK)
+    is_served = is_known and is_locked(own_folder(workspace) / "server.lock")
+    return OwnPrefect.load(workspace) if is_served else None
+
+
 @contextmanager
-def running_prefect(
+def serving_prefect(
     workspace: Workspace, port: int | None, progress: Progress
 ) -> Iterator[RunningServer[OwnPrefect]]:
-    folder = own_folder(workspace)
-    busy = InputError(f"Prefect is already running for {workspace.root}.")
-    # A build that looks for the server holds the lock for an instant.
-    with locked(server_lock(workspace), busy, wait=1):
-        account = _account(workspace, port)
+    folder, busy = (
+        own_folder(workspace),
+        InputError(f"Prefect is already running for {workspace.root}."),
+    )
+    if served_prefect(workspace):
+        raise busy
+    if is_locked(folder / "history.lock"):
+        progress.say("A build has started Prefect for itself. This takes over when the build ends.")
+    # A build that looks for the server holds its lock for an instant.
+    with (
+        locked(folder / "history.lock", busy, wait=-1),
+        locked(folder / "server.lock", busy, wait=1),
+    ):
+        try:
+            port = free_port(_HOST, port, OwnPrefect.load(workspace), _USUAL_PORT)
+        except InputError as error:
+            raise InputError(f"Cannot listen on port {port}. Choose another --port.") from error
         progress.say("Starting Prefect. The first start takes up to a minute.")
-        command = [sys.executable, "-P", "-m", "prefect", "server", "start", "--host", _HOST]
-        command += ["--port", str(urlsplit(account.url).port)]
-        log = folder / "server.log"
-        with running(command, _environment(folder, account), log, f"{account.api}/health") as child:
+        _account(workspace, port).save(workspace)
+        with _launched(workspace, port) as server:
+            yield server
+
+
+@contextmanager
+def prefect_for_a_build(
+    workspace: Workspace, meanwhile: Callable[[], object]
+) -> Iterator[RunningServer[OwnPrefect]]:
+    """On any free port, so that no schedule takes it for a lasting one."""
+    busy = Unavailable("`ccd serve prefect` is starting. Build again once it says it is ready.")
+    with locked(own_folder(workspace) / "history.lock", busy, wait=1), ExitStack() as stack:
+        if not OwnPrefect.load(workspace):
+            _account(workspace, _USUAL_PORT).save(workspace)
+        try:
+            server = stack.enter_context(_launched(workspace, 0, meanwhile))
+        except Unavailable as error:
+            raise Unavailable(
+                f"Prefect did not start. {error} If its history is damaged, delete "
+                f"{own_folder(workspace)}, which holds no work."
+            ) from None
+        yield server
+
+
+def _account(workspace: Workspace, port: int) -> OwnPrefect:
+    # Whoever can change a deployment can run code as this user, so even loopback needs a login.
+    earlier = OwnPrefect.load(workspace)
+    login = earlier.login if earlier else f"ccd:{secrets.token_urlsafe(18)}"
+    return OwnPrefect(url=f"http://{_HOST}:{port}", login=login)
+
+
+@contextmanager
+def _launched(
+    workspace: Workspace, port: int, meanwhile: Callable[[], object] = tuple
+) -> Iterator[RunningServer[OwnPrefect]]:
+    folder = own_folder(workspace)
+    inherited = {name: text for name, text in os.environ.items() if not name.startswith("PREFECT_")}
+    with socket.create_server((_HOST, port)) as listener:
+        account = _account(workspace, listener.getsockname()[1])
+        own = {
+            "PREFECT_HOME": str(folder),
+            "PREFECT_API_URL": account.api,
+            "PREFECT_SERVER_API_AUTH_STRING": account.login,
+            # A relative address also works through an SSH tunnel on another port.
+            "PREFECT_SERVER_UI_API_URL": "/api",
+            "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",
+        }
+        # -P keeps the user's own modules, in the current folder, from shadowing ours.
+        command = [sys.executable, "-P", "-m", __name__, listener.fileno()]
+        log, health = folder / "server.log", f"{account.api}/health"
+        with running(
+            command, inherited | PREFECT_QUIET | own, log, health, listener, meanwhile
+        ) as child:
             yield RunningServer(child, account, log)
 
 
-def _account(workspace: Workspace, port: int | None) -> OwnPrefect:
-    earlier = OwnPrefect.load(workspace)
-    try:
-        chosen = free_port(_HOST, port, earlier, _USUAL_PORT)
-    except InputError as error:
-        raise InputError(f"Cannot listen on port {port}. Choose another --port.") from error
-    # Whoever can change a deployment can run code as this user, so even loopback needs a login.
-    login = earlier.login if earlier else f"ccd:{secrets.token_urlsafe(18)}"
-    account = OwnPrefect(url=f"http://{_HOST}:{chosen}", login=login)
-    account.save(workspace)
-    return account
+def _end_with_parent() -> None:
+    os.read(sys.stdin.fileno(), 1)
+    os._exit(0)
 
 
-def _environment(folder: Path, account: OwnPrefect) -> dict[str, str]:
-    inherited = {name: text for name, text in os.environ.items() if not name.startswith("PREFECT_")}
-    own = {
-        "PREFECT_HOME": str(folder),
-        "PREFECT_API_URL": account.api,
-        "PREFECT_SERVER_API_AUTH_STRING": account.login,
-        # A relative address also works through an SSH tunnel on another port.
-        "PREFECT_SERVER_UI_API_URL": "/api",
-        "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",
-    }
-    return inherited | PREFECT_QUIET | own
+def _start_from_blank_database(database: Path) -> None:
+    """Prefect's migrations take most of a first start, so their result is kept for the next."""
+    blank = user_cache_path("ccd") / f"prefect-{version('prefect')}.db"
+    if blank.is_file():
+        write_atomically(database, blank.read_bytes())
+        return
+    from prefect.server.database import provide_database_interface
+
+    asyncio.run(provide_database_interface().create_db())
+    with suppress(OSError):
+        write_atomically(blank, whole_database(database))
+
+
+def _serve(descriptor: int) -> None:
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+    if not (database := Path(os.environ["PREFECT_HOME"], "prefect.db")).exists():
+        _start_from_blank_database(database)
+    import uvicorn
+    from prefect.server.api.server import create_app
+
+    config = uvicorn.Config(create_app(), log_level="error", timeout_graceful_shutdown=1)
+    uvicorn.Server(config).run([socket.socket(fileno=descriptor)])
+
+
+if __name__ == "__main__":
+    _serve(int(sys.argv[1]))

@@ -2,13 +2,12 @@
 
 import os
 import shutil
-import signal
 import socket
 import subprocess
 import sys
 import time
 import venv
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -55,25 +54,38 @@ def loopback_for(host: str) -> str:
 
 @contextmanager
 def running(
-    command: Sequence[object], environment: dict[str, str], log: Path, health_url: str
+    command: Sequence[object],
+    environment: dict[str, str],
+    log: Path,
+    health_url: str,
+    listener: socket.socket | None = None,
+    meanwhile: Callable[[], object] = tuple,
 ) -> Iterator[Process]:
-    """Yields once the server answers, and stops it on the way out, also after SIGTERM."""
-    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    """Yields once the server answers, and stops it on the way out.
+
+    One that is handed its socket ends with its input, and so is spared the terminal's Ctrl-C.
+    """
     with log.open("wb") as output:
         process = subprocess.Popen(
             list(map(str, command)),
             env=environment,
             cwd=log.parent,
-            stdin=subprocess.DEVNULL,
+            stdin=subprocess.PIPE if listener else subprocess.DEVNULL,
             stdout=output,
             stderr=output,
+            pass_fds=[listener.fileno()] if listener else [],
+            start_new_session=bool(listener),
         )
     try:
+        if listener:
+            # Or it would go on taking connections for a server that has died.
+            listener.close()
+        meanwhile()
         deadline = time.monotonic() + _LONGEST_START
         while not _answers(health_url):
             if process.poll() is not None or time.monotonic() > deadline:
                 raise _stopped(log)
-            time.sleep(0.3)
+            time.sleep(0.1)
         yield process
     finally:
         process.terminate()
@@ -81,7 +93,6 @@ def running(
             process.wait(20)
         except subprocess.TimeoutExpired:
             process.kill()
-        signal.signal(signal.SIGTERM, previous)
 
 
 def wait_until_stopped(process: Process, log: Path) -> None:

@@ -154,6 +154,14 @@ MIGRATIONS = [
         cut_offs = max(failures, CAST(substr(detail, instr(detail, '), in ') + 6) AS INTEGER))
         WHERE detail LIKE '%cut off at vlm.max_tokens (%';
     UPDATE slots SET result = json_remove(result, '$.writer') WHERE step = 'caption round';
+    DELETE FROM slots WHERE step = 'import';
+    UPDATE OR REPLACE slots SET step = 'anchor' WHERE stage = 'ingest'
+        AND step IN ('unique', 'retraction');
+    UPDATE slots SET step = 'plan verdict' WHERE stage = 'propose' AND step = 'verdict';
+    UPDATE slots SET stage = CASE WHEN step = 'check' THEN 'check'
+        WHEN step IN ('retraction', 'unique') THEN 'dedup'
+        WHEN step IN ('review twins', 'verdict', 'drop', 'fix', 'accepted') THEN 'review'
+        WHEN step = 'captioned' THEN 'caption' ELSE stage END WHERE stage = 'screen';
     CREATE INDEX slots_by_outcome ON slots (live, stage, step, outcome, reason, maker);
     CREATE INDEX slots_unrecorded ON slots (anchor_id) WHERE question IS NULL;
     UPDATE additions SET addition = json_set(addition, '$.originals', json(coalesce((

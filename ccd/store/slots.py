@@ -1,11 +1,12 @@
 """The ledger's second part: the result chosen for each step of each group, and its redoing."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
 from ccd.core.errors import FaultCause
-from ccd.core.records import Record, Stage
+from ccd.core.records import Record
+from ccd.core.stages import INGEST
 from ccd.store.cache import Outcome
 from ccd.store.database import LedgerPart
 
@@ -15,6 +16,7 @@ R = TypeVar("R", bound=Record)
 WHOLE_GROUP = 0
 # In place of an anchor's id.
 EVERY_GROUP = ""
+_PLANNING = "propose"
 _DONE = "FROM slots WHERE live = 1 AND stage = ? AND step = ? AND outcome = 'done'"
 # Naming both values of `live` lets the query use the index that starts with it.
 _OF_STAGE = "FROM slots WHERE live IN (0, 1) AND stage = ?"
@@ -32,7 +34,7 @@ DOWNLOAD = SlotKey(WHOLE_GROUP, 0, "download")
 
 @dataclass(frozen=True)
 class Slot:
-    stage: Stage
+    stage: str
     # The key of its answer in the cache, or the subject of its verdicts.
     request: str
     outcome: Outcome
@@ -76,7 +78,7 @@ class Slots(LedgerPart):
         query = "SELECT 1 FROM slots WHERE anchor_id = ? AND +step = ? AND +live"
         return bool(self._db.value(query, anchor_id, step))
 
-    def kinds_done(self, stage: Stage, step: str) -> dict[str, int]:
+    def kinds_done(self, stage: str, step: str) -> dict[str, int]:
         query = f"SELECT reason, count(*) {_DONE} AND reason NOT NULL GROUP BY reason"
         return dict(self._db.run(query, stage, step))
 
@@ -107,7 +109,7 @@ class Slots(LedgerPart):
     def unrecorded_items(self) -> list[str]:
         return self._db.column("SELECT DISTINCT anchor_id FROM slots WHERE question IS NULL")
 
-    def give_up_recording(self, anchor_id: str, stage: Stage | None = None) -> None:
+    def give_up_recording(self, anchor_id: str, stage: str | None = None) -> None:
         """Those of an item (or EVERY_GROUP) that have no question yet answer none."""
         self._db.run(
             "UPDATE slots SET question = '' WHERE question IS NULL AND stage = coalesce(?, stage) "
@@ -116,12 +118,12 @@ class Slots(LedgerPart):
             anchor_id,
         )
 
-    def results(self, stage: Stage, step: str) -> Iterator[str]:
+    def results(self, stage: str, step: str) -> Iterator[str]:
         """Of the items that have passed this step, as JSON, in order of id."""
         rows = self._db.run(f"SELECT result {_DONE} ORDER BY anchor_id", stage, step)
         return (result for (result,) in rows)
 
-    def count_done(self, stage: Stage, step: str) -> int:
+    def count_done(self, stage: str, step: str) -> int:
         return int(self._db.value(f"SELECT count(*) {_DONE}", stage, step))
 
     def count_unfinished_items(self) -> int:
@@ -131,7 +133,7 @@ class Slots(LedgerPart):
         )
         return int(self._db.value(query))
 
-    def of_stage(self, stage: Stage) -> list[tuple[str, str]]:
+    def of_stage(self, stage: str) -> list[tuple[str, str]]:
         """Each slot's item and result, in order of id."""
         return self._db.run(f"SELECT anchor_id, result {_OF_STAGE} ORDER BY 1", stage).fetchall()
 
@@ -157,13 +159,13 @@ class Slots(LedgerPart):
             ((anchor_id, *key) for key in keys),
         )
 
-    def remove_stage(self, stage: Stage) -> None:
+    def remove_stage(self, stage: str) -> None:
         self._db.run(f"DELETE {_OF_STAGE}", stage)
 
     def remove_downloads(self) -> None:
-        self._db.run(f"DELETE {_OF_STAGE} AND step = ?", Stage.INGEST, DOWNLOAD.step)
+        self._db.run(f"DELETE {_OF_STAGE} AND step = ?", INGEST, DOWNLOAD.step)
 
-    def keep_only(self, items: Collection[str], *stages: Stage) -> None:
+    def keep_only(self, items: Collection[str], *stages: str) -> None:
         """Forget these stages' slots of items that have left. Their answers stay in the cache."""
         query = f"SELECT rowid, anchor_id {_OF_STAGE} AND step != '{DOWNLOAD.step}'"
         with self._db.transaction():
@@ -171,12 +173,13 @@ class Slots(LedgerPart):
                 gone = [(row,) for row, item in self._db.run(query, stage) if item not in items]
                 self._db.run_many("DELETE FROM slots WHERE rowid = ?", gone)
 
-    def pinned_requests(self, since: Stage, anchor_id: str, strategy: int) -> list[str]:
-        query = f"SELECT DISTINCT request FROM slots WHERE {_pinned(since)}"
-        return self._db.column(query, anchor_id, strategy)
+    def pinned_requests(self, stages: Sequence[str], anchor_id: str, strategy: int) -> list[str]:
+        query = f"SELECT DISTINCT request FROM slots WHERE {_pinned(stages)}"
+        return self._db.column(query, anchor_id, strategy, *stages)
 
-    def unpin(self, since: Stage, anchor_id: str, strategy: int) -> None:
-        self._db.run(f"UPDATE slots SET pinned = 0 WHERE {_pinned(since)}", anchor_id, strategy)
+    def unpin(self, stages: Sequence[str], anchor_id: str, strategy: int) -> None:
+        query = f"UPDATE slots SET pinned = 0 WHERE {_pinned(stages)}"
+        self._db.run(query, anchor_id, strategy, *stages)
 
     def pin(self, anchor_id: str, shown: SlotKey) -> None:
         """Pin a slot that goes to people, and all that it was made from."""
@@ -192,12 +195,11 @@ def _marks(values: Collection[object]) -> str:
     return ", ".join("?" * len(values))
 
 
-def _pinned(since: Stage) -> str:
-    """From this stage on, in a group (or EVERY_GROUP) and a strategy (or WHOLE_GROUP)."""
-    stages = ", ".join(f"'{later}'" for later in Stage if later.order >= since.order)
+def _pinned(stages: Sequence[str]) -> str:
+    """In a group (or EVERY_GROUP), a strategy (or WHOLE_GROUP) and these stages."""
     return (
-        f"pinned AND stage IN ({stages}) AND ?1 IN ('', anchor_id) "
-        "AND (?2 = 0 OR strategy IN (0, ?2))"
+        "pinned AND ?1 IN ('', anchor_id) AND (?2 = 0 OR strategy IN (0, ?2)) "
+        f"AND stage IN ({_marks(stages)})"
     )
 
 
@@ -212,20 +214,19 @@ def _slot(stage: str, request: str, outcome: str, *rest: Any) -> Slot:
         *rest[10:12],
         bool(rest[12]),
     )
-    return Slot(Stage(stage), request, Outcome(outcome), *rest)
+    return Slot(stage, request, Outcome(outcome), *rest)
 
 
 def lineage(slots: GroupSlots, shown: SlotKey) -> list[SlotKey]:
     """The slot and its sources, with the earlier attempts whose rejection led to it."""
-    stage = slots[shown].stage
 
     def is_source(key: SlotKey, slot: Slot) -> bool:
         if not (slot.live and slot.is_final):
             return False
         if shown.strategy == WHOLE_GROUP:
-            return slot.stage.order <= stage.order
+            return slot.stage == _PLANNING or slots[shown].stage != _PLANNING
         if key.strategy == WHOLE_GROUP:
-            return slot.stage is Stage.PROPOSE
+            return slot.stage == _PLANNING
         return key.strategy == shown.strategy and key.attempt <= shown.attempt
 
     return [key for key, slot in slots.items() if key == shown or is_source(key, slot)]
@@ -234,7 +235,7 @@ def lineage(slots: GroupSlots, shown: SlotKey) -> list[SlotKey]:
 class Salts(LedgerPart):
     """How often each stage has been redone. The count enters the hash of its requests."""
 
-    def raise_salt(self, stage: Stage, anchor_id: str, strategy: int) -> None:
+    def raise_salt(self, stage: str, anchor_id: str, strategy: int) -> None:
         self._db.run(
             "INSERT INTO salts VALUES (?, ?, ?, 1) ON CONFLICT DO UPDATE SET salt = salt + 1",
             anchor_id,
@@ -242,7 +243,7 @@ class Salts(LedgerPart):
             stage,
         )
 
-    def of_group(self, anchor_id: str) -> Callable[[Stage, int], int]:
+    def of_group(self, anchor_id: str) -> Callable[[str, int], int]:
         rows = self._db.run(
             "SELECT stage, strategy, salt FROM salts WHERE anchor_id IN (?, ?)",
             anchor_id,

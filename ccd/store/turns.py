@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ccd.core.errors import WorkspaceBusy
 from ccd.store.ledger import Ledger
-from ccd.store.workspace import Workspace, locked
+from ccd.store.workspace import Workspace, is_locked, locked
 
 _ASK_EVERY_SECONDS = 0.2
 
@@ -23,11 +23,7 @@ def news_file(workspace: Workspace) -> Path:
 
 
 def is_watched(workspace: Workspace) -> bool:
-    try:
-        with watching(workspace, wait=0):
-            return False
-    except WorkspaceBusy:
-        return True
+    return is_locked(workspace.root / ".watch.lock")
 
 
 @contextmanager

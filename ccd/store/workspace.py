@@ -4,7 +4,7 @@ import os
 import re
 import shutil
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import ClassVar, Self
 
@@ -120,7 +120,7 @@ class Workspace:
 
 @contextmanager
 def locked(path: Path, busy: Exception, wait: float = 0) -> Iterator[None]:
-    """Raises `busy` if another process still holds the lock after `wait` seconds."""
+    """Raises `busy` if another process still holds the lock after `wait` seconds; -1 waits on."""
     # Imported on use, since `ccd status` takes no lock.
     from filelock import FileLock, Timeout
 
@@ -130,6 +130,12 @@ def locked(path: Path, busy: Exception, wait: float = 0) -> Iterator[None]:
         raise busy from error
     with lock:
         yield
+
+
+def is_locked(path: Path) -> bool:
+    with suppress(WorkspaceBusy), locked(path, WorkspaceBusy()):
+        return False
+    return True
 
 
 class ServerAccount(Record):

@@ -27,7 +27,7 @@ class Yields(LedgerPart):
         )
         rows = self._db.run(
             f"{columns} WHERE live = 1 AND stage != 'ingest' AND outcome != 'done' UNION ALL "
-            f"{columns} WHERE live = 1 AND stage IN ('screen', 'caption') "
+            f"{columns} WHERE live = 1 AND stage IN ('review', 'caption') "
             "AND step IN ('accepted', 'captioned') AND outcome = 'done' "
             "ORDER BY attempt, is_last"
         )

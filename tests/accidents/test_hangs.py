@@ -75,7 +75,7 @@ def test_a_build_outlives_prefects_server_and_uses_no_proxy(gpu_project, servers
             gate.await_request(build)
             (server,) = psutil.Process(build.process.pid).children()
             ledger = Path(server.cwd(), "prefect.db")
-            wait_for(lambda: "acquire: edit" in running_tasks(ledger))
+            wait_for(lambda: "acquire" in running_tasks(ledger))
             server.kill()
             gate.is_open.set()
 

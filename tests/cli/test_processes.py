@@ -8,6 +8,7 @@ import time
 from collections import Counter
 from pathlib import Path
 
+import psutil
 import pytest
 
 from tests.support.photos import write_corpus
@@ -28,10 +29,9 @@ def wait_for(condition, seconds=300):
 def test_a_stopped_build_loses_only_its_batches_in_flight(tmp_path, script, stop):
     corpus = write_corpus(tmp_path / "corpus", range(16))
     project = Project(tmp_path / "stopped", corpus)
-    calls, temporary = tmp_path / "calls", tmp_path / "tmp"
+    calls = tmp_path / "calls"
     calls.touch()
-    temporary.mkdir()
-    environment = os.environ | {"FAKE_CALLS": str(calls), "TMPDIR": str(temporary)}
+    environment = os.environ | {"FAKE_CALLS": str(calls)}
     build = subprocess.Popen(
         ccd_command("build", project.root, module=FAKES),
         cwd=REPOSITORY,
@@ -44,12 +44,13 @@ def test_a_stopped_build_loses_only_its_batches_in_flight(tmp_path, script, stop
 
     with project.workspace.reading() as ledger:
         assert ledger.db.value("SELECT count(*) FROM groups") == 16
+    (server,) = psutil.Process(build.pid).children()
     build.send_signal(stop)
     errors = build.communicate(timeout=120)[1]
 
     assert build.returncode == (130 if stop == signal.SIGINT else -stop), errors
     assert "Traceback" not in errors
-    wait_for(lambda: not list(temporary.glob("ccd-prefect-*")))
+    wait_for(lambda: not server.is_running() or server.status() == psutil.STATUS_ZOMBIE)
     resumed = run_ccd("build", project.root, "--json", module=FAKES, env=environment)
     assert resumed.returncode == 0, resumed.stderr
     release = Path(json.loads(resumed.stdout)["release"])

@@ -13,8 +13,8 @@ from pathlib import Path
 import pytest
 
 from ccd.core.progress import Progress
-from ccd.flows.local_server import LocalServer
 from ccd.release.verify import verify_release
+from ccd.servers.prefect import prefect_for_a_build
 from tests.support import fakes
 from tests.support.faults import Fault, build_with_fault, build_with_people, count_events, log_of
 from tests.support.photos import write_corpus
@@ -90,13 +90,13 @@ def scene(tmp_path_factory):
 
 
 @pytest.fixture(scope="module", params=["threads", "prefect"])
-def server(request):
+def server(request, tmp_path_factory):
     if request.param == "threads":
         yield None
         return
-    with LocalServer() as prefect:
-        prefect.wait_until_ready()
-        yield prefect.url, prefect.auth
+    home = Project(tmp_path_factory.mktemp("prefect"), "corpus").workspace
+    with prefect_for_a_build(home, tuple) as prefect:
+        yield prefect.account.api, prefect.account.login
 
 
 @pytest.mark.parametrize("seed", range(KILL_POINTS))

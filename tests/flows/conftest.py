@@ -2,7 +2,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from ccd.flows.connection import OwnPrefect, using
+from ccd.flows.connection import using
+from ccd.servers.prefect import OwnPrefect
 from tests.support.photos import write_corpus
 from tests.support.projects import Project
 from tests.support.services import Background

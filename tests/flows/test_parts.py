@@ -13,13 +13,14 @@ from ccd.core.errors import ItemFailure
 from ccd.core.progress import Progress
 from ccd.engine.build import BuildOptions
 from ccd.engine.jobs import Runner, batches_at_once, probe_anchors
-from ccd.flows.connection import OwnPrefect, has_lasting_server, own_folder
+from ccd.flows.connection import has_lasting_server
 from ccd.flows.dask import local_workers, on_worker
+from ccd.flows.deployment import Schedule
 from ccd.flows.reports import final_state, funnel_page, name_of
-from ccd.flows.schedule import Schedule
 from ccd.pipeline.build import TwinBuild
 from ccd.pipeline.steps import TwinContext
 from ccd.recipes import settings_of
+from ccd.servers.prefect import OwnPrefect, own_folder
 from tests.support import dask_cluster
 from tests.support.photos import write_corpus
 from tests.support.projects import REPOSITORY, Project

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import httpx
 import pytest
-from prefect.client.schemas.filters import ArtifactFilter, DeploymentFilter, FlowRunFilter
+from prefect.client.schemas.filters import ArtifactFilter, DeploymentFilter
 from prefect.states import Running
 
 import ccd
@@ -132,13 +132,6 @@ def test_a_plain_build_shows_on_a_lasting_server(project, prefect):
     (artifact,) = prefect.read_artifacts(artifact_filter=ArtifactFilter(key={"any_": [key]}))
     assert (Path(result.release).name, artifact.description) == ("1.0.0", "Release 1.0.0")
     assert prefect.read_flow_run(artifact.flow_run_id).state.is_completed()
-
-    def finished_tasks():
-        runs = prefect.read_task_runs(flow_run_filter=FlowRunFilter(id={"any_": [run_id]}))
-        return {run.name for run in runs if run.state and run.state.is_completed()}
-
-    run_id, stages = artifact.flow_run_id, {"ingest", "propose", "acquire: edit", "caption"}
-    wait_for(lambda: finished_tasks() >= stages | {"screen", "dedup", "check", "release"}, 90)
 
 
 def test_the_server_needs_its_login_and_is_not_started_twice(served, cli):

@@ -131,7 +131,7 @@ def _child(project, fault, server):
 def build_with_fault(project, fault, server=None):
     """The child's exit status, as `ccd build` would give it."""
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload([__name__, "tests.support.projects", "ccd.flows.build"])
+    context.set_forkserver_preload([__name__, "tests.support.projects", "ccd.flows.deployment"])
     child = context.Process(target=_child, args=(project, fault, server))
     child.start()
     child.join(300)

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from ccd.core.errors import Rejection
-from ccd.core.records import Stage
 from ccd.engine.item_slots import ItemSlots, Unfinished
 from ccd.mmir.leaks import MEANINGS
 from ccd.mmir.records import (
@@ -33,7 +32,7 @@ class _Seen:
 
 class Composing(Pass[None]):
     title = "Making queries"
-    stages = (Stage.CAPTION,)
+    stages = ("caption",)
 
     def __init__(
         self, run: PassRun, linked: Mapping[str, Linked], entities: Mapping[str, RankedEntity]
@@ -52,23 +51,23 @@ class Composing(Pass[None]):
         canonical = [each.entity.images[0] for each in seen]
         query = self._query(caption, seen, canonical)
         if not has_words(query.text):
-            raise item_slots.reject(key("query"), Stage.CAPTION, "no_text_left", query.text)
+            raise item_slots.reject(key("query"), "no_text_left", query.text)
         if leaks := [leak for image in canonical if (leak := self._leak(caption, image))]:
             leak = min(leaks, key=list(MEANINGS).index)
             clean = [image for each in seen if (image := self._clean_image(caption, each.entity))]
             leaked = Leaked(query=query, leak=leak, is_replaced=len(clean) == len(seen))
-            item_slots.accept(key("leaked"), Stage.CAPTION, leaked)
+            item_slots.accept(key("leaked"), leaked)
             if not leaked.is_replaced:
                 detail = f"{MEANINGS[leak]}, and no other candidate can take its place"
-                raise item_slots.reject(key("query"), Stage.CAPTION, "leak", detail)
+                raise item_slots.reject(key("query"), "leak", detail)
             query = self._query(caption, seen, clean)
-        item_slots.accept(key("query"), Stage.CAPTION, query)
+        item_slots.accept(key("query"), query)
 
     def _in_photo(self, caption: Caption, item_slots: ItemSlots) -> list[_Seen]:
         """The caption's entities that have an image and can be seen in the photo."""
         links, photo = self._linked[caption.id].links, self._ingested.photos[caption.photo_id]
         if late := [link.entity_id for link in links if link.entity_id not in self._entities]:
-            hold(item_slots, "query", Stage.CAPTION, f"it waits for the images of {late[0]}")
+            hold(item_slots, "query", f"it waits for the images of {late[0]}")
             raise Unfinished
         doubts = []
 
@@ -89,10 +88,10 @@ class Composing(Pass[None]):
         if not pictured:
             names = ", ".join(self._entities[link.entity_id].name for link in links)
             detail = f"no candidate passed for {names}"
-            raise item_slots.reject(key("query"), Stage.CAPTION, "no_entity_image", detail)
+            raise item_slots.reject(key("query"), "no_entity_image", detail)
         if seen := all_that_pass(look, pictured):
             return seen
-        raise item_slots.reject(key("query"), Stage.CAPTION, "not_in_photo", "; ".join(doubts))
+        raise item_slots.reject(key("query"), "not_in_photo", "; ".join(doubts))
 
     def _leak(self, caption: Caption, image: EntityImage) -> Leak | None:
         return self._ingested.leak_index.leak(caption.photo_id, image.picture, image.same_as)

@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 from ccd.core.errors import Rejection
-from ccd.core.records import Stage
 from ccd.engine.item_slots import ItemSlots
 from ccd.mmir.records import (
     Item,
@@ -32,7 +31,7 @@ def wikidata_language(language: str) -> str:
 
 class Lookups(Pass[Item]):
     title = "Asking Wikidata"
-    stages = (Stage.PROPOSE,)
+    stages = ("propose",)
     result = Item
 
     def __init__(self, run: PassRun, items: list[str]) -> None:
@@ -64,7 +63,7 @@ class Lookups(Pass[Item]):
 
 class Linking(Pass[Linked]):
     title = "Finding names in captions"
-    stages = (Stage.PROPOSE,)
+    stages = ("propose",)
     result = Linked
 
     def __init__(self, run: PassRun) -> None:
@@ -76,7 +75,7 @@ class Linking(Pass[Linked]):
         caption = self._ingested.captions[item_id]
         if MASK.search(caption.text):
             detail = f"it already holds a mask: {caption.text}"
-            raise item_slots.reject(key("linked"), Stage.PROPOSE, "has_mask", detail)
+            raise item_slots.reject(key("linked"), "has_mask", detail)
         page = self._catalogue.current(caption.page)
         asks_model = "mentions" in self._steps.by_name
         index = self._names_by_model(caption, page, item_slots) if asks_model else self._index
@@ -86,9 +85,9 @@ class Linking(Pass[Linked]):
         links = tuple(Link(entity_id=own, spans=tuple(at)) for own, at in spans.items() if own)
         if not links:
             reason = "ambiguous_name" if None in spans else "no_entity"
-            raise item_slots.reject(key("linked"), Stage.PROPOSE, reason, caption.text)
+            raise item_slots.reject(key("linked"), reason, caption.text)
         linked = Linked(caption=caption.text, links=links)
-        item_slots.accept(key("linked"), Stage.PROPOSE, linked)
+        item_slots.accept(key("linked"), linked)
         return linked
 
     def _names_by_model(

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Generic, TypeVar
 
 from ccd.core.errors import Rejection
-from ccd.core.records import Stage
 from ccd.engine.item_slots import Budget, ItemSlots, Unfinished
 from ccd.engine.jobs import Job
 from ccd.engine.steps import Steps
 from ccd.engine.unrecorded import QuestionRecorder
+from ccd.mmir import STAGES
 from ccd.mmir.stages.ingest import PhotoIngest
 from ccd.store.cache import Outcome
 from ccd.store.ledger import Ledger
@@ -30,9 +30,9 @@ def key(step: str, number: int = WHOLE_GROUP) -> SlotKey:
     return SlotKey(number, 0, step)
 
 
-def hold(item_slots: ItemSlots, step: str, stage: Stage, detail: str) -> None:
+def hold(item_slots: ItemSlots, step: str, detail: str) -> None:
     """Note that the item waits for another, whose own slot gives the cause."""
-    item_slots.visited[key(step)] = Slot(stage, "", Outcome.PENDING, detail=detail)
+    item_slots.visited[key(step)] = Slot(STAGES.of_step(step), "", Outcome.PENDING, detail=detail)
 
 
 def all_that_pass(step: Callable[[A], T], items: Iterable[A]) -> list[T]:
@@ -63,7 +63,7 @@ class PassRun:
 class Pass(ABC, Generic[T]):
     title: str
     # An item goes through several passes, and each sees only the slots of its own stages.
-    stages: ClassVar[tuple[Stage, ...]]
+    stages: ClassVar[tuple[str, ...]]
     # The class of its results, if later passes need them.
     result: ClassVar[Any] = None
 

@@ -7,7 +7,7 @@ from functools import partial
 from ccd.core.errors import Rejection
 from ccd.core.hashing import ID_DIGITS
 from ccd.core.licences import allowed_by
-from ccd.core.records import UNKNOWN_LICENCE, Credit, Picture, Stage
+from ccd.core.records import UNKNOWN_LICENCE, Credit, Picture
 from ccd.engine.duplicates import RETRACTED
 from ccd.engine.item_slots import ItemSlots, Unfinished
 from ccd.mmir.entities import Entity, Offer
@@ -46,7 +46,7 @@ def looking_for(entity: Entity | RankedEntity, picture: Picture) -> PresenceRequ
 
 class Ranking(Pass[RankedEntity]):
     title = "Choosing entity images"
-    stages = (Stage.ACQUIRE, Stage.SCREEN)
+    stages = ("acquire", "screen")
     result = RankedEntity
 
     def __init__(
@@ -83,7 +83,7 @@ class Ranking(Pass[RankedEntity]):
         entity = self._entities[item_id]
         if entity.awaits_wikidata:
             # Its names and category enter every request, so all would be asked again.
-            hold(item_slots, "candidates", Stage.ACQUIRE, "it waits for Wikidata")
+            hold(item_slots, "candidates", "it waits for Wikidata")
             raise Unfinished
         obtained = all_that_pass(
             lambda each: self._obtain(item_slots, *each), self._shortlist(item_id)
@@ -99,7 +99,7 @@ class Ranking(Pass[RankedEntity]):
             wikidata=entity.wikidata,
             images=tuple(sorted(images, key=lambda i: (i.position, -i.sighting.confidence, i.id))),
         )
-        item_slots.accept(key("entity" if images else "imageless"), Stage.SCREEN, ranked)
+        item_slots.accept(key("entity" if images else "imageless"), ranked)
         return ranked
 
     def _obtain(
@@ -108,14 +108,12 @@ class Ranking(Pass[RankedEntity]):
         name, probe = offer.image.entry.name, offer.image.probe
 
         def refused(reason: str, detail: str) -> Rejection:
-            return item_slots.reject(
-                key("image", number), Stage.ACQUIRE, reason, f"{name}: {detail}"
-            )
+            return item_slots.reject(key("image", number), reason, f"{name}: {detail}")
 
         if fault:
             raise refused(fault.reason, fault.detail)
         if probe is None or probe.awaits_download:
-            hold(item_slots, "candidates", Stage.ACQUIRE, f"{name} has yet to be downloaded")
+            hold(item_slots, "candidates", f"{name} has yet to be downloaded")
             raise Unfinished
         if not (probe.picture and probe.sha256):
             raise refused(probe.reason or "unreadable", probe.detail)
@@ -126,7 +124,7 @@ class Ranking(Pass[RankedEntity]):
         if fault := self._licence_fault(credit.licence):
             raise refused(fault.reason, fault.detail)
         obtained = Obtained(name=name, picture=probe.picture)
-        item_slots.accept(key("image", number), Stage.ACQUIRE, obtained)
+        item_slots.accept(key("image", number), obtained)
         return _CandidateImage(number, offer, own, probe.picture, credit, urls)
 
     def _credit(self, item_slots: ItemSlots, number: int, offer: Offer, image_id: str) -> Credit:
@@ -152,7 +150,7 @@ class Ranking(Pass[RankedEntity]):
             if copies := leak_index.copies_of(each.picture):
                 kept[copies[0]].urls |= each.urls
                 detail = f"{each.name}: it is the same picture as {kept[copies[0]].name}"
-                item_slots.reject(key("ranked", each.number), Stage.SCREEN, "duplicate", detail)
+                item_slots.reject(key("ranked", each.number), "duplicate", detail)
             else:
                 leak_index.add(each.id, each.picture)
                 kept[each.id] = each
@@ -167,8 +165,8 @@ class Ranking(Pass[RankedEntity]):
         )
         if seen.confidence < (needed := self._settings.threshold(entity.category)):
             detail = f"{candidate.name}: the confidence is {seen.confidence:.2f}, under {needed:g}"
-            raise item_slots.reject(key("ranked", number), Stage.SCREEN, "not_shown", detail)
-        item_slots.accept(key("ranked", number), Stage.SCREEN)
+            raise item_slots.reject(key("ranked", number), "not_shown", detail)
+        item_slots.accept(key("ranked", number))
         return EntityImage(
             id=candidate.id,
             picture=picture,

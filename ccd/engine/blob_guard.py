@@ -9,7 +9,6 @@ from ccd.core.commands import command
 from ccd.core.files import read_inside
 from ccd.core.hashing import sha256, sha256_of_file
 from ccd.core.progress import Progress
-from ccd.core.records import Stage
 from ccd.core.releases import DamagedRelease, all_releases, checksums_of
 from ccd.engine.steps import Steps
 from ccd.store.ledger import Ledger
@@ -22,7 +21,7 @@ _CHECKED = "blobs checked"
 _MOST_NAMED = 5
 
 
-class Mending:
+class BlobGuard:
     """`look` before the sources are read, `mend` after, and `settle` before a release."""
 
     def __init__(
@@ -125,7 +124,7 @@ class Mending:
 
 
 def _makes_images(use: Use, steps: Steps) -> bool:
-    return steps.makes_images and (use.stage == Stage.ACQUIRE or use.step in steps.by_name)
+    return steps.makes_images and (use.stage == "acquire" or use.step in steps.by_name)
 
 
 def _is_free(use: Use, steps: Steps) -> bool:

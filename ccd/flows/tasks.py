@@ -1,0 +1,203 @@
+"""The Prefect tasks that do a build's work.
+
+A task for each batch would cost more than many a batch. So each stage is one task, which drains a
+queue of batches for as long as the build fills it. No group waits for another.
+"""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from contextvars import Context as Variables
+from contextvars import copy_context
+from functools import partial
+from queue import SimpleQueue
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+
+from prefect import State, Task, allow_failure, get_run_logger
+from prefect.cache_policies import NO_CACHE
+from prefect.client.schemas.objects import TaskRunResult
+from prefect.context import FlowRunContext
+from prefect.futures import PrefectFuture, wait
+from prefect.states import Cancelled, Completed, Failed
+
+from ccd.backends.protocols import Batching
+from ccd.core.errors import Rejection, Unavailable
+from ccd.core.secrets import redact
+from ccd.engine.build import Build
+from ccd.engine.item_slots import Unfinished
+from ccd.engine.jobs import BatchFunction, Item, Result, Runner
+from ccd.engine.steps import Context, steps_for
+from ccd.flows.reports import state_after
+
+if TYPE_CHECKING:
+    from ccd.flows.dask.cluster import Cluster
+
+R = TypeVar("R", contravariant=True)
+
+# The scheduler limits the batches in flight; threads are made only as needed.
+_MOST_THREADS = 512
+LOG_EVERY_SECONDS = 60
+
+
+def _as_task(
+    work: Callable[..., State[Any]], name: str, about: str | None = None
+) -> Task[..., Any]:
+    """Prefect holds no state of a build's: the ledger is its cache."""
+    return Task(work, name, about, task_run_name=name, cache_policy=NO_CACHE, persist_result=False)
+
+
+class LedgerTask(Protocol[R]):
+    def __call__(self, run: R, after: object = None) -> State[Any]: ...
+
+
+def ledger_task(work: Callable[[R], str | None]) -> LedgerTask[R]:
+    """A task on the flow's own thread, which alone writes the ledger.
+
+    If it returns an outage, it fails and the flow goes on. If it raises, the flow ends.
+    """
+
+    def call(run: R, after: object = None) -> State[Any]:
+        raised: list[BaseException] = []
+
+        def body() -> State[Any]:
+            try:
+                outage = work(run)
+            # Prefect would record the error's own words, which may hold a secret.
+            except (Exception, KeyboardInterrupt) as error:
+                raised.append(error)
+                return state_after(error)
+            return Failed(message=redact(outage)) if outage else Completed()
+
+        named = _as_task(body, work.__name__.replace("_", " "), work.__doc__)
+        state: State[Any] = named(wait_for=[allow_failure(after)], return_state=True)
+        if raised:
+            raise raised[0]
+        return state
+
+    return call
+
+
+class _StageQueue:
+    """The batches of one stage, and the body of the task that works them off."""
+
+    def __init__(self) -> None:
+        self.batches: SimpleQueue[tuple[int, Callable[[], None]] | None] = SimpleQueue()
+        # Prefect's variables inside the task, by which code knows whom it works for.
+        self.inside: Future[Variables] = Future()
+        # How the task is to end, if not well.
+        self.end: State[Any] | None = None
+
+    def drain(self, follows: str) -> State[Any]:
+        self.inside.set_result(copy_context())
+        threads, items, logged = ThreadPoolExecutor(_MOST_THREADS), 0, time.monotonic()
+        for size, work in iter(self.batches.get, None):
+            threads.submit(copy_context().run, work)
+            items += size
+            if time.monotonic() - logged > LOG_EVERY_SECONDS:
+                logged = time.monotonic()
+                get_run_logger().info("%d items so far", items)
+        # A batch that hangs on a server is left behind.
+        threads.shutdown(wait=False, cancel_futures=True)
+        return self.end or Completed(message=f"{items} item(s) in batches" if items else None)
+
+    def note_end(self, _: object) -> None:
+        if not self.inside.done():
+            self.inside.set_exception(Unavailable("Prefect did not start a stage's task."))
+
+    def run(self, work: Callable[[], Result]) -> Result:
+        try:
+            return work()
+        except (Rejection, Unfinished):
+            raise
+        except Exception as error:
+            self.end = state_after(error)
+            raise
+
+
+class StageTasks(Runner):
+    """Gives each batch to its stage's task. With Dask, that task hands it on to a worker.
+
+    A Prefect task that ran on a worker would carry the Prefect login in its arguments, and would
+    need a server that every worker can reach.
+    """
+
+    def __init__(self, build: Build, closing: ExitStack) -> None:
+        self._build, self._closing = build, closing
+        self._queues = {name: _StageQueue() for name in build.stages.names[1:-1]}
+        self._cluster: Cluster | None = None
+        self._readers = ThreadPoolExecutor(_MOST_THREADS)
+        closing.callback(self._readers.shutdown, wait=False, cancel_futures=True)
+
+    @contextmanager
+    def started(self, after: State[Any]) -> Iterator[PrefectFuture[Any]]:
+        """Yields the last stage's task. Each follows the one before in the run's graph."""
+        flow, futures = FlowRunContext.get(), list[PrefectFuture[Any]]()
+        assert flow
+        source = after.state_details.task_run_id
+        try:
+            for name, queue in self._queues.items():
+                # This draws the edge. `wait_for` would hold the task until that one had ended.
+                edge: Any = {"follows": {TaskRunResult(id=source)} if source else set()}
+                task, given = _as_task(queue.drain, name), {"follows": str(source)}
+                futures.append(flow.task_runner.submit(task, given, dependencies=edge))
+                futures[-1].add_done_callback(queue.note_end)
+                queue.inside.result()
+                source = futures[-1].task_run_id
+            yield futures[-1]
+            self._fail_those_held_up()
+        except BaseException:
+            for queue in self._queues.values():
+                queue.end = queue.end or Cancelled(message="The build stopped before its end.")
+            raise
+        finally:
+            for queue in self._queues.values():
+                queue.batches.put(None)
+            wait(futures)
+
+    def _fail_those_held_up(self) -> None:
+        steps = steps_for(self._build.context).by_name
+        for fault in self._build.status().faults:
+            if fault.step in steps:
+                stage = self._build.stages.of_step(fault.step)
+                self._queues[stage].end = Failed(message=redact(str(fault)))
+
+    def submit(
+        self,
+        name: str,
+        function: BatchFunction[Item, Result],
+        context: Context,
+        batch: Sequence[Item],
+    ) -> Future[list[Result]]:
+        work = partial(function, context, batch)
+        if cluster := self._open_cluster():
+            work = partial(cluster.run, name, function, context, batch)
+        if name not in steps_for(context).by_name:
+            # Images are read for the task that asks.
+            return self._readers.submit(copy_context().run, work)
+        queue, future = self._queues[context.STAGES.of_step(name)], Future[list[Result]]()
+
+        def answer() -> None:
+            try:
+                future.set_result(queue.run(work))
+            except BaseException as error:
+                future.set_exception(error)
+
+        queue.batches.put((len(batch), answer))
+        return future
+
+    def here(self, name: str, work: Callable[[], Result]) -> Result:
+        queue = self._queues[name]
+        return queue.inside.result().copy().run(queue.run, work)
+
+    def workers_for(self, batching: Batching) -> int:
+        return len(self._cluster.workers_for(batching)) if self._cluster else 1
+
+    def _open_cluster(self) -> "Cluster | None":
+        """Only for the first batch, since a scheduled run often has none."""
+        if self._build.context.settings.workers.dask and not self._cluster:
+            from ccd.flows.dask.cluster import open_cluster
+
+            opened = open_cluster(self._build.context, self._build.progress)
+            self._cluster = self._closing.enter_context(opened)
+        return self._cluster
