@@ -3,18 +3,27 @@
 import json
 import re
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 from rich.console import Console
 
 from ccd.core.commands import command as command
 
+if TYPE_CHECKING:
+    from ccd.store.workspace import Workspace
+
 WorkspaceArgument = Annotated[Path, typer.Argument(metavar="DIR", help="The workspace folder.")]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print only JSON on standard output.")]
 
 out = Console(markup=False, highlight=False, emoji=False)
 err = Console(markup=False, highlight=False, emoji=False, stderr=True)
+
+
+def open_workspace(folder: Path) -> "Workspace":
+    from ccd.store.workspace import Workspace
+
+    return Workspace(folder)
 
 
 def printable(text: str) -> str:

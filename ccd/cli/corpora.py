@@ -1,20 +1,23 @@
-"""The commands that look at images without a workspace: `inspect` and `compare`."""
+"""The commands that need no workspace: `inspect`, `compare` and `init`."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, TypeVar
+from urllib.parse import urlsplit
 
 import typer
 
-from ccd.cli.console import JsonOption, command, print_json, say, say_next
+from ccd.cli.console import JsonOption, WorkspaceArgument, command, print_json, say, say_next
+from ccd.cli.progress import TerminalProgress
 
 if TYPE_CHECKING:
     from PIL import Image
 
     from ccd.corpus.entries import Corpus
     from ccd.corpus.inspect import Findings
+    from ccd.store.workspace import Workspace
 
 T = TypeVar("T")
 
@@ -40,6 +43,9 @@ LicencesFromOption = Annotated[
     str | None,
     typer.Option(metavar="PATH", help="COCO's captions file or folder, to take licences from."),
 ]
+_MOST_WARNINGS = 10
+_BUILT_IN_SOURCES = ("pages", "wikidata")
+_HUGGING_FACE = "Hugging Face and the provider that it routes to (key: HF_TOKEN)"
 
 
 def inspect(
@@ -65,27 +71,19 @@ def inspect(
         "licences_from": licences_from,
     }
     corpus = open_corpus(source_of(path, **options), Path.cwd())
-    say(detected(corpus), aside=as_json)
+    say(_detected(corpus), aside=as_json)
     _report(corpus, as_json=as_json)
     given = [(f"--{name.replace('_', '-')}", value) for name, value in options.items() if value]
     init = command("init", "DIR", "--corpus", path, *chain.from_iterable(given))
     say_next(f"make a workspace with {init}.", aside=as_json)
 
 
-def source_table(path: str, options: dict[str, str | None]) -> dict[str, str | None]:
-    """The `[corpus]` table that the options stand for."""
-    from ccd.core.settings import split_settings
-
-    return {"path": path, **options, **split_settings(options["split"])}
-
-
-def detected(corpus: "Corpus") -> str:
+def _detected(corpus: "Corpus") -> str:
     has_folder = not next(corpus.entries()).location
     return f"Detected {corpus.format}{f', with images in {corpus.images}' if has_folder else ''}"
 
 
 def _report(corpus: "Corpus", *, as_json: bool) -> None:
-    from ccd.cli.progress import TerminalProgress
     from ccd.core.settings import ScreenSettings
     from ccd.corpus.inspect import Findings, inspect_corpus, nothing_usable, with_copies_noted
     from ccd.pipeline.language import language_warnings
@@ -194,3 +192,149 @@ def _open_image(path: Path) -> "Image.Image":
         return decode(Location(path=str(path)).read())
     except Rejection as error:
         raise InputError(f"Cannot compare {path}: {error.detail}.") from error
+
+
+def init(
+    folder: WorkspaceArgument,
+    corpus: Annotated[str, typer.Option(metavar="CORPUS", help="A captions file or a folder.")],
+    images: ImagesOption = None,
+    split: SplitOption = None,
+    licence: Annotated[
+        str | None,
+        typer.Option(metavar="SPDX", help="The licence of corpus images that state none."),
+    ] = None,
+    image_column: ImageColumnOption = None,
+    caption_column: CaptionColumnOption = None,
+    encoding: EncodingOption = None,
+    licences_from: LicencesFromOption = None,
+    extend: Annotated[
+        str | None,
+        typer.Option(metavar="DATASET", help="An earlier dataset whose groups are kept."),
+    ] = None,
+    pool: Annotated[
+        str | None, typer.Option(metavar="CORPUS", help="Licensed images to search for twins.")
+    ] = None,
+    profile: Annotated[
+        str, typer.Option(metavar="cpu|hosted|gpu", help="The set of default backends.")
+    ] = "cpu",
+    vlm_url: Annotated[
+        list[str] | None,
+        typer.Option(metavar="URL", help="An OpenAI-compatible server. Repeat it for several."),
+    ] = None,
+    edit_url: Annotated[
+        str | None, typer.Option(metavar="URL", help="An image-edit server.")
+    ] = None,
+    vlm_model: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The vision-language model's name there.")
+    ] = None,
+    edit_model: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The image editor's name there.")
+    ] = None,
+    review: Annotated[
+        str | None, typer.Option(metavar="none|label-studio", help="Who verifies the twins.")
+    ] = None,
+    review_url: Annotated[
+        str | None, typer.Option(metavar="URL", help="Your team's Label Studio.")
+    ] = None,
+    recipe: Annotated[
+        str,
+        typer.Option(metavar="twins|mmir", help="mmir makes masked captions with entity images."),
+    ] = "twins",
+    entities: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="PATH|pages|wikidata",
+            help="For mmir: a source of entity images. Repeat for more.",
+        ),
+    ] = None,
+    entity_licence: Annotated[
+        str | None,
+        typer.Option(
+            metavar="SPDX", help="For mmir: the licence of entity images that state none."
+        ),
+    ] = None,
+    language: Annotated[
+        str | None,
+        typer.Option(metavar="CODE", help="For mmir: the language of captions that state none."),
+    ] = None,
+    also: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="CORPUS", help="For mmir: a further corpus file, such as another split."
+        ),
+    ] = None,
+) -> None:
+    """Make a workspace for a corpus."""
+    from ccd.core.errors import InputError
+    from ccd.core.settings import backend_options, split_settings
+    from ccd.recipes import named
+
+    source = {
+        "images": images,
+        **split_settings(split),
+        "licence": licence,
+        "image_column": image_column,
+        "caption_column": caption_column,
+        "encoding": encoding,
+        "licences_from": licences_from,
+        "extends": extend,
+    }
+    values = {
+        **backend_options(profile, vlm_url, edit_url, review, review_url, vlm_model, edit_model),
+        "corpus": {"path": corpus} | source,
+        **({"pool": {"path": pool, "encoding": encoding}} if pool else {}),
+    }
+    chosen = named(recipe, "--recipe")
+    if recipe == "mmir":
+        values["also"] = [{"path": path} | source for path in also or ()]
+        values["entities"] = _entity_sources(entities or ["pages"]) | {"licence": entity_licence}
+        values["queries"] = {"language": language} if language else {}
+    elif entities or entity_licence or language or also:
+        raise InputError("--entities, --entity-licence, --language and --also need --recipe mmir.")
+    workspace, opened = chosen.create_workspace(folder, values)
+    say(_detected(opened))
+    if opened.extends:
+        say(f"It extends {opened.extends.format}, with images in {opened.extends.images}")
+    show_warnings(opened.warnings[:_MOST_WARNINGS])
+    if len(opened.warnings) > _MOST_WARNINGS:
+        say("`ccd inspect` lists the other warnings.", aside=True)
+    say(f"Settings: {workspace.config}")
+    if profile == "hosted":
+        _show_providers(workspace)
+        estimate = command("build", folder, "--dry-run")
+        say_next(
+            f"see the cost with {estimate}, and try {command('build', folder, '--limit', 20)}."
+        )
+        return
+    pilot, full = command("build", folder, "--limit", 10), command("build", folder)
+    say_next(f"try a pilot with {pilot}, or build it all with {full}.")
+
+
+def _entity_sources(given: list[str]) -> dict[str, object]:
+    paths = [source for source in given if source not in _BUILT_IN_SOURCES]
+    return {source: True for source in _BUILT_IN_SOURCES if source in given} | {"paths": paths}
+
+
+def _show_providers(workspace: "Workspace") -> None:
+    """Who will get a hosted workspace's photos, and what may be spent."""
+    from ccd.core.money import money
+    from ccd.core.settings import EditSettings
+    from ccd.recipes import settings_of
+
+    settings = settings_of(workspace)
+    vlm, edit = settings.vlm, getattr(settings, "edit", None)
+    say("A build sends your photos and captions to the provider, under its terms:", "yellow")
+    hosts = ", ".join(urlsplit(url).netloc for url in vlm.urls)
+    place = _HUGGING_FACE if vlm.api == "huggingface" else f"{hosts} (key: CCD_VLM_API_KEY)"
+    say(f"  {vlm.model} at {place}")
+    prices = f"{money(vlm.input_price)} and {money(vlm.output_price)} a million tokens in and out"
+    if isinstance(edit, EditSettings):
+        place = (
+            f"{urlsplit(edit.url).netloc} (key: CCD_EDIT_API_KEY)" if edit.url else _HUGGING_FACE
+        )
+        say(f"  {edit.model} at {place}")
+        prices += f", and {money(edit.price)} an edit"
+    say(
+        f"It spends at most {money(settings.budget.dollars or 0)} in all, counted at {prices}. "
+        "Those prices are assumed: put your provider's, and your budget, in ccd.toml."
+    )

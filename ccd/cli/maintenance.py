@@ -1,47 +1,106 @@
-"""The commands that look after a dataset: `diff`, `retract`, `gc`, `backup`, `recover`."""
+"""The commands that report on a workspace and look after it."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ccd.cli.console import JsonOption, WorkspaceArgument, command, print_json, say, say_next
+from ccd.cli.console import (
+    JsonOption,
+    WorkspaceArgument,
+    command,
+    open_workspace,
+    print_json,
+    say,
+    say_next,
+)
+from ccd.cli.progress import TerminalProgress
 
 if TYPE_CHECKING:
-    from ccd.release.diff import Diff
+    from ccd.engine.history import Line
 
-_MOST_GROUPS = 50
+_STYLES = {"rejected": "red", "failed": "red", "waiting": "yellow", "pending": "yellow"}
 
 
-def diff(
-    old: Annotated[Path, typer.Argument(metavar="RELEASE", help="The earlier release's folder.")],
-    new: Annotated[Path, typer.Argument(metavar="RELEASE", help="The later release's folder.")],
-    as_json: JsonOption = False,
-) -> None:
-    """Name the groups added, removed and changed between two releases, and why."""
-    from ccd.recipes import of_release
+def status(folder: WorkspaceArgument, as_json: JsonOption = False) -> None:
+    """Show the funnel, what is waiting, and the newest release."""
+    from ccd.cli.summary import next_step, show_status
+    from ccd.recipes import status_of
 
-    found = of_release(new).diff(old, new)
+    found = status_of(open_workspace(folder))
     if as_json:
         print_json(found.model_dump(mode="json"))
     else:
-        _show_diff(found)
-    say_next(f"open {new / 'report.html'} to see the groups as they are now.", aside=as_json)
+        show_status(found)
+    say_next(next_step(found, folder), aside=as_json)
 
 
-def _show_diff(found: "Diff") -> None:
-    kinds = {"added": found.added, "removed": found.removed, "changed": found.changed}
-    counts = ", ".join(f"{len(groups)} {kind}" for kind, groups in kinds.items())
-    say(f"{found.unit} from {found.old} to {found.new}: {counts}, {found.unchanged} unchanged.")
-    for kind, groups in kinds.items():
-        for group in groups[:_MOST_GROUPS]:
-            say(f"{kind} {group.id} ({group.source_image})")
-            for cause in group.why if kind != "added" else ():
-                say(f"  {cause.image}: {cause.reason} ({found.explain(cause.reason)})")
-        if len(groups) > _MOST_GROUPS:
-            say(f"{len(groups) - _MOST_GROUPS} more were {kind}; --json lists them all.")
-    if found.setup:
-        say(f"The builds differ in: {', '.join(found.setup)}.")
+def why(
+    folder: WorkspaceArgument,
+    image: Annotated[
+        str,
+        typer.Argument(metavar="ID", help="An id from a release, or a corpus image's name."),
+    ],
+) -> None:
+    """Show all that happened to one image."""
+    from ccd.recipes import of_workspace
+
+    workspace = open_workspace(folder)
+    with workspace.reading() as ledger:
+        history = of_workspace(workspace).explain(ledger, image)
+    _show_history(history)
+    if history.is_final:
+        listing = command("retract", folder, image, "--reason", "REASON")
+        say_next(f"{listing} lists again the old releases that hold it.")
+    elif history.outcome == "rejected":
+        say_next(f"mend or remove it in the corpus, then run {command('build', folder)}.")
+    else:
+        again = command("build", folder, "--redo", "acquire", "--only", image)
+        say_next(f"to have a stage done again, run for example {again}.")
+
+
+def doctor(folder: WorkspaceArgument) -> None:
+    """Check the GPU driver and the disk, and try each configured backend with a real request."""
+    from ccd.operations import examine
+
+    faults = 0
+    for finding in examine(open_workspace(folder)):
+        faults += not finding.is_well
+        mark, style = ("ok", None) if finding.is_well else ("FAULT", "red")
+        if not finding.was_tried:
+            mark, style = "later", "yellow"
+        say(f"{mark:5} {finding.part}: {finding.detail}", style)
+    if faults:
+        say_next(f"mend the {faults} fault(s), then run {command('doctor', folder)} again.")
+        raise typer.Exit(1)
+    say_next(f"run {command('build', folder)}.")
+
+
+def _show_history(line: "Line", depth: int = 0) -> None:
+    say("  " * depth + line.text, _STYLES.get(line.outcome or ""))
+    for below in line.below:
+        _show_history(below, depth + 1)
+
+
+def fetch(
+    folder: WorkspaceArgument,
+    vllm: Annotated[
+        bool | None,
+        typer.Option(
+            help="Get vLLM and its model. By default, if vlm.urls names this machine and no "
+            "server listens there.",
+            show_default=False,
+        ),
+    ] = None,
+) -> None:
+    """Download the workspace's weights and servers, for a machine with no internet."""
+    from ccd.maintenance import fetch
+    from ccd.recipes import of_workspace
+
+    workspace = open_workspace(folder)
+    steps = of_workspace(workspace).context.of(workspace).make_steps()
+    fetch.fetch(steps, TerminalProgress(), with_vllm=vllm)
+    say_next(f"where the build will run, set HF_HUB_OFFLINE=1 and run {command('doctor', folder)}.")
 
 
 def retract(
@@ -53,9 +112,8 @@ def retract(
 ) -> None:
     """Keep an image, and any edit of it, out of all later releases."""
     from ccd.recipes import of_workspace
-    from ccd.store.workspace import Workspace
 
-    workspace = Workspace(folder)
+    workspace = open_workspace(folder)
     done = of_workspace(workspace).retract(workspace, image, reason)
     say(f"Retracted {done.image}.")
     if done.related:
@@ -81,11 +139,9 @@ def gc(
     """Free the stored images that no release, verdict or open item needs."""
     from rich.filesize import decimal
 
-    from ccd.cli.progress import TerminalProgress
     from ccd.maintenance.gc import collect_garbage
-    from ccd.store.workspace import Workspace
 
-    workspace = Workspace(folder)
+    workspace = open_workspace(folder)
     with TerminalProgress() as progress:
         freed = collect_garbage(workspace, progress, dry_run=dry_run)
     verb = "Would free" if dry_run else "Freed"
@@ -101,12 +157,10 @@ def backup(
     target: Annotated[Path, typer.Argument(metavar="TARGET", help="A new or empty folder.")],
 ) -> None:
     """Take a consistent copy of a workspace, also while a build runs."""
-    from ccd.cli.progress import TerminalProgress
     from ccd.maintenance.backup import back_up
-    from ccd.store.workspace import Workspace
 
     with TerminalProgress() as progress:
-        copy = back_up(Workspace(folder), target, progress)
+        copy = back_up(open_workspace(folder), target, progress)
     say(
         f"Copied {copy.files} files, with {copy.releases} release(s) and {copy.verdicts} "
         f"verdict(s), to {copy.path}"
@@ -116,12 +170,10 @@ def backup(
 
 def recover(folder: WorkspaceArgument) -> None:
     """Go on from the newest release, with its takedowns, after losing the ledger or a release."""
-    from ccd.cli.progress import TerminalProgress
     from ccd.maintenance.recover import recover
-    from ccd.store.workspace import Workspace
 
     with TerminalProgress() as progress:
-        done = recover(Workspace(folder), progress)
+        done = recover(open_workspace(folder), progress)
     for note in done.notes or [
         "The ledger and the releases agree, so there is nothing to recover."
     ]:

@@ -1,24 +1,35 @@
-"""The commands for releases: `release` and `verify`."""
+"""The commands that cut, check and compare releases, and pass them on."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ccd.cli.console import WorkspaceArgument, command, say, say_next
+from ccd.cli.console import (
+    JsonOption,
+    WorkspaceArgument,
+    command,
+    open_workspace,
+    print_json,
+    say,
+    say_next,
+)
+from ccd.cli.progress import TerminalProgress
+
+if TYPE_CHECKING:
+    from ccd.release.diff import Diff
 
 ReleaseArgument = Annotated[Path, typer.Argument(metavar="RELEASE", help="A release's folder.")]
-_MOST_FAULTS = 50
+_MOST_FAULTS = _MOST_GROUPS = 50
+_OutOption = Annotated[Path, typer.Option(metavar="DIR", help="A new or empty folder.")]
 
 
 def release(folder: WorkspaceArgument) -> None:
     """Cut a release now, from the groups that are finished."""
-    from ccd.cli.progress import TerminalProgress
     from ccd.operations import release_now
-    from ccd.store.workspace import Workspace
 
     with TerminalProgress() as progress:
-        path, is_new = release_now(Workspace(folder), progress)
+        path, is_new = release_now(open_workspace(folder), progress)
     say(f"Release: {path}" if is_new else f"Nothing has changed since {path}")
     say(f"Report: {path / 'report.html'}")
     say_next(f"check it with {command('verify', path)}.")
@@ -30,7 +41,6 @@ def verify(
     ],
 ) -> None:
     """Check a release's files and records; or a workspace's ledger, images and releases."""
-    from ccd.cli.progress import TerminalProgress
     from ccd.core.files import CONFIG_FILE
     from ccd.recipes import of_release
 
@@ -46,12 +56,10 @@ def verify(
 
 
 def _verify_workspace(folder: Path) -> None:
-    from ccd.cli.progress import TerminalProgress
     from ccd.maintenance.check import verify_workspace
-    from ccd.store.workspace import Workspace
 
     with TerminalProgress() as progress:
-        faults = verify_workspace(Workspace(folder), progress)
+        faults = verify_workspace(open_workspace(folder), progress)
     remedy = (
         f"restore these from a backup. Without one, {command('build', folder)} makes blobs again "
         f"where it can, and {command('recover', folder)} goes on without the ledger, or without a "
@@ -69,3 +77,152 @@ def _end_on(faults: list[str], path: Path, remedy: str) -> None:
         say(f"{path} has {len(faults)} fault(s).")
         say_next(remedy)
         raise typer.Exit(1)
+
+
+def diff(
+    old: Annotated[Path, typer.Argument(metavar="RELEASE", help="The earlier release's folder.")],
+    new: Annotated[Path, typer.Argument(metavar="RELEASE", help="The later release's folder.")],
+    as_json: JsonOption = False,
+) -> None:
+    """Name the groups added, removed and changed between two releases, and why."""
+    from ccd.recipes import of_release
+
+    found = of_release(new).diff(old, new)
+    if as_json:
+        print_json(found.model_dump(mode="json"))
+    else:
+        _show_diff(found)
+    say_next(f"open {new / 'report.html'} to see the groups as they are now.", aside=as_json)
+
+
+def _show_diff(found: "Diff") -> None:
+    kinds = {"added": found.added, "removed": found.removed, "changed": found.changed}
+    counts = ", ".join(f"{len(groups)} {kind}" for kind, groups in kinds.items())
+    say(f"{found.unit} from {found.old} to {found.new}: {counts}, {found.unchanged} unchanged.")
+    for kind, groups in kinds.items():
+        for group in groups[:_MOST_GROUPS]:
+            say(f"{kind} {group.id} ({group.source_image})")
+            for cause in group.why if kind != "added" else ():
+                say(f"  {cause.image}: {cause.reason} ({found.explain(cause.reason)})")
+        if len(groups) > _MOST_GROUPS:
+            say(f"{len(groups) - _MOST_GROUPS} more were {kind}; --json lists them all.")
+    if found.setup:
+        say(f"The builds differ in: {', '.join(found.setup)}.")
+
+
+def export(
+    release: ReleaseArgument,
+    out: _OutOption,
+    format: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME",
+            help="ccd, parquet, mteb, clip-benchmark, coco, triplets or module:attribute.",
+        ),
+    ] = None,
+    licence: Annotated[
+        str | None,
+        typer.Option(metavar="commercial", help="Keep only images that may be used commercially."),
+    ] = None,
+    split: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Take this split. Repeat for more.")
+    ] = None,
+    aspect: Annotated[
+        list[str] | None,
+        typer.Option(metavar="ID", help="Take twins of this aspect or dimension. Repeat for more."),
+    ] = None,
+    without_corpus_images: Annotated[
+        bool,
+        typer.Option(
+            "--without-corpus-images",
+            help="Write the release less the corpus's photos, which `ccd restore` puts back.",
+        ),
+    ] = False,
+) -> None:
+    """Write a release in the format of another tool, or without the corpus's photos."""
+    from ccd.core.errors import InputError
+    from ccd.recipes import of_release
+    from ccd.release.export.folder import Part
+    from ccd.release.without_corpus import export_without_corpus_images
+
+    if without_corpus_images and (format or licence or split or aspect):
+        raise InputError(
+            "--without-corpus-images writes the whole release, so that it can be restored. Leave "
+            "out --format, --licence, --split and --aspect; they work on the restored copy."
+        )
+    if not (format or without_corpus_images):
+        raise InputError("Give --format NAME, or --without-corpus-images.")
+    part = Part(tuple(split or ()), tuple(aspect or ()))
+    with TerminalProgress() as progress:
+        if format:
+            done = of_release(release).export(release, format, out, licence, progress, part)
+        else:
+            done = export_without_corpus_images(release, out, progress)
+    say(f"Wrote {done.contents} to {out}")
+    if licence:
+        say(f"Left out {done.left_out}.")
+    for note in done.notes:
+        say(note, "yellow")
+    if format:
+        say_next(f"load it as {out / 'README.md'} shows.")
+    else:
+        say_next(f"try {command('restore', out, '--images', 'PHOTOS', '--out', 'DIR')}.")
+
+
+def restore(
+    export: Annotated[
+        Path, typer.Argument(metavar="EXPORT", help="What --without-corpus-images wrote.")
+    ],
+    images: Annotated[Path, typer.Option(metavar="DIR", help="Your copy of the corpus's photos.")],
+    out: _OutOption,
+) -> None:
+    """Make a release whole again, from your own copy of the corpus."""
+    from ccd.release.restore import restore_release
+
+    with TerminalProgress() as progress:
+        done = restore_release(export, images.expanduser(), out, progress)
+    if done.encoded_otherwise:
+        say(f"Restored {done.photos} photos. The release is in {out}")
+        say(
+            f"{done.encoded_otherwise} are the right files, but are encoded here to other bytes "
+            "than the builder's, as with another version of Pillow. Their checksums were renewed, "
+            "and scores can differ slightly.",
+            "yellow",
+        )
+    else:
+        say(f"Restored {done.photos} photos. Every file in {out} has its original checksum.")
+    say_next(f"check it with {command('verify', out)}.")
+
+
+def publish(
+    release: Annotated[
+        Path,
+        typer.Argument(metavar="RELEASE", help="A release, or its export without corpus images."),
+    ],
+    repository: Annotated[str, typer.Argument(metavar="OWNER/NAME", help="Made if need be.")],
+    public: Annotated[bool, typer.Option("--public", help="Let anyone read it.")] = False,
+    any_licence: Annotated[
+        bool,
+        typer.Option("--any-licence", help="Also upload images that no known licence lets you."),
+    ] = False,
+) -> None:
+    """Upload a verified release to the Hugging Face Hub. It is private unless you say."""
+    from ccd.core.releases import PACKED
+    from ccd.recipes import of_release
+    from ccd.release.publish import Destination, publish_release, publish_without_corpus
+    from ccd.release.upload import require_repository_name
+
+    require_repository_name(repository)
+    to = Destination(repository, public, any_licence)
+    with TerminalProgress() as progress:
+        if (release / PACKED).is_file():
+            done = publish_without_corpus(release, to, progress)
+        elif faults := (recipe := of_release(release)).verify(release, progress):
+            say(f"Nothing was uploaded: {release} has {len(faults)} fault(s). {faults[0]}", "red")
+            say_next(f"{command('verify', release)} lists them.")
+            raise typer.Exit(1)
+        else:
+            done = publish_release(release, recipe.loaders(release), to, progress)
+    say(f"Sent {done.sent} of {done.files} files; the Hub had the rest.")
+    say(f"{done.url} is {'public' if public else 'private'}, and has the tag {done.tag}.")
+    say_next("open that address, and read the card.")

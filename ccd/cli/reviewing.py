@@ -4,17 +4,21 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
+from rich import box
+from rich.table import Table
 
 from ccd.cli.console import (
     JsonOption,
     WorkspaceArgument,
     command,
+    open_workspace,
     out,
     print_json,
     printable,
     say,
     say_next,
 )
+from ccd.cli.progress import TerminalProgress
 
 if TYPE_CHECKING:
     from ccd.annotation.report import ReviewReport, Share
@@ -30,9 +34,8 @@ def invite(folder: WorkspaceArgument) -> None:
     """Print the link with which an annotator signs up."""
     from ccd.annotation.studio import invitation_link
     from ccd.recipes import settings_of
-    from ccd.store.workspace import Workspace
 
-    workspace = Workspace(folder)
+    workspace = open_workspace(folder)
     print(invitation_link(workspace, settings_of(workspace)))
     say_next("send it to your annotators only; anyone who has it can make an account.", aside=True)
 
@@ -57,12 +60,12 @@ def blind(
 
 
 def _sync(folder: Path, blind_pairs: int = 0, release: Path | None = None) -> None:
-    from ccd.cli.progress import TerminalProgress
     from ccd.operations import sync_reviews
-    from ccd.store.workspace import Workspace
 
     with TerminalProgress() as progress:
-        counts = sync_reviews(Workspace(folder), progress, blind_pairs=blind_pairs, release=release)
+        counts = sync_reviews(
+            open_workspace(folder), progress, blind_pairs=blind_pairs, release=release
+        )
     say(
         f"Pulled {counts.verdicts} verdicts, sent {counts.sent} tasks "
         f"and withdrew {counts.withdrawn}."
@@ -75,9 +78,8 @@ def report(folder: WorkspaceArgument, as_json: JsonOption = False) -> None:
     from ccd.annotation.report import review_report
     from ccd.core.settings import GatesSettings
     from ccd.recipes import settings_of
-    from ccd.store.workspace import Workspace
 
-    workspace = Workspace(folder)
+    workspace = open_workspace(folder)
     review = settings_of(workspace).review
     with workspace.reading() as ledger:
         if not isinstance(review, GatesSettings):
@@ -109,41 +111,28 @@ def _share(share: "Share") -> str:
 
 
 def _show(found: "ReviewReport") -> None:
-    from rich import box
-    from rich.table import Table
+    def add_row(table: Table, *values: object) -> None:
+        table.add_row(*("-" if value is None else printable(str(value)) for value in values))
 
-    def cells(*values: object) -> list[str]:
-        return ["-" if value is None else printable(str(value)) for value in values]
-
-    gates = Table(
-        "Gate",
-        "Waiting",
-        "Adjudicating",
-        "Decided",
-        "Seconds",
-        "Alpha (items)",
-        box=box.SIMPLE_HEAD,
-    )
+    headers = ("Gate", "Waiting", "Adjudicating", "Decided", "Seconds", "Alpha (items)")
+    gates = Table(*headers, box=box.SIMPLE_HEAD)
     for name, gate in found.gates.items():
         alpha = None if gate.alpha is None else f"{gate.alpha:.2f} ({gate.items_judged_twice})"
-        gates.add_row(
-            *cells(
-                name, gate.waiting, gate.in_adjudication, gate.decided, gate.median_seconds, alpha
-            )
-        )
+        counts = (gate.waiting, gate.in_adjudication, gate.decided, gate.median_seconds)
+        add_row(gates, name, *counts, alpha)
     people = Table(
         "Annotator", "Answers", "Skips", "Invalid", "Seconds", "Planted caught", box=box.SIMPLE_HEAD
     )
     for one in found.annotators:
         counts = (one.answers, one.skips, one.invalid, one.median_seconds)
-        people.add_row(*cells(f"{one.name}\n{one.pseudonym}", *counts, _share(one.planted_caught)))
+        add_row(people, f"{one.name}\n{one.pseudonym}", *counts, _share(one.planted_caught))
     out.print(gates, people)
     if found.error_rates:
-        headers = ("Gate", "Aspect", "Wrong in the sample", "Rate", "95% interval")
-        rates = Table(*headers, title="Estimated errors in the rest", box=box.SIMPLE_HEAD)
+        columns = ("Gate", "Aspect", "Wrong in the sample", "Rate", "95% interval")
+        rates = Table(*columns, title="Estimated errors in the rest", box=box.SIMPLE_HEAD)
         for rate in found.error_rates:
             wrong, between = f"{rate.errors} of {rate.judged}", "{}% to {}%".format(*rate.interval)
-            rates.add_row(*cells(rate.gate, rate.aspect, wrong, f"{rate.percent}%", between))
+            add_row(rates, rate.gate, rate.aspect, wrong, f"{rate.percent}%", between)
         out.print(rates)
     say(f"Twins that the screen passed and people rejected: {_share(found.screen_overruled)}.")
     for release, directions in found.blind_tests.items():

@@ -1,0 +1,146 @@
+"""The commands with which a builder works on twins by hand: `plans`, `add`, `fix` and `drop`."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from ccd.cli.console import (
+    JsonOption,
+    WorkspaceArgument,
+    command,
+    open_workspace,
+    print_json,
+    say,
+    say_next,
+)
+from ccd.cli.corpora import EncodingOption, show_warnings
+from ccd.cli.progress import TerminalProgress
+
+if TYPE_CHECKING:
+    from ccd.store.workspace import Workspace
+
+_NO_TWINS = "Its queries are made from the corpus alone."
+IdArgument = Annotated[str, typer.Argument(metavar="ID", help="An image's id, from the report.")]
+
+
+def plans(
+    folder: WorkspaceArgument,
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="A .csv or .jsonl file; else CSV is printed."),
+    ] = None,
+) -> None:
+    """Write the strategies as a table, to be filled in and given to `ccd add`."""
+    from ccd.core.text_files import print_csv
+    from ccd.pipeline.plans import COLUMNS, plans_of, write_plans
+
+    workspace = _twins_workspace(folder, "plans", _NO_TWINS)
+    found = list(plans_of(workspace))
+    if out:
+        write_plans(out, found)
+        say(f"Wrote {len(found)} strategies to {out}.")
+    else:
+        print_csv(sys.stdout, COLUMNS, found)
+    back = command("add", folder, out or "TABLE")
+    say_next(
+        f"make the edits, fill in `image` and `made_by`, then run {back}."
+        if found
+        else f"{command('build', folder, '--until', 'propose')} plans the strategies.",
+        aside=not out,
+    )
+
+
+def add(
+    folder: WorkspaceArgument,
+    table: Annotated[
+        Path,
+        typer.Argument(
+            metavar="TABLE", help="With the columns anchor, image, aspect, instruction and made_by."
+        ),
+    ],
+    images: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="The images' folder, if not the table's.")
+    ] = None,
+    encoding: EncodingOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Add twins that were made elsewhere, or strategies of your own."""
+    from ccd.core.errors import InputError
+    from ccd.pipeline.ingest.additions import add_table
+
+    workspace = _twins_workspace(folder, "add", _NO_TWINS)
+    with TerminalProgress() as progress:
+        added = add_table(workspace, table, images, progress, encoding)
+    show_warnings(added.warnings)
+    for row in added.bad_rows:
+        say(f"Left out: {row}", "yellow", aside=True)
+    if not added.counts:
+        raise InputError(f"No row of {table} can be used.")
+    counts = {kind: added.counts[kind] for kind in ("twins", "strategies", "updated", "known")}
+    if as_json:
+        print_json(counts | {"bad_rows": added.bad_rows})
+    else:
+        say(
+            f"Added {counts['twins']} twins and {counts['strategies']} strategies. Of the other "
+            f"rows, {counts['updated']} were updated, {counts['known']} already known and "
+            f"{len(added.bad_rows)} left out."
+        )
+    say_next(f"run {command('build', folder)}.", aside=as_json)
+
+
+def fix(
+    folder: WorkspaceArgument,
+    image: IdArgument,
+    caption: Annotated[int, typer.Option(metavar="K", help="Which caption, counted from 1.")],
+    text: Annotated[str, typer.Argument(metavar="TEXT", help="What it should say.")],
+) -> None:
+    """Replace one caption of one image, in all later releases."""
+    from ccd.pipeline.amend import fix_caption
+
+    image_id, was = fix_caption(workspace := _to_amend(folder, "fix"), image, caption, text)
+    say(f"Fixed caption {caption} of {image_id}. It was: {was}")
+    _say_next(workspace, folder)
+
+
+def drop(
+    folder: WorkspaceArgument,
+    image: IdArgument,
+    undo: Annotated[bool, typer.Option("--undo", help="Bring a dropped twin back.")] = False,
+) -> None:
+    """Leave a twin out of later releases. Its strategy makes no other attempt."""
+    from ccd.pipeline.amend import drop_twin
+
+    image_id, is_news = drop_twin(workspace := _to_amend(folder, "drop"), image, undo=undo)
+    if undo:
+        say(f"{image_id} is back." if is_news else f"{image_id} was not dropped by `ccd drop`.")
+    else:
+        back = command("drop", folder, image_id, "--undo")
+        say(f"{image_id} is {'' if is_news else 'already '}dropped. {back} brings it back.")
+    _say_next(workspace, folder)
+
+
+def _twins_workspace(folder: Path, name: str, remedy: str) -> "Workspace":
+    from ccd.recipes import require_twins
+
+    require_twins(workspace := open_workspace(folder), f"`ccd {name}`", remedy)
+    return workspace
+
+
+def _to_amend(folder: Path, name: str) -> "Workspace":
+    from ccd.store.turns import is_watched
+
+    workspace = _twins_workspace(folder, name, "`ccd retract` takes an image out.")
+    if is_watched(workspace):
+        say("A watch is running. If it is building, this waits until it pauses.", aside=True)
+    return workspace
+
+
+def _say_next(workspace: "Workspace", folder: Path) -> None:
+    from ccd.store.turns import is_watched
+
+    if is_watched(workspace):
+        say_next("nothing; the running `ccd build --watch` takes it from here.")
+    else:
+        say_next(f"run {command('build', folder)} for a release with this change.")
