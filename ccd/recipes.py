@@ -50,7 +50,7 @@ class Recipe:
     verify: Callable[[Path, Progress], list[str]]
     diff: Callable[[Path, Path], Diff]
     evaluate: Callable[[EvaluationRequest, Progress], Outputs]
-    export: Callable[[Path, str, Path, str | None, Progress, Part], Exported]
+    export: Callable[[Path, str, Path, Part, Progress], Exported]
     # The configurations by which `datasets` loads a release.
     loaders: Callable[[Path], list[dict[str, Any]]]
 
@@ -63,7 +63,7 @@ def _twins() -> Recipe:
     from ccd.evaluation import outputs, run
     from ccd.pipeline import adoption, build, new_workspace, retract, steps, why
     from ccd.release import diff, verify
-    from ccd.release.export.twins import export_release
+    from ccd.release.export.twins import export_twins
     from ccd.release.hub_card import twin_loaders
 
     return Recipe(
@@ -80,7 +80,7 @@ def _twins() -> Recipe:
         verify.verify_release,
         diff.TwinDiff.between,
         lambda request, progress: outputs.outputs_of(run.run_evaluation(request, progress)),
-        export_release,
+        export_twins,
         lambda release: twin_loaders({r.split for r in releases.read_rows(release) if r.split}),
     )
 
@@ -88,7 +88,7 @@ def _twins() -> Recipe:
 def _mmir() -> Recipe:
     from ccd.mmir import adoption, build, new_workspace, ratings, retract, steps, why
     from ccd.mmir.evaluation.run import run_evaluation
-    from ccd.mmir.export import export_release
+    from ccd.mmir.export import export_mmir
     from ccd.mmir.release import cut, diff, format, verify
 
     return Recipe(
@@ -105,7 +105,7 @@ def _mmir() -> Recipe:
         verify.verify_release,
         diff.MmirDiff.between,
         run_evaluation,
-        export_release,
+        export_mmir,
         lambda release: cut.LOADERS,
     )
 

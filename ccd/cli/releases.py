@@ -152,10 +152,10 @@ def export(
         )
     if not (format or without_corpus_images):
         raise InputError("Give --format NAME, or --without-corpus-images.")
-    part = Part(tuple(split or ()), tuple(aspect or ()))
+    part = Part(tuple(split or ()), tuple(aspect or ()), licence)
     with TerminalProgress() as progress:
         if format:
-            done = of_release(release).export(release, format, out, licence, progress, part)
+            done = of_release(release).export(release, format, out, part, progress)
         else:
             done = export_without_corpus_images(release, out, progress)
     say(f"Wrote {done.contents} to {out}")

@@ -12,27 +12,22 @@ from ccd.core.errors import InputError
 from ccd.core.progress import Progress
 from ccd.core.templating import render
 from ccd.images.codec import decode, encode_jpeg, resized
-from ccd.mmir.evaluation.scores import DIRECTIONS
 from ccd.mmir.release.cut import write_attribution
 from ccd.mmir.release.format import (
-    QUERIES,
-    EntityRow,
+    MmirManifest,
     MmirRelease,
     QueryRow,
-    path_of,
     read_entities,
     read_manifest,
     read_queries,
 )
 from ccd.release.export.folder import (
-    WHOLE,
     Exported,
     Part,
     Selection,
     filling,
-    split_to_score,
-    task_prefix,
     write_card,
+    write_mteb_tasks,
     writer_of,
 )
 from ccd.release.export.parquet import QRELS, Kind, write_shards
@@ -60,15 +55,17 @@ _ENTITY_COLUMNS: dict[str, Kind] = {
 
 _MIXED: dict[str, Kind] = {"id": "text", "text": "text", "image": "image"}
 _PHOTOS: dict[str, Kind] = {"id": "text", "image": "image"}
+# In each task, what the mixed inputs are, and what the photos are.
+_ROLES = {"it2i": ("queries", "corpus"), "i2it": ("corpus", "queries")}
 _STRIP_HEIGHT = 448
 
 
 class SelectedQueries(Selection):
-    def __init__(self, release: Path, licence: str | None, progress: Progress, part: Part) -> None:
-        super().__init__(release, licence, progress, part)
+    def __init__(self, release: Path, part: Part, progress: Progress) -> None:
+        super().__init__(release, part, progress)
         if part.aspects:
             raise InputError("--aspect is for twins, and this release has queries. Leave it out.")
-        self.manifest = read_manifest(release)
+        self.manifest: MmirManifest = read_manifest(release)
         self.entities = [row for row in read_entities(release) if self.allows(row.licence)]
         usable = {(row.entity_id, row.path) for row in self.entities}
         self.splits: dict[str, list[QueryRow]] = defaultdict(list)
@@ -86,9 +83,10 @@ class SelectedQueries(Selection):
                 "use. Its README.md lists the licences."
             )
         self.queries = [query for queries in self.splits.values() for query in queries]
+        self.files = {row.path: row for row in (*self.queries, *self.entities)}
 
     def loaded(self) -> MmirRelease:
-        for name in {*map(path_of, self.queries), *map(path_of, self.entities)}:
+        for name in self.files:
             self.image_bytes(name)
         rows = tuple(self.queries), tuple(self.entities)
         return MmirRelease(self.release.resolve(), self.manifest.version, *rows)
@@ -139,27 +137,16 @@ def write_mteb(selection: SelectedQueries, folder: Path) -> None:
             yield {"id": own, "image": selection.image(name)}
 
     for split, queries in selection.splits.items():
-        for task, roles in zip(
-            DIRECTIONS, (("queries", "corpus"), ("corpus", "queries")), strict=True
-        ):
-            write_shards(folder / task / roles[0], _MIXED, mixed(queries), split)
-            write_shards(folder / task / roles[1], _PHOTOS, photos(queries), split)
-            asking, answering = ("query-id", "corpus-id")[:: 1 if roles[0] == "queries" else -1]
+        for task, (mixed_role, photo_role) in _ROLES.items():
+            write_shards(folder / task / mixed_role, _MIXED, mixed(queries), split)
+            write_shards(folder / task / photo_role, _PHOTOS, photos(queries), split)
+            asking, answering = ("query-id", "corpus-id")[:: 1 if mixed_role == "queries" else -1]
             pairs = ({asking: query.id, answering: query.photo_id, "score": 1} for query in queries)
             write_shards(folder / task / "qrels", QRELS, pairs, split)
         selection.progress.advance(len(queries))
     splits = sorted(selection.splits)
-    for task in DIRECTIONS:
-        (folder / task / "README.md").write_text(render("mteb_card.md", task=task, splits=splits))
-    tasks = render(
-        "mmir/mteb_tasks.py",
-        revision=selection.revision(selection.manifest.checksums.get(QUERIES)),
-        split=split_to_score(splits),
-        prefix=task_prefix(selection.manifest.dataset.name, "MMIR"),
-        dataset=selection.manifest.dataset,
-        is_english={query.language for query in selection.queries} == {"en"},
-    )
-    (folder / "ccd_tasks.py").write_text(tasks, encoding="utf-8")
+    is_english = all(query.language == "en" for query in selection.queries)
+    write_mteb_tasks(selection, folder, splits, "mmir/mteb_tasks.py", is_english=is_english)
 
 
 def _side_by_side(images: list[Image.Image]) -> Image.Image:
@@ -174,25 +161,13 @@ def _side_by_side(images: list[Image.Image]) -> Image.Image:
 _WRITERS = {"parquet": write_parquet, "mteb": write_mteb}
 
 
-def export_release(
-    release: Path,
-    format: str,
-    out: Path,
-    licence: str | None,
-    progress: Progress,
-    part: Part = WHOLE,
-) -> Exported:
-    write, selection = (
-        writer_of(format, _WRITERS),
-        SelectedQueries(release, licence, progress, part),
-    )
+def export_mmir(release: Path, format: str, out: Path, part: Part, progress: Progress) -> Exported:
+    write, selection = writer_of(format, _WRITERS), SelectedQueries(release, part, progress)
     progress.start("Writing queries", len(selection.queries))
     with filling(out) as draft:
         write(selection, draft)
-        rows: list[QueryRow | EntityRow] = [*selection.queries, *selection.entities]
-        write_attribution(draft, {path_of(row): row for row in rows}.items())
-        card = render("mmir/export_card.md", selection=selection, format=format)
-        write_card(draft, card)
+        write_attribution(draft, selection.files.values())
+        write_card(draft, render("mmir/export_card.md", selection=selection, format=format))
     splits = ", ".join(f"{len(rows)} {split}" for split, rows in sorted(selection.splits.items()))
     left_out = selection.manifest.counts.queries - len(selection.queries)
     dropped = f"{left_out} queries for the licence of their photo or of an entity image"

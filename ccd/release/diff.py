@@ -4,10 +4,10 @@ import heapq
 from abc import abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from itertools import groupby, zip_longest
+from itertools import groupby, repeat, zip_longest
 from operator import ne
 from pathlib import Path
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, Self, TypeVar
 
 from ccd.core.records import Record
 from ccd.core.releases import BaseManifest, Changes, Manifest, Row, read_groups, read_manifest
@@ -42,6 +42,8 @@ _FIELDS = {
     "file": ("sha256", "file_name"),
 }
 _KINDS = ("added", "removed", "changed")
+
+T = TypeVar("T")
 
 
 class Cause(Record):
@@ -132,15 +134,19 @@ class TwinDiff(Diff):
                 yield GroupChange.of(anchor, "changed", _causes(was, now, after.withdrawn))
 
 
+def paired(
+    old: Iterable[T], new: Iterable[T], id_of: Callable[[T], str]
+) -> Iterator[tuple[T | None, T | None]]:
+    """Each entry as both releases have it. They are sorted by id, so one pass is enough."""
+    sided = heapq.merge(zip(repeat(0), old), zip(repeat(1), new), key=lambda each: id_of(each[1]))
+    for _, forms in groupby(sided, key=lambda each: id_of(each[1])):
+        sides = dict(forms)
+        yield sides.get(0), sides.get(1)
+
+
 def paired_groups(old: Path, new: Path) -> Iterator[tuple[list[Row], list[Row]]]:
-    """Each group as both releases have it. They are sorted by id, so one pass is enough."""
-
-    def sided(release: Path, side: int) -> Iterator[tuple[str, int, list[Row]]]:
-        return ((rows[0].anchor_id or rows[0].id, side, rows) for rows in read_groups(release))
-
-    for _, forms in groupby(heapq.merge(sided(old, 0), sided(new, 1)), key=lambda form: form[0]):
-        sides = {side: rows for _, side, rows in forms}
-        yield sides.get(0, []), sides.get(1, [])
+    pairs = paired(read_groups(old), read_groups(new), lambda rows: rows[0].anchor_id or rows[0].id)
+    return ((was or [], now or []) for was, now in pairs)
 
 
 def _causes(

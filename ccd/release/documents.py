@@ -1,6 +1,5 @@
-"""The attribution and licence file, which every kind of release has, and names for pages."""
+"""The attribution and licence file, which every kind of release has."""
 
-import math
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -50,8 +49,3 @@ def _attribution(row: Row, *, names_maker: bool) -> tuple[str | None, ...]:
     source = row.source_url or row.provenance.found_as or row.source_image
     licence = (row.licence, licence_url(row.licence))
     return (row.file_name, row.provenance.title, row.creator, source, *licence, changes.strip())
-
-
-def report_pages(items: int, per_page: int) -> list[str]:
-    more = range(2, math.ceil(items / per_page) + 1)
-    return ["report.html", *(f"report-{number}.html" for number in more)]

@@ -27,7 +27,7 @@ from ccd.core.releases import (
 )
 from ccd.core.templating import render
 from ccd.release.documents import ATTRIBUTION, write_licence
-from ccd.release.export.folder import WHOLE, Exported, filling
+from ccd.release.export.folder import Exported, Part, filling
 from ccd.release.export.selection import SelectedGroups
 from ccd.release.hub_layout import in_subfolder
 from ccd.release.report import write_report
@@ -42,7 +42,7 @@ def is_from_corpus(row: Row) -> bool:
 
 
 def export_without_corpus_images(release: Path, out: Path, progress: Progress) -> Exported:
-    selection = SelectedGroups(release, None, progress, WHOLE)
+    selection = SelectedGroups(release, Part(), progress)
     manifest, rows = selection.manifest, list(selection.rows())
     kept = [row for row in rows if not is_from_corpus(row)]
     progress.start("Writing images", len(rows))

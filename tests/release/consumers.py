@@ -16,7 +16,8 @@ from pycocotools.coco import COCO
 
 import ccd
 from ccd.core.progress import Progress
-from ccd.release.export.twins import export_release
+from ccd.release.export.folder import Part
+from ccd.release.export.twins import export_twins
 from tests.support.releases import fair_group, write_npz, write_release
 
 CUTOFFS = (1, 5, 10)
@@ -39,7 +40,7 @@ def world(tmp_path, monkeypatch):
     texts = dict(zip((c for shot in shots for c in shot.captions), arrays["text"], strict=True))
 
     def export(format):
-        export_release(release, format, tmp_path / format, None, Progress())
+        export_twins(release, format, tmp_path / format, Part(), Progress())
         return tmp_path / format
 
     return SimpleNamespace(

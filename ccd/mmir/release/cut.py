@@ -1,6 +1,7 @@
 """Writes the finished queries and entities as a new release, with its cards and report."""
 
 import hashlib
+import math
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import cached_property
@@ -25,6 +26,7 @@ from ccd.mmir.release.format import (
     RATINGS,
     TABLES,
     EntityRow,
+    ImageRow,
     LeakCounts,
     LeakRow,
     MaskRow,
@@ -40,7 +42,7 @@ from ccd.mmir.status import CONSISTENT, count_of, read_status, results, stored
 from ccd.mmir.steps import MmirSteps
 from ccd.mmir.text import MASK
 from ccd.release.cut import Cut, write_table
-from ccd.release.documents import ATTRIBUTION, LICENCE, REENCODED, report_pages, write_credits
+from ccd.release.documents import ATTRIBUTION, LICENCE, REENCODED, write_credits
 from ccd.release.hub_card import loader_config
 from ccd.store.scratch_map import ScratchMap
 
@@ -120,7 +122,7 @@ class MmirCut(Cut[MmirManifest]):
         )
 
     def _images(self, draft: Path) -> dict[str, str]:
-        return {path: row.sha256 for path, row in rows_by_file(draft)}
+        return {row.path: row.sha256 for row in rows_by_file(draft)}
 
     def _document(self, draft: Path, manifest: MmirManifest) -> list[str]:
         return [*TABLES, *write_documents(draft, manifest)]
@@ -135,7 +137,7 @@ def count_contents(release: Path) -> QueryCounts:
             tally[value] += 1
     by_entities, languages, splits = (dict(tally.most_common()) for tally in tallies)
     images = Counter(row.entity_id for row in read_entities(release))
-    licences = Counter(row.licence for _, row in rows_by_file(release))
+    licences = Counter(row.licence for row in rows_by_file(release))
     return QueryCounts(
         queries=sum(languages.values()),
         photos=len(photos),
@@ -213,17 +215,19 @@ def write_documents(release: Path, manifest: MmirManifest) -> list[str]:
     return [*texts, ATTRIBUTION, LICENCE, *_write_report(release, manifest)]
 
 
-def write_attribution(folder: Path, files: Iterable[tuple[str, QueryRow | EntityRow]]) -> None:
-    def credit(path: str, row: QueryRow | EntityRow) -> tuple[str | None, ...]:
+def write_attribution(folder: Path, files: Iterable[ImageRow]) -> None:
+    def credit(row: ImageRow) -> tuple[str | None, ...]:
         source = row.source_url or row.source_image
         licence = (row.licence, licence_url(row.licence))
-        return (path, row.title, row.creator, source, *licence, REENCODED)
+        return (row.path, row.title, row.creator, source, *licence, REENCODED)
 
-    write_credits(folder, (credit(path, row) for path, row in files))
+    write_credits(folder, map(credit, files))
 
 
 def _write_report(release: Path, manifest: MmirManifest) -> Iterator[str]:
-    pages, queries = report_pages(manifest.counts.queries, _QUERIES_PER_PAGE), read_queries(release)
+    more = range(2, math.ceil(manifest.counts.queries / _QUERIES_PER_PAGE) + 1)
+    pages = ["report.html", *(f"report-{number}.html" for number in more)]
+    queries = read_queries(release)
     canonical = (row for row in read_entities(release) if row.rank == 1)
     overview = {
         "leaks": _one_for_each_photo(release),

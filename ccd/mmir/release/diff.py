@@ -1,8 +1,8 @@
 """Names the queries and entity images that differ between two releases, and why."""
 
-import heapq
 from collections.abc import Callable, Iterator
-from itertools import chain, groupby, repeat
+from itertools import chain
+from operator import attrgetter
 from pathlib import Path
 
 from ccd.mmir.release.format import (
@@ -14,7 +14,7 @@ from ccd.mmir.release.format import (
     read_manifest,
     read_queries,
 )
-from ccd.release.diff import Diff, GroupChange
+from ccd.release.diff import Diff, GroupChange, paired
 
 MEANINGS = {
     "new_query": "a query that the earlier release lacks",
@@ -42,6 +42,7 @@ _FIELDS = {
     "provenance": ("linked_by", "checked_by"),
     "file": ("sha256", "file_name"),
 }
+_READERS: tuple[Callable[[Path], Iterator[ImageRow]], ...] = (read_queries, read_entities)
 
 
 class MmirDiff(Diff):
@@ -52,7 +53,8 @@ class MmirDiff(Diff):
     @staticmethod
     def entries(old: Path, new: Path, after: MmirManifest) -> Iterator[GroupChange]:
         removed = []
-        for was, row in chain(_paired(read_queries, old, new), _paired(read_entities, old, new)):
+        tables = (paired(read(old), read(new), attrgetter("id")) for read in _READERS)
+        for was, row in chain.from_iterable(tables):
             if row is None:
                 removed.append(was)
             elif was is None:
@@ -63,16 +65,5 @@ class MmirDiff(Diff):
                 yield GroupChange.of(row, "changed", why)
         leaking = {row.id for row in read_leaks(new)}
         for was in filter(None, removed):
-            yield GroupChange.of(
-                was, "removed", [(was.id, "leak" if was.id in leaking else "absent")]
-            )
-
-
-def _paired(
-    read: Callable[[Path], Iterator[ImageRow]], old: Path, new: Path
-) -> Iterator[tuple[ImageRow | None, ImageRow | None]]:
-    """Each row as both releases have it. They are sorted by id, so one pass is enough."""
-    rows = heapq.merge(zip(repeat(0), read(old)), zip(repeat(1), read(new)), key=lambda r: r[1].id)
-    for _, forms in groupby(rows, key=lambda form: form[1].id):
-        sides = dict(forms)
-        yield sides.get(0), sides.get(1)
+            reason = "leak" if was.id in leaking else "absent"
+            yield GroupChange.of(was, "removed", [(was.id, reason)])

@@ -39,6 +39,11 @@ class ImageRow(Record):
     title: str | None
     source_url: str | None
 
+    @property
+    def path(self) -> str:
+        """From the release's folder."""
+        return self.file_name
+
 
 class MaskRow(Record):
     mask: str
@@ -150,7 +155,7 @@ class MmirRelease:
     entities: tuple[EntityRow, ...]
 
     def image_path(self, row: QueryRow | MaskRow | EntityRow) -> Path:
-        name = row.image if isinstance(row, MaskRow) else path_of(row)
+        name = row.image if isinstance(row, MaskRow) else row.path
         if path := inside(self.path, name):
             return path
         raise DamagedRelease(f"{self.path} names a file outside itself: {name}")
@@ -178,30 +183,25 @@ def read_leaks(release: Path) -> Iterator[LeakRow]:
     return read_records(release / LEAKS, LeakRow)
 
 
-def path_of(row: QueryRow | EntityRow) -> str:
-    return row.path if isinstance(row, EntityRow) else row.file_name
-
-
-def image_id_of(row: QueryRow | EntityRow) -> str:
-    return row.image_id if isinstance(row, EntityRow) else row.photo_id
-
-
-def rows_by_file(release: Path) -> Iterator[tuple[str, QueryRow | EntityRow]]:
-    """Each image file's path in the release, and its first row."""
+def rows_by_file(release: Path) -> Iterator[QueryRow | EntityRow]:
+    """The first row of each image file."""
     seen: set[str] = set()
     rows: Iterator[QueryRow | EntityRow]
     rows = chain(read_queries(release), read_leaks(release), read_entities(release))
     for row in rows:
-        if (path := path_of(row)) not in seen:
-            seen.add(path)
-            yield path, row
+        if row.path not in seen:
+            seen.add(row.path)
+            yield row
 
 
 def image_files(release: Path, *, checked: bool = True) -> Iterator[tuple[str, str, str]]:
     """Each image's id, path and checksum."""
     # A newer format may name its images in ways that this version would miss.
     read_manifest(release, checked=checked)
-    return ((image_id_of(row), path, row.sha256) for path, row in rows_by_file(release))
+    return (
+        (row.image_id if isinstance(row, EntityRow) else row.photo_id, row.path, row.sha256)
+        for row in rows_by_file(release)
+    )
 
 
 def released_images(release: Path) -> Iterator[tuple[str, str]]:

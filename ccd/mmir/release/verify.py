@@ -19,9 +19,9 @@ from ccd.mmir.leaks import MEANINGS, LeakIndex
 from ccd.mmir.release.format import (
     TABLES,
     EntityRow,
+    ImageRow,
     MmirManifest,
     QueryRow,
-    path_of,
     read_entities,
     read_leaks,
     read_manifest,
@@ -66,12 +66,10 @@ class _ReleaseCheck:
     def _decode(self, name: str) -> Image.Image:
         return decode(read_inside(self._release, name))
 
-    def _row_faults(
-        self, rows: Iterable[QueryRow | EntityRow], progress: Progress
-    ) -> Iterator[str]:
+    def _row_faults(self, rows: Iterable[ImageRow], progress: Progress) -> Iterator[str]:
         previous = ""
         for row in rows:
-            path = path_of(row)
+            path = row.path
             if row.id <= previous:
                 yield f"{row.id} is repeated or out of order"
             previous = row.id

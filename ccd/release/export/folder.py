@@ -19,7 +19,8 @@ from ccd.core.hashing import digest, sha256
 from ccd.core.licences import terms
 from ccd.core.plugins import is_plugin, load_plugin
 from ccd.core.progress import Progress
-from ccd.core.releases import DamagedRelease
+from ccd.core.releases import METADATA, BaseManifest, DamagedRelease
+from ccd.core.templating import render
 from ccd.corpus.formats import is_release
 from ccd.release.hub_card import split_name
 
@@ -34,29 +35,29 @@ class Exported:
 
 @dataclass(frozen=True)
 class Part:
-    """What `--split` and `--aspect` ask for. With neither, it is the whole release."""
+    """What `--split`, `--aspect` and `--licence` ask for. With none, it is the whole release."""
 
     splits: tuple[str, ...] = ()
     aspects: tuple[str, ...] = ()
+    licence: str | None = None
 
     def __str__(self) -> str:
         named = {"split": self.splits, "aspect": self.aspects}
         return " ".join(f"--{option} {each}" for option, names in named.items() for each in names)
 
 
-WHOLE = Part()
-
-
 class Selection(ABC):
     """The part of a release that an export takes."""
 
-    def __init__(self, release: Path, licence: str | None, progress: Progress, part: Part) -> None:
-        if licence not in (None, "commercial"):
+    manifest: BaseManifest
+
+    def __init__(self, release: Path, part: Part, progress: Progress) -> None:
+        if part.licence not in (None, "commercial"):
             raise InputError(
                 "--licence takes only 'commercial'. Leave it out to export every image."
             )
-        self.release, self.commercial, self.progress = release, licence is not None, progress
-        self.part = part
+        self.release, self.part, self.progress = release, part, progress
+        self.commercial = part.licence is not None
         self.notes: list[str] = []
 
     def name_splits(self, splits: set[str | None]) -> dict[str | None, str]:
@@ -70,10 +71,6 @@ class Selection(ABC):
 
     def takes_split(self, name: str) -> bool:
         return not self.part.splits or name in map(split_name, self.part.splits)
-
-    def revision(self, checksum: str | None) -> str:
-        """MTEB keeps results by task name, so the name must differ whenever the content does."""
-        return digest(checksum, self.commercial, *filter(None, [str(self.part)]))
 
     def allows(self, licence: str) -> bool:
         return not self.commercial or terms(licence).commercial
@@ -115,8 +112,23 @@ def split_to_score(splits: Sequence[str]) -> str:
     return next((name for name in ("test", "validation") if name in splits), splits[0])
 
 
-def task_prefix(name: str | None, usual: str) -> str:
-    return re.sub(r"[^A-Za-z0-9]", "", name or "") or usual
+def write_mteb_tasks(
+    selection: Selection, folder: Path, splits: list[str], template: str, **values: object
+) -> None:
+    """Gives each task's folder its card, and writes the module that defines the tasks."""
+    for task in list(folder.iterdir()):
+        (task / "README.md").write_text(render("mteb_card.md", task=task.name, splits=splits))
+    manifest, asked = selection.manifest, filter(None, [str(selection.part)])
+    tasks = render(
+        template,
+        # MTEB keeps results by task name, so the name must differ whenever the content does.
+        revision=digest(manifest.checksums.get(METADATA), selection.commercial, *asked),
+        split=split_to_score(splits),
+        prefix=re.sub(r"[^A-Za-z0-9]", "", manifest.dataset.name or ""),
+        dataset=manifest.dataset,
+        **values,
+    )
+    (folder / "ccd_tasks.py").write_text(tasks, encoding="utf-8")
 
 
 def write_card(folder: Path, card: str) -> None:

@@ -2,24 +2,23 @@
 
 from collections.abc import Iterator
 from functools import cached_property
+from pathlib import Path
 
 from ccd.core.errors import InputError
 from ccd.core.licences import may_edit
+from ccd.core.progress import Progress
 from ccd.core.releases import Manifest, Release, Row, read_groups, read_manifest, read_rows
-from ccd.release.export.folder import Selection
+from ccd.release.export.folder import Part, Selection
 
 
 class SelectedGroups(Selection):
     # Whether an anchor that has no twin is left out.
     needs_twins = False
 
-    @cached_property
-    def manifest(self) -> Manifest:
-        return read_manifest(self.release)
-
-    @cached_property
-    def _split_names(self) -> dict[str | None, str]:
-        return self.name_splits({row.split for row in read_rows(self.release)})
+    def __init__(self, release: Path, part: Part, progress: Progress) -> None:
+        super().__init__(release, part, progress)
+        self.manifest: Manifest = read_manifest(release)
+        self._split_names = self.name_splits({row.split for row in read_rows(release)})
 
     @cached_property
     def splits(self) -> list[str]:

@@ -14,26 +14,24 @@ from ccd.core.errors import InputError
 from ccd.core.hashing import digest
 from ccd.core.licences import licence_url
 from ccd.core.progress import Progress
-from ccd.core.releases import METADATA, Row
+from ccd.core.releases import Row
 from ccd.core.templating import render
 from ccd.images.codec import decode
 from ccd.release.documents import write_attribution
 from ccd.release.export.folder import (
-    WHOLE,
     Exported,
     Part,
     filling,
     split_to_score,
-    task_prefix,
     write_card,
+    write_mteb_tasks,
     writer_of,
 )
 from ccd.release.export.parquet import COLUMNS, QRELS, Kind, image_cell, write_parquet, write_shards
 from ccd.release.export.selection import SelectedGroups
-from ccd.release.export.triplets import DIRECTIONS, write_triplets
 
+DIRECTIONS = ("t2i", "i2t")
 _CAPTIONS = 5
-
 _IMAGES_PER_SHARD = 2000
 
 _Cells = dict[str, Any]
@@ -124,7 +122,7 @@ def _coco_document(selection: SelectedGroups, rows: Iterator[Row], folder: Path)
     numbers: dict[str | None, int] = {}
     for number, row in enumerate(rows, start=1):
         data, numbers[row.id] = selection.image(row), number
-        (folder / "images" / f"{row.id}.jpg").write_bytes(data)
+        (folder / _file(row)).write_bytes(data)
         width, height = decode(data).size
         images.append(
             {
@@ -176,25 +174,15 @@ def write_mteb(selection: SelectedGroups, folder: Path) -> None:
         "i": ("image", images),
         "t": ("text", texts),
     }
-    splits, about = selection.splits, selection.manifest.dataset
-    for task, split in product(DIRECTIONS, splits):
+    for task, split in product(DIRECTIONS, selection.splits):
         anchors, everyone = _anchors(selection, split), selection.rows(split)
         for part, side, rows in (("queries", task[0], anchors), ("corpus", task[2], everyone)):
             kind, cells = sides[side]
             table = (cell for row in rows for cell in cells(row))
             write_shards(folder / task / part, {"id": "text", kind: kind}, table, split)
-        write_shards(
-            folder / task / "qrels", QRELS, _qrels(_anchors(selection, split), task), split
-        )
-        (folder / task / "README.md").write_text(render("mteb_card.md", task=task, splits=splits))
-    tasks = render(
-        "mteb_tasks.py",
-        revision=selection.revision(selection.manifest.checksums.get(METADATA)),
-        split=split_to_score(splits),
-        prefix=task_prefix(about.name, "CCD"),
-        dataset=about,
-    )
-    (folder / "ccd_tasks.py").write_text(tasks, encoding="utf-8")
+        qrels = _qrels(_anchors(selection, split), task)
+        write_shards(folder / task / "qrels", QRELS, qrels, split)
+    write_mteb_tasks(selection, folder, selection.splits, "mteb_tasks.py")
 
 
 def _anchors(selection: SelectedGroups, split: str) -> Iterator[Row]:
@@ -218,6 +206,38 @@ def _qrels(anchors: Iterator[Row], task: str) -> Iterator[_Cells]:
             yield {"query-id": query, "corpus-id": answer, "score": 1}
 
 
+def write_triplets(selection: SelectedGroups, folder: Path) -> None:
+    """Training triplets with hard negatives, as sentence-transformers' trainer takes them.
+
+    Each image is in 15 or more triplets, so the tables name its file instead of holding it.
+    """
+    (folder / "images").mkdir()
+    for split in selection.splits:
+        for row in selection.rows(split):
+            (folder / _file(row)).write_bytes(selection.image(row))
+        for direction in DIRECTIONS:
+            with (folder / f"{direction}-{split}.jsonl").open("w", newline="\n") as table:
+                for triplet in _triplets(selection.groups(split), direction):
+                    table.write(json.dumps(triplet) + "\n")
+
+
+def _file(row: Row) -> str:
+    return f"images/{row.id}.jpg"
+
+
+def _triplets(groups: Iterator[list[Row]], direction: str) -> Iterator[dict[str, str]]:
+    """The trainer takes the columns in order. `datasets` loads a `*_file_name` as an image."""
+    for anchor, *twins in groups:
+        for own, other in (pair for twin in twins for pair in ((anchor, twin), (twin, anchor))):
+            # Caption k of the other differs from caption k of this one by the change alone.
+            for caption, rival in zip(own.captions, other.captions, strict=False):
+                if direction == "t2i":
+                    images = {"positive_file_name": _file(own), "negative_file_name": _file(other)}
+                    yield {"anchor": caption, **images}
+                else:
+                    yield {"anchor_file_name": _file(own), "positive": caption, "negative": rival}
+
+
 WRITERS: dict[str, Callable[[SelectedGroups, Path], None]] = {
     "ccd": write_authors,
     "parquet": write_parquet,
@@ -228,15 +248,8 @@ WRITERS: dict[str, Callable[[SelectedGroups, Path], None]] = {
 }
 
 
-def export_release(
-    release: Path,
-    format: str,
-    out: Path,
-    licence: str | None,
-    progress: Progress,
-    part: Part = WHOLE,
-) -> Exported:
-    write, selection = writer_of(format, WRITERS), SelectedGroups(release, licence, progress, part)
+def export_twins(release: Path, format: str, out: Path, part: Part, progress: Progress) -> Exported:
+    write, selection = writer_of(format, WRITERS), SelectedGroups(release, part, progress)
     selection.needs_twins = format == "triplets"
     counts, tally = selection.manifest.counts, _tally(selection)
     anchors, twins = tally["origin"].total() - tally["aspect"].total(), tally["aspect"].total()
