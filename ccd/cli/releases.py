@@ -177,7 +177,7 @@ def restore(
     out: _OutOption,
 ) -> None:
     """Make a release whole again, from your own copy of the corpus."""
-    from ccd.release.restore import restore_release
+    from ccd.release.without_corpus import restore_release
 
     with TerminalProgress() as progress:
         done = restore_release(export, images.expanduser(), out, progress)
@@ -210,9 +210,7 @@ def publish(
     from ccd.core.releases import PACKED
     from ccd.recipes import of_release
     from ccd.release.publish import Destination, publish_release, publish_without_corpus
-    from ccd.release.upload import require_repository_name
 
-    require_repository_name(repository)
     to = Destination(repository, public, any_licence)
     with TerminalProgress() as progress:
         if (release / PACKED).is_file():

@@ -92,7 +92,9 @@ def test_each_missing_or_different_photo_is_named(corpus, restore, tmp_path):
 def test_another_encoder_gives_a_sound_release_and_says_so(restore, cli, tmp_path, monkeypatch):
     from ccd.images.codec import encode_jpeg
 
-    monkeypatch.setattr("ccd.release.restore.encode_jpeg", lambda i, q: encode_jpeg(i, q + 1))
+    monkeypatch.setattr(
+        "ccd.release.without_corpus.encode_jpeg", lambda i, q: encode_jpeg(i, q + 1)
+    )
 
     assert "3 are the right files" in restore().out
     assert cli("verify", tmp_path / "whole").code == 0
