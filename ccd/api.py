@@ -15,7 +15,7 @@ from ccd.engine.build import BuildOptions, BuildResult
 from ccd.engine.status import Status
 from ccd.evaluation.models.own_model import EmbeddingModel
 from ccd.evaluation.outputs import prepare_folder
-from ccd.evaluation.run import EvaluationRequest
+from ccd.evaluation.run import EvaluationRequest, given_instructions
 from ccd.operations import run_build
 from ccd.recipes import of_release, status_of
 from ccd.store.workspace import Workspace
@@ -93,18 +93,12 @@ def evaluate(
         caption_column=caption_column,
         encoding=encoding,
     )
+    instructions = given_instructions(
+        i2t_instruction, t2i_instruction, i2t_candidate_instruction, t2i_candidate_instruction
+    )
+    files = [Path(file) for file in _listed(embeddings)]
     request = EvaluationRequest(
-        source,
-        _listed(models),
-        [Path(file) for file in _listed(embeddings)],
-        {
-            "i2t": i2t_instruction,
-            "t2i": t2i_instruction,
-            "i2t_candidate": i2t_candidate_instruction,
-            "t2i_candidate": t2i_candidate_instruction,
-        },
-        trust_remote_code,
-        text_weight,
+        source, _listed(models), files, instructions, trust_remote_code, text_weight
     )
     outputs = of_release(request.folder).evaluate(request, Progress())
     if out:

@@ -60,7 +60,7 @@ class Recipe:
 
 def _twins() -> Recipe:
     from ccd.core import releases
-    from ccd.evaluation import outputs, run
+    from ccd.evaluation.run import run_evaluation
     from ccd.pipeline import adoption, build, new_workspace, retract, steps, why
     from ccd.release import diff, verify
     from ccd.release.export.twins import export_twins
@@ -79,7 +79,7 @@ def _twins() -> Recipe:
         releases.load_release,
         verify.verify_release,
         diff.TwinDiff.between,
-        lambda request, progress: outputs.outputs_of(run.run_evaluation(request, progress)),
+        run_evaluation,
         export_twins,
         lambda release: twin_loaders({r.split for r in releases.read_rows(release) if r.split}),
     )

@@ -26,7 +26,7 @@ from ccd.cli.releases import ReleaseArgument
 if TYPE_CHECKING:
     from ccd.evaluation.audit.clashes import Clashes
     from ccd.evaluation.audit.run import Audit
-    from ccd.evaluation.result_tables import Table
+    from ccd.evaluation.outputs import Table
 
 _MOST_EXAMPLES = 5
 # In a file or a pipe, a row stays on one line.
@@ -81,7 +81,7 @@ def evaluate(
     """Score retrieval models on a dataset."""
     from ccd.core.settings import source_of
     from ccd.evaluation.outputs import REPORT, prepare_folder
-    from ccd.evaluation.run import EvaluationRequest
+    from ccd.evaluation.run import EvaluationRequest, given_instructions
     from ccd.recipes import of_release
 
     if out:
@@ -94,18 +94,11 @@ def evaluate(
         caption_column=caption_column,
         encoding=encoding,
     )
+    instructions = given_instructions(
+        i2t_instruction, t2i_instruction, i2t_candidate_instruction, t2i_candidate_instruction
+    )
     request = EvaluationRequest(
-        source,
-        model or [],
-        embeddings or [],
-        {
-            "i2t": i2t_instruction,
-            "t2i": t2i_instruction,
-            "i2t_candidate": i2t_candidate_instruction,
-            "t2i_candidate": t2i_candidate_instruction,
-        },
-        trust_remote_code,
-        text_weight,
+        source, model or [], embeddings or [], instructions, trust_remote_code, text_weight
     )
     # A model's own code may print, and standard output is for the results.
     with redirect_stdout(sys.stderr), TerminalProgress() as progress:

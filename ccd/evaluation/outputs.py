@@ -1,4 +1,4 @@
-"""Writes an evaluation as JSON, CSV, LaTeX and a web page that needs no other file."""
+"""Lays out an evaluation as tables, and writes it as JSON, CSV, LaTeX and a web page."""
 
 import base64
 import json
@@ -13,21 +13,21 @@ from ccd.core.errors import InputError
 from ccd.core.templating import render
 from ccd.core.text_files import write_csv
 from ccd.core.wording import marked_words
-from ccd.evaluation.contrasts import MACRO, MEASURES, Failure
+from ccd.evaluation.bootstrap import Estimate
+from ccd.evaluation.contrasts import MACRO, MEASURES, Failure, aspects_in
 from ccd.evaluation.dataset import Dataset
-from ccd.evaluation.result_tables import (
-    Table,
-    all_tables,
-    contrast_tables,
-    difference_tables,
-    recall_tables,
-    slices_note,
-    slices_of,
-)
-from ccd.evaluation.results import Evaluation
+from ccd.evaluation.embeddings import DIRECTIONS
+from ccd.evaluation.recall import CUTOFFS, FIVE_FOLD
+from ccd.evaluation.results import MIN_PAIRS, Evaluation, ModelScores, published_figures
 from ccd.images.codec import encode_jpeg
 from ccd.release.export.folder import require_outside_releases
 
+PROTOCOLS = {
+    "anchors_only": "anchors only",
+    "anchors_vs_all": "anchors against anchors and twins",
+    "all": "all against all",
+}
+_PLAIN_PROTOCOLS = {"all": "all images", FIVE_FOLD: "mean of five folds of 1,000 images"}
 REPORT = "report.html"
 PAIRS = "pairs.csv"
 _LATEX = {
@@ -43,6 +43,134 @@ _LATEX = {
 }
 _TITLES = ("FG-CDA, i2t", "FG-CDA, i2t, between matched captions", "FG-CDA, t2i", "Group score")
 _THUMBNAIL = (320, 320)
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    header: list[str]
+    # The first cell of a row names it; the rest are figures.
+    rows: list[list[str]]
+    note: str = ""
+
+
+def _with_interval(figure: Estimate, sign: str = "") -> str:
+    low, high = figure.interval
+    return f"{figure.value:{sign}.1f} [{low:{sign}.1f},{high:{sign}.1f}]"
+
+
+def _recall_tables(evaluation: Evaluation) -> list[Table]:
+    # Without twins, the three protocols are one and the same.
+    protocols = PROTOCOLS if evaluation.pairs else _PLAIN_PROTOCOLS
+    tables = [
+        _recall_table(evaluation, protocol, title)
+        for protocol, title in protocols.items()
+        if protocol in evaluation.queries
+    ]
+    if published := published_figures(evaluation.dataset):
+        path = ("recall", "all", "i2t", "r1")
+        ours = [(f"{m.name} (measured here)", m.figures[path].value) for m in evaluation.models]
+        theirs = [(f"{figure.model} ({figure.note})", figure.i2t_r1) for figure in published]
+        ranked = sorted(ours + theirs, key=lambda row: -row[1])
+        rows = [[name, f"{value:.1f}"] for name, value in ranked]
+        tables.append(Table("MS-COCO 5K test: image-to-text R@1", ["Model", "R@1"], rows))
+    return tables
+
+
+def _recall_table(evaluation: Evaluation, protocol: str, title: str) -> Table:
+    columns: dict[str, tuple[str, ...]] = {}
+    for direction in DIRECTIONS:
+        columns |= {f"{direction} R@{k}": (direction, f"r{k}") for k in CUTOFFS}
+        columns[f"{direction} MedR"] = (direction, "median_rank")
+    columns["rSum"] = ("rsum",)
+    rows = [
+        [model.name, *(_cell(model.figures["recall", protocol, *p], p) for p in columns.values())]
+        for model in evaluation.models
+    ]
+    queries = evaluation.queries[protocol]
+    counts = f"{queries['i2t']} images, {queries['t2i']} captions"
+    return Table(f"Recall: {title} ({counts})", ["Model", *columns], rows)
+
+
+def _cell(figure: Estimate, path: tuple[str, ...]) -> str:
+    return f"{figure.value:g}" if path[-1] == "median_rank" else f"{figure.value:.1f}"
+
+
+@dataclass(frozen=True)
+class Slice:
+    """Some of the pairs, or the mean over aspects, as a row or a column of a table."""
+
+    name: str
+    pairs: int
+    has_too_few: bool
+
+    @property
+    def label(self) -> str:
+        return self.name + "*" * self.has_too_few
+
+    def figure(self, model: ModelScores, measure: tuple[str, ...]) -> Estimate:
+        return model.figures[(MACRO, *measure) if self.name == MACRO else (*measure, self.name)]
+
+
+def _slices_of(evaluation: Evaluation) -> list[Slice]:
+    few = evaluation.too_few_pairs
+    found = [Slice(name, pairs, name in few) for name, pairs in evaluation.pairs.items()]
+    if found:
+        found.insert(1, Slice(MACRO, found[0].pairs, bool(aspects_in(few))))
+    return found
+
+
+def _slices_note(evaluation: Evaluation) -> str:
+    aspects = len(aspects_in(evaluation.pairs))
+    note = f"overall pools all pairs; macro is the mean over aspects ({aspects})."
+    few = f" * Too few pairs (under {MIN_PAIRS}), or for macro, in one of its aspects."
+    return note + few * bool(evaluation.too_few_pairs)
+
+
+def _contrast_tables(evaluation: Evaluation) -> list[Table]:
+    return [
+        Table(
+            f"FG-CDA and group score of {model.name}, with 95% intervals",
+            ["Twins", "Pairs", *MEASURES.values()],
+            [
+                [
+                    row.label,
+                    str(row.pairs),
+                    *(_with_interval(row.figure(model, m)) for m in MEASURES),
+                ]
+                for row in _slices_of(evaluation)
+            ],
+            _slices_note(evaluation),
+        )
+        for model in evaluation.models
+        if evaluation.pairs
+    ]
+
+
+def _difference_tables(evaluation: Evaluation) -> list[Table]:
+    headline: dict[str, tuple[str, ...]] = {
+        f"{direction} R@1": ("recall", "anchors_vs_all", direction, "r1")
+        for direction in DIRECTIONS
+    }
+    headline["rSum"] = ("recall", "anchors_vs_all", "rsum")
+    if evaluation.pairs:
+        headline |= {f"{way} FG-CDA": ("fg_cda", way, "overall") for way in DIRECTIONS}
+        headline["i2t FG-CDA, matched"] = ("fg_cda_matched", "i2t", "overall")
+        headline |= {f"{way} FG-CDA, macro": (MACRO, "fg_cda", way) for way in DIRECTIONS}
+        headline["Group score"] = ("group_score", "overall")
+    return [
+        Table(
+            f"{first} minus {second}, paired by anchor",
+            ["Figure", "Difference, 95% interval", "Clear of zero"],
+            [_difference(name, figures[path]) for name, path in headline.items()],
+        )
+        for (first, second), figures in evaluation.differences.items()
+    ]
+
+
+def _difference(name: str, figure: Estimate) -> list[str]:
+    low, high = figure.interval
+    return [name, _with_interval(figure, "+"), "yes" if low > 0 or high < 0 else "no"]
 
 
 def prepare_folder(folder: Path) -> None:
@@ -87,13 +215,14 @@ class Outputs:
 
 def outputs_of(evaluation: Evaluation) -> Outputs:
     header = ("model", "minus", "figure", "value", "low", "high", "count")
+    recall, contrasts = _recall_tables(evaluation), _contrast_tables(evaluation)
     return Outputs(
         evaluation.as_json(),
         evaluation.warnings,
-        all_tables(evaluation),
-        recall_tables(evaluation) + _models_by_aspect(evaluation) + contrast_tables(evaluation),
+        recall + contrasts + _difference_tables(evaluation),
+        recall + _models_by_aspect(evaluation) + contrasts,
         [header, *_csv_rows(evaluation)],
-        lambda: render_report(evaluation),
+        partial(_report, evaluation),
         partial(_pair_rows, evaluation) if evaluation.pairs else None,
     )
 
@@ -110,9 +239,9 @@ def _models_by_aspect(evaluation: Evaluation) -> list[Table]:
             [
                 [row.label, str(row.pairs)]
                 + [f"{row.figure(model, measure).value:.1f}" for model in evaluation.models]
-                for row in slices_of(evaluation)
+                for row in _slices_of(evaluation)
             ],
-            slices_note(evaluation),
+            _slices_note(evaluation),
         )
         for measure, title in zip(MEASURES, _TITLES, strict=True)
         if evaluation.pairs
@@ -127,15 +256,8 @@ def _pair_rows(evaluation: Evaluation) -> Iterator[tuple[object, ...]]:
         shares = [(100 * won / tried).round(4).tolist() for won, tried in model.tallies.values()]
         for row, *scores in zip(twins, *shares, strict=True):
             anchor, twin = items[evaluation.dataset.anchor_of[row]], items[row]
-            yield (
-                model.name,
-                anchor.name,
-                twin.name,
-                twin.aspect,
-                twin.origin,
-                twin.split,
-                *scores,
-            )
+            labels = (twin.aspect, twin.origin, twin.split)
+            yield (model.name, anchor.name, twin.name, *labels, *scores)
 
 
 def _csv_rows(evaluation: Evaluation) -> Iterator[tuple[object, ...]]:
@@ -164,15 +286,16 @@ class _Shown:
     captions: list[list[tuple[str, bool]]]
 
 
-def render_report(evaluation: Evaluation) -> str:
+def _report(evaluation: Evaluation) -> str:
+    """A page that needs no other file."""
     dataset = evaluation.dataset
     return render(
         "evaluation.html",
         evaluation=evaluation,
-        recall=recall_tables(evaluation),
-        slices=slices_of(evaluation),
-        slices_note=slices_note(evaluation),
-        differences=difference_tables(evaluation),
+        recall=_recall_tables(evaluation),
+        slices=_slices_of(evaluation),
+        slices_note=_slices_note(evaluation),
+        differences=_difference_tables(evaluation),
         shown=partial(_shown, dataset),
         thumbnail=cache(partial(thumbnail, dataset)),
         shade=_shade,

@@ -1,6 +1,8 @@
 """Scores embeddings, and holds what came of it beside the figures that others report."""
 
 import re
+from collections import Counter
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations
@@ -26,8 +28,8 @@ from ccd.evaluation.contrasts import (
 )
 from ccd.evaluation.dataset import Dataset
 from ccd.evaluation.embeddings import Direction, Embeddings
+from ccd.evaluation.ranking import Indices, Vectors
 from ccd.evaluation.recall import Figures, is_five_thousand, recall_figures
-from ccd.evaluation.ties import count_shared, count_shared_vectors
 
 # With fewer, a score of 80 is uncertain by more than 14 points either way.
 MIN_PAIRS = 30
@@ -68,8 +70,8 @@ def score(name: str, dataset: Dataset, embeddings: Embeddings, progress: Progres
         embeddings.invalid,
         embeddings.instructions,
         tallies,
-        count_shared_vectors(embeddings.spaces["t2i"].images, np.arange(len(dataset.items))),
-        count_shared_vectors(embeddings.spaces["i2t"].texts, dataset.owners),
+        _count_shared_vectors(embeddings.spaces["t2i"].images, np.arange(len(dataset.items))),
+        _count_shared_vectors(embeddings.spaces["i2t"].texts, dataset.owners),
     )
 
 
@@ -208,3 +210,15 @@ def _is_coco_5k_test(dataset: Dataset) -> bool:
     ids = [int(found[1]) for item in dataset.items if (found := _COCO_NAME.search(item.name))]
     is_test = _FIRST_TEST_IMAGE in ids or all(item.split == "test" for item in dataset.items)
     return len(ids) == len(dataset.items) and is_test
+
+
+def count_shared(contents: Iterable[Hashable], owners: Indices) -> int:
+    """How many of the contents some other owner has too. They tie, and cannot be ranked first."""
+    held = Counter(zip(contents, owners.tolist(), strict=True))
+    holders = Counter(content for content, _ in held)
+    return sum(count for (content, _), count in held.items() if holders[content] > 1)
+
+
+def _count_shared_vectors(vectors: Vectors, owners: Indices) -> int:
+    valid = np.flatnonzero(~np.isnan(vectors[:, 0]))
+    return count_shared((hash(vectors[row].tobytes()) for row in valid), owners[valid])

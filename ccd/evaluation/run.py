@@ -8,21 +8,27 @@ from typing import TypeVar
 from ccd.core.errors import InputError
 from ccd.core.plugins import is_plugin, load_plugin
 from ccd.core.progress import Progress
-from ccd.core.releases import METADATA
 from ccd.core.settings import CorpusSettings
 from ccd.evaluation.embeddings import read_npz
 from ccd.evaluation.models.checkpoint import MODULES, Checkpoint
 from ccd.evaluation.models.dual_encoder import DualEncoder
-from ccd.evaluation.models.embed import embed_dataset
-from ccd.evaluation.models.embedder import Embedder, Instructions
+from ccd.evaluation.models.embedder import Embedder, Instructions, embed_dataset
 from ccd.evaluation.models.families import family_of, named_family
 from ccd.evaluation.models.own_model import EmbeddingModel, OwnModel
 from ccd.evaluation.models.prompted import PromptedModel
 from ccd.evaluation.models.sentence_model import SentenceModel
+from ccd.evaluation.outputs import Outputs, outputs_of
 from ccd.evaluation.results import Evaluation, score
-from ccd.evaluation.sources import open_dataset
+from ccd.evaluation.sources import folder_of, open_dataset
 
 T = TypeVar("T")
+
+
+def given_instructions(
+    i2t: str | None, t2i: str | None, i2t_candidate: str | None, t2i_candidate: str | None
+) -> Instructions:
+    named = {"i2t": i2t, "t2i": t2i, "i2t_candidate": i2t_candidate, "t2i_candidate": t2i_candidate}
+    return {role: text for role, text in named.items() if text}
 
 
 @dataclass(frozen=True)
@@ -32,7 +38,7 @@ class EvaluationRequest:
     source: CorpusSettings
     models: Sequence[str | EmbeddingModel]
     files: Sequence[Path]
-    instructions: dict[str, str | None]
+    instructions: Instructions
     trust_remote_code: bool = False
     # The text's share where a query's text and images are fused.
     text_weight: float | None = None
@@ -45,9 +51,7 @@ class EvaluationRequest:
 
     @property
     def folder(self) -> Path:
-        """The dataset's own folder, if it is a release."""
-        path = Path(self.source.path).expanduser()
-        return path.parent if path.name == METADATA else path
+        return folder_of(self.source)
 
     def score_each(
         self,
@@ -60,22 +64,20 @@ class EvaluationRequest:
         embedders = [open_embedder(model, trust_remote_code=trust) for model in self.models]
         names = _told_apart([e.label for e in embedders] + [file.stem for file in self.files])
         from_files = list(map(of_file, names[len(embedders) :], self.files))
-        given = {direction: text for direction, text in self.instructions.items() if text}
         scored = []
         for name, embedder in zip(names, embedders, strict=False):
             warnings += filter(None, [embedder.warning])
-            if given and not embedder.takes_instructions:
+            if self.instructions and not embedder.takes_instructions:
                 warnings.append(
                     f"{name} {embedder.why_no_instructions}, so it was given no instruction."
                 )
+            given = self.instructions if embedder.takes_instructions else {}
             with embedder:
-                scored.append(
-                    of_model(name, embedder, given if embedder.takes_instructions else {})
-                )
+                scored.append(of_model(name, embedder, given))
         return scored + from_files
 
 
-def run_evaluation(request: EvaluationRequest, progress: Progress) -> Evaluation:
+def run_evaluation(request: EvaluationRequest, progress: Progress) -> Outputs:
     if request.text_weight is not None:
         raise InputError("--text-weight is for a release of the mmir recipe. Leave it out.")
     dataset = open_dataset(request.source)
@@ -86,7 +88,7 @@ def run_evaluation(request: EvaluationRequest, progress: Progress) -> Evaluation
         lambda name, file: score(name, dataset, read_npz(file, dataset), progress),
         dataset.warnings,
     )
-    return Evaluation(dataset, scored)
+    return outputs_of(Evaluation(dataset, scored))
 
 
 def open_embedder(spec: str | EmbeddingModel, *, trust_remote_code: bool = False) -> Embedder:

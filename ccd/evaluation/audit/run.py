@@ -10,18 +10,21 @@ from ccd.core.releases import Row, read_groups
 from ccd.core.settings import ModelSettings
 from ccd.corpus.entries import Corpus
 from ccd.evaluation.audit.blind import CHANCE, blind_baselines
-from ccd.evaluation.audit.cheap import CheapAudit
-from ccd.evaluation.audit.clashes import Clashes, collect, false_negatives, shared_captions
+from ccd.evaluation.audit.cheap import CheapAudit, read_statistics
+from ccd.evaluation.audit.clashes import (
+    Clashes,
+    CopyFinder,
+    collect,
+    false_negatives,
+    shared_captions,
+)
 from ccd.evaluation.audit.clues import noise_profile, read_pairs
-from ccd.evaluation.audit.copies import CopyFinder
-from ccd.evaluation.audit.statistics import read_statistics
 from ccd.evaluation.dataset import Dataset
 from ccd.evaluation.models.checkpoint import Checkpoint
 from ccd.evaluation.models.dual_encoder import DualEncoder, ImageEncoder
-from ccd.evaluation.models.embed import embed_dataset, embed_images
-from ccd.evaluation.models.embedder import Embedder
+from ccd.evaluation.models.embedder import Embedder, embed_dataset, embed_images
+from ccd.evaluation.outputs import Table
 from ccd.evaluation.ranking import Vectors
-from ccd.evaluation.result_tables import Table
 from ccd.evaluation.sources import release_dataset
 
 # As many as MSCOCO-CCD has, and enough for an interval of about one point.

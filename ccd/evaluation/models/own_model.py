@@ -35,6 +35,7 @@ class OwnModel(Embedder):
         self.label = stated if stated and isinstance(stated, str) else name or kind.__name__
         if lacking := [each for each in _METHODS if not callable(getattr(given, each, None))]:
             raise InputError(f"{self.label} is not a model: it has no {' and no '.join(lacking)}.")
+        self.takes_instructions = getattr(given, "takes_instructions", False) is True
         self._given = given
         self._width: int | None = None
 
@@ -56,10 +57,6 @@ class OwnModel(Embedder):
         text, _ = self.texts(["A photo of a dog."], None)
         answers = unit(np.concatenate([image, text])).tobytes().hex()
         return digest("own", self.label, str(getattr(self._model, "version", "")), answers)
-
-    @property
-    def takes_instructions(self) -> bool:
-        return getattr(self._given, "takes_instructions", False) is True
 
     def images(self, images: Sequence[Image.Image], instruction: str | None) -> Batch:
         return self._rows("embed_images", list(images), instruction)

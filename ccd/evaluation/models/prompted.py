@@ -38,14 +38,7 @@ class PromptedModel(LocalEmbedder):
                 "with vLLM, wrap it as your own embedder, or give --embeddings."
             )
         self.identity = digest(self.identity, family.name, self._base.identity)
-
-    @property
-    def takes_instructions(self) -> bool:
-        return self._family.takes_instructions
-
-    @property
-    def takes_mixed_input(self) -> bool:
-        return self._family.takes_instructions
+        self.takes_instructions = self.takes_mixed_input = family.takes_instructions
 
     @cached_property
     def _loaded(self) -> tuple[Any, Any]:

@@ -22,11 +22,8 @@ class SentenceModel(LocalEmbedder):
         has_parts = any(key.endswith("_config") for key in config.keys() - {"quantization_config"})
         if config and not (has_parts or checkpoint.brings_code or checkpoint.is_dual_encoder):
             raise InputError(f"{self.label} cannot embed both images and text.")
-
-    @property
-    def takes_instructions(self) -> bool:
         # A dual encoder would read one as the start of the caption.
-        return not self._checkpoint.is_dual_encoder
+        self.takes_instructions = not checkpoint.is_dual_encoder
 
     @cached_property
     def _loaded(self) -> Any:
@@ -44,8 +41,8 @@ class SentenceModel(LocalEmbedder):
         vectors = self._encode(texts, instruction, "text")
         return vectors, [self._is_cut(text, instruction) for text in texts]
 
-    @property
-    def takes_mixed_input(self) -> bool:
+    @cached_property
+    def takes_mixed_input(self) -> bool:  # type: ignore[override]
         return self.takes_instructions and all(map(self._loaded.supports, ("message", "image")))
 
     def mixed(self, inputs: Sequence[Mixed], instruction: str | None) -> Batch:

@@ -43,6 +43,7 @@ class ServedModel(Embedder):
         # vLLM gives the checkpoint's own name as `root`, whatever it is served as.
         family = family or family_of(self.label, str(card.get("root") or ""))
         self._family = family or FAMILIES[PLAIN]
+        self.takes_instructions = self.takes_mixed_input = self._family.takes_instructions
         if family is None:
             self.warning = (
                 f"{self.label} is of no family that ccd knows by name, so each input was one user "
@@ -61,16 +62,8 @@ class ServedModel(Embedder):
             return cards[name or next(iter(cards))]
         raise InputError(f"{self._url} serves {', '.join(cards)}. Name one, as {self._url}#NAME.")
 
-    @property
-    def takes_instructions(self) -> bool:
-        return self._family.takes_instructions
-
     def images(self, images: Sequence[Image.Image], instruction: str | None) -> Batch:
         return self.mixed([[image] for image in images], instruction)
-
-    @property
-    def takes_mixed_input(self) -> bool:
-        return self._family.takes_instructions
 
     def mixed(self, inputs: Sequence[Mixed], instruction: str | None) -> Batch:
         with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as threads:

@@ -15,8 +15,14 @@ from ccd.core.releases import DamagedRelease
 from ccd.corpus.cells import usual_split
 from ccd.evaluation.dataset import Dataset, DatasetImage
 from ccd.evaluation.embeddings import read_arrays
-from ccd.evaluation.models.embed import cached_vectors, embed_images, embed_texts
-from ccd.evaluation.models.embedder import Batch, Embedder, Instructions
+from ccd.evaluation.models.embedder import (
+    Batch,
+    Embedder,
+    Instructions,
+    cached_vectors,
+    embed_images,
+    embed_texts,
+)
 from ccd.evaluation.ranking import Indices, Vectors, unit
 from ccd.evaluation.sources import file_reader
 from ccd.mmir.release.format import QueryRow, read_entities, read_leaks, read_manifest, read_queries

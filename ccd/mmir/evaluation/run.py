@@ -11,11 +11,10 @@ from ccd.core.hashing import digest
 from ccd.core.progress import Progress
 from ccd.core.templating import render
 from ccd.evaluation.models.embedder import Embedder, Instructions
-from ccd.evaluation.outputs import Outputs, thumbnail
+from ccd.evaluation.outputs import Outputs, Table, thumbnail
 from ccd.evaluation.recall import CUTOFFS
-from ccd.evaluation.result_tables import Table
+from ccd.evaluation.results import count_shared
 from ccd.evaluation.run import EvaluationRequest
-from ccd.evaluation.ties import count_shared
 from ccd.mmir import RECIPE
 from ccd.mmir.evaluation.benchmark import EVEN, Benchmark, Embedding, read_npz
 from ccd.mmir.evaluation.scores import DIRECTIONS, QueryScores, score
