@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
+from itertools import count
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import httpx
 
@@ -114,38 +115,27 @@ class Connection:
                 f"Label Studio at {self.url} answered {error.status_code}: {said}"
             ) from None
 
-    def get(self, path: str, **parameters: Any) -> httpx.Response:
+    def request(self, method: str, path: str, **options: Any) -> httpx.Response:
         """With the SDK's authentication, for what it has no call for or is slow to parse."""
-        response: httpx.Response = self.sdk._client_wrapper.httpx_client.request(
-            path, method="GET", params=parameters
-        )
-        return response
+        client = self.sdk._client_wrapper.httpx_client
+        return cast(httpx.Response, client.request(path, method=method, **options))
 
     def json(self, path: str, **parameters: Any) -> Any:
-        from label_studio_sdk.core.api_error import ApiError
-
-        response = self.get(path, **parameters)
-        if not response.is_success:
-            raise ApiError(status_code=response.status_code, body=response.text)
-        return response.json()
+        return _successful(self.request("GET", path, params=parameters)).json()
 
     def call(self, method: str, path: str, body: object = None) -> Any:
         """For one task or annotation. None if someone has just deleted it."""
-        from label_studio_sdk.core.api_error import ApiError
-
-        response = self.sdk._client_wrapper.httpx_client.request(path, method=method, json=body)
-        if not response.is_success and response.status_code != 404:
-            raise ApiError(status_code=response.status_code, body=response.text)
-        return response.json() if response.is_success and response.content else None
+        response = self.request(method, path, json=body)
+        has_answer = response.status_code != 404 and _successful(response).content
+        return response.json() if has_answer else None
 
     def projects(self) -> Iterator[dict[str, Any]]:
         fields = "id,description,created_at"
-        page, more = 0, True
-        while more:
-            page += 1
+        for page in count(1):
             body = self.json("api/projects/", page=page, page_size=100, include=fields)
             yield from body["results"]
-            more = bool(body.get("next"))
+            if not body.get("next"):
+                return
 
     def totals(self, *projects: int) -> dict[int, tuple[int, int]]:
         """Each project's number of tasks, and of annotations and skips."""
@@ -163,16 +153,9 @@ class Connection:
         """Pages of tasks with their annotations. Going by id keeps pages stable under edits."""
         last = 0
         while True:
-            filters = [{"filter": "filter:tasks:id", "type": "Number", "value": last}]
+            items = [_after("id", "Number", last)]
             if changed_after:
-                filters.append(
-                    {
-                        "filter": "filter:tasks:updated_at",
-                        "type": "Datetime",
-                        "value": changed_after,
-                    }
-                )
-            items = [item | {"operator": "greater"} for item in filters]
+                items.append(_after("updated_at", "Datetime", changed_after))
             query = {"filters": {"conjunction": "and", "items": items}, "ordering": ["tasks:id"]}
             body = self.json(
                 "api/tasks/",
@@ -187,3 +170,15 @@ class Connection:
             if not page or len(page) == body.get("total"):
                 return
             last = page[-1]["id"]
+
+
+def _after(field: str, kind: str, value: object) -> dict[str, object]:
+    return {"filter": f"filter:tasks:{field}", "type": kind, "value": value, "operator": "greater"}
+
+
+def _successful(response: httpx.Response) -> httpx.Response:
+    from label_studio_sdk.core.api_error import ApiError
+
+    if not response.is_success:
+        raise ApiError(status_code=response.status_code, body=response.text)
+    return response

@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from ccd.annotation.corrections import PARTS
-from ccd.annotation.form import (
+from ccd.annotation.answers import (
     ACCEPT,
     BLIND_CHOICES,
     DROP,
@@ -12,6 +11,7 @@ from ccd.annotation.form import (
     TWIN_REJECTIONS,
     box_of,
 )
+from ccd.annotation.corrections import PARTS
 from ccd.annotation.opening import Opening
 from ccd.annotation.served import ServedImages, twin_alias
 from ccd.core.records import MOST_TWINS, Box, Picture, Strategy

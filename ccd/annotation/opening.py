@@ -4,8 +4,8 @@ from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
+from ccd.annotation.answers import ACCEPT, DROP, STRATEGY_REJECTIONS, Form
 from ccd.annotation.corrections import OutOfStep, in_step
-from ccd.annotation.form import ACCEPT, DROP, STRATEGY_REJECTIONS, Form
 from ccd.core.records import Strategy
 from ccd.core.review_tasks import (
     Answer,

@@ -10,8 +10,8 @@ from typing import Any
 from ccd.annotation.layouts import REVISION, task_data
 from ccd.annotation.opening import opening_of
 from ccd.annotation.pull import Puller
+from ccd.annotation.served import TaskTakedown
 from ccd.annotation.studio import BLIND, Project, role_of
-from ccd.annotation.takedown import TaskTakedown
 from ccd.core.errors import InputError
 from ccd.core.hashing import digest, draw_from
 from ccd.core.progress import Progress

@@ -1,4 +1,4 @@
-"""The copies of images that Label Studio serves to annotators."""
+"""The copies of images that Label Studio serves to annotators, and their takedown."""
 
 from pathlib import PurePosixPath
 from urllib.parse import urlsplit
@@ -9,12 +9,15 @@ from ccd.annotation.connection import Connection
 from ccd.core.files import write_atomically
 from ccd.core.hashing import digest
 from ccd.core.records import Picture
-from ccd.core.review_tasks import TwinTask
+from ccd.core.review_tasks import TASKS, TwinTask, pictures_in
+from ccd.engine.duplicates import Retractions
 from ccd.images.codec import encode_jpeg, with_long_side
+from ccd.store.ledger import Ledger
 from ccd.store.pictures import Pictures
 
 _LONG_SIDE = 1280
 ROUTE = "data/local-files/"
+_SWEPT = "retractions swept"
 
 
 def twin_alias(task: TwinTask) -> str:
@@ -49,3 +52,42 @@ class ServedImages:
     @staticmethod
     def _encode(image: Image.Image) -> bytes:
         return encode_jpeg(with_long_side(image, min(max(image.size), _LONG_SIDE)), 92)
+
+
+class TaskTakedown:
+    """Keeps retracted images from annotators: their tasks go, and so do their served files."""
+
+    def __init__(self, ledger: Ledger, served: ServedImages, pictures: Pictures) -> None:
+        self._ledger = ledger
+        self._served = served
+        self._blobs = {picture.blob for picture in ledger.takedowns.pictures().values()}
+        self._retractions = Retractions(ledger, pictures)
+
+    def sweep(self) -> None:
+        """Needs no server. The next push deletes the tasks, whose verdicts stay in the ledger."""
+        db, state = self._ledger.db, digest(sorted(self._blobs), str(self._served.folder))
+        if self._blobs and db.get_meta(_SWEPT) != state:
+            with db.transaction():
+                for key in self._ledger.queue.all_keys():
+                    self.bars(key)
+                db.set_meta(_SWEPT, state)
+
+    def bars(self, key: str) -> bool:
+        """Whether the task shows a retracted image. If so, it is taken down."""
+        if not self._blobs:
+            return False
+        anchor_id, stored = self._ledger.queue.content(key)
+        task = TASKS.validate_json(stored)
+        barred = [each for each in pictures_in(task) if self._is_retracted(each, anchor_id)]
+        for picture in barred:
+            self._served.remove(picture)
+            if isinstance(task, TwinTask):
+                self._served.remove(picture, twin_alias(task))
+        if barred:
+            self._ledger.queue.retract(key)
+        return bool(barred)
+
+    def _is_retracted(self, picture: Picture, anchor_id: str | None) -> bool:
+        # The blind test shows a release's files, which only their pixels give away.
+        objection = self._retractions.objection
+        return picture.blob in self._blobs or objection(anchor_id or "", picture) is not None

@@ -142,7 +142,7 @@ def self_test(workspace: Workspace, settings: Settings) -> str:
     connection = studio.connection
     name = studio.served.url(studio.pictures.save(sample_image())).partition("?d=")[2]
     with connection.explained():
-        response = connection.get(ROUTE, d=name)
+        response = connection.request("GET", ROUTE, params={"d": name})
     if response.content != (connection.document_root / name).read_bytes():
         raise Unavailable(
             f"{connection.url} does not serve the images in {studio.served.folder} (it answered "
