@@ -5,33 +5,23 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
-from ccd.backends.plugins import ImageEditor, ScreenCheck, SearchProvider, VisionLanguageModel
-from ccd.core.errors import CcdError
+from ccd.backends.plugins import ImageEditor as ImageEditor
+from ccd.backends.plugins import ScreenCheck as ScreenCheck
+from ccd.backends.plugins import SearchProvider as SearchProvider
+from ccd.backends.plugins import VisionLanguageModel as VisionLanguageModel
+from ccd.core.errors import CcdError as CcdError
 from ccd.core.progress import Progress
 from ccd.core.proxies import keep_loopback_direct
 from ccd.core.settings import source_of
 from ccd.core.telemetry import turn_off_telemetry
 from ccd.engine.build import BuildOptions, BuildResult
 from ccd.engine.status import Status
-from ccd.evaluation.models.own_model import EmbeddingModel
+from ccd.evaluation.models.own_model import EmbeddingModel as EmbeddingModel
 from ccd.evaluation.outputs import prepare_folder
 from ccd.evaluation.run import EvaluationRequest, given_instructions
 from ccd.operations import run_build
 from ccd.recipes import of_release, status_of
 from ccd.store.workspace import Workspace
-
-__all__ = [
-    "CcdError",
-    "EmbeddingModel",
-    "ImageEditor",
-    "ScreenCheck",
-    "SearchProvider",
-    "VisionLanguageModel",
-    "build",
-    "evaluate",
-    "load_release",
-    "status",
-]
 
 _Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 _Model = str | os.PathLike[str] | EmbeddingModel

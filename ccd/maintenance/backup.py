@@ -22,7 +22,7 @@ from ccd.store.workspace import Workspace
 _MOST_NAMED = 5
 _DATABASES = (".sqlite", ".sqlite3", ".db")
 # These belong to a running process, or to a write that is under way.
-_PASSING = (
+_TEMPORARY = (
     ".lock",
     ".partial",
     *(f"{d}-{p}" for d in _DATABASES for p in ("wal", "shm", "journal")),
@@ -102,17 +102,17 @@ def _files(workspace: Workspace, releases: list[Path]) -> Iterator[Path]:
     apart.add(workspace.safeguards)
     for path in [*releases, *sorted(set(workspace.root.iterdir()) - apart)]:
         # A top folder such as blobs/ may be a link to a larger disk.
-        yield from _walk(path) if path.is_dir() else _if_lasting(path)
+        yield from _walk(path) if path.is_dir() else _if_kept(path)
 
 
 def _walk(folder: Path) -> Iterator[Path]:
     with suppress(FileNotFoundError):
         for path in sorted(folder.iterdir()):
-            yield from _walk(path) if path.is_dir() and not path.is_symlink() else _if_lasting(path)
+            yield from _walk(path) if path.is_dir() and not path.is_symlink() else _if_kept(path)
 
 
-def _if_lasting(path: Path) -> Iterator[Path]:
-    if (path.is_file() or path.is_symlink()) and not path.name.endswith(_PASSING):
+def _if_kept(path: Path) -> Iterator[Path]:
+    if (path.is_file() or path.is_symlink()) and not path.name.endswith(_TEMPORARY):
         yield path
 
 

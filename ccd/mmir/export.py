@@ -25,7 +25,7 @@ from ccd.release.export.folder import (
     Exported,
     Part,
     Selection,
-    filling,
+    whole_folder,
     write_card,
     write_mteb_tasks,
     writer_of,
@@ -164,7 +164,7 @@ _WRITERS = {"parquet": write_parquet, "mteb": write_mteb}
 def export_mmir(release: Path, format: str, out: Path, part: Part, progress: Progress) -> Exported:
     write, selection = writer_of(format, _WRITERS), SelectedQueries(release, part, progress)
     progress.start("Writing queries", len(selection.queries))
-    with filling(out) as draft:
+    with whole_folder(out) as draft:
         write(selection, draft)
         write_attribution(draft, selection.files.values())
         write_card(draft, render("mmir/export_card.md", selection=selection, format=format))

@@ -36,7 +36,7 @@ from ccd.corpus.reader import open_corpus
 from ccd.images.codec import RESCALED, decode, encode_jpeg, resized
 from ccd.release.cut import write_table
 from ccd.release.documents import ATTRIBUTION, write_licence
-from ccd.release.export.folder import Exported, Part, filling
+from ccd.release.export.folder import Exported, Part, whole_folder
 from ccd.release.export.selection import SelectedGroups
 from ccd.release.hub_card import in_subfolder
 from ccd.release.report import write_report
@@ -55,7 +55,7 @@ def export_without_corpus_images(release: Path, out: Path, progress: Progress) -
     manifest, rows = selection.manifest, list(selection.rows())
     kept = [row for row in rows if not _is_from_corpus(row)]
     progress.start("Writing images", len(rows))
-    with filling(out) as draft:
+    with whole_folder(out) as draft:
         (draft / "images").mkdir()
         sizes = {}
         for row in rows:
@@ -160,7 +160,7 @@ class Restored:
 def restore_release(export: Path, images: Path, out: Path, progress: Progress) -> Restored:
     if not images.exists():
         raise InputError(f"--images: there is no {images}. Name your copy of the corpus's photos.")
-    with filling(out) as draft:
+    with whole_folder(out) as draft:
         sizes = unpack(export, draft)
         for row, _, data in kept_images(export, draft):
             _put(draft, row.file_name, data)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache
 from pathlib import Path
 from typing import Literal
 
@@ -30,7 +30,6 @@ from ccd.mmir.text import MASK, without_masks
 
 Form = Literal["mixed", "text_only", "image_only", "caption"]
 FORMS: tuple[Form, ...] = ("mixed", "text_only", "image_only", "caption")
-EVEN = 0.5
 # Text, and the paths of images in the release.
 _Parts = list[str | Path]
 
@@ -41,10 +40,8 @@ class Benchmark:
         self.name = f"Release {read_manifest(release).version}"
         self.warnings: list[str] = []
         # Every row, in the order that an npz file keeps to.
-        self.all_queries, self.all_entities = (
-            list(read_queries(release)),
-            list(read_entities(release)),
-        )
+        self.all_queries = list(read_queries(release))
+        self.all_entities = list(read_entities(release))
         self.split = self._choose(split)
         self.rows = np.flatnonzero([self._is_taken(row) for row in self.all_queries])
         self.queries = [self.all_queries[row] for row in self.rows]
@@ -61,6 +58,8 @@ class Benchmark:
         self.entity_files = _numbered(mask.image for query in both for mask in query.entities)
         self.gallery_size = len({query.file_name for query in self.queries})
         self._photo_rows = {query.photo_id: self.photo_files[query.file_name] for query in both}
+        self.photos = self._dataset(list(self.photo_files))
+        self.entity_images = self._dataset(list(self.entity_files))
 
     def _choose(self, split: str | None) -> str | None:
         splits = {usual_split(row.split): row.split for row in self.all_queries}
@@ -75,14 +74,6 @@ class Benchmark:
 
     def _is_taken(self, query: QueryRow) -> bool:
         return self.split is None or usual_split(query.split) == usual_split(self.split)
-
-    @cached_property
-    def photos(self) -> Dataset:
-        return self._dataset(list(self.photo_files))
-
-    @cached_property
-    def entity_images(self) -> Dataset:
-        return self._dataset(list(self.entity_files))
 
     def _dataset(self, files: list[str]) -> Dataset:
         items = [DatasetImage(name, ()) for name in files]
@@ -139,7 +130,7 @@ def _mean_images(queries: Sequence[QueryRow], vectors: Vectors, rows: dict[str, 
     return unit(np.stack([vectors[chosen].mean(axis=0) for chosen in own]))
 
 
-class Embedding:
+class QueryEmbedder:
     def __init__(
         self, embedder: Embedder, benchmark: Benchmark, text_weight: float, progress: Progress
     ) -> None:

@@ -16,18 +16,19 @@ from ccd.evaluation.recall import CUTOFFS
 from ccd.evaluation.results import count_shared
 from ccd.evaluation.run import EvaluationRequest
 from ccd.mmir import RECIPE
-from ccd.mmir.evaluation.benchmark import EVEN, Benchmark, Embedding, read_npz
+from ccd.mmir.evaluation.benchmark import Benchmark, QueryEmbedder, read_npz
 from ccd.mmir.evaluation.scores import DIRECTIONS, QueryScores, score
 from ccd.mmir.text import MASK
 
 _SHOWN_QUERIES = 20
+_USUAL_TEXT_WEIGHT = 0.5
 
 _Figures = dict[str, Any]
 _RECALLS = [f"{way} R@{k}" for way in DIRECTIONS for k in CUTOFFS]
 
 
 def run_evaluation(request: EvaluationRequest, progress: Progress) -> Outputs:
-    weight = EVEN if request.text_weight is None else request.text_weight
+    weight = _USUAL_TEXT_WEIGHT if request.text_weight is None else request.text_weight
     if not 0 <= weight <= 1:
         raise InputError(f"--text-weight takes a number from 0 to 1; not {weight}.")
     benchmark = Benchmark(request.folder, request.source.split or request.source.split_list)
@@ -35,8 +36,7 @@ def run_evaluation(request: EvaluationRequest, progress: Progress) -> Outputs:
     sample = heapq.nsmallest(_SHOWN_QUERIES, range(len(queries)), lambda r: digest(queries[r].id))
 
     def of_model(name: str, embedder: Embedder, instructions: Instructions) -> QueryScores:
-        embedding = Embedding(embedder, benchmark, weight, progress)
-        embedded = embedding.run(instructions)
+        embedded = QueryEmbedder(embedder, benchmark, weight, progress).run(instructions)
         return score(name, benchmark, embedded, sample, progress)
 
     def of_file(name: str, file: Path) -> QueryScores:

@@ -39,22 +39,29 @@ def score(
     targets, shown = benchmark.targets(queries), benchmark.shown_photos(queries, size)
     forward, backward = embedded.to_photos, embedded.to_queries
     progress.start("Ranking", len(FORMS) * len(queries) * (size + len(queries)))
+
+    def photo_ranks(vectors: Vectors) -> Scores:
+        return _photo_ranks(Space(forward.photos[:size], vectors, targets, shown), progress)
+
     ranks = {
         form: (
-            _photo_ranks(
-                Space(forward.photos[:size], forward.forms[form], targets, shown), progress
-            ),
+            photo_ranks(forward.forms[form]),
             _query_ranks(backward.photos, backward.forms[form], targets, shown, progress),
         )
         for form in FORMS
     }
+    fusion = None
+    if embedded.text_weight is not None:
+        progress.start("Trying text weights", len(_WEIGHTS) * len(queries) * size)
+        texts, images = forward.forms["text_only"], forward.forms["image_only"]
+        fusion = _fusion(queries, np.stack([photo_ranks(fuse(texts, images, w)) for w in _WEIGHTS]))
     recall = _Recall(targets, ranks)
     everything = np.arange(len(queries))
     figures = {
         "model": name,
         "text_weight": embedded.text_weight,
         "recall": recall.of(everything),
-        "fusion": None if embedded.text_weight is None else _fusion(benchmark, forward, progress),
+        "fusion": fusion,
         "intervals": recall.of(everything, Bootstrap(size)),
         "by_entities": recall.by([_entity_count(query) for query in queries]),
         "by_language": recall.by([query.language for query in queries]),
@@ -69,20 +76,12 @@ def score(
     return QueryScores(figures, {form: pair[0] for form, pair in ranks.items()}, firsts)
 
 
-def _fusion(benchmark: Benchmark, side: DirectionVectors, progress: Progress) -> dict[str, Any]:
+def _fusion(queries: list[QueryRow], ranks: Scores) -> dict[str, Any]:
     """it2i recall at each text weight, and with each half of the photos at the other's best."""
-    queries, size = benchmark.queries, benchmark.gallery_size
-    targets, shown = benchmark.targets(queries), benchmark.shown_photos(queries, size)
-    progress.start("Trying text weights", len(_WEIGHTS) * len(queries) * size)
-
-    def ranks_at(weight: float) -> Scores:
-        fused = fuse(side.forms["text_only"], side.forms["image_only"], weight)
-        return _photo_ranks(Space(side.photos[:size], fused, targets, shown), progress)
 
     def recall(ranks: Scores) -> dict[str, float | None]:
         return {f"r{k}": _percent(ranks <= k) for k in CUTOFFS}
 
-    ranks = np.stack([ranks_at(weight) for weight in _WEIGHTS])
     halves = np.array([seed_from(query.photo_id, "half") % 2 for query in queries])
     held_out = None
     if halves.min() != halves.max():

@@ -138,7 +138,7 @@ def write_card(folder: Path, card: str) -> None:
 
 
 @contextmanager
-def filling(out: Path) -> Iterator[Path]:
+def whole_folder(out: Path) -> Iterator[Path]:
     require_outside_releases(out)
     _remove_abandoned_drafts(out.resolve())
     if out.exists() and (not out.is_dir() or any(out.iterdir())):

@@ -21,8 +21,8 @@ from ccd.release.documents import write_attribution
 from ccd.release.export.folder import (
     Exported,
     Part,
-    filling,
     split_to_score,
+    whole_folder,
     write_card,
     write_mteb_tasks,
     writer_of,
@@ -255,7 +255,7 @@ def export_twins(release: Path, format: str, out: Path, part: Part, progress: Pr
     anchors, twins = tally["origin"].total() - tally["aspect"].total(), tally["aspect"].total()
     # MTEB holds each anchor twice: as a candidate and as a query.
     progress.start("Writing images", anchors + twins + (anchors if format == "mteb" else 0))
-    with filling(out) as draft:
+    with whole_folder(out) as draft:
         write(selection, draft)
         _write_documents(selection, format, tally, draft)
     left_out = counts.anchors + counts.twins - anchors - twins
