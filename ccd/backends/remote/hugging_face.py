@@ -29,17 +29,14 @@ class HuggingFaceClient:
         self._timeout = timeout
 
     def chat(self, fields: dict[str, Any]) -> str:
-        replies: list[str] = []
+        from huggingface_hub import get_session, hf_raise_for_status
 
-        def keep(send: Callable[[], str]) -> str:
-            replies.append(send())
-            # The library would fail on a reply of another shape, before it could be counted.
-            return '{"choices": []}'
-
+        url = f"{self.url}/v1/chat/completions"
+        headers = {"Authorization": f"Bearer {self._token()}"}
         with self._explained():
-            library = self._library(None, keep)
-            library.chat_completion(fields["messages"], model=fields["model"], extra_body=fields)
-        return replies[0]
+            response = get_session().post(url, json=fields, headers=headers, timeout=self._timeout)
+            hf_raise_for_status(response)
+        return response.text
 
     def editor_of(self, model: str) -> str:
         """The provider that the account prefers among those that serve the model."""
@@ -59,26 +56,6 @@ class HuggingFaceClient:
         self, jpeg: bytes, model: str, provider: str, fields: dict[str, Any], pay: Sender
     ) -> Image.Image:
         """`pay` gets the request that costs money. The library then collects the image."""
-
-        def pay_and_collect(send: Callable[[], str]) -> str:
-            reply = pay(send)
-            _collecting.set((time.monotonic() + self._timeout, self._timeout))
-            return reply
-
-        _watch_the_session()
-        library = self._library(provider, pay_and_collect)
-        try:
-            with self._explained():
-                image = library.image_to_image(jpeg, model=model.partition(":")[0], **fields)
-                return cast(Image.Image, image.convert("RGB"))
-        except (LookupError, TypeError, ValueError, OSError) as error:
-            if getattr(error, "errno", None):
-                raise
-            raise NoImage(f"the provider gave no image ({type(error).__name__}: {error})") from None
-        finally:
-            _collecting.set(None)
-
-    def _library(self, provider: str | None, sender: Sender) -> Any:
         from huggingface_hub import InferenceClient
 
         library: Any = InferenceClient(
@@ -90,9 +67,24 @@ class HuggingFaceClient:
             with self._explained():
                 return str(post(request).decode(errors="replace"))
 
+        def pay_and_collect(request: Any, **_: object) -> bytes:
+            reply = pay(lambda: send(request))
+            _collecting.set((time.monotonic() + self._timeout, self._timeout))
+            return reply.encode()
+
         # The library has no public hook between paying for an edit and waiting for it.
-        library._inner_post = lambda request, **_: sender(lambda: send(request)).encode()
-        return library
+        library._inner_post = pay_and_collect
+        _watch_the_session()
+        try:
+            with self._explained():
+                image = library.image_to_image(jpeg, model=model.partition(":")[0], **fields)
+                return cast(Image.Image, image.convert("RGB"))
+        except (LookupError, TypeError, ValueError, OSError) as error:
+            if getattr(error, "errno", None):
+                raise
+            raise NoImage(f"the provider gave no image ({type(error).__name__}: {error})") from None
+        finally:
+            _collecting.set(None)
 
     def _token(self) -> str:
         from huggingface_hub import get_token
