@@ -37,17 +37,16 @@ def decode_text(
     data: bytes, origin: object, warn: Warn | None = None, encoding: str | None = None
 ) -> str:
     """Unicode if it is, else `encoding` or Windows-1252. Lines end in "\\n"."""
-    # The library is slow to import for `ccd status`, and takes an empty file for a failure.
-    if data in _EMPTY or (data.isascii() and not encoding):
-        text, used = data.decode("ascii", "ignore"), "utf-8"
-    else:
-        from bs4 import UnicodeDammit
+    from bs4 import UnicodeDammit
 
-        # A folder can mix old files with new. UTF-16 and ISO-2022 can pass for ASCII.
-        tried = [*["utf-8"] * (not data.isascii()), encoding or "cp1252"]
-        found = UnicodeDammit(data, user_encodings=tried)
-        text = found.unicode_markup or ""
-        used = "" if found.contains_replacement_characters else str(found.original_encoding)
+    # The library takes an empty file for a failure.
+    if data in _EMPTY:
+        return ""
+    # A folder can mix old files with new, but UTF-16 and ISO-2022 can pass for ASCII.
+    tried = [encoding] if encoding and data.isascii() else ["utf-8", encoding or "cp1252"]
+    found = UnicodeDammit(data, user_encodings=tried)
+    text = found.unicode_markup or ""
+    used = "" if found.contains_replacement_characters else str(found.original_encoding)
     if not (used.startswith("utf-") or used == (encoding or "cp1252")) or "\0" in text[:4]:
         named = encoding or "UTF-8, UTF-16 or Windows-1252"
         raise InputError(f"{origin} is not {named} text. {_OTHER_ENCODING}")
