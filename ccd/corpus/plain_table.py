@@ -1,8 +1,7 @@
 """Reads a table that is not a corpus, in any of the formats that a corpus can have."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import partial
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 
 from ccd.core.errors import InputError
@@ -33,10 +32,23 @@ def read_plain_table(
     if suffix == ".parquet":
         return _objects(_parquet_items(path), on_bad_row)
     if suffix in WORKBOOKS:
-        return _workbook_rows(path, keys, on_bad_row)
-    if suffix in DELIMITED:
-        return _delimited_rows(path, keys, reading, on_bad_row)
-    raise InputError(f"ccd does not read {suffix} files such as {path}. Save it as CSV or .xlsx.")
+        tables = {f"sheet {title}, row": iter(rows) for title, rows in visible_sheets(path).items()}
+    elif suffix in DELIMITED:
+        tables = {"line": delimited_rows(path, delimiter_of(path, keys, reading), reading)}
+    else:
+        raise InputError(
+            f"ccd does not read {suffix} files such as {path}. Save it as CSV or .xlsx."
+        )
+    found = []
+    for place, rows in tables.items():
+        head = list(islice(rows, _HEADER_WITHIN))
+        if marked := [row for row in head if set(map(plain_name, row[1])) & set(keys)]:
+            # A title above the table may be one of the keys too, but fills only one cell.
+            header = max(marked, key=lambda row: len(row[1]) > 1)
+            found.append(_under(header, chain(head, rows), f"{path}, {place}", on_bad_row))
+    if not found:
+        raise InputError(f"{path} needs a header with a column named {' or '.join(keys)}.")
+    return chain(*found)
 
 
 def _objects(items: Iterable[tuple[str, object]], on_bad_row: _Handler) -> Iterator[PlainRow]:
@@ -55,30 +67,6 @@ def _parquet_items(path: Path) -> Iterator[tuple[str, object]]:
         yield from ((f"{path}, row {number}", row) for number, row in enumerate(rows, 1))
 
 
-def _workbook_rows(path: Path, keys: Sequence[str], on_bad_row: _Handler) -> Iterator[PlainRow]:
-    sheets = {t: (rows, _header_in(rows, keys)) for t, rows in visible_sheets(path).items()}
-    if not any(header for _, header in sheets.values()):
-        raise _no_header(path, keys)
-    for title, (rows, header) in sheets.items():
-        yield from _under(header, rows, f"{path}, sheet {title}, row", on_bad_row) if header else ()
-
-
-def _delimited_rows(
-    path: Path, keys: Sequence[str], reading: Reading, on_bad_row: _Handler
-) -> Iterator[PlainRow]:
-    rows = partial(delimited_rows, path, delimiter_of(path, keys, reading), reading)
-    if not (header := _header_in(rows(), keys)):
-        raise _no_header(path, keys)
-    return _under(header, rows(), f"{path}, line", on_bad_row)
-
-
-def _header_in(rows: Iterable[TableRow], keys: Sequence[str]) -> TableRow | None:
-    """A title above the table may be one of the keys too, so the widest such row wins."""
-    marked = (r for r in islice(rows, _HEADER_WITHIN) if set(map(plain_name, r[1])) & set(keys))
-    first_two = list(islice(marked, 2))
-    return first_two[-1 if first_two and len(first_two[0][1]) == 1 else 0] if first_two else None
-
-
 def _under(
     header: TableRow, rows: Iterable[TableRow], place: str, on_bad_row: _Handler
 ) -> Iterator[PlainRow]:
@@ -94,7 +82,3 @@ def _under(
             )
         else:
             yield f"{place} {number}", dict(zip(names, cells, strict=False))
-
-
-def _no_header(path: Path, keys: Sequence[str]) -> InputError:
-    return InputError(f"{path} needs a header with a column named {' or '.join(keys)}.")

@@ -127,13 +127,13 @@ def _read_table(
     for number, cells in above:
         if any(map(looks_like_image, cells)):
             reader.warn(number, "lies above the header, and is left out")
-    mender = _Mender(shape.header, reader, delimiter)
+    fitter = _RowFitter(shape.header, reader, delimiter)
     header_row = above[-1][1] if shape.has_header else None
 
     def entries() -> Iterator[Entry]:
         for number, cells in islice(rows(), shape.skipped, None):
             # Files that were joined end to end repeat their header.
-            fitted = mender.fit(number, cells) if cells != header_row else None
+            fitted = fitter.fit(number, cells) if cells != header_row else None
             if fitted and (entry := reader.read(number, fitted)):
                 if not entry.location and "#" in entry.name:
                     entry.name = _CAPTION_NUMBER.sub("", entry.name)
@@ -143,7 +143,7 @@ def _read_table(
     return listing_of(kind, columns, entries, reading)
 
 
-class _Mender:
+class _RowFitter:
     """Fits rows to the header's width, and says so wherever that changes their reading."""
 
     def __init__(self, header: list[str], reader: RowReader, delimiter: str | None) -> None:
@@ -158,7 +158,7 @@ class _Mender:
         if len(cells) > self._width:
             return self._shortened(number, cells)
         if self._is_flickr:
-            cells = self._mended_flickr(number, cells)
+            cells = self._repaired_flickr(number, cells)
         return cells + [""] * (self._width - len(cells))
 
     def _shortened(self, number: int, cells: list[str]) -> list[str] | None:
@@ -176,7 +176,7 @@ class _Mender:
         )
         return None
 
-    def _mended_flickr(self, number: int, cells: list[str]) -> list[str]:
+    def _repaired_flickr(self, number: int, cells: list[str]) -> list[str]:
         """Two kinds of damage that copies of Flickr30k's results.csv are known for."""
         if len(cells) == self._width - 1 and (found := _NUMBER_AND_CAPTION.fullmatch(cells[-1])):
             self._reader.warn(number, "lacks the separator before its caption, which is still read")
