@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ccd.backends.models.small_models import SmallModels
 from ccd.backends.plugins import PluginChat
-from ccd.backends.remote.purse import Purse
+from ccd.backends.remote.purse import DollarBudget
 from ccd.backends.vlm.chat import Chat
 from ccd.backends.vlm.local import LocalChat
 from ccd.backends.vlm.server import ServerChat
@@ -30,13 +30,13 @@ class BackendDeps:
     stopping: threading.Event = field(default_factory=threading.Event)
 
     def __post_init__(self) -> None:
-        self.purse = Purse(Spending(self.root), self.settings.budget.dollars)
+        self.budget = DollarBudget(Spending(self.root), self.settings.budget.dollars)
 
     @cached_property
     def chat(self) -> Chat:
         """One for all roles, so that they share its slots or its weights."""
         settings = self.settings.vlm
         if settings.engine == "server":
-            return ServerChat(settings, self.pictures, self.prompts, self.purse, self.stopping)
+            return ServerChat(settings, self.pictures, self.prompts, self.budget, self.stopping)
         kind = LocalChat if settings.engine == "transformers" else PluginChat
         return kind(settings, self.root, self.pictures, self.prompts)

@@ -138,7 +138,7 @@ class HostedEditor:
     def _pay_once(self, kept: Path | None, send: Callable[[], str]) -> str:
         if kept and kept.is_file():
             return kept.read_text(encoding="utf-8")
-        with self._deps.purse.paying(self._settings.price) as bill:
+        with self._deps.budget.paying(self._settings.price) as bill:
             bill.take_stated_cost(parsed(reply := redact(send())))
             if kept:
                 write_atomically(kept, reply.encode(), private=True)

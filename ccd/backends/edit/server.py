@@ -110,7 +110,7 @@ class ServerEditor:
                 {"name": "lightning", "path": self._schedule.lightning, "scale": 1}
             )
         prompt, fields = instruction.replace("<|", "< |"), self._settings.adjusted(fields)
-        with self._deps.purse.paying(self._settings.price):
+        with self._deps.budget.paying(self._settings.price):
             reply = parsed(client.edit_image(encode_png(image), prompt, fields))
         count_model_call()
         return delivered(image_in(reply), client.url, self._deps.settings.download)

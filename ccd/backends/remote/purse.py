@@ -24,7 +24,7 @@ class Bill:
                 self.dollars = stated
 
 
-class Purse:
+class DollarBudget:
     def __init__(self, spending: Spending, limit: float | None) -> None:
         self._spending = spending
         self._limit = limit

@@ -10,7 +10,7 @@ from typing import Any
 from ccd.backends.protocols import Batching
 from ccd.backends.remote.clients import Client, OpenAiClient
 from ccd.backends.remote.hugging_face import HuggingFaceClient
-from ccd.backends.remote.purse import Purse
+from ccd.backends.remote.purse import DollarBudget
 from ccd.backends.remote.refusals import CONTENT_REFUSED, Refusal, found_in, parsed
 from ccd.backends.remote.servers import Servers
 from ccd.backends.vlm.chat import (
@@ -45,13 +45,13 @@ class ServerChat:
         settings: VlmSettings,
         pictures: Pictures,
         prompts: Prompts,
-        purse: Purse,
+        budget: DollarBudget,
         stopping: threading.Event,
     ) -> None:
         self._settings = settings
         self._pictures = pictures
         self._prompts = prompts
-        self._purse = purse
+        self._budget = budget
         clients: list[Client] = [
             OpenAiClient(url, _KEY, settings.timeout_seconds) for url in settings.urls
         ]
@@ -130,7 +130,7 @@ class ServerChat:
     def _buy(self, client: Client, sent: dict[str, Any]) -> dict[str, Any]:
         settings = self._settings
         at_most = settings.dollars(self._most_tokens_in(sent), settings.max_tokens)
-        with self._purse.paying(at_most) as bill:
+        with self._budget.paying(at_most) as bill:
             reply = parsed(client.chat(sent))
             usage = [
                 found_in(reply, "usage", f"{side}_tokens") for side in ("prompt", "completion")
