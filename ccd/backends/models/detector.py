@@ -58,12 +58,10 @@ def _streamlined(model: Any) -> Any:
 
 
 class Detector(LocalModel):
-    @cached_property
-    def _loaded(self) -> tuple[Any, Any]:
-        from transformers import AutoImageProcessor, AutoModelForObjectDetection
+    model_class = "AutoModelForObjectDetection"
 
-        model, processor = self._load(AutoModelForObjectDetection, AutoImageProcessor)
-        return _streamlined(model), processor
+    def _load_model(self, loader: Any, **options: Any) -> Any:
+        return _streamlined(super()._load_model(loader, **options))
 
     @cached_property
     def labels(self) -> set[str]:

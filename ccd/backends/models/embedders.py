@@ -1,7 +1,6 @@
 """SigLIP 2 for what an image shows, DINOv2 for what it looks like. Vectors have unit length."""
 
 from collections.abc import Callable
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -29,11 +28,7 @@ class ImageEmbedder(LocalModel):
 
 
 class TextMatcher(ImageEmbedder):
-    @cached_property
-    def _loaded(self) -> tuple[Any, Any]:
-        from transformers import AutoModel, AutoProcessor
-
-        return self._load(AutoModel, AutoProcessor)
+    processor_class = "AutoProcessor"
 
     def _embed(self, image: Image.Image) -> Floats:
         model, processor = self._loaded
@@ -67,12 +62,6 @@ class TextMatcher(ImageEmbedder):
 
 
 class LikenessEmbedder(ImageEmbedder):
-    @cached_property
-    def _loaded(self) -> tuple[Any, Any]:
-        from transformers import AutoImageProcessor, AutoModel
-
-        return self._load(AutoModel, AutoImageProcessor)
-
     def _embed(self, image: Image.Image) -> Floats:
         model, processor = self._loaded
         return _unit(model(**processor(images=image, return_tensors="pt")))

@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -73,15 +74,25 @@ def _return_large_blocks_at_once() -> None:
 
 
 class LocalModel:
+    # By their names in transformers, which is imported only when a model is loaded.
+    model_class = "AutoModel"
+    processor_class = "AutoImageProcessor"
+
     def __init__(self, source: ModelSource, pictures: Pictures, seen: ModelCache) -> None:
         self.source = source
         self._pictures = pictures
         self._seen = seen
 
-    def _load(self, model_class: Any, processor_class: Any, **options: Any) -> tuple[Any, Any]:
-        import torch
+    @cached_property
+    def _loaded(self) -> tuple[Any, Any]:
+        import transformers
 
         _return_large_blocks_at_once()
+        model = self._load_model(getattr(transformers, self.model_class))
+        return model, self.source.load(getattr(transformers, self.processor_class))
+
+    def _load_model(self, loader: Any, **options: Any) -> Any:
+        import torch
+
         # Half precision is several times slower on most CPUs.
-        model = self.source.load(model_class, dtype=torch.float32, **options)
-        return model.eval().requires_grad_(False), self.source.load(processor_class)
+        return self.source.load(loader, dtype=torch.float32, **options).eval().requires_grad_(False)

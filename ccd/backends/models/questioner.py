@@ -17,11 +17,8 @@ _QUESTION_MARK = "\0"
 class Questioner(LocalModel):
     """Reads answers from the next token's odds, so the model cannot ramble or invent."""
 
-    @cached_property
-    def _loaded(self) -> tuple[Any, Any]:
-        from transformers import AutoModelForImageTextToText, AutoProcessor
-
-        return self._load(AutoModelForImageTextToText, AutoProcessor)
+    model_class = "AutoModelForImageTextToText"
+    processor_class = "AutoProcessor"
 
     @cached_property
     def _around_question(self) -> list[str]:
@@ -36,16 +33,14 @@ class Questioner(LocalModel):
         """The model's state after the image, shared by all questions about it."""
 
         def look_at(picture: Picture) -> Any:
-            model, processor = self._loaded
-            inputs = processor(
-                text=self._around_question[0],
-                images=[self._pictures.open(picture)],
-                do_image_splitting=False,
-                return_tensors="pt",
-            )
+            model, inputs = self._loaded[0], self._inputs(picture, self._around_question[0])
             return model(**inputs, use_cache=True, logits_to_keep=1).cache
 
         return lru_cache(maxsize=16)(look_at)
+
+    def _inputs(self, picture: Picture, text: str) -> Any:
+        processor, images = self._loaded[1], [self._pictures.open(picture)]
+        return processor(text=text, images=images, do_image_splitting=False, return_tensors="pt")
 
     def choose(self, picture: Picture, question: str, options: Sequence[str]) -> dict[str, float]:
         """The probability of each option, given that the answer is one of them."""
@@ -60,12 +55,7 @@ class Questioner(LocalModel):
         def write() -> NDArray[np.uint8]:
             model, processor = self._loaded
             # Starting the answer for it avoids "In this image we can see".
-            inputs = processor(
-                text=request.join(self._around_question) + " A",
-                images=[self._pictures.open(picture)],
-                do_image_splitting=False,
-                return_tensors="pt",
-            )
+            inputs = self._inputs(picture, request.join(self._around_question) + " A")
             output = model.generate(**inputs, max_new_tokens=40, do_sample=False)
             new = output[0, inputs["input_ids"].shape[1] :]
             text = "A" + processor.tokenizer.decode(new, skip_special_tokens=True)

@@ -1,6 +1,5 @@
 """Maps a photo's lettering, scenery, clothes and skin, by a linear head on DINOv2's patches."""
 
-from functools import cached_property
 from typing import Any, Literal, get_args
 
 import cv2
@@ -43,12 +42,6 @@ class Regions:
 
 
 class RegionFinder(LocalModel):
-    @cached_property
-    def _model(self) -> Any:
-        from transformers import AutoImageProcessor, AutoModel
-
-        return self._load(AutoModel, AutoImageProcessor)[0]
-
     def find(self, picture: Picture) -> Regions:
         key = ("regions", self.source.identity, picture.blob)
         logits = self._seen.get(key, lambda: self._run(picture))
@@ -69,10 +62,11 @@ class RegionFinder(LocalModel):
         """The features of each patch, by row and column."""
         import torch
 
+        model, _ = self._loaded
         pixels = (np.asarray(image, np.float32) / 255 - _MEAN) / _SPREAD
         batch = torch.from_numpy(pixels).permute(2, 0, 1)[None]
-        states = self._model(batch, output_hidden_states=True).hidden_states
-        found = torch.cat([self._model.layernorm(states[layer])[0, 1:] for layer in layers], 1)
+        states = model(batch, output_hidden_states=True).hidden_states
+        found = torch.cat([model.layernorm(states[layer])[0, 1:] for layer in layers], 1)
         grid = (image.height // _PATCH, image.width // _PATCH)
         return np.asarray(found.reshape(*grid, -1), np.float32)
 

@@ -15,14 +15,14 @@ _SIDE = 512
 
 
 class Segmenter(LocalModel):
-    @cached_property
-    def _loaded(self) -> tuple[Any, Any]:
-        from transformers import Sam2Model, Sam2Processor
+    model_class = "Sam2Model"
+    processor_class = "Sam2Processor"
 
-        config = self.source.load(Sam2Model.config_class)
+    def _load_model(self, loader: Any, **options: Any) -> Any:
+        config = self.source.load(loader.config_class)
         config.prompt_encoder_config.image_size = _SIDE
         config.vision_config.backbone_feature_sizes = [[_SIDE // step] * 2 for step in (4, 8, 16)]
-        return self._load(Sam2Model, Sam2Processor, config=config)
+        return super()._load_model(loader, config=config, **options)
 
     @cached_property
     def _encode(self) -> Any:
