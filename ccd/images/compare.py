@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from ccd.core.records import Box
+from ccd.images.codec import Pixels
 
 # Float32 at run time; OpenCV's and NumPy's stubs cannot follow that through arithmetic.
 Floats = NDArray[Any]
@@ -35,8 +36,6 @@ class Comparison:
     phash_distance: int
     # The largest local colour difference, in Lab units, after alignment.
     change: float
-    # How far alignment moved a corner, as a share of the side.
-    drift: float
     difference: Floats
     # From the first thumbnail's pixels to the second's.
     warp: Floats
@@ -70,15 +69,12 @@ def compare(
     """Compare two images. Pass their pHashes if they are already known."""
     distance = phash_distance(*(hashes or (phash(first), phash(second))))
     reference, moving = small_lab(first), small_lab(second)
-    difference, drift, best = _magnitude(reference - moving), 0.0, _IDENTITY
+    difference, best = _magnitude(reference - moving), _IDENTITY
     if not is_in_place(reference, moving) and (warp := _align(reference, moving)) is not None:
         aligned = _difference(reference, moving, warp)
-        # Between unlike pictures some warp always helps a little; only a clear gain is a shift.
-        if aligned.mean() < 0.7 * difference.mean():
-            drift = _drift(warp)
         if aligned.mean() < difference.mean():
             difference, best = aligned, warp
-    return Comparison(distance, _largest(difference), drift, difference, best)
+    return Comparison(distance, _largest(difference), difference, best)
 
 
 def change_under(warp: Floats, first: Image.Image, second: Image.Image) -> float:
@@ -97,9 +93,15 @@ def could_be_same(first: Image.Image, second: Image.Image) -> bool:
     """
     reach = math.ceil(_LARGEST_DRIFT * _SIDE)
     patches, others = (cv2.blur(small_lab(i), (_WINDOW, _WINDOW)) for i in (first, second))
+    outside = beyond_nearby(patches, others, reach)
+    return bool(outside[reach:-reach, reach:-reach].max() < 1.5 * SAME_BELOW)
+
+
+def beyond_nearby(image: Floats, other: Floats, reach: int) -> Floats:
+    """How far each value lies outside the range that the other has within `reach` pixels."""
     around = np.ones((2 * reach + 1, 2 * reach + 1), np.uint8)
-    beyond = np.maximum(patches - cv2.dilate(others, around), cv2.erode(others, around) - patches)
-    return bool(beyond[reach:-reach, reach:-reach].max() < 1.5 * SAME_BELOW)
+    over, under = image - cv2.dilate(other, around), cv2.erode(other, around) - image
+    return np.asarray(np.maximum(np.maximum(over, under), 0))
 
 
 def thumbnail_of(image: Image.Image) -> Image.Image:
@@ -107,9 +109,12 @@ def thumbnail_of(image: Image.Image) -> Image.Image:
     return image.resize(THUMBNAIL_SIZE, Image.Resampling.BILINEAR, reducing_gap=1.5)
 
 
+def to_lab(pixels: Pixels) -> Floats:
+    return np.asarray(cv2.cvtColor(pixels * np.float32(1 / 255), cv2.COLOR_RGB2Lab))
+
+
 def small_lab(image: Image.Image) -> Floats:
-    small = np.asarray(thumbnail_of(image))
-    return np.asarray(cv2.cvtColor(small * np.float32(1 / 255), cv2.COLOR_RGB2Lab), np.float32)
+    return to_lab(np.asarray(thumbnail_of(image)))
 
 
 def is_blank(image: Image.Image) -> bool:

@@ -7,8 +7,8 @@ import numpy as np
 from PIL import Image
 
 from ccd.images.codec import resized
-from ccd.images.compare import THUMBNAIL_SIZE, Floats
-from ccd.images.registration import blurred, lab
+from ccd.images.compare import THUMBNAIL_SIZE, Floats, to_lab
+from ccd.images.registration import blurred
 
 _SIDE = 1024
 # In pixels: about a letter, and about a word.
@@ -31,7 +31,7 @@ def differ_in_detail(
     width, height = min(first.size, second.size, key=lambda size: size[0] * size[1])
     scale = min(1, _SIDE / max(width, height))
     size = max(1, round(width * scale)), max(1, round(height * scale))
-    one, other = (lab(np.asarray(resized(image, size))) for image in (first, second))
+    one, other = (to_lab(np.asarray(resized(image, size))) for image in (first, second))
     warp = _scaled(warp, THUMBNAIL_SIZE, size)
     if not _differ(one, other, warp, is_graphic):
         return False

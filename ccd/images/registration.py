@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image
 
 from ccd.images.codec import Pixels
-from ccd.images.compare import Floats, is_in_place
+from ccd.images.compare import Floats, beyond_nearby, is_in_place, to_lab
 
 _FEATURE_SIDE = 448
 _DIFFERENCE_SIDE = 256
@@ -62,7 +62,7 @@ class Registration:
 
     @cached_property
     def _labs(self) -> tuple[Floats, Floats]:
-        return lab(shrunk(self.anchor)), lab(shrunk(self.warped))
+        return to_lab(shrunk(self.anchor)), to_lab(shrunk(self.warped))
 
     @cached_property
     def tone(self) -> Floats:
@@ -80,7 +80,7 @@ class Registration:
     def difference(self) -> Floats:
         """In Lab units, small. It forgives the cast, and edges that moved by two of its pixels."""
         first, second = blurred(self._labs[0], 1), blurred(self._labs[1] + self.tone, 1)
-        outside = np.maximum(_beyond(first, second), _beyond(second, first))
+        outside = np.maximum(beyond_nearby(first, second, 2), beyond_nearby(second, first, 2))
         # The strip beside a cut-off rim is compared with mirrored pixels.
         inner = cv2.erode(self.covered, np.ones((3, 3), np.uint8))
         return blurred(np.linalg.norm(outside, axis=2) * inner, 1.5)
@@ -99,7 +99,7 @@ class Registration:
 def register(anchor: Image.Image, edit: Image.Image) -> Registration | None:
     """None if no shift and zoom lay the one on the other, as when the editor redrew it all."""
     first, second = np.asarray(anchor), np.asarray(edit)
-    if is_in_place(*(blurred(lab(shrunk(pixels)), 0.7) for pixels in (first, second))):
+    if is_in_place(*(blurred(to_lab(shrunk(pixels)), 0.7) for pixels in (first, second))):
         return Registration(first, second, np.eye(2, 3))
     warp = _fitted_warp(first, second)
     return None if warp is None else Registration(first, second, warp)
@@ -149,21 +149,10 @@ def _matches(anchor: Pixels, edit: Pixels) -> tuple[Floats, Floats, Floats]:
     return table[:, :2].copy(), table[:, 2:4].copy(), table[:, 4]
 
 
-def _beyond(image: Floats, other: Floats) -> Floats:
-    """How far each value lies outside the range that the other has around it."""
-    around = np.ones((5, 5), np.uint8)
-    over, under = image - cv2.dilate(other, around), cv2.erode(other, around) - image
-    return np.asarray(np.maximum(np.maximum(over, under), 0))
-
-
 def shrunk(pixels: Pixels, long_side: int = _DIFFERENCE_SIDE) -> Pixels:
     scale = min(1, long_side / max(pixels.shape[:2]))
     size = [max(1, round(side * scale)) for side in pixels.shape[1::-1]]
     return np.asarray(cv2.resize(pixels, size, interpolation=cv2.INTER_AREA), np.uint8)
-
-
-def lab(pixels: Pixels) -> Floats:
-    return np.asarray(cv2.cvtColor(pixels * np.float32(1 / 255), cv2.COLOR_RGB2Lab))
 
 
 def blurred(values: Floats, sigma: float) -> Floats:

@@ -18,7 +18,7 @@ from ccd.backends.rules.view import View
 from ccd.core.errors import Rejection
 from ccd.core.records import CheckRequest, EditRequest, Strategy
 from ccd.images.codec import Pixels, resized, with_long_side
-from ccd.images.compare import Floats, small_lab
+from ccd.images.compare import Floats, small_lab, to_lab
 
 COLOUR_PHOTO = "color photo"
 MONOCHROME = "monochrome photo"
@@ -160,7 +160,7 @@ def cartoon(image: Image.Image, bold: bool = False) -> Image.Image:
     )
     outlined = cv2.cvtColor(cv2.medianBlur(flat, 3), cv2.COLOR_RGB2GRAY).astype(np.float32) / 255
     flat = cv2.medianBlur(cv2.pyrMeanShiftFiltering(flat, 9, 26 if bold else 18, maxLevel=0), 5)
-    lab: Floats = cv2.cvtColor(flat.astype(np.float32) / 255, cv2.COLOR_RGB2Lab)
+    lab = to_lab(np.asarray(flat, np.uint8))
     step = 16 if bold else 12
     steps = 100 * (lab[..., 0] / 100) ** 0.75 / step
     # Flat bands of lightness with softened edges; hard ones look like compression damage.

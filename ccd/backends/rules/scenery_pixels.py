@@ -10,7 +10,7 @@ from ccd.backends.models.regions import Regions, Surface
 from ccd.backends.models.small_models import SmallModels
 from ccd.backends.rules.paint import Mask, blended, decline, grown, joined_to, ramp, turn
 from ccd.core.records import Picture
-from ccd.images.compare import Floats
+from ccd.images.compare import Floats, to_lab
 
 # Each goes both ways, so that no colour marks the twin.
 CHANGES: dict[Surface, dict[str, tuple[str, ...]]] = {
@@ -27,10 +27,6 @@ _LEAST_AREA = 0.06
 _WHITE_ABOVE = 93
 
 
-def _to_lab(image: Image.Image) -> Floats:
-    return np.asarray(cv2.cvtColor(np.asarray(image, np.float32) / 255, cv2.COLOR_RGB2Lab))
-
-
 def _hue_and_chroma(lab: Floats) -> tuple[Floats, Floats]:
     return np.degrees(np.arctan2(lab[..., 2], lab[..., 1])), np.hypot(lab[..., 1], lab[..., 2])
 
@@ -42,7 +38,7 @@ class Scenery:
         self, models: SmallModels, picture: Picture, image: Image.Image, surface: Surface
     ) -> None:
         self._models, self._picture, self._surface = models, picture, surface
-        self._lab = _to_lab(image)
+        self._lab = to_lab(np.asarray(image))
         self._hue, self._chroma = _hue_and_chroma(self._lab)
 
     @cached_property
@@ -150,7 +146,7 @@ def _colour_odds(lab: Floats, inside: Mask, outside: Mask) -> Floats:
 
 
 def repaint(image: Image.Image, matte: Floats, surface: Surface, new: str) -> Image.Image:
-    lab, body = _to_lab(image), matte > 0.5
+    lab, body = to_lab(np.asarray(image)), matte > 0.5
     paint = _grass if surface == "grass" else _clear_sky if new == "blue" else _overcast_sky
     painted = paint(lab, body, new).astype(np.float32)
     return blended(image, np.asarray(cv2.cvtColor(painted, cv2.COLOR_Lab2RGB)), matte)
