@@ -10,7 +10,6 @@ from ccd.backends.rules.language import words
 from ccd.backends.rules.language.sentence import Sentence
 from ccd.backends.rules.pixel_edit import Tools, require
 from ccd.backends.rules.plan_search import bare, named_things
-from ccd.backends.rules.questions import Presence
 from ccd.backends.rules.restyle import GREY_BELOW, colourfulness
 from ccd.core.errors import Rejection
 from ccd.core.prompts import Prompts
@@ -24,8 +23,7 @@ class SmallModelChecker:
     def __init__(
         self, models: SmallModels, pictures: Pictures, prompts: Prompts, min_likeness: float
     ) -> None:
-        self._tools = Tools(models, pictures, questions.Questions(models.questioner, prompts))
-        self._presence = Presence(self._tools.ask, models.text_matcher)
+        self._tools = Tools(models, pictures, questions.Questions(models, prompts))
         self._min_likeness = min_likeness
         self.identity = Identity(
             name="small-models",
@@ -59,11 +57,11 @@ class SmallModelChecker:
         if request.twin_captions or not request.strategy.has_states:
             return self._captions_fit(request)
         old, new = request.strategy.before, request.strategy.after
-        anchor, twin, presence = request.anchor, request.twin, self._presence
+        anchor, twin, ask = request.anchor, request.twin, self._tools.ask
         return require(
-            presence.is_replaced(old, new, anchor, twin),
-            f"the match to {old} fell by {presence.fall(old, anchor, twin):.3f}, "
-            f"and to {new} rose by {presence.fall(new, twin, anchor):.3f}",
+            ask.is_replaced(old, new, anchor, twin),
+            f"the match to {old} fell by {ask.fall(old, anchor, twin):.3f}, "
+            f"and to {new} rose by {ask.fall(new, twin, anchor):.3f}",
         )
 
     def _rest_is_alike(self, request: CheckRequest) -> str:
@@ -80,6 +78,6 @@ class SmallModelChecker:
             require(len(grey) == 1, "only one of the two is in colour", "too_different")
         for thing in named_things([Sentence(caption) for caption in request.captions]):
             if bare(thing) not in words.synonyms(strategy.subject):
-                lost = self._presence.is_only_in(thing, anchor, twin)
+                lost = self._tools.ask.is_only_in(thing, anchor, twin)
                 require(not lost, f"it lacks {thing}", "too_different")
         return evidence

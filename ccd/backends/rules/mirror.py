@@ -21,10 +21,8 @@ _USUAL_TROUSERS = ("black", "blue", "gray")
 
 
 def plan(view: View) -> Iterator[Strategy]:
-    try:
+    with view.declining("mirror"):
         yield _first_clear(view)
-    except Rejection as declined:
-        view.declined.append(f"mirror: {declined.detail}")
 
 
 def _first_clear(view: View) -> Strategy:

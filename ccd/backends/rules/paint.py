@@ -87,13 +87,12 @@ def pixels_of(hsv: Floats, colour: str, *, in_shadow: bool = False) -> Mask:
 
 
 def shares(hsv: Floats, region: Mask) -> dict[str, float]:
-    """How much of the region has each colour, the commonest first."""
+    """How much of the region has each colour."""
     inside = hsv[region]
-    found = {
+    return {
         colour: float(pixels_of(inside, colour).sum()) / max(len(inside), 1)
         for colour in REPAINTABLE
     }
-    return dict(sorted(found.items(), key=lambda item: -item[1]))
 
 
 def paints_for(hsv: Floats, region: Mask, old: str) -> list[str]:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from ccd.backends.rules.language import words
 from ccd.backends.rules.language.sentence import Sentence, Uncaptionable
 from ccd.backends.rules.language.swaps import swap
-from ccd.backends.rules.questions import SHOWN, Presence
+from ccd.backends.rules.questions import SHOWN
 from ccd.backends.rules.recolour import NEW_COLOURS, recolouring
 from ccd.backends.rules.view import Named, View, locate
 from ccd.core.records import LookAlike, Picture, Strategy
@@ -58,11 +58,9 @@ def _single_subjects(view: View) -> list[Named]:
 
 
 def _replacements(view: View, other: LookAlike) -> Iterator[Strategy]:
-    presence = Presence(view.ask, view.models.text_matcher)
-
     def only_in(here: Picture, there: Picture, things: list[str]) -> str | None:
-        found = [thing for thing in things if presence.is_only_in(thing, here, there)]
-        return max(found, key=lambda thing: presence.fall(thing, here, there), default=None)
+        found = [thing for thing in things if view.ask.is_only_in(thing, here, there)]
+        return max(found, key=lambda thing: view.ask.fall(thing, here, there), default=None)
 
     gone = only_in(view.picture, other.picture, named_things(view.captions))
     if gone is None:

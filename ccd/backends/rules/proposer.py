@@ -11,7 +11,6 @@ from ccd.backends.rules.editor import EDITS
 from ccd.backends.rules.language.english import is_english
 from ccd.backends.rules.plan_search import plan_pool_search, plan_web_search
 from ccd.backends.rules.view import View
-from ccd.core.errors import Rejection
 from ccd.core.prompts import Prompts
 from ccd.core.records import Proposal, ProposeRequest, Strategy
 from ccd.store.pictures import Pictures
@@ -26,7 +25,7 @@ class GroundedProposer:
     def __init__(self, models: SmallModels, pictures: Pictures, prompts: Prompts) -> None:
         self._models = models
         self._pictures = pictures
-        self._ask = questions.Questions(models.questioner, prompts)
+        self._ask = questions.Questions(models, prompts)
         self.identity = Identity(
             name="grounded",
             models=models.identities(
@@ -74,12 +73,9 @@ def _fitting(view: View, plan: Plan) -> Iterator[Strategy]:
         is_wanted = strategy.aspect in view.request.aspects
         if not is_wanted or (strategy.operation, strategy.subject) in taken:
             continue
-        try:
+        with view.declining(f"{strategy.operation or 'search'} to {strategy.after}"):
             view.require_captionable(strategy)
             yield strategy
-        except Rejection as error:
-            kind = strategy.operation or "search"
-            view.declined.append(f"{kind} to {strategy.after}: {error.detail}")
 
 
 def _key_detail(strategy: Strategy) -> str:

@@ -1,7 +1,6 @@
-"""The short questions that SmolVLM answers reliably."""
+"""The short questions that SmolVLM answers reliably, with SigLIP as a second opinion."""
 
-from ccd.backends.models.embedders import TextMatcher
-from ccd.backends.models.questioner import Questioner
+from ccd.backends.models.small_models import SmallModels
 from ccd.core.prompts import Prompts
 from ccd.core.records import Picture
 
@@ -9,11 +8,15 @@ PROMPTS = ("ask_colour", "ask_presence")
 _COLOURS = (
     "red", "orange", "yellow", "green", "blue", "purple", "pink", "brown", "black", "white", "gray",
 )  # fmt: skip
+SHOWN, ABSENT = 0.6, 0.4
+# On six edited pairs, things that were replaced fell by 0.029 or more; others by 0.024 at most.
+_CLEAR_FALL = 0.028
 
 
 class Questions:
-    def __init__(self, model: Questioner, prompts: Prompts) -> None:
-        self._model = model
+    def __init__(self, models: SmallModels, prompts: Prompts) -> None:
+        self._model = models.questioner
+        self._matcher = models.text_matcher
         self._prompts = prompts
 
     def shows(self, picture: Picture, thing: str) -> float:
@@ -23,27 +26,16 @@ class Questions:
         question = self._prompts.render("ask_colour", subject=subject, wearer=wearer)
         return self._model.choose(picture, question, _COLOURS)
 
-
-SHOWN, ABSENT = 0.6, 0.4
-# On six edited pairs, things that were replaced fell by 0.029 or more; others by 0.024 at most.
-_CLEAR_FALL = 0.028
-
-
-class Presence:
-    def __init__(self, ask: Questions, matcher: TextMatcher) -> None:
-        self._ask = ask
-        self._matcher = matcher
-
     def fall(self, thing: str, here: Picture, there: Picture) -> float:
         text = f"a photo of {thing}"
         return self._matcher.match(here, text) - self._matcher.match(there, text)
 
     def is_only_in(self, thing: str, here: Picture, there: Picture) -> bool:
-        return self.fall(thing, here, there) > _CLEAR_FALL and self._ask.shows(here, thing) > SHOWN
+        return self.fall(thing, here, there) > _CLEAR_FALL and self.shows(here, thing) > SHOWN
 
     def is_replaced(self, old: str, new: str, anchor: Picture, twin: Picture) -> bool:
         return (
             self.is_only_in(old, anchor, twin)
             and self.is_only_in(new, twin, anchor)
-            and min(self._ask.shows(twin, old), self._ask.shows(anchor, new)) < ABSENT
+            and min(self.shows(twin, old), self.shows(anchor, new)) < ABSENT
         )

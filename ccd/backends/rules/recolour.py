@@ -10,12 +10,11 @@ from ccd.backends.models.small_models import SmallModels
 from ccd.backends.rules import paint
 from ccd.backends.rules.language import clothing, colours, dressing, people, words
 from ccd.backends.rules.language.sentence import Sentence, Uncaptionable
-from ccd.backends.rules.paint import HUES, PAINTS, REPAINTABLE, Mask, decline
+from ccd.backends.rules.paint import HUES, REPAINTABLE, Mask, decline
 from ccd.backends.rules.pixel_edit import Draft, Edited, PixelEdit, Tools, require
 from ccd.backends.rules.recolour_masks import RecolourMask
 from ccd.backends.rules.recolour_options import options, region_of
 from ccd.backends.rules.view import View
-from ccd.core.errors import Rejection
 from ccd.core.records import CheckRequest, EditRequest, Strategy
 
 # Far enough apart that nobody would use one word for both.
@@ -47,7 +46,7 @@ def plan(view: View) -> Iterator[Strategy]:
         tried, thing = True, f"the {wearer}'s {old} {noun}" if wearer else f"the {old} {noun}"
         if old in view.repainted:
             continue
-        try:
+        with view.declining(f"recolour {thing}"):
             if _is_taken(view, noun, old):
                 raise decline("another twin changes it")
             if old not in (REPAINTABLE if wearer else HUES):
@@ -62,8 +61,6 @@ def plan(view: View) -> Iterator[Strategy]:
                 raise decline("another twin changes it")
             yield recolouring(noun, wearer, old, _new_colour(view, masks, region, old, unused))
             painted |= region
-        except Rejection as declined:
-            view.declined.append(f"recolour {thing}: {declined.detail}")
     if not tried:
         view.declined.append("recolour: no garment or made object has a clear colour")
 
@@ -110,9 +107,8 @@ def _hue_named(text: str) -> str | None:
 def apply(request: EditRequest, image: Image.Image, models: SmallModels) -> Edited:
     picture, strategy = request.anchor, request.strategy
     old, new = _hue_named(strategy.before), _hue_named(strategy.after)
-    if old not in REPAINTABLE or new not in PAINTS:
+    if not old or not new:
         raise decline(f"cannot repaint {strategy.before} as {strategy.after}")
-    assert old and new
     region = region_of(strategy.subject, old, RecolourMask(models, picture, image))
     return paint.repaint(image, region, old, new), paint.box_around(paint.grown(region, 0.01))
 

@@ -34,6 +34,8 @@ from ccd.images.compare import Floats
 _SMALLEST_PATCH = 0.005
 # What the picture must show of a garment whose colour no caption gives.
 _LEAST_UNSTATED = 0.008
+# A green and white bus is mostly windows and white paint.
+_LEAST_SHARE = 0.12
 _SURFACES: dict[Slot, tuple[Surface, ...]] = {
     "top": ("top",),
     "bottom": ("bottom",),
@@ -41,8 +43,11 @@ _SURFACES: dict[Slot, tuple[Surface, ...]] = {
 }
 # Its a and b in Lab, over its lightness.
 _USUAL_SKIN = np.array((0.22, 0.25))
-EDGE = 0.004
+_EDGE = 0.004
 _MOST_WEARERS = 5
+_LEAST_PATCH_SATURATION = 0.35
+# What else a patch of colour often is.
+_MISTAKEN_FOR = ("shirt", "jacket", "pair of pants", "face", "plant", "sign", "floor", "sky")
 
 
 class Wearer(NamedTuple):
@@ -73,7 +78,7 @@ class RecolourMask:
         return bool(pixels_of(self.hsv, colour).mean() >= _SMALLEST_PATCH)
 
     def colours_worn(self) -> dict[str, float]:
-        """The share of the picture that tops of each colour take up, the largest first."""
+        """The share of the picture that tops of each colour take up."""
         tops = self.regions.odds("top") > 0.5
         return {colour: part * tops.mean() for colour, part in shares(self.hsv, tops).items()}
 
@@ -99,18 +104,17 @@ class RecolourMask:
         largest = max(int(outline.sum()) for outline in outlines)
         return next(outline for outline in outlines if outline.sum() >= 0.8 * largest)
 
-    def outline_around(self, pixels: Mask) -> Mask:
+    def _outline_around(self, pixels: Mask) -> Mask:
         """The segmenter's reading that agrees best with them."""
         outlines = self.models.segmenter.outlines(self.picture, box_around(pixels))
         return max(outlines, key=lambda o: (o & pixels).sum() / (o | pixels).sum())
 
-    def of_object(self, thing: Detection, colour: str, least: float) -> Mask:
-        """`least` is the share of the object that must have the colour."""
+    def of_object(self, thing: Detection, colour: str) -> Mask:
         kind = words.kinds().get(thing.label)
         if not kind or not kind.paintable:
             raise decline(f"a {thing.label} does not come in any colour")
-        self.require_visible(box_mask(thing.box, self.hsv.shape), colour)
-        region = grown(self._outline(thing), EDGE)
+        self._require_visible(box_mask(thing.box, self.hsv.shape), colour)
+        region = grown(self._outline(thing), _EDGE)
         for other in self.detections:
             if other.overlap(thing) > 0.05 and words.kinds().get(other.label, kind).living:
                 region &= ~self._outline(other)
@@ -119,13 +123,43 @@ class RecolourMask:
         vivid = region & (self.hsv[..., 1] > 0.5) & (self.hsv[..., 2] > 0.4)
         vivid &= ~pixels_of(self.hsv, colour)
         rival = max(shares(self.hsv, vivid).values())
-        if share < least or rival * vivid.sum() > 0.4 * share * region.sum():
+        if share < _LEAST_SHARE or rival * vivid.sum() > 0.4 * share * region.sum():
             raise decline(f"the {thing.label} is not plainly {colour}")
-        self.require_clean(region, colour)
-        self.require_unreflected(region, colour)
+        self._require_clean(region, colour)
+        self._require_unreflected(region, colour)
         return region
 
-    def require_unreflected(self, region: Mask, colour: str) -> None:
+    def of_patch(self, noun: str, colour: str) -> Mask:
+        """A thing that the detector does not know, where nothing else in view has its colour."""
+        vivid = pixels_of(self.hsv, colour) & (self.hsv[..., 1] > _LEAST_PATCH_SATURATION)
+        vivid &= self.regions.odds("sky", "grass", "skin") < 0.6
+        self._require_visible(vivid, colour)
+        pieces = cv2.connectedComponents(grown(vivid, 0.012).astype(np.uint8))[1]
+        patch = vivid & (pieces == np.bincount(pieces[vivid]).argmax())
+        if patch.sum() < 0.7 * vivid.sum():
+            raise decline(f"other things are {colour} too")
+        self._require_visible(patch, colour)
+        outline = closed(self._outline_around(patch), 0.008)
+        coloured = pixels_of(self.hsv, colour, in_shadow=True)
+        if outline[patch].mean() < 0.9 or coloured[outline].mean() < 0.65:
+            raise decline(f"it is not one plainly {colour} thing")
+        self._require_its_looks(noun, colour, outline)
+        region = (
+            self._apart_from_skin(outline, patch, colour) if HUES[colour].is_like_skin else outline
+        )
+        self._require_clean(region := grown(region, _EDGE), colour)
+        self._require_unreflected(region, colour)
+        return region
+
+    def _require_its_looks(self, noun: str, colour: str, outline: Mask) -> None:
+        matcher = self.models.text_matcher
+        seen = matcher.part(self.picture, box_around(grown(outline, 0.03)))
+        names = (noun, *_MISTAKEN_FOR)
+        best = max(names, key=lambda name: seen @ matcher.text(f"a photo of a {colour} {name}"))
+        if best != noun:
+            raise decline(f"what is {colour} may be a {best}")
+
+    def _require_unreflected(self, region: Mask, colour: str) -> None:
         coloured = pixels_of(self.hsv, colour)
         on_water = grown(region, 0.05) & ~region & (self.regions.odds("water") > 0.3)
         if (coloured & on_water).sum() > 0.1 * (coloured & region).sum():
@@ -137,7 +171,7 @@ class RecolourMask:
             raise decline("the photo has next to no colour")
         coloured, odds = pixels_of(self.hsv, colour, in_shadow=True), self._odds(slot)
         seed = coloured & (odds > 0.4)
-        self.require_visible(seed, colour)
+        self._require_visible(seed, colour)
         # Black cloth often has a faint tint, which would count as a second wearer.
         chroma = self.hsv[..., 1] * self.hsv[..., 2]
         plain = chroma > 0.4 * np.percentile(chroma[seed], 80) if colour in HUES else True
@@ -152,7 +186,7 @@ class RecolourMask:
 
     def of_garment(self, slot: Slot, colour: str) -> tuple[Detection, Mask]:
         wearer, body, seed = self.wearer_of(slot, colour)
-        self.require_visible(seed, colour)
+        self._require_visible(seed, colour)
         if colour in HUES and not HUES[colour].is_like_skin:
             skin = body & (self.regions.odds("skin") > 0.7)
             is_tinted = np.abs(turn(self.hsv[..., 0], HUES[colour].centre)) < 70
@@ -160,17 +194,17 @@ class RecolourMask:
                 raise decline(f"the light makes their skin {colour} too")
         coloured = pixels_of(self.hsv, colour, in_shadow=True)
         garment = self._garment(seed, body, coloured, slot, colour)
-        left_over = joined_to(grown(garment, EDGE), body & pixels_of(self.hsv, colour) & ~garment)
+        left_over = joined_to(grown(garment, _EDGE), body & pixels_of(self.hsv, colour) & ~garment)
         left_over &= self.regions.odds("skin", *self._apart(slot)) < 0.5
         if left_over.sum() > 0.1 * (garment & coloured).sum():
             raise decline(f"the {colour} garment has no clear outline")
         self._require_only_cloth(garment & coloured, colour)
-        self.require_clean(garment, colour)
+        self._require_clean(garment, colour)
         return wearer, garment
 
     def _require_only_cloth(self, painted: Mask, colour: str) -> None:
         """A hood lies outside the map's clothes too, so a little is allowed."""
-        strays = painted & ~grown(self.regions.odds("top", "bottom") > 0.3, 2 * EDGE)
+        strays = painted & ~grown(self.regions.odds("top", "bottom") > 0.3, 2 * _EDGE)
         on_skin = strays & (self.regions.odds("skin") > 0.3)
         on_skin &= colour in HUES and HUES[colour].is_like_skin
         if strays.sum() > 0.15 * painted.sum() or on_skin.sum() > 0.02 * painted.sum():
@@ -179,7 +213,7 @@ class RecolourMask:
     def _holder(self, seed: Mask, colour: str) -> tuple[Detection, Mask]:
         if main := the_only({"person"}, self.detections):
             # Whoever fills the picture is the one meant, whatever those far behind them wear.
-            body = grown(self._outline(main), EDGE)
+            body = grown(self._outline(main), _EDGE)
             if (body & seed).sum() > max(0.3 * seed.sum(), _SMALLEST_PATCH * seed.size):
                 return main, body
         people = [d for d in self.detections if d.label == "person" and d.score > 0.8]
@@ -192,7 +226,7 @@ class RecolourMask:
             # What lies just outside them is the background, seen through a coarse map.
             elsewhere = seed & ~grown(body, 0.025) & (self.regions.odds("top", "bottom") > 0.7)
             if most > 0.4 * seed.sum() and elsewhere.sum() < 0.25 * most:
-                return person, grown(body, EDGE)
+                return person, grown(body, _EDGE)
         raise decline(f"the {colour} clothing is not one person's")
 
     @staticmethod
@@ -206,7 +240,7 @@ class RecolourMask:
         if (whole := joined_to(seed, coloured & body)).sum() < 1.25 * patch.sum():
             # So little beyond it is a hem or a knee, and no second garment.
             patch, allowed = whole, body
-        outline = self.outline_around(seed)
+        outline = self._outline_around(seed)
         outline = (outline | (closed(outline, 0.02) & coloured)) & body
         is_outlined = outline[seed].mean() > 0.8 and coloured[outline].mean() > 0.6
         if slot != "whole" and is_outlined and allowed[outline].mean() < 0.8:
@@ -218,22 +252,22 @@ class RecolourMask:
             if not is_plain or strays.sum() > 0.06 * outline.sum():
                 raise decline(f"the {colour} garment has no clear outline")
             return outline | (
-                grown(outline, EDGE) & coloured & body & ~self._around(outline, coloured)
+                grown(outline, _EDGE) & coloured & body & ~self._around(outline, coloured)
             )
         if HUES[colour].is_like_skin:
-            return self.apart_from_skin(outline if is_outlined else patch, patch, colour)
+            return self._apart_from_skin(outline if is_outlined else patch, patch, colour)
         if is_outlined:
-            return grown(outline | (patch & (allowed is body or grown(outline, 0.02))), EDGE)
+            return grown(outline | (patch & (allowed is body or grown(outline, 0.02))), _EDGE)
         if allowed is not body:
             raise decline(f"the {colour} runs on into another garment")
-        return grown(patch, EDGE)
+        return grown(patch, _EDGE)
 
     @staticmethod
     def _around(outline: Mask, coloured: Mask) -> Mask:
         """Where the surroundings have the garment's colour."""
-        return grown(coloured & ~grown(outline, 2.5 * EDGE), 3 * EDGE)
+        return grown(coloured & ~grown(outline, 2.5 * _EDGE), 3 * _EDGE)
 
-    def apart_from_skin(self, outline: Mask, patch: Mask, colour: str) -> Mask:
+    def _apart_from_skin(self, outline: Mask, patch: Mask, colour: str) -> Mask:
         """Skin is a dull red or orange, so each pixel must be nearer to the cloth than to it."""
         lab = cv2.cvtColor(cv2.cvtColor(self.hsv, cv2.COLOR_HSV2RGB), cv2.COLOR_RGB2Lab)
         tint = lab[..., 1:] / (lab[..., :1] + 16)
@@ -243,16 +277,16 @@ class RecolourMask:
         if np.linalg.norm(cloth - flesh) < 0.25:
             raise decline(f"the {colour} is too close to the colour of skin")
         nearer = np.linalg.norm(tint - cloth, axis=2) < np.linalg.norm(tint - flesh, axis=2)
-        core = nearer & (grown(outline, 2 * EDGE) | (patch & grown(outline, 0.02)))
-        inner = outline & (self.regions.odds("skin") < 0.15) & ~grown(~outline, EDGE)
-        return grown(core, EDGE / 2) | inner
+        core = nearer & (grown(outline, 2 * _EDGE) | (patch & grown(outline, 0.02)))
+        inner = outline & (self.regions.odds("skin") < 0.15) & ~grown(~outline, _EDGE)
+        return grown(core, _EDGE / 2) | inner
 
-    def require_visible(self, region: Mask, colour: str) -> None:
+    def _require_visible(self, region: Mask, colour: str) -> None:
         if (region & pixels_of(self.hsv, colour)).mean() < _SMALLEST_PATCH:
             raise decline(f"too little of it is plainly {colour}")
 
-    def require_clean(self, region: Mask, colour: str) -> None:
-        self.require_visible(region, colour)
+    def _require_clean(self, region: Mask, colour: str) -> None:
+        self._require_visible(region, colour)
         coloured = pixels_of(self.hsv, colour)
         _, saturation, value = np.median(self.hsv[region & coloured], axis=0)
         if colour in HUES and ((value < 0.26 and saturation < 0.65) or saturation < 0.25):

@@ -6,15 +6,11 @@ from functools import partial
 from typing import NamedTuple
 
 from ccd.backends.rules import paint
-from ccd.backends.rules.colour_patch import patch_of
 from ccd.backends.rules.language import clothing, colours, people, words
 from ccd.backends.rules.paint import HUES, Mask, decline
 from ccd.backends.rules.recolour_masks import RecolourMask
 from ccd.backends.rules.view import View, locate
-from ccd.core.errors import Rejection
 
-# A green and white bus is mostly windows and white paint.
-_LEAST_SHARE = 0.12
 # What SigLIP may call a garment that no caption names. Those without a name here are left alone.
 _SEEN_AS: dict[clothing.Slot, dict[str, str | None]] = {
     "top": {"shirt": "shirt", "jacket": "jacket", "sweater": "sweater"}
@@ -38,9 +34,9 @@ def region_of(noun: str, colour: str, masks: RecolourMask) -> Mask:
     if slot := clothing.slot_of(noun.rpartition(" ")[2]):
         return masks.of_garment(slot, colour)[1]
     if found := locate(noun, masks.detections):
-        return masks.of_object(found, colour, _LEAST_SHARE)
+        return masks.of_object(found, colour)
     if words.family_of(noun):
-        return patch_of(noun, colour, masks)
+        return masks.of_patch(noun, colour)
     if clothing.is_worn(noun):
         raise decline("it is too small a thing to outline")
     raise decline("the detector does not find exactly one")
@@ -118,15 +114,13 @@ def _unstated_garments(
     for colour in possible:
         if not (is_captionable(trial, wearer, colour) and masks.is_plainly_worn(place, colour)):
             continue
-        try:
+        with view.declining(f"recolour a {colour} {slot}"):
             _require_agreed_count(view)
             person, region = masks.of_garment(place, colour)
             largest = max(d.area for d in view.detections if d.label == "person")
             if person.area < (0.9 if is_alone else 0.5) * largest:
                 raise decline("the captions may not speak of its wearer")
             yield Option(named or _named(view, slot, region), wearer, colour, region.copy)
-        except Rejection as declined:
-            view.declined.append(f"recolour a {colour} {slot}: {declined.detail}")
 
 
 def _named(view: View, slot: clothing.Slot, region: Mask) -> str:

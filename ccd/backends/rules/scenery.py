@@ -14,7 +14,6 @@ from ccd.backends.rules.paint import box_around, decline, grown
 from ccd.backends.rules.pixel_edit import Draft, Edited, PixelEdit, Tools, require
 from ccd.backends.rules.scenery_pixels import CHANGES, Scenery
 from ccd.backends.rules.view import View
-from ccd.core.errors import Rejection
 from ccd.core.records import CheckRequest, EditRequest, Strategy
 
 _CLEAR_CHANGE = 14
@@ -47,10 +46,8 @@ _WORDINGS = {
 
 def plan(view: View) -> Iterator[Strategy]:
     for surface in CHANGES:
-        try:
+        with view.declining(f"recolour the {surface}"):
             yield _plan_for(surface, view)
-        except Rejection as declined:
-            view.declined.append(f"recolour the {surface}: {declined.detail}")
 
 
 def _plan_for(surface: Surface, view: View) -> Strategy:

@@ -3,6 +3,7 @@
 import random
 from collections import Counter
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -173,10 +174,18 @@ class View:
 
     def is_captionable(self, strategy: Strategy) -> bool:
         try:
-            self.require_captionable(strategy)
-        except Rejection:
+            self._check_captions(strategy)
+        except Uncaptionable:
             return False
         return True
+
+    @contextmanager
+    def declining(self, what: str) -> Iterator[None]:
+        """A rejection ends the block, and is noted as the reason."""
+        try:
+            yield
+        except Rejection as rejection:
+            self.declined.append(f"{what}: {rejection.detail}")
 
     def draw(self, purpose: str) -> random.Random:
         return draw_from(self.request.anchor_id, purpose, current_salt())

@@ -9,7 +9,6 @@ from skimage import data
 from ccd.backends.models.detector import Detection
 from ccd.backends.models.regions import SURFACES, Regions
 from ccd.backends.rules import jpeg_traces, paint, restyle, scenery_pixels
-from ccd.backends.rules.colour_patch import patch_of
 from ccd.backends.rules.paint import box_mask
 from ccd.backends.rules.recolour import NEW_COLOURS
 from ccd.backends.rules.recolour_masks import RecolourMask
@@ -118,14 +117,14 @@ def things(*boxes, looks_like="tub"):
 def test_a_thing_is_known_by_being_the_only_one_of_its_colour():
     tub, other = (90, 100, 150, 150), (10, 10, 60, 60)
 
-    region = patch_of("tub", "blue", things(tub))
+    region = things(tub).of_patch("tub", "blue")
 
     assert region[100:150, 90:150].all()
     assert not region[:95].any()
     with pytest.raises(Rejection, match="other things are blue too"):
-        patch_of("tub", "blue", things(tub, other))
+        things(tub, other).of_patch("tub", "blue")
     with pytest.raises(Rejection, match="may be a jacket"):
-        patch_of("tub", "blue", things(tub, looks_like="jacket"))
+        things(tub, looks_like="jacket").of_patch("tub", "blue")
 
 
 @pytest.mark.parametrize("label", ["bird", "person", "banana", "stop sign"])
@@ -133,7 +132,7 @@ def test_things_with_a_natural_colour_are_never_repainted(label):
     thing = Detection(label, 1, PERSON.box)
 
     with pytest.raises(Rejection, match="does not come in any colour"):
-        two_people("blue", "blue", "blue").of_object(thing, "blue", 0.1)
+        two_people("blue", "blue", "blue").of_object(thing, "blue")
 
 
 @pytest.mark.parametrize(

@@ -41,8 +41,10 @@ _NOUNS = {
 }
 _GROUPS = "group crowd couple family team band crew audience class others folks persons"
 # Also adjectives, or the first half of a compound: "a baby carriage", "a male dog".
-_ATTRIBUTIVE = "baby cowboy child infant toddler male female teen adult youth student family team "
-_ATTRIBUTIVE += "band group class clown tourist passenger pedestrian commuter bowler guard cook"
+_ATTRIBUTIVE = words.listed(
+    "baby cowboy child infant toddler male female teen adult youth student family team band group "
+    "class clown tourist passenger pedestrian commuter bowler guard cook"
+)
 _NOT_PEOPLE = ("snowman", "ottoman", "german", "roman", "human", "doberman", "ramen", "abdomen")
 
 _SINGULAR = {noun: traits for traits, nouns in _NOUNS.items() for noun in nouns.split()}
@@ -102,12 +104,8 @@ def people_in(sentence: Sentence) -> list[Person]:
     for at, noun in enumerate(sentence.words()):
         following = sentence.word(at + 1)
         # "A baby girl" is one person, but in "two men cook" the second word is a verb.
-        is_verb = (
-            is_several(sentence.word(at - 1)) and sentence.word(at - 1) not in _ATTRIBUTIVE.split()
-        )
-        is_first_half = is_person(following) and (
-            not is_several(noun) or noun in _ATTRIBUTIVE.split()
-        )
+        is_verb = is_several(sentence.word(at - 1)) and sentence.word(at - 1) not in _ATTRIBUTIVE
+        is_first_half = is_person(following) and (not is_several(noun) or noun in _ATTRIBUTIVE)
         if (
             not is_person(noun)
             or is_verb
@@ -116,7 +114,7 @@ def people_in(sentence: Sentence) -> list[Person]:
         ):
             continue
         mention = sentence.mention(noun, at, at + 1)
-        if noun not in _ATTRIBUTIVE.split() or sentence.is_head(mention):
+        if noun not in _ATTRIBUTIVE or sentence.is_head(mention):
             found.append(Person(mention, traits_of(noun), _means_several(sentence, mention)))
     return found
 

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from ccd.backends.rules.language import words
 
 _TOKEN = re.compile(r"\w+(?:(?:['’/&-]|(?<=\d)[.:,](?=\d))\w+)*|[^\w\s]")
-_NO_SPACE = ""
 
 
 class Uncaptionable(Exception):
@@ -31,9 +30,7 @@ class Sentence:
             text = text.lower()
         matches = list(_TOKEN.finditer(text))
         self.tokens = [match[0] for match in matches]
-        self._gaps = [
-            " " if text[: match.start()].endswith(" ") else _NO_SPACE for match in matches
-        ]
+        self._gaps = [" " if text[: match.start()].endswith(" ") else "" for match in matches]
 
     def __len__(self) -> int:
         return len(self.tokens)
