@@ -10,6 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ccd.core.errors import InputError
+from ccd.core.settings import CorpusSettings
+from ccd.corpus.listing import Reading
+from ccd.corpus.plain_table import read_plain_table
 from tests.support.corpora import captions_of, opened, write
 
 CLEAN = 'image,caption\na.jpg,"A café, by night"\na.jpg,A bar\nb.jpg,Two cats\n'
@@ -203,3 +206,10 @@ def test_sheets_named_after_splits_and_numbers_as_names(tmp_path):
 def test_a_workbook_that_cannot_be_read(tmp_path, name, message):
     with pytest.raises(InputError, match=message):
         opened(write(tmp_path / name, b"\xd0\xcf\x11\xe0"))
+
+
+@pytest.mark.parametrize("title", ["", "My entities\n", "Name\n", "Name\nLabel\n"])
+def test_a_plain_tables_header_is_no_title_and_no_row_that_holds_a_key(tmp_path, title):
+    path = write(tmp_path / "t.csv", f"{title}name,kind\nMotown,label\n")
+    rows = read_plain_table(path, ["name", "label"], Reading(CorpusSettings(path=str(path))))
+    assert [row for _, row in rows] == [{"name": "Motown", "kind": "label"}]
