@@ -1,6 +1,7 @@
 """The `cpu` profile with its real models."""
 
 import json
+import math
 import shutil
 
 import pytest
@@ -39,7 +40,9 @@ def test_coco_photos_get_the_right_kinds_of_twin(sample_data, tmp_path):
     coco["images"] = [image for image in coco["images"] if image["id"] in wanted]
     coco["annotations"] = [note for note in coco["annotations"] if note["image_id"] in wanted]
     (tmp_path / "captions.json").write_text(json.dumps(coco))
-    project = Project(tmp_path / "w", tmp_path / "captions.json", base={})
+    edits = {"pixel_edits": ["recolour", "mirror", "restyle"], "restyles_per_twin": math.inf}
+    unrationed = {"strategies": edits, "release": {"max_share": {"style.presentation": 1.0}}}
+    project = Project(tmp_path / "w", tmp_path / "captions.json", base=unrationed)
     project.configure(corpus={"images": str(sample_data / "coco" / "images")})
 
     rows = rows_of(project.build())
