@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ccd.backends.models.small_models import SmallModels
 from ccd.backends.plugins import PluginChat
-from ccd.backends.remote.purse import DollarBudget
+from ccd.backends.remote.budget import DollarBudget
 from ccd.backends.vlm.chat import Chat
 from ccd.backends.vlm.local import LocalChat
 from ccd.backends.vlm.server import ServerChat

@@ -8,9 +8,9 @@ from functools import lru_cache
 from typing import Any
 
 from ccd.backends.protocols import Batching
+from ccd.backends.remote.budget import DollarBudget
 from ccd.backends.remote.clients import Client, OpenAiClient
 from ccd.backends.remote.hugging_face import HuggingFaceClient
-from ccd.backends.remote.purse import DollarBudget
 from ccd.backends.remote.refusals import CONTENT_REFUSED, Refusal, found_in, parsed
 from ccd.backends.remote.servers import Servers
 from ccd.backends.vlm.chat import (
