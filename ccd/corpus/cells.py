@@ -16,6 +16,12 @@ IMAGE_SUFFIXES = frozenset(
 # Flickr's token files add "#" and the caption's number to a name.
 _FILE_NAME = re.compile(rf"[^\t|;]*\.({'|'.join(IMAGE_SUFFIXES)})(\.\d+)?(#\w+)*", re.IGNORECASE)
 _URL = re.compile(r"https?://\S+", re.IGNORECASE)
+_LOGIN = re.compile(r"(?<=://)[^/?#]*@")
+_SECRET_VALUE = re.compile(
+    r"([?&;#](?:[\w.-]*(?:token|secret|signature|password|credential|key|keyid|key-pair-id)"
+    r"|sig|auth|authorization|pwd|pass|jwt|hmac|policy)=)[^&#]*",
+    re.IGNORECASE,
+)
 _INVISIBLE = re.compile(r"\x1b\[[0-9;]*m|[\x00-\x08\x0b-\x1f\x7f\ufeff\u200b]")
 _HALF_CHARACTER = re.compile(r"[\ud800-\udfff]")
 _QUOTED = re.compile(r"""'(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*\"""")
@@ -36,6 +42,13 @@ _SAME_SPLIT = dict.fromkeys(("validation", "valid", "dev"), "val")
 
 def is_url(text: str) -> bool:
     return text[:8].lower().startswith(("http://", "https://"))
+
+
+def without_secrets(url: str) -> str:
+    """Drops a login, and the value of each query parameter that is named like a secret."""
+    if "@" in url:
+        url = _LOGIN.sub("", url, count=1)
+    return _SECRET_VALUE.sub(r"\1REDACTED", url) if "=" in url else url
 
 
 def looks_like_image(value: object) -> bool:

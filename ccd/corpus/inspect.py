@@ -11,8 +11,7 @@ from PIL import Image
 
 from ccd.core.errors import InputError, Rejection
 from ccd.corpus.entries import Corpus, Entry
-from ccd.corpus.placeholders import DETAIL, PLACEHOLDER, Placeholders
-from ccd.corpus.probe import Probe, probe, probe_of
+from ccd.corpus.probe import DETAIL, PLACEHOLDER, Placeholders, Probe, probe, probe_of
 from ccd.images.borders import may_be_placeholder
 
 # The status of a link, which only a build follows.

@@ -20,9 +20,9 @@ from ccd.corpus.cells import (
     looks_like_image,
     split_in_name,
     text_of,
+    without_secrets,
 )
 from ccd.corpus.columns import IMAGE_NAMES, caption_family, plain_name
-from ccd.corpus.download.secrets import without_secrets
 from ccd.corpus.entries import Entry
 from ccd.corpus.listing import Listing, Reading, read_records
 

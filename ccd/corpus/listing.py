@@ -12,9 +12,16 @@ from ccd.core.errors import InputError, Rejection
 from ccd.core.licences import may_edit, read_licence
 from ccd.core.records import UNKNOWN_LICENCE
 from ccd.core.settings import CorpusSettings
-from ccd.corpus.cells import captions_in, flag, flagging, images_in, is_url, text_of
+from ccd.corpus.cells import (
+    captions_in,
+    flag,
+    flagging,
+    images_in,
+    is_url,
+    text_of,
+    without_secrets,
+)
 from ccd.corpus.columns import DETAILS, Columns, FirstRows, plain_name
-from ccd.corpus.download.secrets import without_secrets
 from ccd.corpus.entries import Entry, KeptRow, Location
 from ccd.corpus.expressions import found_by, is_expression
 

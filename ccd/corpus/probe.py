@@ -1,4 +1,4 @@
-"""Reads one corpus or pool image and says whether it is usable."""
+"""Reads a corpus or pool image and says whether it is usable."""
 
 from collections.abc import Callable
 
@@ -9,13 +9,16 @@ from ccd.core.errors import ItemFailure, Rejection
 from ccd.core.hashing import sha256
 from ccd.core.records import Picture, Record
 from ccd.corpus.download.addresses import Unreachable
-from ccd.corpus.entries import Location
+from ccd.corpus.entries import Entry, Location
 from ccd.images.codec import decode
 from ccd.images.compare import is_blank
 
 # The reasons of a download that a later build tries again.
 DOWNLOAD_FAILED = "download_failed"
 UNREACHABLE = "unreachable"
+PLACEHOLDER = "placeholder"
+DETAIL = "it looks like a placeholder, and the same picture has several names and captions"
+_LEAST_NAMES, _MOST_NAMES = 3, 100
 
 
 class Probe(Record):
@@ -73,3 +76,25 @@ def probe(
         )
     kept = keep(image, data) if keep else Probe()
     return kept.model_copy(update={"sha256": sha256(data), "size": size})
+
+
+class Placeholders:
+    """Recognises a "photo unavailable" picture, which a downloader saved under many names."""
+
+    def __init__(self) -> None:
+        # By their bytes' hash: the names that each has had, and its first captions.
+        self._seen: dict[str, tuple[tuple[str, ...], int]] = {}
+        self.found: set[str] = set()
+
+    def note(self, content: str, entry: Entry, is_plain: Callable[[], bool]) -> tuple[str, ...]:
+        """The names that are now known to be a placeholder's: this one last, after any earlier."""
+        if content in self.found:
+            return (entry.name,)
+        captions = hash(tuple(entry.captions))
+        earlier, first = self._seen.get(content, ((), captions))
+        is_suspect = len(earlier) + entry.name_count >= _LEAST_NAMES
+        if is_suspect and (first != captions or entry.name_count > 1) and is_plain():
+            self.found.add(content)
+            return (*earlier, entry.name)
+        self._seen[content] = (*earlier[:_MOST_NAMES], entry.name), first
+        return ()

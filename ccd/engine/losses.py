@@ -9,7 +9,7 @@ from ccd.core.accidents import Accident
 from ccd.core.commands import command
 from ccd.core.progress import Progress
 from ccd.corpus.entries import Corpus
-from ccd.corpus.placeholders import PLACEHOLDER
+from ccd.corpus.probe import PLACEHOLDER
 from ccd.store.ledger import Ledger
 
 _MOST_NAMED = 5

@@ -12,9 +12,9 @@ from ccd.backends.plugins import PluginCheck, PluginEditor, PluginSearcher
 from ccd.backends.protocols import Captioner, Checker, Describer, Editor, Proposer, Searcher
 from ccd.backends.rules.captioner import RuleCaptioner
 from ccd.backends.rules.checker import SmallModelChecker
-from ccd.backends.rules.describer import SmallDescriber
 from ccd.backends.rules.editor import PixelEditor
 from ccd.backends.rules.proposer import GroundedProposer
+from ccd.backends.rules.questions import SmallDescriber
 from ccd.backends.search.google import Google
 from ccd.backends.search.openverse import Openverse
 from ccd.backends.search.pool import PoolSearcher

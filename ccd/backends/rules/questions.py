@@ -1,8 +1,10 @@
 """The short questions that SmolVLM answers reliably, with SigLIP as a second opinion."""
 
 from ccd.backends.models.small_models import SmallModels
+from ccd.backends.protocols import SMALL_MODELS, Identity
+from ccd.core.errors import Rejection
 from ccd.core.prompts import Prompts
-from ccd.core.records import Picture
+from ccd.core.records import Described, Picture
 
 PROMPTS = ("ask_colour", "ask_presence")
 _COLOURS = (
@@ -39,3 +41,25 @@ class Questions:
             and self.is_only_in(new, twin, anchor)
             and min(self.shows(twin, old), self.shows(anchor, new)) < ABSENT
         )
+
+
+class SmallDescriber:
+    """Captions a photo that has none."""
+
+    batching = SMALL_MODELS
+
+    def __init__(self, models: SmallModels, prompts: Prompts) -> None:
+        self._model = models.questioner
+        self._prompts = prompts
+        self.identity = Identity(
+            name="small-models",
+            models=models.identities("questioner"),
+            prompts=prompts.sources("ask_description"),
+        )
+
+    def describe(self, picture: Picture) -> Described:
+        """One sentence only: the longer a small model goes on, the more it invents."""
+        sentence = self._model.first_sentence(picture, self._prompts.render("ask_description"))
+        if len(sentence.split()) < 3:
+            raise Rejection("no_captions", "the model could not describe it")
+        return Described(captions=(sentence,), made_by=self.identity.label)

@@ -14,8 +14,7 @@ from ccd.core.settings import CorpusSettings
 from ccd.corpus.cells import split_in_name, usual_split
 from ccd.corpus.entries import Corpus, Entry
 from ccd.corpus.inspect import nothing_usable
-from ccd.corpus.placeholders import DETAIL, PLACEHOLDER, Placeholders
-from ccd.corpus.probe import Probe, probe_of
+from ccd.corpus.probe import DETAIL, PLACEHOLDER, Placeholders, Probe, probe_of
 from ccd.engine.duplicates import RETRACTED, Retractions
 from ccd.engine.jobs import Runner
 from ccd.engine.sampling import Sample

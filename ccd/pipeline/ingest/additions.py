@@ -13,9 +13,8 @@ from ccd.core.records import UNKNOWN_LICENCE, Addition, Anchor, Captions, Credit
 from ccd.core.settings import source_of
 from ccd.core.text_files import as_typed
 from ccd.core.wording import wordings
-from ccd.corpus.cells import caption_of, captions_in, text_of
+from ccd.corpus.cells import caption_of, captions_in, text_of, without_secrets
 from ccd.corpus.columns import DETAILS, caption_family
-from ccd.corpus.download.secrets import without_secrets
 from ccd.corpus.entries import MAX_CAPTION_CHARACTERS, Location
 from ccd.corpus.image_folder import ImageFolder, folded
 from ccd.corpus.listing import Reading

@@ -14,8 +14,7 @@ from ccd.core.records import UNKNOWN_LICENCE, Anchor
 from ccd.core.releases import FinishedGroup
 from ccd.corpus.entries import Corpus, Entry, Location
 from ccd.corpus.inspect import nothing_usable, require_captions
-from ccd.corpus.placeholders import DETAIL, PLACEHOLDER, Placeholders
-from ccd.corpus.probe import Probe
+from ccd.corpus.probe import DETAIL, PLACEHOLDER, Placeholders, Probe
 from ccd.engine.copies import Copies
 from ccd.engine.jobs import Runner
 from ccd.engine.losses import DISPLACED, Expected, LossGuard, still_listed
