@@ -14,9 +14,7 @@ from tests.support.photos import photo
 from tests.support.projects import Project, metadata_of
 
 
-def test_the_tables_find_what_a_scan_finds(monkeypatch):
-    monkeypatch.setattr(hash_index, "_TABLES_FROM", 100)
-    monkeypatch.setattr(hash_index, "_MOST_UNSORTED", 150)
+def test_the_index_finds_what_a_scan_finds_as_hashes_come_and_go():
     draw, index, held = np.random.default_rng(0), hash_index.HashIndex(), {}
     centre = 0xF0F0_1234_ABCD_0FF0
     for step in range(1200):
