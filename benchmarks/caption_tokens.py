@@ -10,9 +10,9 @@ from transformers import AutoTokenizer
 
 from ccd.backends.models.loading import ModelSource
 from ccd.backends.vlm.chat import Question, Reply, question
+from ccd.core.backend_settings import ModelSettings
 from ccd.core.prompts import Prompts
 from ccd.core.records import Picture
-from ccd.core.settings import ModelSettings
 from tests.support.fakes import strategy
 
 PICTURE = Picture(blob="", width=640, height=480, phash="")

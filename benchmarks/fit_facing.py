@@ -21,7 +21,7 @@ from ccd.backends.models.facing import HEAD, FacingReader, turn_from
 from ccd.backends.models.loading import ModelSource
 from ccd.backends.models.regions import RegionFinder
 from ccd.backends.rules.sides import TURNED_ABOVE
-from ccd.core.settings import ModelSettings
+from ccd.core.backend_settings import ModelSettings
 
 # The sine of about 25 degrees.
 _CLEARLY = 0.4

@@ -20,7 +20,7 @@ from sklearn.linear_model import LogisticRegression
 from ccd.backends.models.loading import ModelSource
 from ccd.backends.models.regions import HEAD, RegionFinder
 from ccd.backends.rules.mirror import LETTERING_ABOVE
-from ccd.core.settings import ModelSettings
+from ccd.core.backend_settings import ModelSettings
 
 # In the order of `SURFACES`.
 _LETTERS = "sgwtbko"

@@ -12,9 +12,9 @@ from ccd.backends.plugins import VisionLanguageModel as VisionLanguageModel
 from ccd.core.errors import CcdError as CcdError
 from ccd.core.progress import Progress
 from ccd.core.proxies import keep_loopback_direct
-from ccd.core.settings import source_of
 from ccd.core.telemetry import turn_off_telemetry
 from ccd.engine.build import BuildOptions, BuildResult
+from ccd.engine.settings_file import source_of
 from ccd.engine.status import Status
 from ccd.evaluation.models.own_model import EmbeddingModel as EmbeddingModel
 from ccd.evaluation.outputs import prepare_folder

@@ -1,11 +1,11 @@
-"""Writes docs/settings.md from the settings' own defaults and ccd/data/settings.toml."""
+"""Writes docs/settings.md from the settings' own fields."""
 
 from collections import defaultdict
 from pathlib import Path
 from typing import Any, get_args
 
 from ccd.core.settings import Profile, Settings
-from ccd.engine.settings_file import flattened, manual, toml
+from ccd.engine.settings_file import description, field_at, flattened, toml
 from ccd.mmir.settings import MmirSettings
 from ccd.pipeline.settings import TwinSettings
 
@@ -13,7 +13,7 @@ PAGE = Path(__file__).parents[1] / "docs" / "settings.md"
 _INTRODUCTION = """\
 # Settings
 
-<!-- `make docs` writes this page. Change ccd/data/settings.toml instead. -->
+<!-- `make docs` writes this page. Change the setting's field instead. -->
 
 Every key of a workspace's `ccd.toml`. An unknown key is refused. Relative paths start from the
 workspace's folder, and secrets come from the environment, never from this file. The next
@@ -41,8 +41,9 @@ def page() -> str:
     for name, recipes in owners.items():
         table, _, key = name.partition(".") if "." in name else ("", "", name)
         only = f" ({recipes[0]})" * (len(recipes) == 1)
-        default = _default(by_recipe[recipes[0]], name)
-        tables[table].append(f"| `{key}`{only} | {default} | {manual()['meanings'][name]} |\n")
+        kind = by_recipe[recipes[0]]
+        default, meaning = _default(kind, name), description(field_at(kind, name))
+        tables[table].append(f"| `{key}`{only} | {default} | {meaning} |\n")
     return _INTRODUCTION + "".join(
         f"\n## {f'[{table}]' if table else 'Top level'}\n\n"
         f"| Key | Default | Meaning |\n|---|---|---|\n{''.join(rows)}"

@@ -18,6 +18,7 @@ from pydantic import ValidationError, model_validator
 from ccd.backends.protocols import Batching, Identity
 from ccd.backends.search.provider import WebFetcher
 from ccd.backends.vlm.chat import Question, R, Tries, self_test_question, within_pixels
+from ccd.core.backend_settings import VlmSettings
 from ccd.core.errors import InputError, ItemFailure, Rejection, describe_invalid
 from ccd.core.files import CONFIG_FILE
 from ccd.core.hashing import seed_from
@@ -37,7 +38,7 @@ from ccd.core.records import (
 )
 from ccd.core.retry import TransientError, with_retries
 from ccd.core.secrets import keep_secret, redact
-from ccd.core.settings import Settings, VlmSettings
+from ccd.core.settings import Settings
 from ccd.core.usage import count_model_call, current_salt
 from ccd.images.codec import encode_png
 from ccd.store.pictures import BlobStore, Pictures

@@ -59,8 +59,8 @@ def inspect(
     as_json: JsonOption = False,
 ) -> None:
     """Read a corpus and say what is in it. Nothing is written or downloaded."""
-    from ccd.core.settings import source_of
     from ccd.corpus.reader import open_corpus
+    from ccd.engine.settings_file import source_of
 
     options = {
         "images": images,
@@ -266,7 +266,7 @@ def init(
 ) -> None:
     """Make a workspace for a corpus."""
     from ccd.core.errors import InputError
-    from ccd.core.settings import backend_options, split_settings
+    from ccd.engine.settings_file import backend_options, split_settings
     from ccd.recipes import named
 
     source = {
@@ -317,8 +317,8 @@ def _entity_sources(given: list[str]) -> dict[str, object]:
 
 def _show_providers(workspace: "Workspace") -> None:
     """Who will get a hosted workspace's photos, and what may be spent."""
+    from ccd.core.backend_settings import EditSettings
     from ccd.core.money import money
-    from ccd.core.settings import EditSettings
     from ccd.recipes import settings_of
 
     settings = settings_of(workspace)

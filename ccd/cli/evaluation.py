@@ -79,7 +79,7 @@ def evaluate(
     as_json: JsonOption = False,
 ) -> None:
     """Score retrieval models on a dataset."""
-    from ccd.core.settings import source_of
+    from ccd.engine.settings_file import source_of
     from ccd.evaluation.outputs import REPORT, prepare_folder
     from ccd.evaluation.run import EvaluationRequest, given_instructions
     from ccd.recipes import of_release
@@ -137,8 +137,8 @@ def audit(
     """Check whether a release can be gamed, and look for duplicates and false negatives."""
     from ccd.core.errors import InputError
     from ccd.core.releases import read_manifest
-    from ccd.core.settings import source_of
     from ccd.corpus.reader import open_corpus
+    from ccd.engine.settings_file import source_of
     from ccd.evaluation.audit.run import default_models, run_audit
 
     read_manifest(release)

@@ -26,6 +26,10 @@ class Record(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", validate_default=True)
 
 
+class SettingsTable(Record, use_attribute_docstrings=True):
+    """A table of `ccd.toml`. The string under a field describes it, there and in the docs."""
+
+
 class Picture(Record):
     """An image in the blob store that is known to decode."""
 

@@ -1,28 +1,24 @@
-"""The settings in `ccd.toml` that recipes and backends share, and their reading."""
+"""The settings in `ccd.toml` that the recipes share."""
 
-import difflib
 import re
 from enum import StrEnum
-from pathlib import Path
-from typing import Annotated, Any, ClassVar, Literal, TypeVar
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import (
     AfterValidator,
-    BaseModel,
     Field,
-    JsonValue,
-    ValidationError,
     field_validator,
     model_validator,
 )
 
+from ccd.core.backend_settings import DownloadSettings, ModelSettings, SearchSettings, VlmSettings
 from ccd.core.errors import InputError
 from ccd.core.files import CONFIG_FILE as CONFIG_FILE
 from ccd.core.licences import Policy, read_licence_option
 from ccd.core.plugins import is_plugin
-from ccd.core.records import MAIN_RECIPE, Record
-from ccd.core.secrets import ServerUrl, server_url
-from ccd.core.text_files import encoding_named, read_toml
+from ccd.core.records import MAIN_RECIPE, SettingsTable
+from ccd.core.secrets import ServerUrl
+from ccd.core.text_files import encoding_named
 
 
 def _known_licence(text: str | None) -> str | None:
@@ -35,142 +31,32 @@ def _known_licence(text: str | None) -> str | None:
 Licence = Annotated[str | None, AfterValidator(_known_licence)]
 
 
-class CorpusSettings(Record):
+class CorpusSettings(SettingsTable):
     PATHS: ClassVar[tuple[str, ...]] = ("path", "images", "split_list", "licences_from", "extends")
 
-    path: str
+    path: str = Field(examples=["photos/metadata.jsonl"])
+    """A captions file or a folder, in [any format that ccd reads](corpora.md)."""
     images: str | None = None
+    """The images' folder, if it is not in or beside the captions' folder, or is a link."""
     split: str | None = None
-    # A file that names the images to take, one on each line.
+    """The one split to take."""
     split_list: str | None = None
+    """A file that names the images to take, one on each line."""
     licence: Licence = None
-    # COCO's own captions file, or a folder of them, for a corpus that states no licences.
+    """The SPDX id of the licence of images that state none."""
     licences_from: str | None = None
+    """COCO's own captions file, or a folder of them, for a corpus that states no licences."""
     image_column: str | None = None
-    # Several are separated by commas.
+    """The name or number of the column that names the image, if it is not detected, or a JMESPath
+    expression."""
     caption_column: str | None = None
+    """The name or number of the column of captions, if it is not detected, or a JMESPath
+    expression. Several are separated by commas."""
     encoding: Annotated[str, AfterValidator(encoding_named)] | None = None
-    # An earlier dataset whose groups are kept as they are.
+    """The encoding of text that is not Unicode, such as gbk or shift_jis. Unset, it is
+    Windows-1252, with a warning."""
     extends: str | None = None
-
-
-def split_settings(split: str | None) -> dict[str, str | None]:
-    """What `--split` stands for: a split's name, or a file that lists its images."""
-    file = Path(split or "")
-    is_list = file.suffix.lower() == ".txt" or (file.suffix and file.is_file())
-    return {"split": None, "split_list": split} if is_list else {"split": split}
-
-
-def source_of(path: str, split: str | None = None, **options: str | None) -> CorpusSettings:
-    """The corpus that a command's options describe."""
-    try:
-        return CorpusSettings.model_validate({"path": path, **options, **split_settings(split)})
-    except ValidationError as error:
-        problem = error.errors()[0]
-        said = problem["msg"].removeprefix("Value error, ")
-        raise InputError(f"--{problem['loc'][0]}: {said}.") from error
-
-
-def _proxy(text: str) -> str:
-    return text if text == "environment" else server_url(text)
-
-
-class DownloadSettings(Record):
-    timeout_seconds: float = Field(30, gt=0)
-    max_megabytes: float = Field(40, gt=0)
-    max_redirects: int = Field(5, ge=0)
-    allow_private_addresses: bool = False
-    # An email address or URL for the User-Agent; Wikimedia throttles clients that give none.
-    contact: str | None = None
-    proxy: Annotated[str, AfterValidator(_proxy)] | None = None
-
-
-class SearchSettings(Record):
-    openverse_url: ServerUrl = "https://api.openverse.org/v1"
-    wikimedia_url: ServerUrl = "https://commons.wikimedia.org/w/api.php"
-    google_url: ServerUrl = "https://customsearch.googleapis.com"
-    timeout_seconds: float = Field(30, gt=0)
-
-
-Shape = Literal["none", "5:4", "square"]
-
-
-def _known_engine(name: str) -> str:
-    if name in ("server", "transformers") or is_plugin(name):
-        return name
-    raise ValueError('choose "server", "transformers" or your own "module:attribute"')
-
-
-Price = Annotated[float, Field(ge=0, allow_inf_nan=False)]
-
-
-class RequestSettings(Record):
-    """Changes to the fields of each request to a server."""
-
-    extra: dict[str, JsonValue] = {}
-    omit: tuple[str, ...] = ()
-
-    @field_validator("extra", "omit")
-    @classmethod
-    def _leave_the_question_alone(cls, names: Any) -> Any:
-        if fixed := {"model", "messages", "prompt", "image", "stream"}.intersection(names):
-            raise ValueError(f"ccd itself sets {min(fixed)}")
-        return names
-
-    def adjusted(self, fields: dict[str, Any]) -> dict[str, Any]:
-        return {name: value for name, value in fields.items() if name not in self.omit} | self.extra
-
-
-class VlmSettings(RequestSettings):
-    engine: Annotated[str, AfterValidator(_known_engine)] = "server"
-    model: str = "Qwen/Qwen3-VL-32B-Thinking-FP8"
-    urls: tuple[ServerUrl, ...] = Field(("http://127.0.0.1:8000/v1",), min_length=1)
-    thinking: bool | Literal["auto"] = "auto"
-    # None chooses by the model: its makers' 0.6 if it thinks, else 0.
-    temperature: float | None = Field(None, ge=0, le=2)
-    max_tokens: int = Field(12288, ge=64)
-    max_pixels: int = Field(1024 * 1024, ge=64 * 64)
-    concurrency: int = Field(32, ge=1, le=1024)
-    timeout_seconds: float = Field(900, gt=0)
-    retries: int = Field(3, ge=0, le=10)
-    device: str = "auto"
-    api: Literal["vllm", "openai", "huggingface"] = "vllm"
-    schema_in_prompt: bool = False
-    # Dollars for a million tokens.
-    input_price: Price = 0.0
-    output_price: Price = 0.0
-
-    def dollars(self, input_tokens: float, output_tokens: float) -> float:
-        return (input_tokens * self.input_price + output_tokens * self.output_price) / 1e6
-
-    @property
-    def thinks(self) -> bool:
-        return "thinking" in self.model.lower() if self.thinking == "auto" else self.thinking
-
-
-Size = Annotated[str, Field(pattern=r"^[1-9]\d{1,3}x[1-9]\d{1,3}$")]
-
-
-class EditSettings(RequestSettings):
-    model: str = "Qwen/Qwen-Image-Edit"
-    preset: Literal["ladder", "paper"] = "ladder"
-    steps: int = Field(28, ge=1, le=200)
-    guidance: float = Field(4.0, ge=1)
-    # The 4-step Lightning weights: "auto", "none", a file, or OWNER/REPOSITORY/FILE.
-    lightning: str = "auto"
-    pad_to: Shape = "none"
-    attempts_ahead: int = Field(1, ge=1)
-    url: ServerUrl | None = None
-    concurrency: int = Field(2, ge=1, le=256)
-    timeout_seconds: float = Field(600, gt=0)
-    device: str = "auto"
-    offload: Literal["none", "model", "sequential"] = "none"
-    dtype: Literal["bfloat16", "float32"] = "bfloat16"
-    api: Literal["openai", "openrouter", "alibaba", "huggingface"] = "huggingface"
-    # None chooses by the api, and an empty list allows any.
-    sizes: tuple[Size, ...] | None = None
-    # Dollars for one edit.
-    price: Price = 0.0
+    """An earlier dataset whose groups are kept as they are. For twins only."""
 
 
 class Gate(StrEnum):
@@ -179,25 +65,33 @@ class Gate(StrEnum):
     CAPTIONS = "captions"
 
 
-class GateSettings(Record):
-    # The seeded share of items that people see; 0 turns the gate off.
+class GateSettings(SettingsTable):
     share: float = Field(1.0, ge=0, le=1)
+    """The seeded share of the gate's items that people see; 0 turns the gate off."""
     people: int = Field(2, ge=1, le=9)
+    """How many must agree on each of the gate's items."""
 
 
 class CaptionGateSettings(GateSettings):
     people: int = Field(1, ge=1, le=9)
+    """How many must agree on each of the gate's items."""
 
 
-class ReviewSettings(Record):
+class ReviewSettings(SettingsTable):
     tool: Literal["none", "label-studio"] = "none"
+    """ "label-studio" has people check the work; `ccd serve label-studio` starts it. See
+    [review](review.md)."""
     url: ServerUrl | None = None
-    # For a team's server: its document root for local files, as this machine sees it.
+    """Your team's own Label Studio. Its token is `LABEL_STUDIO_API_KEY`."""
     images: str | None = None
-    # The same folder as the server sees it, if that differs.
+    """That server's document root for local files, as this machine sees it. Images are mirrored to
+    it."""
     server_images: str | None = None
+    """The same folder as the server sees it, if that differs."""
     sync_minutes: float = Field(3, gt=0)
+    """How often a running build exchanges tasks and answers with the server."""
     max_open_tasks: int | None = Field(None, ge=1)
+    """The most unanswered tasks to keep on the server for each gate."""
 
     @property
     def planted(self) -> float:
@@ -213,6 +107,7 @@ class ReviewSettings(Record):
 
 class GatesSettings(ReviewSettings):
     planted_share: float = Field(0.03, ge=0, le=1)
+    """The share of twin tasks with a known answer, which measure attention."""
     strategies: GateSettings = GateSettings()
     twins: GateSettings = GateSettings()
     captions: CaptionGateSettings = CaptionGateSettings()
@@ -240,18 +135,24 @@ Count = Annotated[int, Field(ge=1)]
 Profile = Literal["cpu", "gpu", "hosted"]
 
 
-class LicenceSettings(Record):
+class LicenceSettings(SettingsTable):
     policy: Policy = "non-commercial"
+    """Which found images may be used: "commercial" or "non-commercial". It applies to searched
+    twins and to entity images."""
 
 
-class ScreenSettings(Record):
+class ScreenSettings(SettingsTable):
     min_side: Count = 100
+    """The shortest side, in pixels, that an image may have."""
     duplicate_radius: int = Field(14, ge=0, le=24)
+    """Images within this pHash distance are compared as possible duplicates."""
 
 
-class ImageSettings(Record):
+class ImageSettings(SettingsTable):
     max_side: int = Field(2048, ge=64)
+    """Larger photos are scaled down to this long side."""
     jpeg_quality: int = Field(95, ge=50, le=100)
+    """The quality of every released image."""
 
 
 def _one_line(text: str | None) -> str | None:
@@ -264,20 +165,25 @@ def _web_address(text: str | None) -> str | None:
     return text and text.strip()
 
 
-class ReleaseSettings(Record):
-    # Whether a build releases the finished groups while others still wait.
+class ReleaseSettings(SettingsTable):
     partial: bool = False
-    # The share of a source that may go missing before a build stops.
+    """Have each build release what is finished, while the rest still waits."""
     max_loss: Share = 0.05
+    """The share of a source's images that may go missing before [a build
+    stops](faults.md#a-source-shrinks); 1 allows any loss."""
 
 
-class DatasetSettings(Record):
+class DatasetSettings(SettingsTable):
     """How cards and exports name and credit the dataset."""
 
     name: Annotated[str | None, AfterValidator(_one_line)] = None
+    """The dataset's name, for its card, Croissant and the MTEB tasks."""
     authors: tuple[Annotated[str, AfterValidator(_one_line), Field(min_length=1)], ...] = ()
+    """A list of the people or organisations that made it."""
     url: Annotated[str | None, AfterValidator(_web_address)] = None
+    """Its public address."""
     citation: str | None = None
+    """How to cite it, best as BibTeX between `'''` and `'''`."""
 
     @field_validator("authors", mode="before")
     @classmethod
@@ -292,30 +198,35 @@ class DatasetSettings(Record):
         return text and text.strip()
 
 
-class BudgetSettings(Record):
-    # For the workspace's whole life. None sets no limit.
+class BudgetSettings(SettingsTable):
     dollars: float | None = Field(None, ge=0)
+    """The most that this workspace may spend in its whole life, at the prices set here. Work beyond
+    it waits."""
 
 
-class WorkerSettings(Record):
-    # A Dask scheduler's address, or a number of local worker processes; 0 uses threads.
+class WorkerSettings(SettingsTable):
     dask: int | str = 0
+    """A Dask scheduler's address, or a number of local worker processes; 0 uses this process alone.
+    See [clusters](clusters.md)."""
 
 
-class ModelSettings(Record):
-    detector: str = "facebook/detr-resnet-50@1d5f47bd3bdd2c4bbfa585418ffe6da5028b4c0b"
-    segmenter: str = "facebook/sam2.1-hiera-tiny@de431c4043854a71d8101e17995dfe596bf101a5"
-    regions: str = "facebook/dinov2-small@ed25f3a31f01632728cabb09d1542f84ab7b0056"
-    questioner: str = "HuggingFaceTB/SmolVLM-500M-Instruct@753c1752602b5e739af7a7fa6947a635051897a3"
-    text_matcher: str = "google/siglip2-base-patch16-224@75de2d55ec2d0b4efc50b3e9ad70dba96a7b2fa2"
-    likeness: str = "facebook/dinov2-small@ed25f3a31f01632728cabb09d1542f84ab7b0056"
-
-
-class Settings(Record):
+class Settings(SettingsTable):
     """The tables that every recipe has."""
 
+    # The settings that a new ccd.toml shows, each with the first sentence of its description.
+    SHOWN: ClassVar[tuple[str, ...]] = (
+        "licences.policy",
+        "vlm.urls",
+        "vlm.model",
+        "review.tool",
+        "download.contact",
+        "workers.dask",
+    )
+
     recipe: str = MAIN_RECIPE
+    """What the workspace builds: "twins", or "mmir" for [mixed-modal queries](mmir.md)."""
     profile: Profile = "cpu"
+    """The set of default backends: "cpu", "gpu" or "hosted". Any backend mixes with any other."""
     corpus: CorpusSettings
     licences: LicenceSettings = LicenceSettings()
     screen: ScreenSettings = ScreenSettings()
@@ -385,9 +296,6 @@ class Settings(Record):
         return {}
 
 
-S = TypeVar("S", bound=Settings)
-
-
 def is_set(values: dict[str, Any], table: str, key: str) -> bool:
     return isinstance(values.get(table), dict) and bool(values[table].get(key))
 
@@ -397,59 +305,3 @@ def wants_vlm(values: dict[str, Any]) -> bool:
     if is_set(values, "vlm", "engine") and is_plugin(str(values["vlm"]["engine"])):
         return True
     return values.get("profile") in ("gpu", "hosted") or is_set(values, "vlm", "urls")
-
-
-def backend_options(
-    profile: str,
-    vlm_urls: list[str] | None,
-    edit_url: str | None,
-    review: str | None,
-    review_url: str | None,
-    vlm_model: str | None = None,
-    edit_model: str | None = None,
-) -> dict[str, Any]:
-    """The settings that `ccd init`'s options stand for."""
-    values: dict[str, Any] = {"profile": profile}
-    tables: dict[str, dict[str, Any]] = {
-        "vlm": {"urls": vlm_urls, "model": vlm_model},
-        "edit": {"url": edit_url, "model": edit_model},
-    }
-    for table, options in tables.items():
-        if given := {key: value for key, value in options.items() if value}:
-            values[table] = given
-    if review_url or review not in (None, "none"):
-        values["review"] = {"tool": review or "label-studio", "url": review_url}
-    return values
-
-
-def load_settings(kind: type[S], path: Path) -> S:
-    return parse_settings(kind, read_toml(path), str(path))
-
-
-def parse_settings(kind: type[S], values: dict[str, Any], origin: str) -> S:
-    try:
-        return kind.model_validate(values)
-    except ValidationError as error:
-        problems = (_explain(kind, e["loc"], e["type"], e["msg"]) for e in error.errors())
-        raise InputError(f"{origin}: {' '.join(problems)}") from error
-
-
-def _explain(root: type[Settings], location: tuple[int | str, ...], kind: str, message: str) -> str:
-    name = ".".join(map(str, location))
-    if kind != "extra_forbidden":
-        return f"{name}: {message.removeprefix('Value error, ').rstrip('.')}.".removeprefix(": ")
-    recipe = root.model_fields["recipe"].default
-    whose = f" of the {recipe} recipe" * (recipe != MAIN_RECIPE)
-    known = list(_table_at(root, location[:-1]).model_fields)
-    if close := difflib.get_close_matches(str(location[-1]).lower(), known, n=1):
-        return f"{name} is not a setting. Did you mean {close[0]}?"
-    return f"{name} is not a setting{whose}. The settings here are: {', '.join(known)}."
-
-
-def _table_at(root: type[Settings], location: tuple[int | str, ...]) -> type[BaseModel]:
-    table: Any = root
-    for key in location:
-        if isinstance(key, str):
-            annotation = table.model_fields[key].annotation
-            table = getattr(annotation, "__args__", [annotation])[0]
-    return table  # type: ignore[no-any-return]

@@ -11,12 +11,12 @@ from typing import Any, NamedTuple
 from cachetools import LRUCache, cached
 from pydantic import Field
 
+from ccd.core.backend_settings import DownloadSettings
 from ccd.core.errors import Rejection
 from ccd.core.files import write_atomically
 from ccd.core.hashing import sha256
 from ccd.core.records import UNKNOWN_LICENCE, Credit, Record
 from ccd.core.releases import Row
-from ccd.core.settings import DownloadSettings
 from ccd.images.codec import MAX_FILE_BYTES
 
 MAX_ROW_GROUP_BYTES = 2 * 2**30

@@ -1,17 +1,23 @@
-"""The text of a new `ccd.toml`: what was given, and the few settings that a builder decides."""
+"""Reads settings from `ccd.toml` and from a command's options, and writes a new `ccd.toml`."""
 
+import difflib
 import json
 import re
 import textwrap
 from collections import defaultdict
-from functools import cache
-from typing import Any
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, TypeVar
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ValidationError
+from pydantic.fields import FieldInfo
 
-from ccd.core.files import DATA
-from ccd.core.settings import Settings
+from ccd.core.errors import InputError
+from ccd.core.records import MAIN_RECIPE
+from ccd.core.settings import CorpusSettings, Settings
 from ccd.core.text_files import read_toml
+
+S = TypeVar("S", bound=Settings)
 
 _INTRODUCTION = """\
 # Settings for this workspace. docs/settings.md, in ccd's repository, lists all the others.
@@ -19,11 +25,98 @@ _INTRODUCTION = """\
 # `ccd build` redoes only what a change affects.
 # Relative paths start from this folder. Secrets come from the environment, never from this file.
 """
+# What decides the bill is written out, so that it is seen and no upgrade moves it.
+_BILLED = (
+    "vlm.model",
+    "vlm.input_price",
+    "vlm.output_price",
+    "edit.model",
+    "edit.price",
+    "budget.dollars",
+)
+_NOT_HOSTED = ("strategies.pixel_edits", "vlm.urls", "vlm.model", "budget.edits", "workers.dask")
 
 
-@cache
-def manual() -> dict[str, Any]:
-    return read_toml(DATA / "settings.toml")
+def split_settings(split: str | None) -> dict[str, str | None]:
+    """What `--split` stands for: a split's name, or a file that lists its images."""
+    file = Path(split or "")
+    is_list = file.suffix.lower() == ".txt" or (file.suffix and file.is_file())
+    return {"split": None, "split_list": split} if is_list else {"split": split}
+
+
+def source_of(path: str, split: str | None = None, **options: str | None) -> CorpusSettings:
+    """The corpus that a command's options describe."""
+    try:
+        return CorpusSettings.model_validate({"path": path, **options, **split_settings(split)})
+    except ValidationError as error:
+        problem = error.errors()[0]
+        said = problem["msg"].removeprefix("Value error, ")
+        raise InputError(f"--{problem['loc'][0]}: {said}.") from error
+
+
+def backend_options(
+    profile: str,
+    vlm_urls: list[str] | None,
+    edit_url: str | None,
+    review: str | None,
+    review_url: str | None,
+    vlm_model: str | None = None,
+    edit_model: str | None = None,
+) -> dict[str, Any]:
+    """The settings that `ccd init`'s options stand for."""
+    values: dict[str, Any] = {"profile": profile}
+    tables: dict[str, dict[str, Any]] = {
+        "vlm": {"urls": vlm_urls, "model": vlm_model},
+        "edit": {"url": edit_url, "model": edit_model},
+    }
+    for table, options in tables.items():
+        if given := {key: value for key, value in options.items() if value}:
+            values[table] = given
+    if review_url or review not in (None, "none"):
+        values["review"] = {"tool": review or "label-studio", "url": review_url}
+    return values
+
+
+def load_settings(kind: type[S], path: Path) -> S:
+    return parse_settings(kind, read_toml(path), str(path))
+
+
+def parse_settings(kind: type[S], values: dict[str, Any], origin: str) -> S:
+    try:
+        return kind.model_validate(values)
+    except ValidationError as error:
+        problems = (_explain(kind, e["loc"], e["type"], e["msg"]) for e in error.errors())
+        raise InputError(f"{origin}: {' '.join(problems)}") from error
+
+
+def _explain(root: type[Settings], location: tuple[int | str, ...], kind: str, message: str) -> str:
+    name = ".".join(map(str, location))
+    if kind != "extra_forbidden":
+        return f"{name}: {message.removeprefix('Value error, ').rstrip('.')}.".removeprefix(": ")
+    recipe = root.model_fields["recipe"].default
+    whose = f" of the {recipe} recipe" * (recipe != MAIN_RECIPE)
+    known = list(_table_at(root, location[:-1]).model_fields)
+    if close := difflib.get_close_matches(str(location[-1]).lower(), known, n=1):
+        return f"{name} is not a setting. Did you mean {close[0]}?"
+    return f"{name} is not a setting{whose}. The settings here are: {', '.join(known)}."
+
+
+def _table_at(root: type[Settings], location: Sequence[int | str]) -> type[BaseModel]:
+    table: Any = root
+    for key in location:
+        if isinstance(key, str):
+            annotation = table.model_fields[key].annotation
+            table = getattr(annotation, "__args__", [annotation])[0]
+    return table  # type: ignore[no-any-return]
+
+
+def field_at(kind: type[Settings], name: str) -> FieldInfo:
+    *tables, key = name.split(".")
+    return _table_at(kind, tables).model_fields[key]
+
+
+def description(field: FieldInfo) -> str:
+    return " ".join((field.description or "").split())
 
 
 def flattened(table: BaseModel, *, given_only: bool = False, prefix: str = "") -> dict[str, Any]:
@@ -41,31 +134,29 @@ def flattened(table: BaseModel, *, given_only: bool = False, prefix: str = "") -
 
 def settings_text(settings: Settings) -> str:
     values, given = flattened(settings), _given(settings)
-    shown = manual()["shown"][settings.recipe]
+    shown = list(settings.SHOWN)
     if settings.profile == "hosted":
-        # What decides the bill is written out, so that it is seen and no upgrade moves it.
-        billed = [name for name in manual()["shown"]["hosted"] if name in values]
-        unused = manual()["shown"]["not_hosted"]
-        shown, given = [name for name in shown if name not in unused] + billed, given + billed
+        billed = [name for name in _BILLED if name in values]
+        shown, given = [name for name in shown if name not in _NOT_HOSTED] + billed, given + billed
     # Last, so that lines which are appended to the file join its table.
     shown = shown + ["release.max_share"] * bool(values.get("release.max_share"))
     tables: dict[str, list[str]] = defaultdict(list, {"": [], "corpus": []})
     repeated = ""
     for name in dict.fromkeys([*shown, *given]):
         table, _, key = name.rpartition(".")
-        value = values.get(name)
+        value, field = values.get(name), field_at(type(settings), name)
         if isinstance(value, tuple) and value and isinstance(value[0], BaseModel):
             for each in value:
                 pairs = flattened(each, given_only=True).items()
                 repeated += f"\n[[{name}]]\n" + "".join(f"{k} = {toml(v)}\n" for k, v in pairs)
             continue
         if name in shown:
-            summary = re.split(r"(?<=\.) ", manual()["meanings"][name])[0].replace("`", "")
+            summary = re.split(r"(?<=\.) ", description(field))[0].replace("`", "")
             tables[table] += [f"# {line}" for line in textwrap.wrap(summary, 98)]
         if name in given:
             tables[table].append(f"{key} = {toml(value)}")
         elif value in (None, {}):
-            tables[table].append(f"# {key} = {toml(manual()['examples'][name])}  # an example")
+            tables[table] += [f"# {key} = {toml(v)}  # an example" for v in field.examples or ()]
         else:
             tables[table].append(f"# {key} = {toml(value)}")
     text = _INTRODUCTION

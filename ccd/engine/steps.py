@@ -21,12 +21,13 @@ from ccd.core.records import (
     Record,
     Request,
 )
-from ccd.core.settings import Settings, parse_settings
+from ccd.core.settings import Settings
 from ccd.core.stages import Stages
 from ccd.core.taxonomy import ASPECTS, TAXONOMY_FILE
 from ccd.core.text_files import read_toml
 from ccd.corpus.probe import Probe
 from ccd.engine.paid_jobs import PaidJobs
+from ccd.engine.settings_file import parse_settings
 from ccd.images.codec import with_long_side
 from ccd.images.same_picture import inner_hashes
 from ccd.store.cache import borders_request, encoding_request

@@ -7,6 +7,7 @@ from typing import Annotated
 
 from pydantic import BaseModel, Field, StringConstraints, ValidationError
 
+from ccd.core.backend_settings import DownloadSettings
 from ccd.core.errors import InputError, ItemFailure, Rejection, Unavailable, describe_invalid
 from ccd.core.files import inside
 from ccd.core.hashing import sha256
@@ -18,7 +19,7 @@ from ccd.core.releases import (
     read_manifest,
     read_rows,
 )
-from ccd.core.settings import CorpusSettings, DownloadSettings
+from ccd.core.settings import CorpusSettings
 from ccd.core.taxonomy import load_taxonomy
 from ccd.core.text_files import read_text
 from ccd.corpus.cells import usual_split

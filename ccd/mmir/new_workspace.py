@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from ccd.core.errors import InputError
-from ccd.core.settings import parse_settings
 from ccd.corpus.entries import Corpus
 from ccd.corpus.listing import SAMPLE_ROWS
 from ccd.engine.new_workspace import open_usable, path_from, require_free, seen_from, write_settings
+from ccd.engine.settings_file import parse_settings
 from ccd.mmir.entities import read_entities
 from ccd.mmir.settings import MmirSettings
 from ccd.mmir.wit import open_with_pages, placements

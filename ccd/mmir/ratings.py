@@ -8,8 +8,8 @@ from typing import Literal
 from ccd.core.hashing import digest
 from ccd.core.records import Record
 from ccd.core.review_tasks import RATINGS, LabelledPicture, RatingAnswer, RatingTask
-from ccd.core.settings import load_settings
 from ccd.engine.consensus import PEOPLE, answers_by_person, is_used_up, responses_of
+from ccd.engine.settings_file import load_settings
 from ccd.mmir.records import Query, RankedEntity
 from ccd.mmir.settings import RATED, MmirSettings
 from ccd.mmir.stages.passes import key

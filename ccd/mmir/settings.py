@@ -4,7 +4,7 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from ccd.core.records import Record
+from ccd.core.records import SettingsTable
 from ccd.core.secrets import ServerUrl
 from ccd.core.settings import (
     BudgetSettings,
@@ -22,7 +22,7 @@ UNKNOWN_LANGUAGE = "und"
 RATED = ("entity_images", "queries")
 
 
-class _Confirming(Record):
+class _Confirming(SettingsTable):
     checker: Literal["siglip", "detector", "vlm"]
     # The confidence needed, by category.
     thresholds: dict[str, Share]
@@ -38,31 +38,48 @@ class _Confirming(Record):
 
 
 class EntitySettings(_Confirming):
-    # Tables and folders.
     paths: tuple[str, ...] = ()
+    """Tables and folders of candidate images for entities."""
     images: str | None = None
+    """The folder of the tables' images, if they lie neither beside the table nor with the
+    corpus's."""
     pages: bool = False
+    """Take candidates from the corpus's own pages."""
     wikidata: bool = False
+    """Take candidates from Wikidata and Commons."""
     wikidata_url: ServerUrl = "https://www.wikidata.org/w/api.php"
+    """The address of Wikidata's API."""
     look_up_licences: bool = True
+    """Ask Commons for the licence of a candidate from there that states none."""
     licence: Licence = None
+    """The SPDX id of the licence of candidates that state none."""
     max_candidates: Count = 20
+    """The most images considered for one entity."""
     checker: Literal["siglip", "detector", "vlm"] = "siglip"
+    """What confirms that an image shows its entity: "siglip", "detector" or "vlm"."""
     # A model knows a dog when it sees one, but few named people and places.
     thresholds: dict[str, Share] = {"default": 0.9, "person": 0.7, "place": 0.7}
+    """The confidence that it needs, by the entity's category."""
 
 
 class QuerySettings(_Confirming):
     linker: Literal["names", "vlm"] = "names"
-    # For captions whose corpus states none.
+    """What finds entities in a caption: "names" matches the known ones; "vlm" is the model in
+    [vlm]."""
     language: str = Field(UNKNOWN_LANGUAGE, pattern=r"^[A-Za-z]{2,3}([-_][A-Za-z0-9]+)*$")
+    """The language of captions whose corpus states none."""
     checker: Literal["siglip", "detector", "vlm"] = "detector"
+    """What finds them in the photo: "detector", "siglip" or "vlm". "detector" asks SigLIP 2 about
+    names that it has no class for."""
     thresholds: dict[str, Share] = {"default": 0.5}
+    """The confidence that it needs, by the entity's category."""
 
 
 class RatingSettings(ReviewSettings):
     sample: Count = 200
+    """How many entity images, and how many queries, are rated."""
     people: int = Field(3, ge=1, le=9)
+    """How many people rate each."""
 
     def gates_in_use(self) -> list[str]:
         return list(RATED)
@@ -72,16 +89,23 @@ class RatingSettings(ReviewSettings):
 
 
 class MmirBudgetSettings(BudgetSettings):
-    """The most that one build asks for. None sets no limit."""
-
     requests: int | None = Field(None, ge=0)
+    """The most questions to a model that one build asks; the rest wait for the next."""
     searches: int | None = Field(None, ge=0)
+    """The most searches of web services that one build asks for."""
 
 
 class MmirSettings(Settings):
+    SHOWN = (
+        *(f"entities.{key}" for key in ("paths", "pages", "wikidata", "checker")),
+        *(f"queries.{key}" for key in ("language", "linker", "checker")),
+        *Settings.SHOWN,
+    )
+
     recipe: str = RECIPE
-    # Further corpus files, such as the other splits.
     also: tuple[CorpusSettings, ...] = ()
+    """Further corpus files, such as the other splits: an `[[also]]` for each, with the keys of
+    `[corpus]`."""
     entities: EntitySettings = EntitySettings()
     queries: QuerySettings = QuerySettings()
     review: RatingSettings = RatingSettings()

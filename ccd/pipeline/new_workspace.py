@@ -3,9 +3,9 @@
 from pathlib import Path
 from typing import Any
 
-from ccd.core.settings import parse_settings
 from ccd.corpus.entries import Corpus
 from ccd.engine.new_workspace import open_usable, require_free, seen_from, write_settings
+from ccd.engine.settings_file import parse_settings
 from ccd.pipeline.language import language_warnings
 from ccd.pipeline.settings import TwinSettings
 from ccd.store.workspace import Workspace

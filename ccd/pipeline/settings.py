@@ -10,14 +10,14 @@ from pydantic import (
     model_validator,
 )
 
+from ccd.core.backend_settings import EditSettings
 from ccd.core.files import CONFIG_FILE as CONFIG_FILE
 from ccd.core.licences import may_edit
-from ccd.core.records import Operation, Record
+from ccd.core.records import Operation, SettingsTable
 from ccd.core.settings import (
     BudgetSettings,
     CorpusSettings,
     Count,
-    EditSettings,
     Gate,
     GatesSettings,
     LicenceSettings,
@@ -44,29 +44,48 @@ def _accept_unquoted_ids(shares: Any) -> Any:
 AspectShares = Annotated[dict[str, Share], BeforeValidator(_accept_unquoted_ids)]
 
 
-class BackendSettings(Record):
+class BackendSettings(SettingsTable):
     describer: str = "small-models"
+    """Captions photos that have none: "small-models" or "vlm"."""
     proposer: str = "grounded"
+    """Plans the differences: "grounded" or "vlm"."""
     editor: str = "pixel"
+    """Makes edited twins: "pixel", "diffusers", "url", "hosted", "none", or your own
+    "module:function". [A name of that form](extending.md#an-editor) runs code."""
     checker: str = "small-models"
+    """Confirms that a twin shows its change: "small-models" or "vlm"."""
     captioner: str = "rules"
+    """Writes the captions of a group: "rules" or "vlm"."""
     search: tuple[str, ...] = ("pool",)
+    """Tried in order: "pool" (once [pool] is set), "openverse", "wikimedia", "google",
+    "module:function". [A name of that form](extending.md#a-search-provider) runs code."""
 
 
-class StrategySettings(Record):
+class StrategySettings(SettingsTable):
     per_anchor: int = Field(4, ge=1, le=4)
+    """The most twins planned for one photo, from 1 to 4."""
     edit_attempts: Count = 3
+    """The most edits tried for one strategy."""
     search_attempts: Count = 3
+    """The most hits tried for one strategy, from each provider."""
     pixel_edits: tuple[Operation, ...] = get_args(Operation)
-    # `inf` gives every photo one.
+    """The edits that the "pixel" editor may make."""
     restyles_per_twin: float = Field(0.5, ge=0)
-    # The share of twins wanted for an aspect. Aspects not named divide the rest evenly.
-    aspect_targets: AspectShares = {}
+    """The odds of a style filter for each other twin that the grounded proposer plans for a photo.
+    0.5 fills a `release.max_share` of a third, and `inf` gives every photo one."""
+    aspect_targets: AspectShares = Field({}, examples=[{"entity.emotion": 0.2}])
+    """The share of twins wanted for an aspect, where photos allow; the others divide the rest
+    evenly."""
 
 
 class TwinReleaseSettings(ReleaseSettings):
     max_share: AspectShares = {}
+    """The largest share of the released twins that an aspect may have. The rest [stay in the
+    workspace](releases.md#caps-and-splits). The default holds for the grounded proposer with the
+    pixel editor, and `{}` lifts it."""
     splits: dict[str, Share] = {}
+    """The share of the groups for each split, such as `{ train = 0.8, test = 0.2 }`. It replaces
+    the corpus's own splits."""
 
     @field_validator("splits")
     @classmethod
@@ -81,24 +100,32 @@ class TwinReleaseSettings(ReleaseSettings):
 
 
 class TwinBudgetSettings(BudgetSettings):
-    """The most that one build asks for. None sets no limit."""
-
-    edits: int | None = Field(None, ge=0)
+    edits: int | None = Field(None, ge=0, examples=[500])
+    """The most edits that one build asks for; the rest wait for the next."""
     searches: int | None = Field(None, ge=0)
+    """The most searches of web services that one build asks for."""
 
 
 class TwinLicenceSettings(LicenceSettings):
     edit_no_derivatives: bool = False
+    """Edit photos whose licence forbids derivatives. Turn it on only with the creators'
+    permission."""
 
 
 class TwinScreenSettings(ScreenSettings):
     max_enlargement: float = Field(2.0, ge=1)
-    # None leaves it to the check.
+    """How far a twin may be scaled up to match its anchor."""
     max_local_change: Share | None = None
+    """The share of the picture that an edit of a local aspect may change. Unset, the check
+    decides."""
     max_drift: Share = 0.15
-    # None chooses by the checker.
+    """How far an edit may move or zoom the picture, as a share of its side."""
     min_likeness: Share | None = None
+    """The DINOv2 similarity to its anchor that a twin from the pool needs. Unset: 0.6, or 0.15 if a
+    vision-language model is the checker."""
     checks: tuple[str, ...] = ()
+    """Your own checks of each twin, as "module:function". [Such a
+    name](extending.md#a-screen-check) runs code."""
 
 
 def _edit_api(url: str) -> str:
@@ -111,7 +138,20 @@ def _table(values: dict[str, Any], name: str) -> dict[str, Any]:
 
 
 class TwinSettings(Settings):
+    SHOWN = (
+        "pool.path",
+        "backends.editor",
+        "backends.search",
+        "strategies.per_anchor",
+        "strategies.pixel_edits",
+        "strategies.aspect_targets",
+        *Settings.SHOWN,
+        "budget.edits",
+    )
+
     pool: CorpusSettings | None = None
+    """Licensed images to search for twins, as a corpus in any format. It takes the keys of
+    `[corpus]`."""
     backends: BackendSettings = BackendSettings()
     strategies: StrategySettings = StrategySettings()
     licences: TwinLicenceSettings = TwinLicenceSettings()

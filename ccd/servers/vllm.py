@@ -10,11 +10,12 @@ from urllib.parse import urlsplit
 from ccd.backends import nvidia
 from ccd.backends.models.loading import ModelSource
 from ccd.backends.models.weights import gigabytes
+from ccd.core.backend_settings import VlmSettings
 from ccd.core.errors import InputError, Unavailable
 from ccd.core.progress import Progress
 from ccd.core.records import MOST_TWINS
 from ccd.core.secrets import secret
-from ccd.core.settings import Settings, VlmSettings
+from ccd.core.settings import Settings
 from ccd.servers.processes import installed, isolated
 
 VERSION = "0.35.0"

@@ -11,8 +11,8 @@ from types import SimpleNamespace
 import psutil
 import pytest
 
+from ccd.core.backend_settings import DownloadSettings
 from ccd.core.errors import Rejection
-from ccd.core.settings import DownloadSettings
 from ccd.corpus.download.downloader import Downloader
 from ccd.images.codec import encode_png
 from tests.support.loopback import Response, Service

@@ -11,7 +11,7 @@ from huggingface_hub import try_to_load_from_cache
 from PIL import Image
 from skimage import data
 
-from ccd.core.settings import ModelSettings
+from ccd.core.backend_settings import ModelSettings
 from ccd.servers.processes import free_port, running
 from tests.support.loopback import Response, Service
 from tests.support.photos import write_rows

@@ -9,7 +9,8 @@ import httpx
 import pytest
 
 from ccd.core.progress import Progress
-from ccd.core.settings import Settings, parse_settings
+from ccd.core.settings import Settings
+from ccd.engine.settings_file import parse_settings
 from ccd.servers.processes import installed, isolated
 from ccd.servers.vllm import QUIET, VERSION, vllm_command
 from tests.support.mmir import World

@@ -9,8 +9,8 @@ from huggingface_hub import constants
 
 from ccd.backends.devices import NoRoom
 from ccd.backends.edit.local import LocalEditor
+from ccd.core.backend_settings import EditSettings
 from ccd.core.errors import Unavailable
-from ccd.core.settings import EditSettings
 from ccd.evaluation.models.checkpoint import LocalEmbedder
 from ccd.flows.dask import local_workers
 from ccd.pipeline.steps import TwinContext

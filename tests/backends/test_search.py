@@ -15,7 +15,7 @@ from ccd.backends.search.wikimedia import Wikimedia
 from ccd.core import retry
 from ccd.core.errors import InputError, ItemFailure, QuotaSpent, Rejection, Unavailable
 from ccd.core.records import SearchRequest
-from ccd.core.settings import parse_settings
+from ccd.engine.settings_file import parse_settings
 from ccd.pipeline.settings import TwinSettings
 from ccd.store.pictures import BlobStore
 from tests.support.loopback import Response

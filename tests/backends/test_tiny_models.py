@@ -8,10 +8,10 @@ from ccd.backends.edit.local import LocalEditor
 from ccd.backends.vlm.chat import question
 from ccd.backends.vlm.local import LocalChat
 from ccd.backends.vlm.replies import CheckReply
+from ccd.core.backend_settings import EditSettings, VlmSettings
 from ccd.core.errors import ItemFailure, Unavailable
 from ccd.core.prompts import Prompts
 from ccd.core.records import EditRequest
-from ccd.core.settings import EditSettings, VlmSettings
 from ccd.core.usage import metered
 from ccd.store.pictures import BlobStore, Pictures
 from tests.support.fakes import strategy

@@ -3,8 +3,7 @@ import tomllib
 
 import pytest
 
-from ccd.core.settings import parse_settings
-from ccd.engine.settings_file import flattened, manual, settings_text
+from ccd.engine.settings_file import description, field_at, flattened, parse_settings, settings_text
 from ccd.mmir.settings import MmirSettings
 from ccd.pipeline.settings import TwinSettings
 from make import settings_page
@@ -77,10 +76,12 @@ def test_a_default_may_name_an_aspect_that_the_taxonomy_lacks(project, script):
     assert project.build().twins == 6
 
 
-def test_every_setting_has_one_meaning():
-    twins, mmir = (parse_settings(*p, "") for p in ((TwinSettings, CORPUS), (MmirSettings, MMIR)))
+@pytest.mark.parametrize(("kind", "given"), [(TwinSettings, CORPUS), (MmirSettings, MMIR)])
+def test_every_setting_is_described(kind, given):
+    names = flattened(parse_settings(kind, given, "")).keys() - {"recipe"}
 
-    assert {*flattened(twins), *flattened(mmir), "pool.path"} == set(manual()["meanings"])
+    assert len(names) > 60
+    assert [name for name in names if not description(field_at(kind, name))] == []
 
 
 def test_the_reference_page_is_current():

@@ -5,8 +5,9 @@ import numpy as np
 import pytest
 
 import ccd
+from ccd.core.backend_settings import DownloadSettings
 from ccd.core.errors import InputError
-from ccd.core.settings import CorpusSettings, DownloadSettings
+from ccd.core.settings import CorpusSettings
 from ccd.evaluation.sources import open_dataset
 from tests.support.image_server import ImageServer, jpeg, reply
 from tests.support.photos import write_rows

@@ -10,8 +10,9 @@ from pyarrow import parquet
 
 import ccd
 from ccd.core.errors import InputError
-from ccd.core.settings import CorpusSettings, parse_settings
+from ccd.core.settings import CorpusSettings
 from ccd.corpus.reader import open_corpus
+from ccd.engine.settings_file import parse_settings
 from ccd.mmir.entities import read_entities
 from ccd.mmir.settings import EntitySettings, MmirSettings
 from ccd.recipes import settings_of

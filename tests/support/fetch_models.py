@@ -2,8 +2,8 @@
 
 from huggingface_hub import snapshot_download
 
+from ccd.core.backend_settings import ModelSettings
 from ccd.core.progress import Progress
-from ccd.core.settings import ModelSettings
 from ccd.servers import label_studio
 from ccd.servers.processes import installed
 

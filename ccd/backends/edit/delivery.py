@@ -9,9 +9,9 @@ from PIL import Image
 
 from ccd.backends.remote.clients import THIS_MACHINE
 from ccd.backends.remote.refusals import NoImage
+from ccd.core.backend_settings import DownloadSettings
 from ccd.core.errors import ItemFailure, Rejection
 from ccd.core.retry import TransientError
-from ccd.core.settings import DownloadSettings
 from ccd.corpus.download.addresses import checked_addresses, resolve_with_system
 from ccd.corpus.download.replies import read_body
 from ccd.images.codec import decode

@@ -18,11 +18,11 @@ from ccd.backends.remote.clients import OpenAiClient
 from ccd.backends.remote.hugging_face import HuggingFaceClient
 from ccd.backends.remote.refusals import CONTENT_REFUSED, NoImage, Refusal, parsed
 from ccd.backends.remote.servers import Servers
+from ccd.core.backend_settings import EditSettings
 from ccd.core.errors import PROVIDER_REMEDY, FaultCause, InputError, Rejection
 from ccd.core.files import write_atomically
 from ccd.core.records import Candidate, EditRequest, Operation, Picture, Strategy
 from ccd.core.secrets import redact
-from ccd.core.settings import EditSettings
 from ccd.core.usage import count_model_call, job_key
 from ccd.images.codec import encode_jpeg, encode_png, resized, sample_image
 

@@ -14,9 +14,9 @@ from ccd.backends.edit.schedule import NEGATIVE_PROMPT, EditParams, EditSchedule
 from ccd.backends.models.loading import ModelSource
 from ccd.backends.models.weights import Weights
 from ccd.backends.protocols import Batching
+from ccd.core.backend_settings import EditSettings
 from ccd.core.errors import InputError, Rejection, Unavailable
 from ccd.core.records import Candidate, EditRequest, Operation, Picture, Strategy
-from ccd.core.settings import EditSettings
 from ccd.core.usage import count_model_call
 from ccd.images.codec import encode_png
 from ccd.store.pictures import Pictures

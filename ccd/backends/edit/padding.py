@@ -5,7 +5,7 @@ from typing import Self
 import numpy as np
 from PIL import Image
 
-from ccd.core.settings import Shape
+from ccd.core.backend_settings import Shape
 from ccd.images.codec import resized
 
 _LONG_TO_SHORT = {"none": float("inf"), "5:4": 1.25, "square": 1.0}

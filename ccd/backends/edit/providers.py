@@ -9,7 +9,7 @@ from PIL import Image
 
 from ccd.backends.remote.clients import OpenAiClient
 from ccd.backends.remote.refusals import found_in
-from ccd.core.settings import EditSettings
+from ccd.core.backend_settings import EditSettings
 from ccd.images.codec import encode_png
 
 _ALIBABA_PATH = "/api/v1/services/aigc/multimodal-generation/generation"

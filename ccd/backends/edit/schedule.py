@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath
 
 from ccd.backends.protocols import Identity
+from ccd.core.backend_settings import EditSettings
 from ccd.core.hashing import seed_from
 from ccd.core.records import EditRequest
-from ccd.core.settings import EditSettings
 from ccd.core.usage import current_salt
 
 # Guidance is silently off without a negative prompt, and the authors use this one.

@@ -20,9 +20,9 @@ from ccd.backends.protocols import Batching
 from ccd.backends.remote.clients import OpenAiClient
 from ccd.backends.remote.refusals import parsed
 from ccd.backends.remote.servers import Servers
+from ccd.core.backend_settings import EditSettings
 from ccd.core.errors import InputError
 from ccd.core.records import Candidate, EditRequest, Operation, Picture, Strategy
-from ccd.core.settings import EditSettings
 from ccd.core.usage import count_model_call
 from ccd.images.codec import encode_png, sample_image
 

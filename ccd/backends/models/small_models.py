@@ -9,7 +9,7 @@ from ccd.backends.models.loading import LocalModel, ModelSource
 from ccd.backends.models.questioner import Questioner
 from ccd.backends.models.regions import RegionFinder
 from ccd.backends.models.segmenter import Segmenter
-from ccd.core.settings import ModelSettings
+from ccd.core.backend_settings import ModelSettings
 from ccd.store.model_cache import ModelCache
 from ccd.store.pictures import Pictures
 

@@ -12,12 +12,12 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from pydantic.json_schema import GenerateJsonSchema
 
 from ccd.backends.protocols import Batching, Identity
+from ccd.core.backend_settings import VlmSettings
 from ccd.core.errors import FaultCause, InputError, describe_invalid
 from ccd.core.hashing import seed_from
 from ccd.core.prompts import Prompts
 from ccd.core.records import Picture
 from ccd.core.retry import TransientError
-from ccd.core.settings import VlmSettings
 from ccd.core.usage import current_salt, earlier_cut_offs, note_how_obtained
 from ccd.images.codec import with_long_side
 

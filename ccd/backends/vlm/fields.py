@@ -5,7 +5,7 @@ from typing import Any
 
 from ccd.backends.remote.refusals import Refusal
 from ccd.backends.vlm.chat import TOP_K, TOP_P, Question, R, Sampling
-from ccd.core.settings import VlmSettings
+from ccd.core.backend_settings import VlmSettings
 
 _OPENAI_REASONING = re.compile(r"gpt-([5-9]|\d\d)|o\d")
 _FORMATS = re.compile(r"response_format|json[ _](schema|object|mode)|structured output", re.I)

@@ -17,11 +17,11 @@ from ccd.backends.vlm.chat import (
     self_test_question,
     within_pixels,
 )
+from ccd.core.backend_settings import VlmSettings
 from ccd.core.errors import ItemFailure
 from ccd.core.prompts import Prompts
 from ccd.core.records import Picture
 from ccd.core.retry import TransientError, with_retries
-from ccd.core.settings import VlmSettings
 from ccd.core.usage import count_model_call
 from ccd.store.pictures import Pictures
 

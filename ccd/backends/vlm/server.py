@@ -23,10 +23,10 @@ from ccd.backends.vlm.chat import (
     within_pixels,
 )
 from ccd.backends.vlm.fields import ChatFields
+from ccd.core.backend_settings import VlmSettings
 from ccd.core.errors import PROVIDER_REMEDY, FaultCause, Rejection
 from ccd.core.prompts import Prompts
 from ccd.core.records import Picture
-from ccd.core.settings import VlmSettings
 from ccd.core.usage import count_model_call, note_how_obtained
 from ccd.images.codec import encode_jpeg, sample_image
 from ccd.store.pictures import Pictures

@@ -7,10 +7,10 @@ from PIL import ImageDraw
 
 from ccd.backends.vlm.captioner import VlmCaptioner
 from ccd.backends.vlm.chat import Chat, self_test_question
+from ccd.core.backend_settings import VlmSettings
 from ccd.core.errors import ItemFailure
 from ccd.core.prompts import Prompts
 from ccd.core.records import CaptionRequest, Picture, Strategy, Twin
-from ccd.core.settings import VlmSettings
 from ccd.core.usage import metered
 from ccd.images.codec import sample_image
 from ccd.store.pictures import Pictures

@@ -16,9 +16,9 @@ from urllib.request import getproxies, proxy_bypass
 import httpx
 
 from ccd.core import retry
+from ccd.core.backend_settings import DownloadSettings
 from ccd.core.errors import ItemFailure, Rejection
 from ccd.core.retry import TransientError, with_retries
-from ccd.core.settings import DownloadSettings
 from ccd.corpus.download.addresses import (
     Resolver,
     Unreachable,

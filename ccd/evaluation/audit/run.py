@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
+from ccd.core.backend_settings import ModelSettings
 from ccd.core.progress import Progress
 from ccd.core.releases import Row, read_groups
-from ccd.core.settings import ModelSettings
 from ccd.corpus.entries import Corpus
 from ccd.evaluation.audit.blind import CHANCE, blind_baselines
 from ccd.evaluation.audit.cheap import CheapAudit, read_statistics

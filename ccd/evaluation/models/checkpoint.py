@@ -10,9 +10,9 @@ from typing import Any
 
 from ccd.backends.models.loading import ModelSource
 from ccd.backends.nvidia import require_driver_for_torch
+from ccd.core.backend_settings import ModelSettings
 from ccd.core.errors import InputError, Unavailable
 from ccd.core.hashing import digest, sha256_of_file
-from ccd.core.settings import ModelSettings
 from ccd.core.text_files import read_text
 from ccd.evaluation.models.embedder import Embedder
 

@@ -10,7 +10,6 @@ from ccd.core.errors import InputError, Rejection
 from ccd.core.licences import read_licence
 from ccd.core.progress import Progress
 from ccd.core.records import UNKNOWN_LICENCE, Addition, Anchor, Captions, Credit, Strategy
-from ccd.core.settings import source_of
 from ccd.core.text_files import as_typed
 from ccd.core.wording import wordings
 from ccd.corpus.cells import caption_of, captions_in, text_of, without_secrets
@@ -22,6 +21,7 @@ from ccd.corpus.plain_table import PlainRow, read_plain_table
 from ccd.corpus.reader import open_corpus
 from ccd.engine.jobs import Threads
 from ccd.engine.losses import LossGuard
+from ccd.engine.settings_file import source_of
 from ccd.images.codec import decode
 from ccd.pipeline.backends import TwinBackends
 from ccd.pipeline.ingest.corpus import Ingest

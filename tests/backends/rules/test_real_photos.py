@@ -11,7 +11,7 @@ from skimage import data
 import ccd
 from ccd.backends.models.detector import Detector
 from ccd.backends.models.loading import ModelSource
-from ccd.core.settings import ModelSettings
+from ccd.core.backend_settings import ModelSettings
 from ccd.store.model_cache import ModelCache
 from ccd.store.pictures import BlobStore, Pictures
 from tests.support.photos import write_rows

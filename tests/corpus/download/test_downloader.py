@@ -13,8 +13,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
+from ccd.core.backend_settings import DownloadSettings
 from ccd.core.errors import ItemFailure, Rejection
-from ccd.core.settings import DownloadSettings
 from ccd.corpus.download import addresses, downloader
 from ccd.corpus.download.downloader import Downloader, user_agent
 from ccd.corpus.download.replies import opt_out, retry_after

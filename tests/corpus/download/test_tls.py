@@ -8,8 +8,8 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
+from ccd.core.backend_settings import DownloadSettings
 from ccd.core.errors import ItemFailure
-from ccd.core.settings import DownloadSettings
 from ccd.corpus.download import downloader
 from tests.support.image_server import ImageServer, jpeg, reply
 
