@@ -9,10 +9,9 @@ from ccd.backends.plugins import ImageEditor as ImageEditor
 from ccd.backends.plugins import ScreenCheck as ScreenCheck
 from ccd.backends.plugins import SearchProvider as SearchProvider
 from ccd.backends.plugins import VisionLanguageModel as VisionLanguageModel
+from ccd.core.environment import keep_loopback_direct, turn_off_telemetry
 from ccd.core.errors import CcdError as CcdError
 from ccd.core.progress import Progress
-from ccd.core.proxies import keep_loopback_direct
-from ccd.core.telemetry import turn_off_telemetry
 from ccd.engine.build import BuildOptions, BuildResult
 from ccd.engine.settings_file import source_of
 from ccd.engine.status import Status

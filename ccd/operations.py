@@ -9,10 +9,9 @@ from ccd.annotation.push import queue_blind_test
 from ccd.annotation.studio import self_test
 from ccd.annotation.sync import Sync, SyncCounts
 from ccd.annotation.watch import Watch
+from ccd.core.environment import keep_loopback_direct, turn_off_telemetry
 from ccd.core.errors import Unavailable
 from ccd.core.progress import Progress
-from ccd.core.proxies import keep_loopback_direct
-from ccd.core.telemetry import turn_off_telemetry
 from ccd.engine.build import BuildOptions, BuildResult
 from ccd.flows.launch import launch
 from ccd.flows.prepare import prepare_build

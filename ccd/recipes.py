@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from ccd.engine.steps import Context
     from ccd.evaluation.outputs import Outputs
     from ccd.evaluation.run import EvaluationRequest
-    from ccd.release.adoption import Adoption
+    from ccd.release.adoption import Recovery
     from ccd.release.diff import Diff
     from ccd.release.export.folder import Exported, Part
     from ccd.release.retract import Retraction
@@ -43,7 +43,7 @@ class Recipe:
     cut_release: Callable[[Workspace, Ledger, Progress], tuple[Path, bool]]
     retract: Callable[[Workspace, str, str], Retraction]
     # Takes the last of these releases into a ledger. The flag: whether its takedowns are known.
-    adopt: Callable[[Workspace, Ledger, list[Path], bool, Progress], Adoption]
+    adopt: Callable[[Workspace, Ledger, list[Path], bool, Progress], Recovery]
     # The item and the blob of each image.
     released_images: Callable[[Path], Iterable[tuple[str, str]]]
     load_release: Callable[[Path], Any]
@@ -61,10 +61,11 @@ class Recipe:
 def _twins() -> Recipe:
     from ccd.core import releases
     from ccd.evaluation.run import run_evaluation
-    from ccd.pipeline import adoption, build, new_workspace, retract, steps, why
+    from ccd.pipeline import build, new_workspace, retract, steps, why
+    from ccd.pipeline.ingest import adoption
     from ccd.release import diff, verify
     from ccd.release.export.twins import export_twins
-    from ccd.release.hub_card import twin_loaders
+    from ccd.release.hub import twin_loaders
 
     return Recipe(
         new_workspace.create_workspace,

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import pytest
 from hypothesis import HealthCheck, settings
 
-from ccd.core.telemetry import turn_off_telemetry
+from ccd.core.environment import turn_off_telemetry
 
 turn_off_telemetry()
 # A shell has a background job ignore SIGINT, which the builds that tests interrupt would inherit.

@@ -13,7 +13,6 @@ from ccd.cli import (
     maintenance,
     releases,
     reviewing,
-    scheduling,
     serving,
     twins,
 )
@@ -55,7 +54,7 @@ _COMMANDS: tuple[Callable[..., None], ...] = (
     maintenance.gc,
     maintenance.backup,
     maintenance.recover,
-    scheduling.schedule,
+    serving.schedule,
 )
 for command in _COMMANDS:
     app.command()(command)
@@ -78,8 +77,7 @@ def _before_any_command(
         bool, typer.Option("--version", callback=_show_version, help="Show the version.")
     ] = False,
 ) -> None:
-    from ccd.core.proxies import keep_loopback_direct
-    from ccd.core.telemetry import turn_off_telemetry
+    from ccd.core.environment import keep_loopback_direct, turn_off_telemetry
 
     turn_off_telemetry()
     keep_loopback_direct()

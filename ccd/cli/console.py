@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from rich.console import Console
 
-from ccd.core.commands import command as command
+from ccd.core.messages import command as command
 
 if TYPE_CHECKING:
     from ccd.store.workspace import Workspace

@@ -132,7 +132,7 @@ def _summary(found: "Findings", corpus: "Corpus") -> str:
 
 
 def show_warnings(warnings: list[str]) -> None:
-    from ccd.core.repeats import summed_up
+    from ccd.core.messages import summed_up
 
     for warning in summed_up(warnings):
         say(f"Warning: {warning}", "yellow", aside=True)
@@ -318,7 +318,7 @@ def _entity_sources(given: list[str]) -> dict[str, object]:
 def _show_providers(workspace: "Workspace") -> None:
     """Who will get a hosted workspace's photos, and what may be spent."""
     from ccd.core.backend_settings import EditSettings
-    from ccd.core.money import money
+    from ccd.core.messages import money
     from ccd.recipes import settings_of
 
     settings = settings_of(workspace)

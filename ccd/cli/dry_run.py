@@ -5,7 +5,7 @@ from typing import Any
 
 from ccd.cli.console import command, print_json, say, say_next
 from ccd.cli.progress import TerminalProgress
-from ccd.core.money import money
+from ccd.core.messages import money
 from ccd.engine.build import BuildOptions
 from ccd.mmir import RECIPE as MMIR
 from ccd.mmir import dry_run as mmir

@@ -29,7 +29,7 @@ def end_soon() -> None:
 
 
 def _end() -> None:
-    from ccd.core.grace import GRACE
+    from ccd.core.progress import GRACE
 
     GRACE.acquire()
     # All that ccd writes survives a kill, and so this too.

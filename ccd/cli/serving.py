@@ -1,4 +1,4 @@
-"""`ccd serve`: the servers that ccd can start for you."""
+"""`ccd serve` and `ccd schedule`: the commands that keep running."""
 
 import shlex
 import signal
@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from ccd.cli.console import WorkspaceArgument, command, say_next
+from ccd.cli.console import WorkspaceArgument, command, say, say_next
 
 app = typer.Typer(
     help="Start a server for a workspace.", no_args_is_help=True, rich_markup_mode=None
@@ -122,3 +122,26 @@ def prefect(
         schedule = command("schedule", folder, "--cron", "0 3 * * *")
         say_next(f"leave this running. In another terminal, {schedule} rebuilds every night.")
         wait_until_stopped(server.process, server.log)
+
+
+def schedule(
+    folder: WorkspaceArgument,
+    cron: Annotated[
+        str, typer.Option(metavar="EXPR", help="When to rebuild; '0 3 * * *' is daily at 03:00.")
+    ],
+    timezone: Annotated[
+        str, typer.Option(metavar="NAME", help="The zone of those times, such as Europe/Paris.")
+    ] = "UTC",
+) -> None:
+    """Rebuild on a schedule through Prefect, for as long as this command runs."""
+    from ccd.flows.deployment import Schedule, deployed
+    from ccd.store.workspace import Workspace
+
+    workspace, schedule = Workspace(folder), Schedule.parse(cron, timezone)
+    with deployed(workspace, schedule) as deployment:
+        say(f"The first rebuild is at {schedule.next_time():%Y-%m-%d %H:%M:%S} {timezone}.")
+        say_next(f"leave this running. Its runs are shown at {deployment.page}")
+        deployment.serve()
+    say("Stopped. What was finished is kept.")
+    again = command("schedule", folder, "--cron", cron, "--timezone", timezone)
+    say_next(f"{again} starts the schedule again.")

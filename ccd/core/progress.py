@@ -1,4 +1,9 @@
-"""How the pipeline reports long work, without knowing who is watching."""
+"""How the pipeline reports long work, without knowing who is watching, and asks for time."""
+
+import threading
+
+# Held during a wait that has its own time limit, to put off the end that follows Ctrl-C.
+GRACE = threading.Lock()
 
 
 class Progress:

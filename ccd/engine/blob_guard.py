@@ -5,9 +5,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from ccd.core.accidents import Accident
-from ccd.core.commands import command
 from ccd.core.files import read_inside
 from ccd.core.hashing import sha256, sha256_of_file
+from ccd.core.messages import command
 from ccd.core.progress import Progress
 from ccd.core.releases import DamagedRelease, all_releases, checksums_of
 from ccd.engine.steps import Steps

@@ -9,10 +9,9 @@ from typing import ClassVar, Literal, Protocol, Self, cast
 
 from ccd.core.accidents import Accident
 from ccd.core.errors import InputError
-from ccd.core.money import money
+from ccd.core.messages import money, summed_up
 from ccd.core.progress import Progress, Relay
 from ccd.core.releases import newest_release
-from ccd.core.repeats import summed_up
 from ccd.core.stages import INGEST, RELEASE, Stages
 from ccd.engine.blob_guard import BlobGuard
 from ccd.engine.item_slots import Granted

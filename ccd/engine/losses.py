@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ccd.core.accidents import Accident
-from ccd.core.commands import command
+from ccd.core.messages import command
 from ccd.core.progress import Progress
 from ccd.corpus.entries import Corpus
 from ccd.corpus.probe import PLACEHOLDER

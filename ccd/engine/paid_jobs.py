@@ -4,8 +4,7 @@ import threading
 import time
 from collections.abc import Callable
 
-from ccd.core.grace import GRACE
-from ccd.core.progress import Progress
+from ccd.core.progress import GRACE, Progress
 from ccd.store.cache import Answer
 from ccd.store.receipts import Receipts
 

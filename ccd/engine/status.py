@@ -8,7 +8,7 @@ from pydantic import field_validator
 
 from ccd.backends.protocols import LIGHT_RESOURCES
 from ccd.core.errors import FaultCause
-from ccd.core.money import money
+from ccd.core.messages import money
 from ccd.core.records import Record
 from ccd.core.releases import newest_release
 from ccd.core.stages import INGEST, Stage, Stages

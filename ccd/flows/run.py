@@ -21,12 +21,11 @@ from prefect.logging.handlers import APILogHandler
 from prefect.runtime import flow_run
 from prefect.states import Crashed
 
+from ccd.core.environment import keep_loopback_direct, turn_off_telemetry
 from ccd.core.errors import RunCancelled
 from ccd.core.files import write_atomically
 from ccd.core.progress import Progress
-from ccd.core.proxies import keep_loopback_direct
 from ccd.core.secrets import redact
-from ccd.core.telemetry import turn_off_telemetry
 from ccd.engine.build import Build, BuildOptions, BuildResult
 from ccd.flows.connection import muted
 from ccd.flows.prepare import prepare_build

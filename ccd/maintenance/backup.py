@@ -7,10 +7,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from ccd.core.commands import command
 from ccd.core.errors import CcdError, InputError
 from ccd.core.files import force_to_disk, link
 from ccd.core.hashing import digest
+from ccd.core.messages import command
 from ccd.core.progress import Progress
 from ccd.core.releases import all_releases
 from ccd.maintenance.check import verify_workspace

@@ -2,24 +2,17 @@
 
 import sqlite3
 import time
-from dataclasses import dataclass, field
 from pathlib import Path
 
 from ccd.core.accidents import Accident
-from ccd.core.commands import command
+from ccd.core.messages import command
 from ccd.core.progress import Progress
 from ccd.core.releases import all_releases
 from ccd.recipes import of_workspace
+from ccd.release.adoption import Recovery
 from ccd.store.ledger import Ledger
 from ccd.store.safeguards import Safeguards
 from ccd.store.workspace import Workspace
-
-
-@dataclass
-class Recovery:
-    # What was done, and what the user has to see to, in sentences.
-    notes: list[str] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
 
 
 def recover(workspace: Workspace, progress: Progress) -> Recovery:

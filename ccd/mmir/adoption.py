@@ -8,7 +8,7 @@ from ccd.mmir.records import Photo
 from ccd.mmir.release.format import image_files, read_queries
 from ccd.mmir.stages.passes import key
 from ccd.mmir.status import CONSISTENT
-from ccd.release.adoption import Adoption
+from ccd.release.adoption import Recovery
 from ccd.store.cache import Outcome
 from ccd.store.ledger import Ledger
 from ccd.store.pictures import BlobStore, Pictures
@@ -22,7 +22,7 @@ def adopt(
     releases: list[Path],
     knows_takedowns: bool,
     progress: Progress,
-) -> Adoption:
+) -> Recovery:
     """A release holds only what passed, so the model's answers cannot be had back from it."""
     release, pictures = releases[-1], Pictures(BlobStore(workspace.blobs))
     held = {own for own, _, _ in image_files(release)}
@@ -41,7 +41,7 @@ def adopt(
     ledger.db.set_meta(CONSISTENT, False)
     note = f"Versions go on from {release.name}. The model is asked what the ledger lacks."
     if knows_takedowns:
-        return Adoption([note])
+        return Recovery([note])
     # These releases do not say why an image left, so none that did may come back unasked.
     left = {
         own: (earlier, name)
@@ -57,4 +57,4 @@ def adopt(
         f"hold are barred. Repeat any takedown made since {release.name}, and any of an image "
         "that was never released."
     )
-    return Adoption([note], [doubt])
+    return Recovery([note], [doubt])

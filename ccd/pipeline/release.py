@@ -38,9 +38,8 @@ from ccd.pipeline.steps import TwinSteps
 from ccd.pipeline.yields import read_yields
 from ccd.release.cut import Cut, write_table
 from ccd.release.diff import TwinDiff, paired_groups
-from ccd.release.documents import write_attribution
-from ccd.release.hub_card import twin_loaders
-from ccd.release.report import write_report
+from ccd.release.documents import write_attribution, write_report
+from ccd.release.hub import twin_loaders
 from ccd.store.cache import Outcome
 from ccd.store.ledger import Ledger
 from ccd.store.slots import WHOLE_GROUP, GroupSlots

@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from ccd.core.money import money
+from ccd.core.messages import money
 from ccd.core.records import Record
 from ccd.core.releases import AspectYield, newest_release, read_counts
 from ccd.core.usage import Usage

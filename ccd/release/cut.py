@@ -14,10 +14,10 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, ClassVar, Generic
 
-from ccd.core.commands import command
 from ccd.core.errors import InputError, ItemFailure
 from ccd.core.files import can_rename, force_to_disk, inside, link
 from ccd.core.hashing import sha256_of_file
+from ccd.core.messages import command
 from ccd.core.progress import Progress
 from ccd.core.records import Picture, Record
 from ccd.core.releases import MANIFEST, M, checksums_of, newest_release, next_name, version_of

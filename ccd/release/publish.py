@@ -20,12 +20,7 @@ from ccd.core.licences import terms
 from ccd.core.progress import Progress
 from ccd.core.releases import MANIFEST, METADATA, PACKED, DamagedRelease, read_manifest, version_of
 from ccd.release.documents import ATTRIBUTION, LICENCE, write_licence
-from ccd.release.hub_card import (
-    card_for_the_hub,
-    in_subfolder,
-    is_crowded,
-    with_images_in_subfolders,
-)
+from ccd.release.hub import card_for_the_hub, in_subfolder, is_crowded, with_images_in_subfolders
 from ccd.release.without_corpus import kept_images, unpack
 
 _CARD = "README.md"

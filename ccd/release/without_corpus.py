@@ -35,11 +35,10 @@ from ccd.corpus.image_folder import folded
 from ccd.corpus.reader import open_corpus
 from ccd.images.codec import RESCALED, decode, encode_jpeg, resized
 from ccd.release.cut import write_table
-from ccd.release.documents import ATTRIBUTION, write_licence
+from ccd.release.documents import ATTRIBUTION, write_licence, write_report
 from ccd.release.export.folder import Exported, Part, whole_folder
 from ccd.release.export.selection import SelectedGroups
-from ccd.release.hub_card import in_subfolder
-from ccd.release.report import write_report
+from ccd.release.hub import in_subfolder
 
 # In the archive: the size of each image that was left out.
 _SIZES = "left-out.json"

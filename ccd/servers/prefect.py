@@ -18,10 +18,10 @@ from pathlib import Path
 from platformdirs import user_cache_path
 from pydantic import Field
 
+from ccd.core.environment import PREFECT_QUIET
 from ccd.core.errors import InputError, Unavailable
 from ccd.core.files import write_atomically
 from ccd.core.progress import Progress
-from ccd.core.telemetry import PREFECT_QUIET
 from ccd.servers.processes import RunningServer, free_port, running
 from ccd.store.database import whole_database
 from ccd.store.workspace import ServerAccount, Workspace, is_locked, locked

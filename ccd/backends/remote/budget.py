@@ -8,7 +8,7 @@ from typing import Any
 
 from ccd.backends.remote.refusals import NotConnected, Refusal, found_in
 from ccd.core.errors import BudgetSpent, FaultCause, Unavailable
-from ccd.core.money import money
+from ccd.core.messages import money
 from ccd.core.usage import not_counted
 from ccd.store.spending import Spending
 

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
 
+from ccd.core.environment import turn_off_telemetry
 from ccd.core.errors import InputError
-from ccd.core.telemetry import turn_off_telemetry
 from ccd.engine.jobs import BatchFunction, Item, Result
 from ccd.engine.steps import Context, steps_for
 

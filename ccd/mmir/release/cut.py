@@ -43,7 +43,7 @@ from ccd.mmir.steps import MmirSteps
 from ccd.mmir.text import MASK
 from ccd.release.cut import Cut, write_table
 from ccd.release.documents import ATTRIBUTION, LICENCE, REENCODED, write_credits
-from ccd.release.hub_card import loader_config
+from ccd.release.hub import loader_config
 from ccd.store.scratch_map import ScratchMap
 
 _QUERIES_PER_PAGE = 250

@@ -23,8 +23,8 @@ from ccd.engine.scanning import FailedDownloads, Scanner, Task, locate_for
 from ccd.engine.steps import Context, steps_for
 from ccd.images.borders import may_be_placeholder
 from ccd.images.hash_index import HashIndex
-from ccd.pipeline.adoption import as_adopted
 from ccd.pipeline.corrected_captions import with_struck_names
+from ccd.pipeline.ingest.adoption import as_adopted
 from ccd.pipeline.ingest.datasets import Import, Importer, groups_in
 from ccd.store.departures import Departures
 from ccd.store.groups import StagedAnchors

@@ -1,6 +1,6 @@
-"""Reads the groups of an earlier dataset, each one whole."""
+"""Takes in the finished groups of another dataset or of a release, each one whole."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import Literal
@@ -10,7 +10,15 @@ from PIL import Image
 from ccd.core.errors import InputError, ItemFailure, Rejection
 from ccd.core.hashing import ID_DIGITS, digest, sha256
 from ccd.core.records import Anchor, Picture, Record, twin_id
-from ccd.core.releases import Description, FinishedGroup, Member, Provenance, read_manifest
+from ccd.core.releases import (
+    Description,
+    FinishedGroup,
+    Manifest,
+    Member,
+    Provenance,
+    Row,
+    read_manifest,
+)
 from ccd.core.settings import Settings
 from ccd.core.taxonomy import TAXONOMY_FILE, load_taxonomy
 from ccd.corpus.entries import Corpus, Entry
@@ -102,9 +110,9 @@ class _GroupReader:
     def read_anchor(self, entry: Entry) -> Member:
         if entry.twin_of:
             raise Rejection("no_anchor", f"the dataset does not list its anchor, {entry.twin_of}")
-        data, image = self._read(entry)
         if entry.released:
-            return self._as_released(entry, data, image)
+            return self._as_released(entry, entry.released)
+        image = decode(data := self._read(entry))
         if not self._request.is_finished:
             require_usable(image, self._settings.screen.min_side)
         long_side = min(max(image.size), self._settings.images.max_side)
@@ -112,35 +120,43 @@ class _GroupReader:
         return Member(picture=picture, description=_describe(entry, sha256(data)[:ID_DIGITS]))
 
     def read_twin(self, entry: Entry, anchor: Member) -> Member:
-        data, image = self._read(entry)
         if entry.released:
-            return self._as_released(entry, data, image)
+            return self._as_released(entry, entry.released)
+        image = decode(data := self._read(entry))
         picture = self._save(_sized_like(image, anchor.picture, entry.origin), image, data)
         described = _describe(entry, twin_id(anchor.description.id, picture), anchor.description)
         return Member(picture=picture, description=described)
 
-    def _read(self, entry: Entry) -> tuple[bytes, Image.Image]:
+    def _read(self, entry: Entry) -> bytes:
         if entry.name in self._request.faults:
             raise Rejection(*self._request.faults[entry.name])
         assert entry.location
         try:
-            data = entry.location.read()
+            return entry.location.read()
         except (Rejection, ItemFailure) as fault:
             self.may_pass |= isinstance(fault, ItemFailure) or not entry.location.url
             raise
-        return data, decode(data)
+
+    def _as_released(self, entry: Entry, row: Row) -> Member:
+        row = row.model_copy(update={"licence": entry.licence, "split": entry.split})
+        return released_member(row, self._read(entry), self._pictures)
 
     def _save(self, image: Image.Image, decoded: Image.Image, data: bytes) -> Picture:
         return self._pictures.save(image, data if image is decoded else None)
 
-    def _as_released(self, entry: Entry, data: bytes, image: Image.Image) -> Member:
-        row = entry.released
-        assert row
-        if sha256(data) != row.sha256:
-            raise Rejection("unreadable", "it does not match its checksum in the release")
-        stated = {name: getattr(row, name) for name in Description.model_fields}
-        described = Description(**stated | {"licence": entry.licence, "split": entry.split})
-        return Member(picture=self._pictures.save(image, data), description=described)
+
+def released_member(row: Row, data: bytes, pictures: Pictures) -> Member:
+    """An image of a release of ours, which keeps its bytes and all that is said of it."""
+    if sha256(data) != row.sha256:
+        raise Rejection("unreadable", "it does not match its checksum in the release")
+    described = Description(**{name: getattr(row, name) for name in Description.model_fields})
+    return Member(picture=pictures.save(decode(data), data), description=described)
+
+
+def spare_encoding(ledger: Ledger, blobs: Iterable[str], quality: int) -> None:
+    """A released image has been through our encoder, and a second pass would change it."""
+    with ledger.db.transaction():
+        ledger.cache.put_results({encoding_request(blob, quality): blob for blob in blobs})
 
 
 def _sized_like(twin: Image.Image, anchor: Picture, origin: str | None) -> Image.Image:
@@ -219,10 +235,11 @@ class Importer:
 
     def scan(self, groups: Iterator[list[Entry]]) -> Iterator[tuple[Entry, Import]]:
         """Each group's first entry, and what became of the group."""
-        is_encoded_alike = self._is_encoded_alike()
+        quality = self._context.settings.images.jpeg_quality
+        is_encoded_alike = self._released_quality() == quality
         for first, found in self._cache.results((g[0], self.task_for(g)) for g in groups):
             if is_encoded_alike:
-                self._spare_encoding(found)
+                spare_encoding(self._ledger, found.images, quality)
             yield first, found
 
     def task_for(self, group: list[Entry]) -> Task[_Request]:
@@ -254,17 +271,13 @@ class Importer:
             f"workspace's {TAXONOMY_FILE}."
         )
 
-    def _is_encoded_alike(self) -> bool:
-        if not next(self._dataset.entries()).released:
-            return False
-        theirs = read_manifest(self._dataset.images).settings.get("images", {})
-        return bool(theirs.get("jpeg_quality") == self._context.settings.images.jpeg_quality)
+    def _released_quality(self) -> object:
+        is_ours = next(self._dataset.entries()).released
+        return is_ours and quality_of(read_manifest(self._dataset.images))
 
-    def _spare_encoding(self, found: Import) -> None:
-        """A released image has been through our encoder, and a second pass would change it."""
-        quality = self._context.settings.images.jpeg_quality
-        with self._ledger.db.transaction():
-            self._ledger.cache.put_results({encoding_request(b, quality): b for b in found.images})
+
+def quality_of(manifest: Manifest) -> int:
+    return int(manifest.settings.get("images", {}).get("jpeg_quality", 0))
 
 
 def _import_all(context: Context, requests: Sequence[_Request]) -> list[Import]:

@@ -22,7 +22,7 @@ from ccd.core.progress import Progress
 from ccd.core.releases import METADATA, BaseManifest, DamagedRelease
 from ccd.core.templating import render
 from ccd.corpus.formats import is_release
-from ccd.release.hub_card import split_name
+from ccd.release.hub import split_name
 
 
 @dataclass(frozen=True)

@@ -5,12 +5,11 @@ from pathlib import Path
 
 from ccd.core.errors import Rejection
 from ccd.core.files import read_inside
-from ccd.core.hashing import ID_DIGITS, digest, sha256
+from ccd.core.hashing import ID_DIGITS, digest
 from ccd.core.progress import Progress
 from ccd.core.records import Anchor, Credit, Picture
 from ccd.core.releases import (
     DamagedRelease,
-    Description,
     FinishedGroup,
     Member,
     Row,
@@ -20,8 +19,8 @@ from ccd.core.releases import (
 )
 from ccd.engine.duplicates import RETRACTED
 from ccd.images.codec import decode
-from ccd.release.adoption import Adoption
-from ccd.store.cache import encoding_request
+from ccd.pipeline.ingest.datasets import quality_of, released_member, spare_encoding
+from ccd.release.adoption import Recovery
 from ccd.store.ledger import Ledger
 from ccd.store.photos import KnownPhoto
 from ccd.store.pictures import BlobStore, Pictures
@@ -47,10 +46,9 @@ def adopt(
     releases: list[Path],
     knows_takedowns: bool,
     progress: Progress,
-) -> Adoption:
+) -> Recovery:
     release, pictures = releases[-1], Pictures(BlobStore(workspace.blobs))
     manifest = read_manifest(release)
-    quality = manifest.settings.get("images", {}).get("jpeg_quality")
     progress.start(f"Taking in release {release.name}", manifest.counts.anchors)
     ledger.groups.let_all_depart()
     for position, rows in enumerate(read_groups(release)):
@@ -61,9 +59,8 @@ def adopt(
             ledger.photos.put(own, rows[0].source_image, KnownPhoto(own, group.members[0].picture))
         ledger.takedowns.note_released((m.description.id, m.picture) for m in group.members)
         ledger.cache.remove(_key(rows[0].id))
-        # A second pass through the encoder would change each image.
-        encoded = {encoding_request(row.sha256, quality): row.sha256 for row in rows}
-        ledger.cache.put_results({_key(rows[0].id): blob} | encoded)
+        ledger.cache.put_results({_key(rows[0].id): blob})
+        spare_encoding(ledger, (row.sha256 for row in rows), quality_of(manifest))
         progress.advance()
     ledger.db.set_meta("settled", None)
     retracted = {own for own, why in manifest.withdrawn.items() if why == RETRACTED}
@@ -75,17 +72,17 @@ def adopt(
         "of an image that was never released."
     )
     note = f"Took in the {manifest.counts.anchors} groups of {release.name} as they are."
-    return Adoption([note], [] if knows_takedowns else [doubt])
+    return Recovery([note], [] if knows_takedowns else [doubt])
 
 
 def _member(release: Path, row: Row, pictures: Pictures) -> Member:
-    if sha256(data := read_inside(release, row.file_name)) != row.sha256:
+    try:
+        return released_member(row, read_inside(release, row.file_name), pictures)
+    except Rejection:
         raise DamagedRelease(
             f"{release / row.file_name} is missing or altered. Restore it, or move the release "
             "away to go on from the one before."
-        )
-    described = Description(**{name: getattr(row, name) for name in Description.model_fields})
-    return Member(picture=pictures.save(decode(data), data), description=described)
+        ) from None
 
 
 def _anchor_of(group: FinishedGroup, blob: str) -> Anchor:

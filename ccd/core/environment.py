@@ -1,6 +1,7 @@
-"""The environment that turns off telemetry and version checks in all that ccd starts."""
+"""The environment of all that ccd starts: no telemetry, and no proxy for its own servers."""
 
 import os
+from urllib.request import getproxies_environment
 
 PREFECT_QUIET = {
     "DO_NOT_TRACK": "1",
@@ -19,3 +20,15 @@ _MODELS_QUIET = {
 def turn_off_telemetry() -> None:
     """Call before importing Prefect or a Hugging Face library."""
     os.environ.update(PREFECT_QUIET | _MODELS_QUIET)
+
+
+_LOOPBACK = ("127.0.0.1", "localhost", "::1")
+
+
+def keep_loopback_direct() -> None:
+    """Every HTTP library reads `no_proxy`, and so do the programs that ccd starts."""
+    proxies = getproxies_environment()
+    listed = [host.strip() for host in proxies.pop("no", "").split(",") if host.strip()]
+    if proxies and "*" not in listed:
+        hosts = ",".join(dict.fromkeys([*listed, *_LOOPBACK]))
+        os.environ.update(no_proxy=hosts, NO_PROXY=hosts)

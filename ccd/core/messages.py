@@ -1,11 +1,21 @@
-"""Sums up warnings that say the same of many rows or files."""
+"""How messages name commands, sums of money, and warnings that come many times."""
 
 import re
+import shlex
 from collections.abc import Iterable
 
 _SHOWN_OF_A_KIND = 3
 # What differs from row to row: quoted text, and any word with a digit.
 _PARTICULARS = re.compile(r"'[^']*'|\S*\d\S*")
+
+
+def command(*words: object) -> str:
+    return f"`ccd {shlex.join(map(str, words))}`"
+
+
+def money(dollars: float) -> str:
+    """A small sum keeps two digits that are not zero."""
+    return f"${dollars:.2g}" if 0.0001 <= dollars < 0.0995 else f"${dollars:,.2f}"
 
 
 def summed_up(warnings: Iterable[str]) -> list[str]:
