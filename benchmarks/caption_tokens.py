@@ -42,7 +42,13 @@ def main() -> None:
             name: str, captions: list[str], group: dict = group, twins: int = twins
         ) -> Question:
             return question(
-                Prompts(), name, [PICTURE] * (twins + 1), Reply, captions=captions, **group
+                Prompts(),
+                name,
+                [PICTURE] * (twins + 1),
+                Reply,
+                captions=captions,
+                given={},
+                **group,
             )
 
         one_each = sum(tokens(ask("caption_write", [caption])) for caption in ORIGINALS)

@@ -1,8 +1,9 @@
 """Times the checks in a release's card at 200,000 images, against just reading its metadata.
 
-Run it as `python -m benchmarks.card_audit`.
+Run it as `python -m benchmarks.card_audit [--groups 50000]`.
 """
 
+import argparse
 import json
 import random
 import tempfile
@@ -14,16 +15,16 @@ from ccd.core.taxonomy import load_taxonomy
 from ccd.evaluation.audit.cheap import cheap_audit
 from tests.support.releases import fair_group, write_release
 
-GROUPS, TWINS = 50_000, 3
+TWINS = 3
 
 
-def write_large_release(folder: Path) -> None:
+def write_large_release(folder: Path, groups: int) -> None:
     """All rows name one image file, of which the checks read only the header."""
     model = next(read_rows(write_release(folder, [fair_group(0)]))).model_dump(mode="json")
     draw, aspects = random.Random(0), load_taxonomy().ids
     vocabulary = [f"word{number}" for number in range(5000)]
     with (folder / "metadata.jsonl").open("w") as metadata:
-        for group in range(GROUPS):
+        for group in range(groups):
             stems = [" ".join(draw.choices(vocabulary, k=25)) for _ in range(5)]
             for place in range(TWINS + 1):
                 ends = (" ".join(draw.choices(vocabulary, k=draw.randint(1, 9))) for _ in stems)
@@ -38,10 +39,13 @@ def write_large_release(folder: Path) -> None:
 
 
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--groups", type=int, default=50_000)
+    groups = parser.parse_args().groups
     with tempfile.TemporaryDirectory() as name:
         release = Path(name)
-        write_large_release(release)
-        print(f"{GROUPS * (TWINS + 1):,} images, with five captions of about 30 words each")
+        write_large_release(release, groups)
+        print(f"{groups * (TWINS + 1):,} images, with five captions of about 30 words each")
         _, reading = timed("reading the metadata", lambda: sum(1 for _ in read_rows(release)))
         audit, checking = timed("the card's checks", cheap_audit, release)
     leaks = sum(baseline.verdict == "leak" for baseline in audit.baselines)

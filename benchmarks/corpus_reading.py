@@ -1,14 +1,14 @@
 """Times the corpus reader and ingest, each against a floor that is measured in the same run.
 
-python -m benchmarks.corpus_reading [coco] [links] [rebuild]
+python -m benchmarks.corpus_reading [coco] [links] [rebuild] [--rows N]
 """
 
+import argparse
 import json
 import multiprocessing
 import os
 import random
 import resource
-import sys
 import tempfile
 import time
 from collections.abc import Callable
@@ -28,6 +28,7 @@ from tests.support.projects import thread_runner
 
 _WORDS = ("a", "man", "woman", "dog", "red", "large", "on", "with", "table", "holding", "the")
 _ROUNDS = 5
+_PILOT = 100
 
 
 def write_coco(path: Path, images: int) -> Path:
@@ -74,12 +75,12 @@ def load_json(path: Path) -> dict:
         return json.load(file)
 
 
-def coco(folder: Path) -> None:
-    path = write_coco(folder / "captions_train2017.json", 118_000)
+def coco(folder: Path, images: int = 118_000) -> None:
+    path = write_coco(folder / "captions_train2017.json", images)
 
     def read() -> None:
         corpus = open_corpus(CorpusSettings(path=str(path)), folder)
-        assert sum(len(entry.captions) for entry in corpus.entries()) == 590_000
+        assert sum(len(entry.captions) for entry in corpus.entries()) == 5 * images
 
     floor, ours = best_times(lambda: load_json(path), read)
     print(f"COCO, {path.stat().st_size / 1e6:.0f} MB: json.load {floor:.2f} s, reader {ours:.2f} s")
@@ -103,13 +104,13 @@ def ingest(root: Path, limit: int | None) -> int:
         return ledger.db.value("SELECT count(*) FROM groups WHERE present")
 
 
-def _timed_pilot(root: Path) -> tuple[float, float, int]:
+def _timed_pilot(root: Path, rows: int) -> tuple[float, float, int]:
     began = time.monotonic()
-    assert ingest(root, 100) == 100
+    assert ingest(root, _PILOT) == min(_PILOT, rows)
     return began, time.monotonic(), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024
 
 
-def links(folder: Path) -> None:
+def links(folder: Path, most_rows: int = 3_000_000) -> None:
     results = []
     with ImageServer() as server:
         arrivals: list[float] = []
@@ -119,7 +120,7 @@ def links(folder: Path) -> None:
                 f"/{number}.jpg",
                 lambda to, send=send: (arrivals.append(time.monotonic()), send(to)),
             )
-        for rows in (1_000, 3_000_000):
+        for rows in (min(1_000, most_rows // 2), most_rows):
             path = folder / f"links-{rows}.tsv"
             with path.open("w") as file:
                 for number in range(rows):
@@ -128,19 +129,19 @@ def links(folder: Path) -> None:
             arrivals.clear()
             # A fresh process, so that its peak memory is this list's alone.
             with ProcessPoolExecutor(1, multiprocessing.get_context("forkserver")) as process:
-                began, ended, peak = process.submit(_timed_pilot, root).result()
+                began, ended, peak = process.submit(_timed_pilot, root, rows).result()
             results.append((ended - began, peak))
             print(
-                f"{rows:,} links, {path.stat().st_size / 1e6:.1f} MB, limit 100: first download "
-                f"after {arrivals[0] - began:.2f} s, {len(arrivals)} downloads, done after "
-                f"{ended - began:.2f} s, peak {peak} MiB"
+                f"{rows:,} links, {path.stat().st_size / 1e6:.1f} MB, limit {_PILOT}: first "
+                f"download after {arrivals[0] - began:.2f} s, {len(arrivals)} downloads, "
+                f"done after {ended - began:.2f} s, peak {peak} MiB"
             )
     (short_time, short_peak), (long_time, long_peak) = results
     print(f"  ratio {long_time / short_time:.2f} in time, {long_peak / short_peak:.2f} in memory")
 
 
-def rebuild(folder: Path) -> None:
-    path = write_coco(folder / "captions.json", 50_000)
+def rebuild(folder: Path, images: int = 50_000) -> None:
+    path = write_coco(folder / "captions.json", images)
     for seed, image in enumerate(load_json(path)["images"]):
         (folder / image["file_name"]).write_bytes(jpeg(seed, (100, 100)))
     # Generated pictures are more alike than photos, and comparing them is not what is timed.
@@ -156,8 +157,19 @@ def rebuild(folder: Path) -> None:
     print(f"  ratio {ours / floor:.2f}")
 
 
-if __name__ == "__main__":
+def main() -> None:
     cases = {case.__name__: case for case in (coco, links, rebuild)}
-    for name in sys.argv[1:] or cases:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("cases", nargs="*", metavar="|".join(cases))
+    parser.add_argument("--rows", type=int, help="in place of each case's own size")
+    options = parser.parse_args()
+    if unknown := set(options.cases) - set(cases):
+        parser.error(f"no such case: {', '.join(sorted(unknown))}")
+    size = [options.rows] if options.rows else []
+    for name in options.cases or cases:
         with tempfile.TemporaryDirectory() as scratch:
-            cases[name](Path(scratch))
+            cases[name](Path(scratch), *size)
+
+
+if __name__ == "__main__":
+    main()

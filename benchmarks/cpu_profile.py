@@ -4,6 +4,7 @@ python -m benchmarks.cpu_profile FOLDER OUT                    100 of Flickr30k,
 python -m benchmarks.cpu_profile FOLDER OUT --beside CHECKOUT  the cost, beside another version's
 
 FOLDER holds flickr30k/ (1,000 photos and captions.csv) and coco/ (158, and captions.json).
+`--photos N` builds only the first N.
 """
 
 import argparse
@@ -74,12 +75,14 @@ def main():
     parser = argparse.ArgumentParser()
     for name in ("folder", "out", "--beside"):
         parser.add_argument(name, type=lambda text: Path(text).resolve())
+    parser.add_argument("--photos", type=int)
     options = parser.parse_args()
     options.out.mkdir(parents=True, exist_ok=True)
-    rows = list(set_aside(options.folder))
+    rows = list(set_aside(options.folder))[: options.photos]
     if options.beside:
+        rows = rows[:_COMPARED]
         ours, theirs = (
-            build(checkout, rows[:_COMPARED], options.folder, options.out / name) / _COMPARED
+            build(checkout, rows, options.folder, options.out / name) / len(rows)
             for checkout, name in ((HERE, "ours"), (options.beside, "theirs"))
         )
         print(f"{ours:.1f} processor seconds a photo, against {theirs:.1f}: {ours / theirs:.2f}x")

@@ -1,8 +1,10 @@
 """Times all metrics against the bare matrix product, and against sorting the full matrix.
 
-Run it as `python -m benchmarks.evaluation`. It exits with 1 if a target is missed.
+Run it as `python -m benchmarks.evaluation [--scale 1]`. It exits with 1 if the two methods
+disagree or, at full scale, if a target is missed.
 """
 
+import argparse
 import resource
 import sys
 import time
@@ -72,14 +74,21 @@ def peak() -> float:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit_bytes / 1e9
 
 
+def sizes(dataset: Dataset) -> str:
+    return f"{len(dataset.items):,} images, {len(dataset.owners):,} captions"
+
+
 def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--scale", type=float, default=1, help="multiplies the number of images")
+    scale = parser.parse_args().scale
     # Peak memory only rises, so the runs go from the least to the most that they need.
-    print("3,600 images, 18,000 captions")
-    small = synthetic(1000, 3600)
+    small = synthetic(round(1000 * scale), round(3600 * scale))
+    print(sizes(small[0]))
     result, ours = timed("all metrics", all_metrics, *small)
 
-    print("19,590 images, 97,950 captions")
-    dataset, image, text = synthetic(5000, 19_590)
+    dataset, image, text = synthetic(round(5000 * scale), round(19_590 * scale))
+    print(sizes(dataset))
     _, before = timed("bare product", bare_product, image, text)
     _, metrics = timed("all metrics", all_metrics, dataset, image, text)
     _, after = timed("bare product again", bare_product, image, text)
@@ -87,7 +96,7 @@ def main() -> int:
     print(f"  {ratio:.2f}x the product (target {MOST_RATIO}), in {gigabytes:.2f} GB")
     del dataset, image, text
 
-    print("3,600 images, 18,000 captions")
+    print(sizes(small[0]))
     recalls, sorting = timed("sorting the full matrix", by_sorting, *small)
     agree = np.allclose(
         recalls, [result["recall"]["all"][way]["r1"] for way in ("i2t", "t2i")], atol=0.01
@@ -95,7 +104,8 @@ def main() -> int:
     print(
         f"  {sorting / ours:.1f}x the time of all metrics; R@1 {'agrees' if agree else 'DIFFERS'}"
     )
-    return int(ratio > MOST_RATIO or gigabytes > MOST_GIGABYTES or not agree)
+    missed = scale == 1 and (ratio > MOST_RATIO or gigabytes > MOST_GIGABYTES)
+    return int(missed or not agree)
 
 
 if __name__ == "__main__":

@@ -1,15 +1,15 @@
 """Fits ccd/data/facing.npy, and scores it on photos that a fit has not seen.
 
-python -m benchmarks.fit_facing FOLDER
+python -m benchmarks.fit_facing FOLDER [--out FILE.npy [--boxes N]]
 
 FOLDER holds flickr30k/images and coco/images. facing_labels.json.gz lists a photo, a box and how
 far its subject is turned to the right, from -1 to 1. All are model-labelled: people by the lesser
 turn of head and shoulders in MediaPipe Pose, and animals by a vision-language model.
 """
 
+import argparse
 import gzip
 import json
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -51,16 +51,24 @@ def score(features, turns, names):
     )
 
 
-def main(folder):
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--boxes", type=int, help="fit to only the first so many; needs --out")
+    parser.add_argument("--out", type=Path)
+    options = parser.parse_args()
+    if options.boxes and not options.out:
+        parser.error("--boxes needs --out, so that a partial fit does not replace the package's")
     labels = Path(__file__).with_name("facing_labels.json.gz")
-    names, boxes, turns = zip(*json.loads(gzip.decompress(labels.read_bytes())), strict=True)
+    rows = json.loads(gzip.decompress(labels.read_bytes()))[: options.boxes]
+    names, boxes, turns = zip(*rows, strict=True)
     finder = RegionFinder(ModelSource(ModelSettings().regions), None, None)
     reader = FacingReader(finder, None, None)
-    images = (Image.open(folder / name).convert("RGB") for name in names)
+    images = (Image.open(options.folder / name).convert("RGB") for name in names)
     features = np.array(list(map(reader.features, images, boxes)))
     score(features, np.array(turns), names)
-    np.save(HEAD, fit(features, np.array(turns)))
+    np.save(options.out or HEAD, fit(features, np.array(turns)))
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    main()

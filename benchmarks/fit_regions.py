@@ -1,15 +1,15 @@
 """Fits ccd/data/regions.npy, and scores its lettering on photos that a fit has not seen.
 
-python -m benchmarks.fit_regions FOLDER
+python -m benchmarks.fit_regions FOLDER [--out FILE.npy [--photos N]]
 
 FOLDER holds flickr30k/images and coco/images. region_labels.json.gz has two grids of patches for
 each photo, all model-labelled: surfaces from clusters of DINOv2's patches, and lettering from what
 PP-OCRv4 could read. A dot marks a patch that is in doubt.
 """
 
+import argparse
 import gzip
 import json
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -63,16 +63,24 @@ def fit(features, grids):
     score_lettering(features, lettering)
     shares = dict.fromkeys(_LETTERS, 0.3) | {"o": 0.12, "k": 0.6}
     head = [fitted(features, surfaces, _LETTERS, shares), fit_lettering(features, lettering)]
-    np.save(HEAD, np.hstack(head).astype(np.float32))
+    return np.hstack(head).astype(np.float32)
 
 
-def main(folder):
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--photos", type=int, help="fit to only the first so many; needs --out")
+    parser.add_argument("--out", type=Path)
+    options = parser.parse_args()
+    if options.photos and not options.out:
+        parser.error("--photos needs --out, so that a partial fit does not replace the package's")
     labels = Path(__file__).with_name("region_labels.json.gz")
-    grids = json.loads(gzip.decompress(labels.read_bytes()))
+    grids = dict(list(json.loads(gzip.decompress(labels.read_bytes())).items())[: options.photos])
     finder = RegionFinder(ModelSource(ModelSettings().regions), None, None)
-    found = (finder.patches(Image.open(folder / name).convert("RGB")) for name in grids)
-    fit([f.reshape(-1, f.shape[-1]).astype(np.float16) for f in found], list(grids.values()))
+    found = (finder.patches(Image.open(options.folder / name).convert("RGB")) for name in grids)
+    features = [f.reshape(-1, f.shape[-1]).astype(np.float16) for f in found]
+    np.save(options.out or HEAD, fit(features, list(grids.values())))
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    main()

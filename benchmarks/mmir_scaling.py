@@ -9,7 +9,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.processes import Run
-from benchmarks.scaling import build_twice, compare_sizes
+from benchmarks.scaling import build_twice, compare_sizes, parser_of_sizes
 from benchmarks.workloads import generated
 from tests.support.photos import write_rows
 from tests.support.projects import Project
@@ -40,4 +40,4 @@ def measure(photos: int) -> Run:
 
 
 if __name__ == "__main__":
-    compare_sizes(measure)
+    compare_sizes(measure, parser_of_sizes(__doc__).parse_args().sizes)

@@ -1,6 +1,6 @@
 """Times the near-duplicate search against faiss's flat binary index, each on one thread.
 
-python -m benchmarks.near_duplicates [--queries N] [--imagededup SIZE]
+python -m benchmarks.near_duplicates [--hashes N] [--queries N] [--imagededup SIZE]
 """
 
 import argparse
@@ -57,11 +57,11 @@ def timed(search: Callable[[], T]) -> tuple[T, float]:
     return search(), time.process_time() - began
 
 
-def against_faiss(queries: int) -> None:
+def against_faiss(size: int, queries: int) -> None:
     faiss.omp_set_num_threads(1)
-    hashes = hashes_like_phash(200_000)
+    hashes = hashes_like_phash(size)
     found, seconds = timed(lambda: ours(hashes, queries))
-    print(f"200000 hashes, {queries} queries, {sum(map(len, found))} found: {seconds:.2f} s CPU")
+    print(f"{size} hashes, {queries} queries, {sum(map(len, found))} found: {seconds:.2f} s CPU")
     for other in (by_faiss, by_brute_force):
         theirs, their_seconds = timed(lambda other=other: other(hashes, queries))
         assert theirs == found, f"{other.__name__} finds other neighbours"
@@ -89,10 +89,11 @@ def against_imagededup(size: int) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--hashes", type=int, default=200_000)
     parser.add_argument("--queries", type=int, default=20_000)
     parser.add_argument("--imagededup", type=int, metavar="SIZE")
     options = parser.parse_args()
     if options.imagededup:
         against_imagededup(options.imagededup)
     else:
-        against_faiss(options.queries)
+        against_faiss(options.hashes, options.queries)

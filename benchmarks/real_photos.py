@@ -1,11 +1,11 @@
 """Compares a build on real photos with just decoding, hashing and encoding the same images.
 
-python -m benchmarks.real_photos FOLDER_OF_JPEGS
+python -m benchmarks.real_photos FOLDER_OF_JPEGS [--rounds 7]
 """
 
+import argparse
 import io
 import statistics
-import sys
 import tempfile
 import time
 from collections.abc import Callable
@@ -17,8 +17,6 @@ from PIL import Image
 
 from benchmarks import stand_ins
 from benchmarks.workloads import generated, prepare
-
-_ROUNDS = 7
 
 
 def timed(work: Callable[[], object]) -> tuple[float, float]:
@@ -51,16 +49,20 @@ def one_round(photos: Path) -> tuple[float, float]:
     return ours[0] / least[0], ours[1] / least[1]
 
 
-def main(photos: Path) -> None:
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("photos", type=Path)
+    parser.add_argument("--rounds", type=int, default=7)
+    options = parser.parse_args()
     stand_ins.register()
     with tempfile.TemporaryDirectory() as scratch:
         # A first small build pays for the imports, which are no cost per image.
         stand_ins.build(prepare(Path(scratch), generated(40)).workspace)
-    ratios = [one_round(photos) for _ in range(_ROUNDS)]
+    ratios = [one_round(options.photos) for _ in range(options.rounds)]
     for name, found in zip(("CPU", "wall"), zip(*ratios, strict=True), strict=True):
         spread = f"{min(found):.2f} to {max(found):.2f}"
         print(f"build against floor, {name}: median {statistics.median(found):.2f}x ({spread})")
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    main()

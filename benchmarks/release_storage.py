@@ -1,18 +1,16 @@
 """Compares the disk that nightly releases take with that of as many full copies.
 
-python -m benchmarks.release_storage FOLDER_OF_JPEGS
+python -m benchmarks.release_storage FOLDER_OF_JPEGS [--nights 7]
 
-The corpus gains one photo before each of seven builds.
+The corpus gains one photo before each night's build.
 """
 
-import sys
+import argparse
 import tempfile
 from pathlib import Path
 
 from benchmarks.processes import run
 from benchmarks.workloads import prepare
-
-_NIGHTS = 7
 
 
 def disk_of(folder: Path, *, count_shared_once: bool) -> int:
@@ -22,12 +20,16 @@ def disk_of(folder: Path, *, count_shared_once: bool) -> int:
 
 
 if __name__ == "__main__":
-    photos = sorted(Path(sys.argv[1]).glob("*.jpg"))
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("photos", type=Path)
+    parser.add_argument("--nights", type=int, default=7)
+    options = parser.parse_args()
+    photos = sorted(options.photos.glob("*.jpg"))
     with tempfile.TemporaryDirectory() as folder:
         workspace = prepare(Path(folder), (path.read_bytes() for path in photos)).workspace
         listing = Path(folder, "corpus", "metadata.jsonl")
         rows = listing.read_text().splitlines(keepends=True)
-        for left in reversed(range(_NIGHTS)):
+        for left in reversed(range(options.nights)):
             listing.write_text("".join(rows[: len(rows) - left]))
             run("benchmarks.stand_ins", "build", workspace.root)
         run("ccd", "verify", workspace.root)

@@ -1,6 +1,6 @@
 """A sync with 50 changed tasks, against a full export, on a real Label Studio.
 
-python -m benchmarks.review_sync [--tasks 20000]
+python -m benchmarks.review_sync [--tasks 20000] [--changed 50]
 """
 
 import argparse
@@ -24,7 +24,6 @@ from tests.support.photos import write_corpus
 from tests.support.projects import Project, run_ccd
 from tests.support.verdicts import verdict
 
-CHANGED = 50
 TITLE = "2 Twins - w"
 LONG_AGO = "2020-01-01 00:00:00"
 ADD_TASK = (
@@ -76,19 +75,22 @@ def timed(name: str, work) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser()
     parser.add_argument("--tasks", type=int, default=20_000)
-    count = parser.parse_args().tasks
+    parser.add_argument("--changed", type=int, default=50)
+    options = parser.parse_args()
     fakes.register()
     off = {"share": 0}
     review = {"tool": "label-studio", "planted_share": 0, "strategies": off, "captions": off}
     with tempfile.TemporaryDirectory() as folder:
         project = Project(
-            Path(folder, "w"), write_corpus(Path(folder, "c"), range(CHANGED)), review=review
+            Path(folder, "w"),
+            write_corpus(Path(folder, "c"), range(options.changed)),
+            review=review,
         )
         with serving(project.workspace) as own:
             owner = Account(own.url, token=own.token)
             project.build(reviews=Sync)
             open_tasks = owner.tasks(TITLE)
-            fill(project, count - len(open_tasks))
+            fill(project, options.tasks - len(open_tasks))
             time.sleep(OVERLAP.total_seconds() + 1)
 
             def sync() -> object:
@@ -105,7 +107,7 @@ def main() -> None:
             timed("sync with nothing changed", sync)
             seconds = {}
             for name, way in (("sync", sync), ("whole command", command)):
-                for _ in range(CHANGED):
+                for _ in range(options.changed):
                     owner.annotate(open_tasks.pop())
                 seconds[name] = timed(name, way)
             full = timed("full export", export)

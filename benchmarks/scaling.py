@@ -1,18 +1,18 @@
 """Compares `ccd build` with one of ten times as many anchors, each in a process of its own.
 
-python -m benchmarks.scaling [SMALL LARGE]
+python -m benchmarks.scaling [SMALL LARGE] [--rounds 5]
+
+One size alone gives its own figures, with no comparison.
 """
 
+import argparse
 import json
-import sys
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
 from benchmarks.processes import Run, run
 from benchmarks.workloads import generated, prepare
-
-_ROUNDS = 5
 
 
 def build_twice(workspace: Path, counted: str) -> Run:
@@ -27,20 +27,30 @@ def build_twice(workspace: Path, counted: str) -> Run:
     return first
 
 
-def measure(anchors: int) -> Run:
+def measure(anchors: int, rounds: int) -> Run:
     with tempfile.TemporaryDirectory() as folder:
         workspace = prepare(Path(folder), generated(anchors)).root
         first = build_twice(workspace, "twins")
-        rounds = [(run("ccd", "--help"), run("ccd", "status", workspace)) for _ in range(_ROUNDS)]
-        helps, status = (min(runs, key=lambda r: r.cpu) for runs in zip(*rounds, strict=True))
+        pairs = [(run("ccd", "--help"), run("ccd", "status", workspace)) for _ in range(rounds)]
+        helps, status = (min(runs, key=lambda r: r.cpu) for runs in zip(*pairs, strict=True))
         print(f"  --help: {helps}\n  status: {status}; {status.against(helps)}", flush=True)
     return first
 
 
-def compare_sizes(measure: Callable[[int], Run]) -> None:
-    small, large = map(measure, map(int, sys.argv[1:] or (2_400, 24_000)))
-    print(f"large against small: {large.against(small)}")
+def parser_of_sizes(description: str) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("sizes", nargs="*", type=int, default=[2_400, 24_000])
+    return parser
+
+
+def compare_sizes(measure: Callable[[int], Run], sizes: list[int]) -> None:
+    small, *larger = map(measure, sizes)
+    for large in larger:
+        print(f"large against small: {large.against(small)}")
 
 
 if __name__ == "__main__":
-    compare_sizes(measure)
+    parser = parser_of_sizes(__doc__)
+    parser.add_argument("--rounds", type=int, default=5, help="of --help and status")
+    options = parser.parse_args()
+    compare_sizes(lambda anchors: measure(anchors, options.rounds), options.sizes)

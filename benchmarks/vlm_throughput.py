@@ -62,8 +62,11 @@ async def replay(url: str, bodies: list[dict], *, lockstep: bool) -> None:
     client, slots = AsyncOpenAI(base_url=f"{url}/v1", api_key="unused"), asyncio.Semaphore(SLOTS)
 
     async def send(body: dict) -> None:
+        # The client has no keywords for vLLM's own fields, such as thinking_token_budget.
+        rest = dict(body)
+        required = {name: rest.pop(name) for name in ("model", "messages")}
         async with slots:
-            await client.chat.completions.create(**body)
+            await client.chat.completions.create(**required, extra_body=rest)
 
     step = LOCKSTEP if lockstep else len(bodies)
     for start in range(0, len(bodies), step):
