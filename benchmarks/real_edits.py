@@ -21,6 +21,7 @@ import numpy as np
 from ccd.core.progress import Progress
 from ccd.evaluation.audit.run import default_models, run_audit
 from ccd.images.codec import decode, encode_jpeg, resized, with_long_side
+from ccd.images.mending import Mended
 from ccd.images.registration import register
 from ccd.pipeline.align import align
 from ccd.pipeline.ingest.additions import add_table
@@ -86,7 +87,7 @@ def plain_registration(anchor, edit):
 
 
 def ours(anchor, edit):
-    align(edit, register(anchor, edit), "entity.type")
+    align(Mended(edit, register(anchor, edit)), "entity.type")
 
 
 def cost(folder, rows):

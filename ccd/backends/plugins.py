@@ -145,7 +145,7 @@ class PluginEditor(Plugin):
 
     def edit(self, request: EditRequest) -> Candidate:
         seed = seed_from(request.anchor_id, request.strategy, request.attempt, current_salt())
-        data = self._draw(request.anchor, request.strategy.instruction, seed)
+        data = self._draw(request.anchor, request.prompt, seed)
         return Candidate(blob=self._pictures.blobs.put(data), made_by=self.name, seed=seed)
 
     def self_test(self, picture: Picture) -> str:

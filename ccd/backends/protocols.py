@@ -121,6 +121,9 @@ class Searcher(Backend, Protocol):
 
 
 class Checker(Backend, Protocol):
+    def can_judge(self, strategy: Strategy, *, is_added: bool) -> bool:
+        """A twin that it cannot judge is kept, and marked as unchecked."""
+
     def check(self, request: CheckRequest) -> Check: ...
 
 

@@ -160,7 +160,7 @@ def compare(
     images = _open_image(first), _open_image(second)
     found, drift = compare_images(*images), drift_between(*images)
     same = is_same_picture(*map(views_of, images))
-    rejection = rejection_of(*images, aspect) if aspect else None
+    rejection = rejection_of(images[0], _open_image(second, True), aspect) if aspect else None
     if as_json:
         figures = {"same": same, "phash_distance": found.phash_distance}
         screen = {"screen": rejection.reason if rejection else "ok"} if aspect else {}
@@ -183,13 +183,13 @@ def compare(
         say_next(advice if same else "both can be in one dataset.")
 
 
-def _open_image(path: Path) -> "Image.Image":
+def _open_image(path: Path, keeps_alpha: bool = False) -> "Image.Image":
     from ccd.core.errors import InputError, Rejection
     from ccd.corpus.entries import Location
     from ccd.images.codec import decode
 
     try:
-        return decode(Location(path=str(path)).read())
+        return decode(Location(path=str(path)).read(), keeps_alpha=keeps_alpha)
     except Rejection as error:
         raise InputError(f"Cannot compare {path}: {error.detail}.") from error
 

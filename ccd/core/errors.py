@@ -2,7 +2,7 @@
 
 from enum import StrEnum
 
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
 OUTAGE_REMEDY = "No item is blamed, and each build tries again."
 PROVIDER_REMEDY = "No item is blamed, and `ccd doctor` tries it again."
@@ -70,10 +70,9 @@ class RunCancelled(KeyboardInterrupt):
 class Rejection(Exception):
     """An item is finally unfit, for the reason that the slug names."""
 
-    def __init__(self, reason: str, detail: str = "") -> None:
+    def __init__(self, reason: str, detail: str = "", found: BaseModel | None = None) -> None:
         super().__init__(detail or reason)
-        self.reason = reason
-        self.detail = detail
+        self.reason, self.detail, self.found = reason, detail, found
 
 
 class ItemFailure(Fault):

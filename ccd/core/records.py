@@ -17,6 +17,8 @@ Box = tuple[float, float, float, float]
 
 UNKNOWN_LICENCE = "unknown"
 MAIN_RECIPE = "twins"
+# As `backends.checker`, and as `provenance.checked_by` of a twin that no model has checked.
+UNCHECKED = "none"
 # With their anchor, they must fit one request to the captioner and one reviewer's screen.
 MOST_TWINS = 8
 
@@ -159,13 +161,21 @@ class Screened(Record):
     alignment: Alignment | None = None
     # What was pasted.
     region: Box | None = None
+    # The editor's faults that were taken out.
+    mended: tuple[str, ...] = ()
 
 
 class Check(Record):
-    """A model's finding that the intended change is there."""
+    """What a checker saw. A rejection may carry one too."""
 
     evidence: str
     made_by: str | None = None
+    differences: tuple[str, ...] = ()
+    # What a retry has to avoid.
+    faults: tuple[str, ...] = ()
+    # Where it shows one clean change, but another than was planned.
+    planned: Strategy | None = None
+    shown: Strategy | None = None
 
 
 class Twin(Record):
@@ -174,6 +184,8 @@ class Twin(Record):
     strategy: Strategy
     # Those that came with it, which are used as they are.
     captions: Captions = ()
+    # All that its check saw to differ from the anchor.
+    differences: tuple[str, ...] = ()
 
 
 class GroupCaptions(Record):
@@ -248,10 +260,18 @@ class ProposeRequest(Request):
 
 
 class EditRequest(Request):
+    ASIDES = {"advice"}
+
     anchor_id: str
     anchor: Picture
     strategy: Strategy
     attempt: int
+    # What was wrong with the attempt before.
+    advice: str = ""
+
+    @property
+    def prompt(self) -> str:
+        return f"{self.strategy.instruction} {self.advice}".strip()
 
 
 class SearchRequest(Request):
@@ -275,13 +295,15 @@ class ScreenRequest(Request):
 
 
 class CheckRequest(Request):
-    ASIDES = {"captions"}
+    ASIDES = {"captions", "other_aspects"}
 
     anchor: Picture
     twin: Picture
     strategy: Strategy
     captions: Captions
     twin_captions: Captions = ()
+    # Those under which it may be kept, if it shows another change than was planned.
+    other_aspects: tuple[str, ...] = ()
 
 
 class CaptionRequest(Request):
@@ -289,3 +311,5 @@ class CaptionRequest(Request):
     anchor: Picture
     captions: Captions
     twins: tuple[Twin, ...]
+    # Set where the stored answer breaks a guard that was made after it.
+    again: bool = False

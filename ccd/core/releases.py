@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 from pydantic import BaseModel, Field, ValidationError
 
+from ccd.core.checker_scores import CheckerScore
 from ccd.core.errors import InputError, describe_invalid
 from ccd.core.files import inside
 from ccd.core.hashing import sha256_of_file
@@ -27,7 +28,7 @@ from ccd.core.review_tasks import ErrorRate
 from ccd.core.settings import DatasetSettings
 from ccd.core.taxonomy import Taxonomy
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MANIFEST = "manifest.json"
 METADATA = "metadata.jsonl"
 # In an export without corpus images: every file of the release that is not an image.
@@ -132,6 +133,8 @@ class Counts(Record):
     splits: dict[str, int] = omitted_at_default({})
     # The twins of each aspect that `release.max_share` left out.
     over_max_share: dict[str, int] = omitted_at_default({})
+    # The twins that no model has checked.
+    unchecked: int = omitted_at_default(0)
 
     @property
     def entries(self) -> int:
@@ -195,6 +198,7 @@ class Manifest(BaseManifest):
     counts: Counts
     yields: tuple[AspectYield, ...] = omitted_at_default(())
     error_rates: tuple[ErrorRate, ...] = omitted_at_default(())
+    checker: tuple[CheckerScore, ...] = omitted_at_default(())
     # Groups that were left out, or appear in an earlier form, because they were not finished.
     unfinished_groups: int
     per_twin: dict[str, float] | None = None

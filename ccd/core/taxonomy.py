@@ -21,6 +21,8 @@ class Aspect(Record):
     definition: str
     # A local change leaves most of the picture as it was, which the screen can check.
     local: bool = False
+    # Few photos allow it, so it is taken wherever one does.
+    scarce: bool = Field(False, exclude_if=lambda scarce: not scarce)
     aliases: tuple[str, ...] = ()
 
     @property

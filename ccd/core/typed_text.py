@@ -4,6 +4,8 @@ import re
 
 # In `provenance.captioned_by`, before the numbers of the captions that `ccd fix` replaced.
 FIXED = "; the builder fixed caption "
+# There too, where some of an image's captions are in people's own words.
+WITH_PEOPLE = "; partly by people"
 
 
 def fixed_places(captioned_by: str | None) -> set[int]:

@@ -1,10 +1,9 @@
 """Estimates the errors among what nobody reviewed, from the seeded sample that people did."""
 
-import math
 from collections import defaultdict
 from collections.abc import Iterator
-from statistics import NormalDist
 
+from ccd.core.checker_scores import wilson_interval
 from ccd.core.hashing import draw_from
 from ccd.core.records import twin_id
 from ccd.core.review_tasks import (
@@ -25,7 +24,6 @@ from ccd.store.ledger import Ledger
 from ccd.store.reviews import Verdict
 
 ALL, ANCHOR = "all", "anchor"
-_Z = NormalDist().inv_cdf(0.975)
 
 
 def error_rates(ledger: Ledger, settings: GatesSettings) -> tuple[ErrorRate, ...]:
@@ -79,14 +77,11 @@ def _rate(gate: Gate, aspect: str, tasks: list[tuple[int, int]]) -> ErrorRate:
     rate = errors / judged
     spread = sum((wrong - rate * items) ** 2 for wrong, items in tasks) / judged**2
     size = min(judged, rate * (1 - rate) / spread) if spread > 1e-12 else len(tasks)
-    centre = rate + _Z**2 / (2 * size)
-    margin = _Z * math.sqrt(rate * (1 - rate) / size + _Z**2 / (4 * size**2))
-    low, high = (round(100 * (centre + s * margin) / (1 + _Z**2 / size), 1) for s in (-1, 1))
     return ErrorRate(
         gate=gate.value,
         aspect=aspect,
         errors=errors,
         judged=judged,
         percent=round(100 * rate, 1),
-        interval=(abs(low), high),
+        interval=wilson_interval(rate, size),
     )

@@ -129,7 +129,10 @@ def _run(step: Step, outages: list[Answer], job: Job) -> Answer:
             )
         except Rejection as error:
             answer = Answer(
-                outcome=Outcome.REJECTED, reason=error.reason, detail=redact(error.detail)
+                outcome=Outcome.REJECTED,
+                reason=error.reason,
+                detail=redact(error.detail),
+                result=error.found and redact(error.found.model_dump_json()),
             )
         except ItemFailure as error:
             answer = _unanswered(Outcome.FAILED, None, error)

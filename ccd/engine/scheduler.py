@@ -1,7 +1,7 @@
 """Keeps every backend fed with batches, and advances each item as its answers arrive."""
 
 from collections import Counter, defaultdict, deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import replace
 from itertools import count
@@ -40,6 +40,27 @@ class Plan(Protocol):
         """Take the item as far as the known answers allow, and name the jobs that it needs."""
 
 
+class Examiner:
+    """Tries a model that judges items, while a build relies on it. This one tries none."""
+
+    def cases(self, queued: Collection[str], *, is_idle: bool) -> list[Job]:
+        """The jobs that are due, given the steps that have jobs queued. It may stop the build."""
+        return []
+
+    def holds(self, step: Step) -> bool:
+        return False
+
+    def outage(self, step: Step) -> Answer | None:
+        """What the step's jobs get, if the model that they rely on cannot be tried."""
+        return None
+
+    def note_sent(self, step: Step, askers: Iterable[tuple[str, SlotKey]]) -> None:
+        pass
+
+    def note_answers(self, step: Step, answers: list[Answer]) -> None:
+        pass
+
+
 class Scheduler:
     """Only a window of items is under way, however large the corpus."""
 
@@ -73,6 +94,7 @@ class Scheduler:
         # While only free work is done: the step of each costly job, by its hash.
         self._withheld: dict[str, str] | None = None
         self.model_calls = 0
+        self.examiner = Examiner()
 
     def run_free_steps(self, plan: Plan) -> Counter[str]:
         """Go as far as costs nothing. Returns how many requests each costly step then has."""
@@ -101,7 +123,7 @@ class Scheduler:
         total, due = plan.due()
         self._progress.start(plan.title, total)
         more = True
-        while more or self._awaited_by or self._judge_failures(plan):
+        while more or self._awaited_by or self._judge_failures(plan) or self._examine(is_idle=True):
             # Workers may come and go.
             window = 2 * sum(
                 p.batch_size * batches_at_once(self._runner, p) for p in self._batchings
@@ -150,18 +172,30 @@ class Scheduler:
             self._counted.remove(item_id)
             self._progress.advance()
 
+    def _examine(self, *, is_idle: bool = False) -> bool:
+        queued = [step for step, queue in self._queues.items() if queue]
+        for job in self.examiner.cases(queued, is_idle=is_idle):
+            self._queues[job.step].append(job)
+            self._awaited_by[job.hash] = set()
+        return bool(self._awaited_by)
+
     def _dispatch(self, plan: Plan) -> None:
+        self._examine()
         busy = Counter(step.batching.resource for step, _ in self._running.values())
         # Later steps first, so that items finish and their images are still in memory.
         for step in reversed(self._steps.by_name.values()):
             queue, batching = self._queues[step.name], step.batching
-            if queue and (outage := self._outages.get(batching.resource) or self._halt(step)):
+            outage = self._outages.get(batching.resource) or self.examiner.outage(step)
+            if queue and (outage := outage or self._halt(step)):
                 jobs = list(queue)
                 queue.clear()
                 self._record(plan, step, jobs, [outage] * len(jobs))
+            if self.examiner.holds(step):
+                continue
             while queue and busy[batching.resource] < batches_at_once(self._runner, batching):
                 jobs = [queue.popleft() for _ in range(min(len(queue), batching.batch_size))]
                 future = self._runner.submit(step.name, run_jobs, self._context, jobs)
+                self.examiner.note_sent(step, (a for j in jobs for a in self._awaited_by[j.hash]))
                 self._running[future] = (step, jobs)
                 self._turns.update((job.hash, next(self._next_turn)) for job in jobs)
                 busy[batching.resource] += 1
@@ -182,6 +216,7 @@ class Scheduler:
         # The answers are committed first: they are the costly part, and planning can be repeated.
         self._keep(step, jobs, answers)
         with self._ledger.db.transaction():
+            self.examiner.note_answers(step, answers)
             moved, resource = set(), step.batching.resource
             for job, answer in zip(jobs, answers, strict=True):
                 self.model_calls += answer.usage.model_calls if answer.usage else 0

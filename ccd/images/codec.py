@@ -33,14 +33,15 @@ warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 warnings.filterwarnings("ignore", category=UserWarning, module=r"PIL\.(Tiff|Jpeg)ImagePlugin")
 
 
-def decode(data: bytes, *, rescales: bool = True) -> Image.Image:
-    """The first frame: upright, 8-bit sRGB, over white, without metadata."""
+def decode(data: bytes, *, rescales: bool = True, keeps_alpha: bool = False) -> Image.Image:
+    """The first frame: upright, 8-bit sRGB, without metadata, and by default over white."""
     if not data:
         raise Rejection("unreadable", "the file is empty")
     faults: list[Exception] = []
     for version in chain([data], with_less_metadata(data)):
         try:
-            return _decoded(version, is_doubtful=bool(faults), rescales=rescales)
+            image = _decoded(version, is_doubtful=bool(faults), rescales=rescales)
+            return image if keeps_alpha else over(Image.new("RGB", (1, 1), "white"), image)
         except Image.DecompressionBombError as error:
             raise Rejection("too_large", f"it has more than {MAX_PIXELS:,} pixels") from error
         except MemoryError:
@@ -121,9 +122,16 @@ def _to_srgb(image: Image.Image) -> Image.Image:
         image = _apply_profile(image, profile)
     if image.mode != "RGB":
         image = image.convert("RGB")
-    if alpha is not None:
-        image = Image.composite(image, Image.new("RGB", image.size, "white"), alpha)
+    if alpha is not None and alpha.getextrema() != (255, 255):
+        image.putalpha(alpha)
     return image
+
+
+def over(ground: Image.Image, image: Image.Image) -> Image.Image:
+    """The ground shows wherever the image is transparent."""
+    if image.mode != "RGBA":
+        return image
+    return Image.composite(image.convert("RGB"), resized(ground, image.size), image.getchannel("A"))
 
 
 def _to_eight_bits(image: Image.Image) -> Image.Image:

@@ -43,6 +43,8 @@ def paste_back(registration: Registration) -> Pasted | None:
 
 def _touched(registration: Registration) -> Pixels | None:
     """The pixels that differ, if the editor has left most of them exactly as they were."""
+    if registration.anchor.shape != registration.edit.shape:
+        return None
     gaps = cv2.absdiff(registration.anchor, registration.edit)
     touched = cv2.inRange(gaps, np.zeros(3), np.zeros(3)) == 0
     # Any editor gets pure white and black exactly right.

@@ -25,7 +25,7 @@ VISIBLE = 8.0
 
 @dataclass(frozen=True)
 class Registration:
-    """An edit at its anchor's size, and the map from the anchor's pixels to its own."""
+    """An edit, and the map from the anchor's pixels to its own."""
 
     anchor: Pixels
     edit: Pixels
@@ -39,23 +39,27 @@ class Registration:
         moved = cv2.invertAffineTransform(self.warp) @ corners - corners[:2]
         return float(np.abs(moved / [[width], [height]]).max())
 
+    @property
+    def is_still(self) -> bool:
+        return self.drift < _STILL and self.anchor.shape == self.edit.shape
+
     @cached_property
     def warped(self) -> Pixels:
         """The edit in the anchor's frame. Where a zoom cut it off, its rim is mirrored."""
-        if self.drift < _STILL:
+        if self.is_still:
             return self.edit
         return self._to_anchor(self.edit, cv2.INTER_CUBIC, cv2.BORDER_REFLECT)
 
     @cached_property
     def covered(self) -> Pixels:
         """1 where the edit has pixels of its own, at the size of `difference`."""
-        whole = np.full(self.anchor.shape[:2], 255, np.uint8)
-        if self.drift >= _STILL:
+        whole = np.full(self.edit.shape[:2], 255, np.uint8)
+        if not self.is_still:
             whole = self._to_anchor(whole, cv2.INTER_NEAREST, cv2.BORDER_CONSTANT)
         return np.asarray(shrunk(whole) == 255, np.uint8)
 
     def _to_anchor(self, pixels: Pixels, interpolation: int, border: int) -> Pixels:
-        size, flags = pixels.shape[1::-1], interpolation | cv2.WARP_INVERSE_MAP
+        size, flags = self.anchor.shape[1::-1], interpolation | cv2.WARP_INVERSE_MAP
         return np.asarray(
             cv2.warpAffine(pixels, self.warp, size, flags=flags, borderMode=border), np.uint8
         )
@@ -101,6 +105,12 @@ def register(anchor: Image.Image, edit: Image.Image) -> Registration | None:
     first, second = np.asarray(anchor), np.asarray(edit)
     if is_in_place(*(blurred(to_lab(shrunk(pixels)), 0.7) for pixels in (first, second))):
         return Registration(first, second, np.eye(2, 3))
+    return by_features(anchor, edit)
+
+
+def by_features(anchor: Image.Image, edit: Image.Image) -> Registration | None:
+    """The two may differ in size and shape."""
+    first, second = np.asarray(anchor), np.asarray(edit)
     warp = _fitted_warp(first, second)
     return None if warp is None else Registration(first, second, warp)
 
@@ -120,11 +130,15 @@ def _fitted_warp(anchor: Pixels, edit: Pixels) -> Floats | None:
         return None
     if max(abs(warp[0, 1]), abs(warp[1, 0])) > _LARGEST_SHEAR * scales.mean():
         return None
-    across, down = np.divide(greys[0].shape, anchor.shape[:2])[::-1]
-    # Resizing keeps the pixels' centres in place, not their corners.
-    to_small = np.array([[across, 0, (across - 1) / 2], [0, down, (down - 1) / 2], [0, 0, 1]])
-    full: Floats = np.linalg.inv(to_small) @ np.vstack([warp, [0, 0, 1]]) @ to_small
+    to_edit = np.linalg.inv(_scaling(edit, greys[1]))
+    full: Floats = to_edit @ np.vstack([warp, [0, 0, 1]]) @ _scaling(anchor, greys[0])
     return full[:2]
+
+
+def _scaling(pixels: Pixels, small: Pixels) -> Floats:
+    across, down = np.divide(small.shape, pixels.shape[:2])[::-1]
+    # Resizing keeps the pixels' centres in place, not their corners.
+    return np.array([[across, 0, (across - 1) / 2], [0, down, (down - 1) / 2], [0, 0, 1]])
 
 
 def _grey_for_features(pixels: Pixels) -> Pixels:

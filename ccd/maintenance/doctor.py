@@ -1,27 +1,32 @@
 """Tries the machine, and each part of a workspace's set-up, with a real request."""
 
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
+from itertools import count, islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Protocol, runtime_checkable
+from typing import Protocol, cast, get_args, runtime_checkable
 
 from ccd.backends import nvidia
 from ccd.backends.devices import NoRoom, needs_cuda, require_cuda
 from ccd.backends.edit.local import LocalEditor
 from ccd.backends.models.small_models import SmallModels
 from ccd.backends.vlm.captioner import VlmCaptioner
-from ccd.backends.vlm.trial_group import check_trial_group
+from ccd.backends.vlm.trial_group import caption_trial_group
+from ccd.core.checker_scores import CaseRequest, CaseResult, CheckerScore, Evidence, Role
 from ccd.core.errors import CcdError, ItemFailure, Rejection
 from ccd.core.records import Picture
 from ccd.core.settings import CorpusSettings
 from ccd.corpus.reader import open_corpus
-from ccd.engine.steps import Steps
+from ccd.engine.steps import Step, Steps
 from ccd.images.codec import sample_image
 from ccd.maintenance.fetch import awaits_vllm, chat_of, require_disk, small_roles, weights_of
 from ccd.servers import vllm
 from ccd.store.model_cache import ModelCache
+
+_KNOWN_CASES = 20
 
 
 @dataclass(frozen=True)
@@ -61,9 +66,12 @@ def examine_backends(steps: Steps, later: dict[str, str]) -> Iterator[Finding]:
         captioner = steps.backends.get("captioner")
         if vlm.is_well and vlm.was_tried and isinstance(captioner, VlmCaptioner):
             check = partial(
-                check_trial_group, captioner, steps.pictures, steps.deps.prompts, settings.vlm
+                caption_trial_group, captioner, steps.pictures, steps.deps.prompts, settings.vlm
             )
-            yield finding("caption check", check)
+            yield finding("large group", check)
+        for role in get_args(Role) if vlm.is_well and vlm.was_tried else ():
+            if step := steps.by_name.get(f"trial {role}"):
+                yield finding(f"check of {role}", partial(_scored, step, role))
     for part, backend in steps.backends.items():
         if isinstance(backend, SelfTesting):
             yield tried(part, partial(backend.self_test, picture))
@@ -73,6 +81,21 @@ def examine_backends(steps: Steps, later: dict[str, str]) -> Iterator[Finding]:
         tests = _small_model_tests(models, picture)
         for role in small_roles(steps):
             yield tried(role, tests[role])
+
+
+def _scored(step: Step, role: Role) -> str:
+    """It goes on past the first cases only while they leave it open whether the model can see."""
+    score, evidence = CheckerScore(role=role, model=step.identity.label), Evidence()
+    numbers, wanted = count(), _KNOWN_CASES
+    with ThreadPoolExecutor(step.batching.threads_per_batch) as threads:
+        while not (evidence.is_trusted or evidence.has_failed):
+            cases = [CaseRequest(number=number) for number in islice(numbers, wanted)]
+            results = cast(list[CaseResult], list(threads.map(step.run, cases)))
+            evidence.add(results)
+            score, wanted = score.plus(results), evidence.cases_wanted
+    if evidence.has_failed:
+        raise ItemFailure(score.failure)
+    return str(score)
 
 
 def _readable(source: CorpusSettings, root: Path) -> str:

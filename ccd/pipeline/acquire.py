@@ -11,6 +11,7 @@ from ccd.core.errors import Rejection
 from ccd.core.licences import allowed_by
 from ccd.core.records import (
     Candidate,
+    Check,
     EditRequest,
     FetchRequest,
     Hit,
@@ -149,6 +150,7 @@ def _edit(attempt: Attempt) -> Candidate:
             anchor=group.anchor.picture,
             strategy=attempt.strategy,
             attempt=place - attempt.hits_before,
+            advice=_advice(attempt) if place == attempt.number else "",
         )
 
     group, key = attempt.group, attempt.key("edit")
@@ -159,6 +161,17 @@ def _edit(attempt: Attempt) -> Candidate:
         last = min(attempt.number + group.settings.edit.attempts_ahead - 1, _last_edit(attempt))
         for later in range(attempt.number + 1, last + 1):
             group.slots.prefetch(key._replace(attempt=later), request(later), beside=key)
+
+
+def _advice(attempt: Attempt) -> str:
+    """From the rejection of the edit before this one."""
+    for step in ("screen", "check", "verdict") if attempt.number - attempt.hits_before > 1 else ():
+        key = SlotKey(attempt.strategy_number, attempt.number - 1, step)
+        if (slot := attempt.group.slots.visited.get(key)) and slot.outcome is Outcome.REJECTED:
+            faults = slot.read(Check).faults if slot.result else ()
+            told = {"reason": slot.reason, "strategy": attempt.strategy, "faults": faults}
+            return attempt.group.backends.deps.prompts.render("edit_retry", **told)
+    return ""
 
 
 def _may_fall_back(start: Attempt) -> bool:

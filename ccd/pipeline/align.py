@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from PIL import Image
 
 from ccd.core.records import Alignment, Box
+from ccd.images.mending import Mended, unmendable
 from ccd.images.paste_back import paste_back
-from ccd.images.registration import Registration
 
 # These change the whole picture, also where it changes too little to be seen as a region.
 _GLOBAL_DIMENSIONS = ("scene.", "style.")
@@ -17,12 +17,14 @@ class Aligned:
     image: Image.Image
     alignment: Alignment | None = None
     region: Box | None = None
+    mended: tuple[str, ...] = ()
 
 
-def align(edit: Image.Image, registration: Registration | None, aspect: str) -> Aligned:
-    if registration is None:
-        return Aligned(edit, "redrawn")
-    pasted = None if aspect.startswith(_GLOBAL_DIMENSIONS) else paste_back(registration)
-    return (
-        Aligned(pasted.image, "pasted", pasted.region) if pasted else Aligned(edit, "as_delivered")
-    )
+def align(edit: Mended, aspect: str) -> Aligned:
+    if edit.registration is None:
+        return Aligned(edit.image, "redrawn", None, edit.faults)
+    if not aspect.startswith(_GLOBAL_DIMENSIONS) and (pasted := paste_back(edit.registration)):
+        return Aligned(pasted.image, "pasted", pasted.region, edit.faults)
+    if edit.is_cut:
+        raise unmendable(edit.faults, "a part is cut off, and the change cannot be pasted")
+    return Aligned(edit.image, "as_delivered", None, edit.faults)

@@ -20,10 +20,11 @@ from ccd.backends.search.openverse import Openverse
 from ccd.backends.search.pool import PoolSearcher
 from ccd.backends.search.wikimedia import Wikimedia
 from ccd.backends.vlm.captioner import VlmCaptioner
-from ccd.backends.vlm.roles import VlmChecker, VlmDescriber, VlmProposer
+from ccd.backends.vlm.checker import VlmChecker
+from ccd.backends.vlm.roles import VlmDescriber, VlmProposer
 from ccd.core.errors import InputError
 from ccd.core.plugins import is_plugin
-from ccd.core.records import Abilities
+from ccd.core.records import UNCHECKED, Abilities
 from ccd.core.settings import CONFIG_FILE
 from ccd.core.taxonomy import load_taxonomy
 from ccd.pipeline.settings import TwinSettings
@@ -36,13 +37,14 @@ class TwinBackends:
         self.deps = deps
         self.settings = settings
         self.pictures = deps.pictures
+        self.replies = deps.root / "replies"
         self.taxonomy = load_taxonomy(deps.root)
         self.pool_index = deps.pictures.blobs.path(pool_index) if pool_index else None
         chosen = settings.backends
         self.describer: Describer = DESCRIBERS.make(chosen.describer, self)
         self.proposer: Proposer = PROPOSERS.make(chosen.proposer, self)
         self.editor: Editor | None = EDITORS.make(chosen.editor, self)
-        self.checker: Checker = CHECKERS.make(chosen.checker, self)
+        self.checker: Checker | None = CHECKERS.make(chosen.checker, self)
         self.captioner: Captioner = CAPTIONERS.make(chosen.captioner, self)
         self.searchers: dict[str, Searcher] = {
             name: searcher for name in chosen.search if (searcher := SEARCHERS.make(name, self))
@@ -84,6 +86,12 @@ def _pool(chosen: TwinBackends) -> PoolSearcher | None:
     return PoolSearcher(chosen.pool_index, chosen.deps.models, chosen.pictures, likeness, policy)
 
 
+def _vlm_captioner(chosen: TwinBackends) -> VlmCaptioner:
+    captioner = VlmCaptioner(chosen.deps.chat, chosen.deps.prompts, chosen.taxonomy, chosen.replies)
+    captioner.is_checked = chosen.checker is not None
+    return captioner
+
+
 DESCRIBERS: Choices[Describer] = Choices(
     "describer",
     {
@@ -111,22 +119,21 @@ EDITORS: Choices[Editor | None] = Choices(
     },
     lambda name, p: PluginEditor(name, p.deps.root, p.pictures),
 )
-CHECKERS: Choices[Checker] = Choices(
+CHECKERS: Choices[Checker | None] = Choices(
     "checker",
     {
         "small-models": lambda p: SmallModelChecker(
             p.deps.models, p.pictures, p.deps.prompts, p.settings.min_likeness
         ),
-        "vlm": lambda p: VlmChecker(p.deps.chat, p.deps.prompts, p.taxonomy),
+        "vlm": lambda p: VlmChecker(p.deps.chat, p.deps.prompts, p.taxonomy, p.replies),
+        UNCHECKED: lambda p: None,
     },
 )
 CAPTIONERS: Choices[Captioner] = Choices(
     "captioner",
     {
         "rules": lambda p: RuleCaptioner(),
-        "vlm": lambda p: VlmCaptioner(
-            p.deps.chat, p.deps.prompts, p.taxonomy, p.deps.root / "replies"
-        ),
+        "vlm": _vlm_captioner,
     },
 )
 SEARCHERS: Choices[Searcher | None] = Choices(

@@ -14,10 +14,12 @@ from ccd.engine.status import Status
 from ccd.pipeline.dry_run import Forecaster
 from ccd.pipeline.ingest.corpus import Ingest, index_pool
 from ccd.pipeline.language import language_warnings
+from ccd.pipeline.rejected import write_rejected_page
 from ccd.pipeline.release import TwinCut, settle_released
 from ccd.pipeline.stages import STAGES
 from ccd.pipeline.status import TwinStatus, read_status
 from ccd.pipeline.steps import TwinContext
+from ccd.pipeline.trial import CheckerTrial
 from ccd.pipeline.unrecorded import record_questions
 from ccd.pipeline.walk import GroupPlan
 from ccd.pipeline.why import find
@@ -82,7 +84,9 @@ class TwinBuild(Build):
     def _advance(self, scheduler: Scheduler, runner: Runner) -> None:
         plan = GroupPlan(self._ledger, self.context, self.until, self.options.granted, runner)
         self._correct_first(scheduler, plan)
+        scheduler.examiner = CheckerTrial(self._ledger, self.context.steps, self.options.granted)
         scheduler.run(plan, self._reviews.exchange_if_due if self._reviews else tuple)
+        write_rejected_page(self.workspace, self._ledger)
 
     def _correct_first(self, scheduler: Scheduler, plan: GroupPlan) -> None:
         """Do the free work of groups that were over, and say what the rest of theirs will cost."""

@@ -4,6 +4,8 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 
 from ccd.backends.protocols import Captioner
+from ccd.backends.vlm.captioner import VlmCaptioner
+from ccd.core.caption_guards import group_faults
 from ccd.core.errors import ItemFailure, Rejection
 from ccd.core.records import Anchor, CaptionRequest, Captions, GroupCaptions, Record, Twin
 from ccd.core.wording import wordings
@@ -22,7 +24,8 @@ class CaptionRound(Record):
 
 def steps(backends: TwinBackends) -> Iterator[Step]:
     captioner = backends.captioner
-    yield Step.of("caption", captioner, partial(write_captions, captioner))
+    told = {"backends.checker": captioner.is_checked} if isinstance(captioner, VlmCaptioner) else {}
+    yield Step.of("caption", captioner, partial(write_captions, captioner), told=told)
 
 
 def caption(group: GroupRun) -> Captioned:
@@ -34,13 +37,17 @@ def caption(group: GroupRun) -> Captioned:
     group.slots.accept(key._replace(step="caption round"), round_)
     try:
         written = group.slots.resolve(key, request).read(GroupCaptions)
+        if _breaks_a_guard(group, key, request, written):
+            request = request.model_copy(update={"again": True})
+            group.slots.accept(key._replace(step="caption round"), CaptionRound(request=request))
+            written = group.slots.resolve(key, request).read(GroupCaptions)
     except Rejection:
         group.accepted.clear()
         return Captioned()
     for item in [item for item in group.accepted if item.twin.id not in written.twins]:
         group.drop(item, "indistinguishable", written.dropped[item.twin.id])
     by_image = {group.anchor.id: written.anchor} | written.twins
-    originals = without(request.captions, written.left_out)
+    originals, mixed = without(request.captions, written.left_out), set()
     for item in group.accepted:
         # An added twin that lacks a caption gets a full set, in which its own then stand.
         own = dict(
@@ -49,7 +56,21 @@ def caption(group: GroupRun) -> Captioned:
         if item.addition and not all(own.values()):
             pairs = zip(originals, by_image[item.twin.id], strict=True)
             by_image[item.twin.id] = tuple(own.get(original) or text for original, text in pairs)
-    return Captioned(originals, by_image, written.made_by, number, request.twins)
+            mixed |= {item.twin.id} if any(own.values()) else set()
+    return Captioned(originals, by_image, written.made_by, number, request.twins, frozenset(mixed))
+
+
+def _breaks_a_guard(
+    group: GroupRun, key: SlotKey, request: CaptionRequest, written: GroupCaptions
+) -> bool:
+    """A paid answer outlasts an upgrade, unless today's guards show it to be wrong."""
+    slots = group.slots
+    if slots.pinned(key) or not isinstance(group.backends.captioner, VlmCaptioner):
+        return False
+    own = {t.id: written.twins.get(t.id, ()) for t in request.twins if not t.captions}
+    originals = without(request.captions, written.left_out)
+    faults = group_faults(own | {request.anchor_id: written.anchor}, originals)
+    return bool(written.twins) and slots.is_older(slots.visited[key], key.step) and any(faults)
 
 
 def without(captions: Captions, place: int | None) -> Captions:

@@ -37,7 +37,10 @@ class Rates(Record):
     share_searched: float = 0.3
     attempts_per_strategy: float = 1.6
     share_of_strategies_with_a_twin: float = 0.8
+    requests_to_check_a_twin: float = 2
     requests_to_caption_a_group: float = 2.5
+    # For twins and again for captions, in each build. They are small, so this counts a third.
+    requests_to_try_the_checker: float = 8
     # A search that finds nothing falls back to an edit, where the editor is hosted.
     share_of_searches_edited: float = 0
     input_tokens_per_request: float = 2500
@@ -63,7 +66,9 @@ class Pilot(Record):
     @classmethod
     def of(cls, ledger: Ledger, vlm_steps: list[str]) -> Self | None:
         asked, spent = ledger.slots.asked_in_finished_groups(), ledger.spend.by_step()
-        usages = [usage for step, (_, usage) in spent.items() if step in vlm_steps]
+        usages = [
+            usage for step, (_, usage) in spent.items() if step in vlm_steps and "trial" not in step
+        ]
         calls = sum(usage.model_calls for usage in usages)
         if not (anchors := asked.get("propose", 0)) or not calls:
             return None
@@ -234,6 +239,7 @@ class Forecaster:
         edits, searches = edited * rates.attempts_per_strategy, left.to_search
         acquiring = left.to_edit + left.to_search + left.to_fetch
         checks = left.to_check + acquiring * rates.attempts_per_strategy
+        checks *= rates.requests_to_check_a_twin
         captions = left.to_caption * rates.requests_to_caption_a_group
         if pilot:
             edits += anchors * pilot.edits
@@ -242,6 +248,8 @@ class Forecaster:
             captions += anchors * pilot.caption_requests
         # Any other step of the model's judges each candidate, as the check does.
         counts = {"describe": left.to_describe, "propose": left.to_propose, "caption": captions}
+        trial = rates.requests_to_try_the_checker * bool(checks + captions)
+        counts |= dict.fromkeys(("trial twins", "trial captions"), trial)
         asked = (step for step in self._vlm_steps if STAGES.of_step(step) in self._reached)
         to_vlm, acquires = (
             sum(counts.get(step, checks) for step in asked),

@@ -18,7 +18,7 @@ from ccd.core.records import (
     Proposal,
     ProposeRequest,
 )
-from ccd.core.taxonomy import ASPECTS
+from ccd.core.taxonomy import ASPECTS, Taxonomy
 from ccd.engine.steps import Step
 from ccd.pipeline.backends import TwinBackends
 from ccd.pipeline.state import PROPOSAL, GroupRun
@@ -58,13 +58,12 @@ def propose(group: GroupRun) -> Proposal:
             proposal = Proposal(declined=(f"{cause}, and no search is configured",))
             slots.accept(PROPOSAL, proposal)
             return proposal
-        targets = tuple(wanted.aspect_targets.items())
         request = ProposeRequest(
             anchor_id=anchor.id,
             anchor=anchor.picture,
             captions=anchor.captions,
             abilities=abilities,
-            aspects=_cached_order(anchor.id, group.backends.taxonomy.ids, targets),
+            aspects=aspects_for(group),
             most=wanted.per_anchor,
             look_alikes=_look_alikes(group),
             restyles_per_twin=wanted.restyles_per_twin,
@@ -122,25 +121,32 @@ def ask_for_strategies(proposer: Proposer, request: ProposeRequest) -> Proposal:
     )
 
 
-def aspect_order(
-    anchor_id: str, aspects: tuple[str, ...], targets: dict[str, float]
-) -> tuple[str, ...]:
+def aspect_order(anchor_id: str, taxonomy: Taxonomy, targets: dict[str, float]) -> tuple[str, ...]:
     """A draw seeded on the anchor, in which an aspect comes early as often as its target asks."""
+    aspects = taxonomy.ids
     unnamed = [aspect for aspect in aspects if aspect not in targets]
     rest = max(0, 1 - sum(targets.get(aspect, 0) for aspect in aspects)) / max(len(unnamed), 1)
     shares = {aspect: targets.get(aspect, rest) for aspect in aspects}
     draw = draw_from(anchor_id, "aspects")
     luck = {aspect: draw.random() for aspect in aspects}
+    for aspect in taxonomy.aspects:
+        if aspect.scarce and targets.get(aspect.id, 1) >= 1 / len(aspects):
+            luck[aspect.id] = 0
     wanted = [aspect for aspect in aspects if shares[aspect] > 1e-9]
     return tuple(sorted(wanted, key=lambda aspect: luck[aspect] / shares[aspect]))
 
 
 # A group is walked again after each of its steps.
-_cached_order = lru_cache(maxsize=4096)(lambda id, ids, shares: aspect_order(id, ids, dict(shares)))
+_cached_order = lru_cache(maxsize=4096)(lambda id, of, shares: aspect_order(id, of, dict(shares)))
+
+
+def aspects_for(group: GroupRun) -> tuple[str, ...]:
+    targets = tuple(group.settings.strategies.aspect_targets.items())
+    return _cached_order(group.anchor.id, group.backends.taxonomy, targets)
 
 
 def _check_targets(backends: TwinBackends) -> None:
-    targets, known = backends.settings.strategies.aspect_targets, backends.taxonomy.ids
+    targets, known = backends.settings.strategies.aspect_targets, backends.taxonomy
     place = f"{backends.deps.root / CONFIG_FILE}: strategies.aspect_targets"
     if sum(targets.values()) > 1.001 or not aspect_order("", known, targets):
         raise InputError(f"{place} are shares: they must add up to at most 1, and allow some.")

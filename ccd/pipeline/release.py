@@ -9,7 +9,7 @@ from typing import Any
 
 from ccd.core.errors import InputError
 from ccd.core.licences import licence_url, terms
-from ccd.core.records import Anchor, Credit, Screened, twin_id
+from ccd.core.records import UNCHECKED, Anchor, Credit, Screened, twin_id
 from ccd.core.releases import (
     METADATA,
     Counts,
@@ -64,7 +64,9 @@ def finished_group(
     """An anchor with no twin keeps its own captions."""
     anchor, accepted = group.anchor, group.accepted
     captioned = captioned if accepted else Captioned(anchor.captions, {anchor.id: anchor.captions})
-    shared = Provenance(described_by=anchor.described_by, captioned_by=captioned.made_by)
+    shared = Provenance(
+        described_by=anchor.described_by, captioned_by=captioned.writer_of(anchor.id)
+    )
     passed = {Gate.CAPTIONS: captioned.reviewers}
     described = Description(
         id=anchor.id,
@@ -96,7 +98,8 @@ def finished_group(
             )
             continue
         twin, added, credit = item.twin, item.addition, _credit_of(item, anchor)
-        gates = {Gate.STRATEGIES: () if added else strategy_reviewers, Gate.TWINS: item.reviewers}
+        planners = () if added or item.is_relabelled else strategy_reviewers
+        gates = {Gate.STRATEGIES: planners, Gate.TWINS: item.reviewers}
         how = {
             "title": credit.title,
             "found_as": item.hit.name if item.hit else added and added.name,
@@ -107,7 +110,7 @@ def finished_group(
             "checked_by": item.checked_by,
             "captioned_by": added.made_by
             if added and all(own_captions(added, anchor))
-            else captioned.made_by,
+            else captioned.writer_of(twin.id),
             "alignment": item.alignment,
             **_reviews(passed | gates),
         }
@@ -185,7 +188,7 @@ class TwinCut(Cut[Manifest]):
         return Manifest(
             **making_of,
             **status.model_dump(
-                include={"funnel", "unfinished_groups", "per_twin", "older_results"}
+                include={"funnel", "unfinished_groups", "per_twin", "older_results", "checker"}
             ),
             counts=counts,
             yields=read_yields(self.ledger, counts),
@@ -231,6 +234,7 @@ def count_contents(groups: Iterator[list[Row]], left_out: dict[str, int]) -> Cou
         splits.update(filter(None, [group[0].split]))
         for row in group:
             totals["captions"] += len(row.captions)
+            totals["unchecked"] += row.provenance.checked_by == UNCHECKED
             for field, tally in tallies.items():
                 if value := getattr(row, field):
                     tally[value] += 1

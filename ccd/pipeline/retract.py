@@ -23,6 +23,7 @@ class TwinTakedown(Takedown):
 
     def __init__(self, workspace: Workspace, ledger: Ledger) -> None:
         super().__init__(workspace, ledger)
+        self._rejected_page = workspace.rejected_page
         for release in self._releases:
             # A newer format is refused by name here; its rows would only seem damaged.
             read_manifest(release, checked=False)
@@ -40,6 +41,7 @@ class TwinTakedown(Takedown):
         return images | {own: t.picture for g in groups for own, t in g.items() if t.is_edit}
 
     def _withdraw(self, barred: set[str], *, is_news: bool) -> None:
+        self._rejected_page.unlink(missing_ok=True)
         for anchor_id in {own[:ID_DIGITS] for own in barred}:
             group, form = self._ledger.groups.get(anchor_id, even_if_gone=True), None
             if group and group.finished and anchor_id not in barred:

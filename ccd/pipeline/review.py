@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from ccd.core.hashing import draw_from
 from ccd.core.licences import allowed_by
-from ccd.core.records import Box, Captions, Proposal, Screened, Strategy, twin_id
+from ccd.core.records import Box, Captions, Check, Proposal, Screened, Strategy, twin_id
 from ccd.core.review_tasks import (
     TASKS,
     CaptionedImage,
@@ -64,7 +64,10 @@ def was_made_for_another_plan(attempt: Attempt) -> bool:
     if attempt.addition or not (screened and screened.result):
         return False
     own = twin_id(attempt.group.anchor.id, screened.read(Screened).picture)
-    if (seen := slots.pinned(review_key(Gate.TWINS, *place))) and seen.result:
+    checked = slots.pinned(attempt.key("check"))
+    if checked and checked.result and (planned := checked.read(Check).planned):
+        plans = [planned]
+    elif (seen := slots.pinned(review_key(Gate.TWINS, *place))) and seen.result:
         plans = [seen.read(TwinTask).strategy]
     else:
         rounds = (s for k, s in sorted(slots.stored.items()) if k.step == "caption round")
@@ -127,7 +130,9 @@ def review_captions(group: GroupRun, written: Captioned) -> Captioned:
     elif written.number > 1:
         # People's wording outlasts a corrected caption, but no new twin that they did not compare.
         seen = (task for task in _earlier_tasks(group, written) if _shows_all(task, written))
-        written = replace(written, by_image=_with_wording(group, written, seen, drops=True))
+        worded = _with_wording(group, written, seen, drops=True)
+        changed = {image for image, texts in worded.items() if texts != written.by_image[image]}
+        written = replace(written, by_image=worded, by_people=written.by_people | changed)
     for item in list(group.accepted):
         if item.twin.id in written.by_image:
             group.slots.accept(item.key("captioned"), kind=item.alignment)

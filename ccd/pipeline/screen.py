@@ -1,4 +1,4 @@
-"""Screen: rejects what pixels alone make certain: a copy, a blank, a wrong shape or a mere crop.
+"""Screen: rejects what pixels alone make certain: a copy, a blank, noise or a mere crop.
 
 Whether an edit is good is for the check. A good edit thrown away costs money, and a bad one
 passed costs one check.
@@ -29,8 +29,9 @@ from ccd.core.settings import Gate, ImageSettings
 from ccd.core.taxonomy import ASPECTS, Taxonomy, load_taxonomy
 from ccd.corpus.probe import require_usable
 from ccd.engine.steps import Step
-from ccd.images.codec import resized, with_long_side
+from ccd.images.codec import decode, over, resized, with_long_side
 from ccd.images.compare import Comparison, compare, phash
+from ccd.images.mending import BORDER, SHAPE, mended
 from ccd.images.registration import VISIBLE, Registration, register
 from ccd.images.same_picture import inner_hashes, is_same_picture, views_of
 from ccd.pipeline.align import Aligned, align
@@ -41,8 +42,6 @@ from ccd.store.cache import borders_request, encoding_request
 from ccd.store.pictures import Pictures
 from ccd.store.slots import Slot
 
-# Qwen-Image-Edit rounds both sides to multiples of 32, which alters the shape a little.
-_SHAPE_TOLERANCE = 0.08
 _LARGEST_SPILL = 0.005
 # Editors shift the tone by up to about 4 Lab units unasked. More may be the change itself.
 _LARGEST_CAST = 6
@@ -64,7 +63,9 @@ def steps(backends: TwinBackends) -> Iterator[Step]:
     limits = settings.model_dump(exclude={"duplicate_radius", "min_likeness"})
     limits["checks"] = [[check.name, check.version] for check in checks]
     local = [aspect.id for aspect in taxonomy.aspects if aspect.local]
-    identity = Identity(name="screen", table="screen", settings={**limits, ASPECTS: local})
+    identity = Identity(
+        name="screen", version=2, table="screen", settings={**limits, ASPECTS: local}
+    )
     run = partial(screen, pictures=pictures, settings=settings, taxonomy=taxonomy, checks=checks)
     # A check of the user's own may be paid for.
     batching = replace(NO_MODEL, is_costly=bool(checks))
@@ -95,6 +96,7 @@ def align_and_screen(attempt: Attempt, candidate: Candidate) -> GroupTwin:
 def finding(anchor_id: str, step: str, slot: Slot) -> str:
     screened = slot.read(Screened)
     aligned = f", {screened.alignment}" * bool(screened.alignment)
+    aligned += f", mended: {', '.join(screened.mended)}" * bool(screened.mended)
     measures = f"change {screened.change}, pHash distance {screened.phash_distance}"
     return f"{twin_id(anchor_id, screened.picture)}, {measures}{aligned}"
 
@@ -107,26 +109,30 @@ def screen(
     checks: Sequence[PluginCheck] = (),
 ) -> Screened:
     anchor, candidate, strategy = request.anchor, request.candidate, request.strategy
-    found = pictures.decoded(candidate.blob)
-    twin = _fitted(found, (anchor.width, anchor.height), strategy.method == "edit", settings)
-    comparison = compare(pictures.for_comparing(anchor), twin, (anchor.phash, own := phash(twin)))
-    if strategy.method == "search":
-        _require_another_photo(pictures.open(anchor), twin, comparison)
-        aligned = Aligned(twin)
-    elif candidate.region or strategy.operation in ("mirror", "restyle"):
-        _require_exact(pictures, anchor, twin, comparison, strategy, candidate.region)
+    size = (anchor.width, anchor.height)
+    is_exact = candidate.region or strategy.operation in ("mirror", "restyle")
+    if strategy.method == "search" or is_exact:
+        _require_size(found := pictures.decoded(candidate.blob), size, settings)
+        is_edit = strategy.method == "edit"
+        twin = resized(found, size) if is_edit else with_long_side(found, max(size))
+        comparison = compare(pictures.for_comparing(anchor), twin, (anchor.phash, phash(twin)))
+        if is_edit:
+            _require_exact(pictures, anchor, twin, comparison, strategy, candidate.region)
+        else:
+            _require_another_photo(pictures.open(anchor), twin, comparison)
         aligned = Aligned(twin)
     else:
-        registration = _screened(
-            pictures.open(anchor), twin, comparison, strategy.aspect, settings, taxonomy
+        found = decode(pictures.blobs.get(candidate.blob), keeps_alpha=True)
+        aligned, comparison = _screened(
+            pictures.open(anchor), found, strategy.aspect, settings, taxonomy
         )
-        aligned = align(twin, registration, strategy.aspect)
     for check in checks:
         check.require_pass(pictures.open(anchor), aligned.image, strategy)
     if request.earlier and pictures.shows(request.earlier, aligned.image, _ROUNDING):
         picture = request.earlier
     elif aligned.image is found:
-        picture = Picture(blob=candidate.blob, width=twin.width, height=twin.height, phash=own)
+        own = phash(found)
+        picture = Picture(blob=candidate.blob, width=found.width, height=found.height, phash=own)
     else:
         picture = pictures.save(aligned.image)
     return Screened(
@@ -135,6 +141,7 @@ def screen(
         change=comparison.change,
         alignment=aligned.alignment,
         region=aligned.region,
+        mended=aligned.mended,
     )
 
 
@@ -144,9 +151,7 @@ def rejection_of(anchor: Image.Image, edit: Image.Image, aspect: str) -> Rejecti
     if not (aspect_id := taxonomy.id_of(aspect)):
         raise InputError(f"--aspect takes one of {', '.join(taxonomy.ids)}; not '{aspect}'.")
     try:
-        anchor = _as_ingested(anchor)
-        twin = _fitted(edit, anchor.size, True, settings)
-        _screened(anchor, twin, compare(anchor, twin), aspect_id, settings, taxonomy)
+        _screened(_as_ingested(anchor), edit, aspect_id, settings, taxonomy)
     except Rejection as rejection:
         return rejection
     return None
@@ -162,34 +167,32 @@ def _as_ingested(anchor: Image.Image) -> Image.Image:
     return with_long_side(anchor, min(max(anchor.size), ImageSettings().max_side))
 
 
-def _fitted(
-    found: Image.Image, size: tuple[int, int], is_edit: bool, settings: TwinScreenSettings
-) -> Image.Image:
+def _require_size(found: Image.Image, size: tuple[int, int], settings: TwinScreenSettings) -> None:
     """A twin must not give itself away by its size."""
     require_usable(found, min(settings.min_side, *size))
     if max(found.size) * settings.max_enlargement < max(size):
         sizes = f"{found.width}x{found.height}, against {size[0]}x{size[1]}"
         raise Rejection("too_small", f"it is {sizes} for the anchor")
-    if not is_edit:
-        return with_long_side(found, max(size))
-    if abs((found.width / found.height) / (size[0] / size[1]) - 1) > _SHAPE_TOLERANCE:
-        shapes = f"{found.width}x{found.height}, and the anchor {size[0]}x{size[1]}"
-        raise Rejection("too_different", f"its shape is not the anchor's: it is {shapes}")
-    return resized(found, size)
 
 
 def _screened(
     anchor: Image.Image,
-    edit: Image.Image,
-    comparison: Comparison,
+    found: Image.Image,
     aspect_id: str,
     settings: TwinScreenSettings,
     taxonomy: Taxonomy,
-) -> Registration | None:
-    registration = register(anchor, edit)
-    _require_a_change(registration, comparison)
+) -> tuple[Aligned, Comparison]:
+    _require_size(over(anchor, found), anchor.size, settings)
+    edit = mended(anchor, found)
+    registration, comparison = edit.registration, compare(anchor, edit.image)
+    is_reframed = bool({SHAPE, BORDER} & set(edit.faults))
+    try:
+        _require_a_change(registration, comparison)
+    except Rejection as rejection:
+        but = f", but for its {' and '.join(edit.faults)}" * bool(edit.faults)
+        raise Rejection(rejection.reason, rejection.detail + but) from None
     # Where most of it differs, the fit may have followed a subject that was meant to move.
-    is_sure = registration and registration.changed_share < 0.5
+    is_sure = registration and not is_reframed and registration.changed_share < 0.5
     if registration and is_sure and registration.drift > settings.max_drift:
         raise Rejection("shifted", f"the picture moved or zoomed by {registration.drift:.0%}")
     aspect, most = taxonomy.get(aspect_id), settings.max_local_change
@@ -200,7 +203,7 @@ def _screened(
         and (share := comparison.changed_share()) > most
     ):
         raise Rejection("too_different", f"{share:.0%} of it changed, for a local edit")
-    return registration
+    return align(edit, aspect_id), comparison
 
 
 def _require_another_photo(anchor: Image.Image, twin: Image.Image, comparison: Comparison) -> None:

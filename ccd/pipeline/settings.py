@@ -13,7 +13,7 @@ from pydantic import (
 from ccd.core.backend_settings import EditSettings
 from ccd.core.files import CONFIG_FILE as CONFIG_FILE
 from ccd.core.licences import may_edit
-from ccd.core.records import Operation, SettingsTable
+from ccd.core.records import UNCHECKED, Operation, SettingsTable
 from ccd.core.settings import (
     BudgetSettings,
     CorpusSettings,
@@ -53,7 +53,8 @@ class BackendSettings(SettingsTable):
     """Makes edited twins: "pixel", "diffusers", "url", "hosted", "none", or your own
     "module:function". [A name of that form](extending.md#an-editor) runs code."""
     checker: str = "small-models"
-    """Confirms that a twin shows its change: "small-models" or "vlm"."""
+    """Confirms that a twin shows its change: "small-models" or "vlm". With "none", no model checks
+    twins or captions, and the release says so."""
     captioner: str = "rules"
     """Writes the captions of a group: "rules" or "vlm"."""
     search: tuple[str, ...] = ("pool",)
@@ -75,7 +76,8 @@ class StrategySettings(SettingsTable):
     0.5 fills a `release.max_share` of a third, and `inf` gives every photo one."""
     aspect_targets: AspectShares = Field({}, examples=[{"entity.emotion": 0.2}])
     """The share of twins wanted for an aspect, where photos allow; the others divide the rest
-    evenly."""
+    evenly. A scarce aspect is taken wherever a photo allows it, unless its share is set below an
+    even one."""
 
 
 class TwinReleaseSettings(ReleaseSettings):
@@ -177,9 +179,8 @@ class TwinSettings(Settings):
             edit |= {"price": 0.03, "concurrency": 4, "timeout_seconds": 300}
         implied = super().implied_by(values) | {"backends": backends, "edit": edit}
         chosen = BackendSettings().model_dump() | backends | _table(values, "backends")
-        if values.get("profile", "cpu") != "cpu":
-            implied["strategies"] = {"aspect_targets": {"entity.emotion": 0.2}}
-        elif (chosen["proposer"], chosen["editor"]) == ("grounded", "pixel"):
+        is_cpu = values.get("profile", "cpu") == "cpu"
+        if is_cpu and (chosen["proposer"], chosen["editor"]) == ("grounded", "pixel"):
             implied["release"] = {"max_share": {"style.presentation": 0.33}}
         return implied
 
@@ -197,7 +198,7 @@ class TwinSettings(Settings):
         """Real look-alikes have a median of 0.26, and random photos 0.07."""
         if self.screen.min_likeness is not None:
             return self.screen.min_likeness
-        return 0.6 if self.backends.checker == "small-models" else 0.15
+        return 0.6 if self.backends.checker in ("small-models", UNCHECKED) else 0.15
 
     def may_edit(self, licence: str) -> bool:
         return self.licences.edit_no_derivatives or may_edit(licence)

@@ -28,7 +28,7 @@ STAGES = Stages(
         per_twin=True,
     ),
     Stage("screen", "candidates", ("licence", "screen"), per_twin=True),
-    Stage("check", "candidates", ("check",), per_twin=True),
+    Stage("check", "candidates", ("trial", "check"), per_twin=True),
     Stage("dedup", "candidates", ("retraction", "unique"), per_twin=True, asks=False),
     Stage(
         "review",

@@ -16,6 +16,7 @@ from ccd.core.records import (
 )
 from ccd.core.releases import Description, FinishedGroup
 from ccd.core.settings import Gate
+from ccd.core.typed_text import WITH_PEOPLE
 from ccd.engine.duplicates import DuplicateResolver
 from ccd.engine.item_slots import ItemSlots
 from ccd.pipeline.backends import TwinBackends
@@ -42,6 +43,8 @@ class GroupTwin:
     addition: Addition | None = None
     alignment: Alignment | None = None
     checked_by: str | None = None
+    # Whether it shows another change than its plan's, which people then have not seen.
+    is_relabelled: bool = False
     # Empty unless people passed the image.
     reviewers: tuple[str, ...] = ()
     # How an earlier dataset describes it.
@@ -59,8 +62,13 @@ class Captioned:
     # The round, and the twins that it was written for.
     number: int = 0
     twins: tuple[Twin, ...] = ()
+    # The images of which people worded some of the captions.
+    by_people: frozenset[str] = frozenset()
     # Empty unless people passed the captions.
     reviewers: tuple[str, ...] = ()
+
+    def writer_of(self, image: str) -> str | None:
+        return self.made_by and self.made_by + WITH_PEOPLE * (image in self.by_people)
 
 
 @dataclass

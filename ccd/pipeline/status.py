@@ -2,14 +2,16 @@
 
 from collections import Counter
 
+from ccd.core.checker_scores import CheckerScore
 from ccd.core.messages import money
-from ccd.core.records import Record
+from ccd.core.records import UNCHECKED, Record
 from ccd.core.releases import AspectYield, newest_release, read_counts
 from ccd.core.usage import Usage
 from ccd.engine.status import Status, read_outcomes
 from ccd.pipeline.stages import STAGES
 from ccd.pipeline.yields import read_yields
 from ccd.store.ledger import Ledger
+from ccd.store.trials import checker_scores
 from ccd.store.workspace import Workspace
 
 
@@ -31,6 +33,10 @@ class TwinStatus(Status):
     # The accepted edits: pasted, as_delivered or redrawn.
     alignment: dict[str, int]
     yields: tuple[AspectYield, ...]
+    # How the model has done on cases with known answers, and the twins that no model has checked.
+    checker: tuple[CheckerScore, ...]
+    unchecked: int
+    rejected_page: str | None
 
     @property
     def contents(self) -> str:
@@ -43,7 +49,11 @@ class TwinStatus(Status):
 
     @property
     def remarks(self) -> list[str]:
-        lines = super().remarks
+        lines = super().remarks + [f"{score}." for score in self.checker]
+        if self.unchecked:
+            lines.append(f"No model has checked {self.unchecked} of the candidates that passed.")
+        if self.rejected_page:
+            lines.append(f"{self.rejected_page} shows the rejected pairs, and what was found.")
         if cost := self.per_twin:
             tokens = f", {cost.input_tokens:.0f} tokens in, {cost.output_tokens:.0f} out"
             paid = f"{money(cost.dollars)}: " * bool(cost.dollars)
@@ -73,6 +83,9 @@ def read_status(workspace: Workspace, ledger: Ledger) -> TwinStatus:
             twins=twins,
             yields=read_yields(ledger, read_counts(newest) if newest else None),
             alignment=ledger.slots.kinds_done("caption", "captioned"),
+            checker=checker_scores(ledger),
+            unchecked=ledger.slots.kinds_done("check", "check").get(UNCHECKED, 0),
+            rejected_page=str(page) if (page := workspace.rejected_page).is_file() else None,
             unfinished_groups=unfinished,
             per_twin=_per_twin(ledger.spend.by_step(), dollars, twins) if twins else None,
         )

@@ -3,14 +3,9 @@
 from contextlib import suppress
 
 from ccd.backends.edit.hosted import HostedEditor
-from ccd.backends.protocols import Identity
-from ccd.backends.vlm.captioner import VlmCaptioner
-from ccd.backends.vlm.chat import Question
-from ccd.backends.vlm.replies import GroupReply
 from ccd.core.errors import Rejection
-from ccd.core.files import write_atomically
 from ccd.core.hashing import digest
-from ccd.core.records import CaptionRequest, Request
+from ccd.core.records import EditRequest
 from ccd.engine.duplicates import DuplicateResolver
 from ccd.engine.item_slots import Unfinished
 from ccd.engine.unrecorded import QuestionRecorder
@@ -23,7 +18,7 @@ from ccd.store.claims import Claim
 from ccd.store.ledger import Ledger
 
 # These were left out of a paid reply's file name while they were off.
-_OFF = {"schema_in_prompt": False, "extra": {}, "omit": (), "sizes": None}
+_OFF: dict[str, object] = {"extra": {}, "omit": (), "sizes": None}
 
 
 class _StoredClaims(DuplicateResolver):
@@ -53,31 +48,18 @@ def record_questions(ledger: Ledger, context: TwinContext) -> None:
             with suppress(Rejection, Unfinished):
                 make_group(GroupRun(steps.chosen, slots, claims, ledger.verdicts, *known))
         for key, request in slots.asked.items():
-            if not (slot := slots.stored[key]).result:
-                _keep_paid_parts(steps.chosen, request, slots.salt(key), slot.request)
+            if isinstance(request, EditRequest) and not (slot := slots.stored[key]).result:
+                _keep_paid_edit(steps.chosen, request, slots.salt(key), slot.request)
         with ledger.db.transaction():
             slots.record()
             ledger.slots.give_up_recording(anchor_id)
 
 
-def _keep_paid_parts(backends: TwinBackends, request: Request, salt: int, job: str) -> None:
-    """A half-done job's replies were named by their content, and now go by the job's key."""
-    editor, captioner = backends.editor, backends.captioner
-
-    def name_of(identity: Identity, content: object) -> str:
-        settings = {k: v for k, v in identity.settings.items() if k not in _OFF or v != _OFF[k]}
-        return digest(
-            identity.model_dump(exclude={"version"}) | {"settings": settings}, content, salt
-        )
-
-    def from_file(asked: Question[GroupReply], table: object) -> GroupReply:
-        assert isinstance(captioner, VlmCaptioner)
-        reply = captioner.reply_file(name_of(captioner.identity, asked.content())).read_bytes()
-        write_atomically(captioner.reply_file(digest(job, asked.name, table)), reply)
-        return asked.reply.model_validate_json(reply)
-
-    with suppress(FileNotFoundError):
-        if isinstance(request, CaptionRequest) and isinstance(captioner, VlmCaptioner):
-            captioner.caption(request, from_file)
-        elif isinstance(editor, HostedEditor):
-            editor.reply_file(name_of(editor.identity, request)).rename(editor.reply_file(job))
+def _keep_paid_edit(backends: TwinBackends, request: EditRequest, salt: int, job: str) -> None:
+    """A half-done job's reply was named by its content, and now goes by the job's key."""
+    if isinstance(editor := backends.editor, HostedEditor):
+        made = editor.identity.model_dump(exclude={"version"})
+        made["settings"] = {k: v for k, v in made["settings"].items() if _OFF.get(k, ...) != v}
+        name = digest(made, request.model_dump(exclude=request.ASIDES), salt)
+        with suppress(FileNotFoundError):
+            editor.reply_file(name).rename(editor.reply_file(job))

@@ -4,6 +4,9 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from PIL import Image
+
+from ccd.core.caption_guards import group_faults
 from ccd.core.errors import Rejection
 from ccd.core.files import inside
 from ccd.core.hashing import sha256_of_file
@@ -19,10 +22,14 @@ from ccd.core.releases import (
     read_groups,
     read_manifest,
 )
+from ccd.core.settings import Gate
+from ccd.core.typed_text import FIXED, WITH_PEOPLE
 from ccd.core.wording import wordings
 from ccd.images.codec import decode
+from ccd.images.mending import mended
 
 _REQUIRED = (METADATA, "README.md", "ATTRIBUTION.csv", "report.html")
+_GUARDED_SINCE = 3
 
 
 def verify_release(release: Path, progress: Progress) -> list[str]:
@@ -71,7 +78,7 @@ def _row_faults(release: Path, manifest: Manifest, progress: Progress) -> Iterat
     previous_id, found = "", Counter[bool]()
     owners: dict[str, str] = {}
     for group in read_groups(release):
-        sizes = {}
+        images = {}
         for row in group:
             found[row.anchor_id is None] += 1
             if row.id <= previous_id:
@@ -85,10 +92,13 @@ def _row_faults(release: Path, manifest: Manifest, progress: Progress) -> Iterat
                 yield f"{row.id} lacks a caption"
             if (path := inside(release, row.file_name)) and path.is_file():
                 try:
-                    sizes[row.id] = decode(path.read_bytes()).size
+                    images[row.id] = decode(path.read_bytes())
                 except Rejection as error:
                     yield f"{row.file_name} cannot be read: {error.detail}"
-        yield from _group_faults(group, sizes, manifest)
+        yield from _group_faults(group, {id: each.size for id, each in images.items()}, manifest)
+        if manifest.format_version >= _GUARDED_SINCE and group[1:]:
+            yield from _caption_faults(group, manifest)
+            yield from _edit_faults(group, images)
         progress.advance()
     if (found[True], found[False]) != (manifest.counts.anchors, manifest.counts.twins):
         yield f"{METADATA} has {found[True]} anchors and {found[False]} twins, unlike the manifest"
@@ -125,3 +135,29 @@ def _group_faults(
             yield f"{twin.id} does not carry its anchor's licence"
         elif not may_edit(anchor.licence) and not licences.get("edit_no_derivatives"):
             yield f"{twin.id} is an edit of an image under {anchor.licence}"
+
+
+def _caption_faults(group: list[Row], manifest: Manifest) -> Iterator[str]:
+    """Of those that a vision-language model wrote. People's wording stands."""
+    is_own_engine = manifest.settings.get("backends", {}).get("captioner") == "vlm"
+    names = {"vlm", manifest.models.get("caption", {}).get("name") if is_own_engine else "vlm"}
+    written = {
+        row.id: row.captions
+        for row in group
+        if (by := row.provenance.captioned_by or "").startswith(tuple(map(str, names)))
+        and not (FIXED in by or WITH_PEOPLE in by or Gate.CAPTIONS in row.provenance.gates_passed)
+    }
+    for image, k, problem in group_faults(written, group[0].original_captions):
+        yield f"{image} has a faulty caption {k + 1}: {problem}"
+
+
+def _edit_faults(group: list[Row], images: dict[str, Image.Image]) -> Iterator[str]:
+    """Of generated edits that the screen has judged, and people have not."""
+    for twin in group[1:]:
+        is_screened = twin.provenance.alignment and Gate.TWINS not in twin.provenance.gates_passed
+        if is_screened and {twin.id, group[0].id} <= images.keys():
+            try:
+                for fault in mended(images[group[0].id], images[twin.id]).faults:
+                    yield f"{twin.id} has an editor's {fault}"
+            except Rejection as rejection:
+                yield f"{twin.id} is no sound edit: {rejection.detail}"

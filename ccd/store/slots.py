@@ -106,6 +106,15 @@ class Slots(LedgerPart):
         row = self._db.run(query, stage, step, outcome, reason).fetchone()
         return row[0], _slot(*row[4:])
 
+    def turned_down(self, most: int) -> list[str]:
+        """The groups in which the screen or the check has last rejected a candidate."""
+        query = (
+            "SELECT anchor_id FROM slots WHERE live = 1 AND stage IN ('screen', 'check') "
+            "AND step IN ('screen', 'check') AND outcome = 'rejected' "
+            "GROUP BY 1 ORDER BY max(build) DESC, 1 LIMIT ?"
+        )
+        return self._db.column(query, most)
+
     def unrecorded_items(self) -> list[str]:
         return self._db.column("SELECT DISTINCT anchor_id FROM slots WHERE question IS NULL")
 

@@ -35,6 +35,7 @@ class Workspace:
         self.observations = self.root / "observations"
         self.thumbnails = self.observations / "thumbnails"
         self.releases = self.root / "releases"
+        self.rejected_page = self.root / "rejected.html"
         self.scratch = self.root / "scratch"
         if not self.config.is_file():
             raise InputError(

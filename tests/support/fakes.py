@@ -99,6 +99,9 @@ class FakeEditor(Fake):
 
 
 class FakeChecker(Fake):
+    def can_judge(self, strategy, is_added):
+        return True
+
     def check(self, request):
         self._called(request)
         return Check(evidence="it looks right")

@@ -8,6 +8,7 @@ import re
 
 from ccd.core.hashing import digest
 from ccd.images.codec import decode, encode_png
+from tests.support import seeing
 from tests.support.fakes import patched
 from tests.support.loopback import Response, Service
 
@@ -36,8 +37,18 @@ def text_of(request):
     return "".join(part.get("text", "<image>") for part in request.json["messages"][0]["content"])
 
 
+def images_of(request):
+    parts = request.json["messages"][0]["content"]
+    return [part["image_url"]["url"] for part in parts if "image_url" in part]
+
+
+def is_trial(request):
+    """Whether it is a drawn case with a known answer."""
+    return all(map(seeing.shapes_in, images_of(request)))
+
+
 def filled(schema, root, seed):
-    """A value that satisfies the schema and depends only on the seed. Every judgement passes."""
+    """A value that satisfies the schema and depends only on the seed."""
     if "$ref" in schema:
         return filled(root["$defs"][schema["$ref"].rpartition("/")[2]], root, seed)
     if "const" in schema or "enum" in schema:
@@ -67,23 +78,39 @@ class VlmServer(Service):
     def reply(self, request):
         schema = request.json["response_format"]["json_schema"]["schema"]
         seed = digest(request.json["messages"])
-        reply = filled(schema, schema, seed)
-        if kind_of(request) == "propose":
+        reply, urls, text = filled(schema, schema, seed), images_of(request), text_of(request)
+        # A provider that is told the schema in the prompt gets no name for it.
+        kind = schema["title"]
+        if kind == "Comparison":
+            return seeing.compare(urls)
+        if kind in ("Choice", "Fits"):
+            return (seeing.choose if kind == "Choice" else seeing.match)(urls, text)
+        if kind == "States":
+            reply["before"] += f" {seeing.tag_of(urls[0])}"
+        if kind == "Group":
+            for image, url in zip(reply["images"], urls, strict=True):
+                image["captions"] = [
+                    f"{c[:-1]} in {seeing.tag_of(url)}." for c in image["captions"]
+                ]
+        if kind == "Proposal":
             strategy = schema["$defs"]["PlannedStrategy"]
             method = strategy["properties"]["method"]
             methods = method.get("enum") or [method["const"]]
             aspects = re.findall(r"[a-z]+\.[a-z]+", text_of(request).splitlines()[-1])
             reply["strategies"] = [
                 filled(strategy, schema, (seed, n))
+                | {"before": f"thing {n} as it is in {seeing.tag_of(urls[0])}"}
                 | {"aspect": aspect, "method": methods[n % len(methods)]}
                 for n, aspect in enumerate(
                     aspects[: min(3, schema["properties"]["strategies"]["maxItems"])]
                 )
             ]
+            reply["allows"] = aspects
         return reply
 
     def of_kind(self, kind):
-        return [request for request in self.requests if kind_of(request) == kind]
+        """Without the trials of the checker."""
+        return [r for r in self.requests if kind_of(r) == kind and not is_trial(r)]
 
 
 def form_of(request):

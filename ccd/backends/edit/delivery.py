@@ -20,7 +20,8 @@ from ccd.images.codec import decode
 def delivered(text: str, server_url: str, limits: DownloadSettings) -> Image.Image:
     is_link = text.startswith(("http://", "https://"))
     with suppress(Rejection, ValueError, httpx.InvalidURL):
-        return decode(_download(text, server_url, limits) if is_link else base64.b64decode(text))
+        data = _download(text, server_url, limits) if is_link else base64.b64decode(text)
+        return decode(data, keeps_alpha=True)
     raise NoImage("the reply held no whole image")
 
 

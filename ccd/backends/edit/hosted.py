@@ -71,9 +71,7 @@ class HostedEditor:
 
     def edit(self, request: EditRequest) -> Candidate:
         pictures, seed = self._deps.pictures, self._schedule.params(request).seed
-        padded, order = self._order(
-            pictures.open(request.anchor), request.strategy.instruction, seed
-        )
+        padded, order = self._order(pictures.open(request.anchor), request.prompt, seed)
         paid_reply = self.reply_file(job_key())
         edited, was_seeded = self._servers.call(partial(self._buy, order, paid_reply), self._probe)
         # A reply of another shape is left as it is, for the screen to judge.
@@ -126,7 +124,7 @@ class HostedEditor:
                 jpeg = encode_jpeg(order.image, 95)
                 image = client.edit_image(jpeg, settings.model, provider, fields, pay)
             # fal's safety checker sends a black picture in place of the edit.
-            if image.getbbox() is None:
+            if image.convert("RGB").getbbox() is None:
                 raise Rejection(CONTENT_REFUSED, "the provider sent a black picture in its place")
         except (NoImage, Refusal, Rejection) as fault:
             may_pass = isinstance(fault, Refusal) and fault.status not in (400, 422)

@@ -56,7 +56,7 @@ class LocalEditor:
     def edit(self, request: EditRequest) -> Candidate:
         params, anchor = self._schedule.params(request), self._pictures.open(request.anchor)
         padded = Padded.to_shape(anchor, self._settings.pad_to)
-        edited = padded.crop_back(self._run(padded.image, request.strategy.instruction, params))
+        edited = padded.crop_back(self._run(padded.image, request.prompt, params))
         blob = self._pictures.blobs.put(encode_png(edited))
         made_by = params.describe(self._source.label) + padded.note
         return Candidate(blob=blob, made_by=made_by, seed=params.seed)

@@ -70,7 +70,7 @@ class ServerEditor:
         params, anchor = self._schedule.params(request), self._pictures.open(request.anchor)
         padded = Padded.to_shape(anchor, self._settings.pad_to)
         size = working_size(*padded.image.size)
-        send = partial(self._send, padded.image, request.strategy.instruction, params, size)
+        send = partial(self._send, padded.image, request.prompt, params, size)
         edited = self._servers.call(send, self._probe)
         # A reply of another shape is left as it is, for the screen to judge.
         edited = padded.crop_back(edited) if edited.size == size else edited

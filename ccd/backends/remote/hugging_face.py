@@ -78,7 +78,9 @@ class HuggingFaceClient:
         try:
             with self._explained():
                 image = library.image_to_image(jpeg, model=model.partition(":")[0], **fields)
-                return cast(Image.Image, image.convert("RGB"))
+                return cast(
+                    Image.Image, image.convert("RGBA" if image.has_transparency_data else "RGB")
+                )
         except (LookupError, TypeError, ValueError, OSError) as error:
             if getattr(error, "errno", None):
                 raise

@@ -1,6 +1,7 @@
-"""Confirms with small models that a twin shows the change that was asked for."""
+"""Confirms with small models that a twin shows the change that was asked for.
 
-from statistics import fmean
+No image-text matcher looks at the twin: it would throw out the very twins that fool it.
+"""
 
 from ccd.backends.models.small_models import SmallModels
 from ccd.backends.protocols import SMALL_MODELS, Identity
@@ -10,10 +11,9 @@ from ccd.backends.rules.language import words
 from ccd.backends.rules.language.sentence import Sentence
 from ccd.backends.rules.pixel_edit import Tools, require
 from ccd.backends.rules.plan_search import bare, named_things
-from ccd.backends.rules.restyle import GREY_BELOW, colourfulness
-from ccd.core.errors import Rejection
+from ccd.backends.rules.restyle import GREY_BELOW, MONOCHROME, colourfulness, style_named
 from ccd.core.prompts import Prompts
-from ccd.core.records import Check, CheckRequest
+from ccd.core.records import Check, CheckRequest, Strategy
 from ccd.store.pictures import Pictures
 
 
@@ -27,12 +27,17 @@ class SmallModelChecker:
         self._min_likeness = min_likeness
         self.identity = Identity(
             name="small-models",
+            version=2,
             models=models.identities(
                 "detector", "regions", "questioner", "text_matcher", "likeness"
             ),
             prompts=prompts.sources(*questions.PROMPTS),
             settings={"min_likeness": min_likeness},
         )
+
+    def can_judge(self, strategy: Strategy, *, is_added: bool) -> bool:
+        is_drawn = strategy.operation == "restyle" and style_named(strategy.after) != MONOCHROME
+        return strategy.has_states and not (is_added or (is_drawn and strategy.method == "edit"))
 
     def check(self, request: CheckRequest) -> Check:
         evidence = [self._rest_is_alike(request)] if request.strategy.method == "search" else []
@@ -41,27 +46,16 @@ class SmallModelChecker:
         evidence.append(found or self._thing_changed(request))
         return Check(evidence="; ".join(evidence))
 
-    def _captions_fit(self, request: CheckRequest) -> str:
-        """Beside the anchor's captions, the twin's must suit the twin better than the anchor."""
-        if not request.twin_captions:
-            raise Rejection("declined", "small models need its `before` and `after`, or captions")
-        match = self._tools.models.text_matcher.match
-        was, now = (
-            fmean(match(picture, caption) for caption in request.twin_captions)
-            - fmean(match(picture, caption) for caption in request.captions)
-            for picture in (request.anchor, request.twin)
-        )
-        return require(now > was, f"the lean to its captions went from {was:+.3f} to {now:+.3f}")
-
     def _thing_changed(self, request: CheckRequest) -> str:
-        if request.twin_captions or not request.strategy.has_states:
-            return self._captions_fit(request)
         old, new = request.strategy.before, request.strategy.after
-        anchor, twin, ask = request.anchor, request.twin, self._tools.ask
+        (was, stays), (had, has) = (
+            [self._tools.ask.shows(picture, thing) for picture in (request.anchor, request.twin)]
+            for thing in (old, new)
+        )
         return require(
-            ask.is_replaced(old, new, anchor, twin),
-            f"the match to {old} fell by {ask.fall(old, anchor, twin):.3f}, "
-            f"and to {new} rose by {ask.fall(new, twin, anchor):.3f}",
+            min(was, has) > questions.SHOWN and max(stays, had) < questions.ABSENT,
+            f"the odds of {old} went from {was:.2f} to {stays:.2f}, "
+            f"and those of {new} from {had:.2f} to {has:.2f}",
         )
 
     def _rest_is_alike(self, request: CheckRequest) -> str:
@@ -78,6 +72,7 @@ class SmallModelChecker:
             require(len(grey) == 1, "only one of the two is in colour", "too_different")
         for thing in named_things([Sentence(caption) for caption in request.captions]):
             if bare(thing) not in words.synonyms(strategy.subject):
-                lost = self._tools.ask.is_only_in(thing, anchor, twin)
+                was, now = (self._tools.ask.shows(picture, thing) for picture in (anchor, twin))
+                lost = was > questions.SHOWN and now < questions.ABSENT
                 require(not lost, f"it lacks {thing}", "too_different")
         return evidence

@@ -35,13 +35,6 @@ class Questions:
     def is_only_in(self, thing: str, here: Picture, there: Picture) -> bool:
         return self.fall(thing, here, there) > _CLEAR_FALL and self.shows(here, thing) > SHOWN
 
-    def is_replaced(self, old: str, new: str, anchor: Picture, twin: Picture) -> bool:
-        return (
-            self.is_only_in(old, anchor, twin)
-            and self.is_only_in(new, twin, anchor)
-            and min(self.shows(twin, old), self.shows(anchor, new)) < ABSENT
-        )
-
 
 class SmallDescriber:
     """Captions a photo that has none."""

@@ -49,8 +49,6 @@ _ABOUT_THE_PHOTO = re.compile(
 # Chroma, in Lab units: below the first a photo is grey; above the second it is plainly coloured.
 GREY_BELOW = 3.0
 _COLOURED_ABOVE = 12.0
-# SigLIP similarity between a photo and a drawing that still shows its content.
-_DRAWING_KEEPS_CONTENT = 0.6
 _ARTWORK = ("a cartoon", "a pencil drawing", "a painting", "a computer rendering", "a diagram")
 _ARTWORK_LEAD = 0.015
 # The filters are tuned at this size; larger photos are drawn at it and scaled back.
@@ -183,19 +181,11 @@ def attempts(strategy: Strategy) -> int:
     return 2 if style_named(strategy.after) in (SKETCH, CARTOON) else 1
 
 
-def check(request: CheckRequest, tools: Tools) -> str:
-    strategy, matcher = request.strategy, tools.models.text_matcher
-    pair = (request.anchor, request.twin)
-    if style_named(strategy.after) == MONOCHROME:
-        was, now = (colourfulness(tools.pictures.open(picture)) for picture in pair)
-        return require(now < GREY_BELOW < was / 2, f"chroma fell from {was:.0f} to {now:.0f}")
-    kept = float(matcher.image(request.anchor) @ matcher.image(request.twin))
-    require(kept > _DRAWING_KEEPS_CONTENT, f"likeness is only {kept:.2f}", "too_different")
-    content = str(Sentence(request.captions[0]))
-    old, new = (f"a {style} of {content}" for style in (strategy.before, strategy.after))
-    was, now = (matcher.match(p, new) - matcher.match(p, old) for p in pair)
-    evidence = f"the lean to {strategy.after} went from {was:+.3f} to {now:+.3f}"
-    return require(now > 0.01 and now > was + 0.015, evidence)
+def check(request: CheckRequest, tools: Tools) -> str | None:
+    if style_named(request.strategy.after) != MONOCHROME:
+        return None
+    was, now = (colourfulness(tools.pictures.open(p)) for p in (request.anchor, request.twin))
+    return require(now < GREY_BELOW < was / 2, f"chroma fell from {was:.0f} to {now:.0f}")
 
 
 def caption(draft: Draft, strategy: Strategy, value: str) -> None:

@@ -7,7 +7,7 @@ from pydantic import BeforeValidator, Field, create_model
 from pydantic.json_schema import SkipJsonSchema
 
 from ccd.backends.vlm.chat import Reply
-from ccd.core.records import MOST_TWINS, Strategy
+from ccd.core.records import Strategy
 
 Phrase = Annotated[str, Field(min_length=1, max_length=120)]
 Text = Annotated[str, Field(min_length=1, max_length=400)]
@@ -32,6 +32,7 @@ def _list_of(item: Any, least: int, most: int) -> Any:
 
 class ProposalReply(Reply):
     key_details: list[str]
+    allows: list[Any]
     strategies: list[Any]
 
 
@@ -54,16 +55,51 @@ def proposal_reply(
         "Proposal",
         __base__=ProposalReply,
         key_details=_list_of(Phrase, 1, 4),
+        allows=_list_of(_one_of(aspects), 0, len(aspects)),
         strategies=_list_of(strategy, 0, most),
     )
 
 
-class CheckReply(Reply):
-    # First, so that a model that does not think still looks before it judges.
-    differences: Remark
-    target_changed: bool
-    rest_held: bool
-    looks_real: bool
+class Difference(Reply):
+    subject: Remark
+    in_image_1: Remark
+    in_image_2: Remark
+    obvious: bool
+
+    @property
+    def states(self) -> tuple[str, str]:
+        return self.in_image_1, self.in_image_2
+
+
+class Flaw(Reply):
+    image: Literal[1, 2]
+    seen: Remark
+    kind: Literal["warped", "patched", "impossible", "stamped", "unfit"]
+
+
+class Comparison(Reply):
+    differences: Annotated[list[Difference], Field(max_length=6)]
+    flaws: Annotated[list[Flaw], Field(max_length=4)]
+
+
+class Choice(Reply):
+    # First, so that a model that does not think still looks before it chooses.
+    seen: Remark
+    image_1: Literal["A", "B", "C", "D"]
+    image_2: Literal["A", "B", "C", "D"]
+    differences: list[Any]
+
+
+@cache
+def choice_reply(differences: int) -> type[Choice]:
+    kinds = _list_of(Literal["same", "follows", "separate"], differences, differences)
+    return create_model("Choice", __base__=Choice, differences=kinds)
+
+
+@cache
+def states_reply(aspects: tuple[str, ...]) -> type[Reply]:
+    fields: dict[str, Any] = dict.fromkeys(("subject", "before", "after"), Phrase)
+    return create_model("States", __base__=Reply, **fields, aspect=_one_of(aspects))
 
 
 class CaptionsReply(Reply):
@@ -81,19 +117,18 @@ class GroupReply(Reply):
     images: list[CaptionsReply]
 
 
-class CaptionFinding(Reply):
-    problem: Remark
-    true_of_its_image: bool
-    false_of_the_others: bool
-    also_true_of: Annotated[
-        list[Annotated[int, Field(ge=1, le=MOST_TWINS + 1)]], Field(max_length=MOST_TWINS)
-    ]
+@cache
+def group_reply(images: int, captions: int) -> type[GroupReply]:
+    image = create_model(
+        "Image", __base__=CaptionsReply, captions=_list_of(Text, captions, captions)
+    )
+    return create_model("Group", __base__=GroupReply, images=_list_of(image, images, images))
 
 
 @cache
-def group_reply(item: Any, images: int, captions: int) -> type[GroupReply]:
-    """One `item` for each caption of each image."""
-    image = create_model(
-        "Image", __base__=CaptionsReply, captions=_list_of(item, captions, captions)
-    )
-    return create_model("Group", __base__=GroupReply, images=_list_of(image, images, images))
+def fits_reply(images: int, captions: int) -> type[Reply]:
+    """Each caption's entry goes by its number, since a model loses count in a long list."""
+    fits = _list_of(_one_of(tuple(range(1, images + 1))), 0, images)
+    entry = create_model("Fit", __base__=Reply, detail=Remark, fits=fits)
+    entries: dict[str, Any] = {str(number): entry for number in range(1, captions + 1)}
+    return create_model("Fits", __base__=Reply, **entries)

@@ -1,12 +1,15 @@
-"""The vision-language model as proposer, checker and describer."""
+"""The vision-language model as proposer and describer, and what all its roles share."""
 
-from ccd.backends.vlm.chat import Chat, question
-from ccd.backends.vlm.replies import NO_OPERATION, CheckReply, descriptions_reply, proposal_reply
-from ccd.core.errors import Rejection
+from pathlib import Path
+
+from ccd.backends.vlm.chat import Chat, Question, R, question
+from ccd.backends.vlm.replies import NO_OPERATION, descriptions_reply, proposal_reply
+from ccd.core.caption_guards import fault_of
+from ccd.core.errors import ItemFailure
+from ccd.core.files import write_atomically
+from ccd.core.hashing import digest
 from ccd.core.prompts import Prompts
 from ccd.core.records import (
-    Check,
-    CheckRequest,
     Described,
     Picture,
     Proposal,
@@ -14,6 +17,7 @@ from ccd.core.records import (
     Strategy,
 )
 from ccd.core.taxonomy import ASPECTS, Taxonomy
+from ccd.core.usage import job_key
 
 
 class PromptedRole:
@@ -30,12 +34,25 @@ class PromptedRole:
 class VlmRole(PromptedRole):
     """One whose answers also depend on the taxonomy."""
 
-    def __init__(self, chat: Chat, prompts: Prompts, taxonomy: Taxonomy) -> None:
+    def __init__(
+        self, chat: Chat, prompts: Prompts, taxonomy: Taxonomy, replies: Path | None = None
+    ) -> None:
         super().__init__(chat, prompts)
-        self._taxonomy = taxonomy
+        self._taxonomy, self.replies = taxonomy, replies
         definitions = {aspect.id: aspect.definition for aspect in taxonomy.aspects}
         settings = chat.identity.settings | {ASPECTS: definitions}
         self.identity = self.identity.model_copy(update={"settings": settings})
+
+    def ask_once(self, asked: Question[R], about: object) -> R:
+        """A job takes several requests. If one fails, those before it are not bought again."""
+        if self.replies is None:
+            return self.chat.ask(asked)
+        name = digest(job_key(), asked.name, about)
+        if (path := self.replies / name[:2] / f"{name}.json").is_file():
+            return asked.reply.model_validate_json(path.read_bytes())
+        reply = self.chat.ask(asked)
+        write_atomically(path, reply.model_dump_json().encode())
+        return reply
 
 
 class VlmProposer(VlmRole):
@@ -78,36 +95,14 @@ class VlmProposer(VlmRole):
         places = sorted(map(request.aspects.index, strategies))
         wanted = request.aspects[: places[-1]] if len(places) == request.most else request.aspects
         if skipped := [aspect for aspect in wanted if aspect not in strategies]:
-            declined.append(f"the model passed over {', '.join(skipped)}")
+            for is_allowed, words in ((True, "passed over"), (False, "sees no room for")):
+                if named := [each for each in skipped if (each in answer.allows) == is_allowed]:
+                    declined.append(f"the model {words} {', '.join(named)}")
         return Proposal(
             key_details=tuple(answer.key_details),
             strategies=tuple(strategies[request.aspects[place]] for place in places),
             declined=tuple(declined),
         )
-
-
-class VlmChecker(VlmRole):
-    templates = ("check",)
-
-    def check(self, request: CheckRequest) -> Check:
-        answer = self.chat.ask(
-            question(
-                self._prompts,
-                "check",
-                [request.anchor, request.twin],
-                CheckReply,
-                strategy=request.strategy,
-                aspect=self._taxonomy.get(request.strategy.aspect),
-            )
-        )
-        for holds, reason in (
-            (answer.target_changed, "change_not_visible"),
-            (answer.rest_held, "too_different"),
-            (answer.looks_real, "unrealistic"),
-        ):
-            if not holds:
-                raise Rejection(reason, answer.differences)
-        return Check(evidence=answer.differences)
 
 
 class VlmDescriber(VlmRole):
@@ -119,6 +114,6 @@ class VlmDescriber(VlmRole):
         answer = self.chat.ask(
             question(self._prompts, "describe", [picture], reply, count=self.count)
         )
-        return Described(
-            captions=tuple(dict.fromkeys(answer.captions)), made_by=self.identity.made_by()
-        )
+        if not (sound := [text for text in dict.fromkeys(answer.captions) if not fault_of(text)]):
+            raise ItemFailure(f"no caption can be used: {fault_of(answer.captions[0])}")
+        return Described(captions=tuple(sound), made_by=self.identity.made_by())

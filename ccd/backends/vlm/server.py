@@ -156,6 +156,9 @@ class ServerChat:
             raise Rejection(CONTENT_REFUSED, str(found_in(message, "refusal") or "it was filtered"))
         if not message or not isinstance(message, dict):
             raise BadReply("the reply held no answer")
+        if isinstance(parts := message.get("content"), list):
+            said = (part.get("text") for part in parts if found_in(part, "type") == "text")
+            message["content"] = "".join(text for text in said if isinstance(text, str))
         texts = {
             name: text
             for name in ("content", "reasoning_content", "reasoning")

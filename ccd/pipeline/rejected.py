@@ -1,0 +1,44 @@
+"""A page of the pairs that the screen and the check turned down. It stays in the workspace."""
+
+from collections.abc import Iterator
+
+from ccd.core.files import write_atomically
+from ccd.core.records import Candidate, Proposal, Screened
+from ccd.core.templating import render
+from ccd.pipeline.state import PROPOSAL
+from ccd.store.cache import Outcome
+from ccd.store.ledger import Ledger
+from ccd.store.workspace import Workspace
+
+_MOST_GROUPS = 300
+
+
+def write_rejected_page(workspace: Workspace, ledger: Ledger) -> None:
+    """It links to the blobs, so that it keeps no picture that `ccd gc` frees."""
+    groups, page = ledger.slots.turned_down(_MOST_GROUPS), workspace.rejected_page
+    if not (pairs := [pair for anchor_id in groups for pair in _pairs(ledger, anchor_id)]):
+        page.unlink(missing_ok=True)
+        return
+    most = _MOST_GROUPS if len(groups) == _MOST_GROUPS else None
+    text = render("rejected.html", pairs=pairs, most=most).encode()
+    if not page.is_file() or page.read_bytes() != text:
+        write_atomically(page, text, durable=False)
+
+
+def _pairs(ledger: Ledger, anchor_id: str) -> Iterator[dict[str, object]]:
+    anchor, slots = ledger.groups.anchor(anchor_id), ledger.slots.of_group(anchor_id)
+    proposed = slots.get(PROPOSAL)
+    planned = proposed.read(Proposal).strategies if proposed and proposed.result else ()
+    added = {n: each.strategy for n, each in ledger.additions.of_group(anchor_id).items()}
+    strategies = dict(enumerate(planned, start=1)) | added
+    images = {}
+    for key, slot in sorted(slots.items(), key=lambda item: item[0].step == "screen"):
+        if slot.result and not slot.freed and key.step.startswith(("edit", "fetch", "screen")):
+            is_screened = key.step == "screen"
+            images[key[:2]] = (
+                slot.read(Screened).picture if is_screened else slot.read(Candidate)
+            ).blob
+    for key, slot in sorted(slots.items()) if anchor else ():
+        if key.step in ("screen", "check") and slot.live and slot.outcome is Outcome.REJECTED:
+            strategy, blob = strategies.get(key.strategy), images.get(key[:2])
+            yield {"anchor": anchor, "twin": blob, "strategy": strategy, "key": key, "slot": slot}
