@@ -69,9 +69,8 @@ def examine_backends(steps: Steps, later: dict[str, str]) -> Iterator[Finding]:
                 caption_trial_group, captioner, steps.pictures, steps.deps.prompts, settings.vlm
             )
             yield finding("large group", check)
-        for role in get_args(Role) if vlm.is_well and vlm.was_tried else ():
-            if step := steps.by_name.get(f"trial {role}"):
-                yield finding(f"check of {role}", partial(_scored, step, role))
+        if vlm.is_well and vlm.was_tried:
+            yield from examine_checker(steps)
     for part, backend in steps.backends.items():
         if isinstance(backend, SelfTesting):
             yield tried(part, partial(backend.self_test, picture))
@@ -81,6 +80,12 @@ def examine_backends(steps: Steps, later: dict[str, str]) -> Iterator[Finding]:
         tests = _small_model_tests(models, picture)
         for role in small_roles(steps):
             yield tried(role, tests[role])
+
+
+def examine_checker(steps: Steps) -> Iterator[Finding]:
+    for role in get_args(Role):
+        if step := steps.by_name.get(f"trial {role}"):
+            yield finding(f"check of {role}", partial(_scored, step, role))
 
 
 def _scored(step: Step, role: Role) -> str:
