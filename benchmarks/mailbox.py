@@ -18,7 +18,7 @@ from ccd.backends.models.loading import ModelSource
 from ccd.core.backend_settings import ModelSettings
 from ccd.core.files import write_atomically
 from ccd.core.hashing import digest, sha256
-from ccd.images.codec import decode
+from ccd.images.codec import decode, encode_png
 from tests.support.loopback import Request, Response, Service
 from tests.support.qwen_servers import completion, kind_of
 
@@ -38,8 +38,9 @@ class Mailbox(Service):
                 text, tokens = text + part["text"], tokens + self._count(part["text"])
                 continue
             data = base64.b64decode(part["image_url"]["url"].partition(",")[2])
-            write_atomically(path := self._folder / "images" / f"{sha256(data)[:10]}.jpg", data)
-            width, height = decode(data).size
+            path, image = self._folder / "images" / f"{sha256(data)[:10]}.png", decode(data)
+            write_atomically(path, encode_png(image))
+            width, height = image.size
             text, tokens = f"{text} [{path}]", tokens + width * height // 32**2 + 2
         schema = json.dumps(request.json["response_format"]["json_schema"]["schema"])
         asked = self._folder / kind_of(request) / f"{digest(request.json)[:10]}.txt"
