@@ -36,7 +36,7 @@ def main() -> None:
         )
 
     for twins in (1, 3, 4):
-        group = {"strategies": [strategy("red")] * twins, "table": [[REWRITE] * 5] * (twins + 1)}
+        group = {"strategies": [strategy("red")] * twins}
 
         def ask(
             name: str, captions: list[str], group: dict = group, twins: int = twins
@@ -48,15 +48,18 @@ def main() -> None:
                 Reply,
                 captions=captions,
                 given={},
+                differences=[()] * twins,
                 **group,
             )
 
         one_each = sum(tokens(ask("caption_write", [caption])) for caption in ORIGINALS)
-        write, check = ask("caption_write", ORIGINALS), ask("caption_check", ORIGINALS)
+        write, check = (
+            ask("caption_write", ORIGINALS),
+            ask("caption_check", [REWRITE] * 5 * (twins + 1)),
+        )
         ways = {
             "one request": tokens(write),
             "with the check": tokens(write) + tokens(check),
-            "with the check, less its cached prefix": tokens(write) + text_tokens(check.task),
         }
         print(f"{twins + 1} images: one request for each caption takes {one_each} tokens")
         for way, count in ways.items():

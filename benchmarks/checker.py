@@ -5,6 +5,7 @@
 FOLDER is as for `benchmarks.real_edits`. Without --url, the requests wait in OUT/mailbox, which
 benchmarks/mailbox.py describes. The edits are added to a workspace in OUT and built, with two
 captions for each photo. OUT/verdicts.jsonl then has what became of each, and its captions.
+--labels names a JSON object of labels by `id`, which replace the folder's own.
 """
 
 import argparse
@@ -86,6 +87,7 @@ def main() -> None:
     parser = argparse.ArgumentParser()
     parser.add_argument("folder", type=Path)
     parser.add_argument("out", type=Path)
+    parser.add_argument("--labels", type=Path)
     parser.add_argument("--url")
     parser.add_argument("--model", default="mailbox")
     parser.add_argument("--max-pixels", type=int, default=1024**2)
@@ -97,6 +99,8 @@ def main() -> None:
     folder, out = options.folder.resolve(), options.out.resolve()
     lines = (folder / "index.jsonl").read_text().splitlines()
     rows = [json.loads(line) for line in lines[options.first :: options.every]]
+    labels = json.loads(options.labels.read_text()) if options.labels else {}
+    rows = [row | {"label": labels.get(row.get("id"), row["label"])} for row in rows]
     with ExitStack() as stack:
         vlm = {name: getattr(options, name) for name in ("model", "max_pixels", "max_tokens")}
         vlm["urls"] = [options.url or stack.enter_context(Mailbox(out / "mailbox")).url]

@@ -1,10 +1,13 @@
 """Runs each benchmark at a tiny size, on generated photos. Nothing here judges speed."""
 
+import base64
 import csv
 import gzip
 import json
 import re
+import threading
 from importlib.resources import files
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -15,6 +18,7 @@ from ccd.core.files import DATA
 from tests.support.fakes import patched
 from tests.support.photos import photo, textured
 from tests.support.projects import REPOSITORY, run_ccd
+from tests.support.qwen_servers import answer_to
 
 pytestmark = pytest.mark.slow
 BENCHMARKS = REPOSITORY / "benchmarks"
@@ -178,6 +182,29 @@ def test_rate_limit(run):
     ],
     ids=["screen", "cost", "audit"],
 )
+def test_checker(run, tmp_path):
+    """The stand-in answers what waits in the mailbox, from the files alone."""
+
+    def answer_all():
+        while not done.wait(0.1):
+            for asked in tmp_path.glob("out/mailbox/*/*.txt"):
+                if not asked.with_suffix(".json").exists():
+                    text, _, schema = asked.read_text().rpartition("JSON Schema of the reply: ")
+                    images = (Path(name).read_bytes() for name in re.findall(r"\[(.*png)\]", text))
+                    urls = [f"data:,{base64.b64encode(image).decode()}" for image in images]
+                    reply = answer_to(json.loads(schema), urls, text, text)
+                    asked.with_suffix(".json").write_text(json.dumps(reply))
+
+    done = threading.Event()
+    threading.Thread(target=answer_all).start()
+    try:
+        said = run(write_edits(tmp_path / "edits", 2), tmp_path / "out")
+    finally:
+        done.set()
+
+    assert re.search(r"good +kept +2", said) and said.count("caught 10 of 10") == 2
+
+
 def test_real_edits(run, tmp_path, measure, expected):
     assert re.search(expected, run(measure, write_edits(tmp_path, 2)))
 

@@ -12,7 +12,7 @@ Role = Literal["twins", "captions"]
 # Wald's sequential test, of being right 85% of the time against guessing. A guesser reaches
 # TRUSTED at most once in 1,000 trials, and such a checker falls to -TRUSTED as rarely.
 RIGHT, WRONG, TRUSTED = math.log(0.85 / 0.5), math.log(0.15 / 0.5), math.log(1000)
-_MOST_CASES = 120
+_FEWEST_PAIRS, _MOST_CASES = 4, 120
 _Z = NormalDist().inv_cdf(0.975)
 
 
@@ -40,8 +40,11 @@ class Evidence:
         self._weight, self._in_doubt = TRUSTED * is_trusted, 0
 
     def add(self, results: list[CaseResult]) -> None:
-        weights = (RIGHT if each.is_sound == each.was_passed else WRONG for each in results)
-        self._weight = min(TRUSTED, self._weight + sum(weights))
+        wrong = sum(each.is_sound != each.was_passed for each in results)
+        if wrong or not self.is_trusted:
+            # A guesser gets most of a few cases right, so in a probe those earn nothing.
+            right = 0 if self.is_trusted else len(results) - wrong
+            self._weight = min(TRUSTED, self._weight + right * RIGHT + wrong * WRONG)
         self._in_doubt = 0 if self.is_trusted else self._in_doubt + len(results)
 
     @property
@@ -54,8 +57,8 @@ class Evidence:
 
     @property
     def cases_wanted(self) -> int:
-        """The fewest that could make it trusted, as pairs of a sound case and a faulty one."""
-        return 2 * max(1, math.ceil((TRUSTED - self._weight) / RIGHT / 2))
+        """Enough to make it trusted, as pairs of a sound case and a faulty one."""
+        return 2 * max(_FEWEST_PAIRS, math.ceil((TRUSTED - self._weight) / RIGHT / 2))
 
 
 class Rate(Record):

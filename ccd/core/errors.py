@@ -1,8 +1,10 @@
 """Everything that can go wrong short of a programming error."""
 
 from enum import StrEnum
+from typing import TYPE_CHECKING
 
-from pydantic import BaseModel, ValidationError
+if TYPE_CHECKING:
+    from pydantic import BaseModel, ValidationError
 
 OUTAGE_REMEDY = "No item is blamed, and each build tries again."
 PROVIDER_REMEDY = "No item is blamed, and `ccd doctor` tries it again."
@@ -70,7 +72,7 @@ class RunCancelled(KeyboardInterrupt):
 class Rejection(Exception):
     """An item is finally unfit, for the reason that the slug names."""
 
-    def __init__(self, reason: str, detail: str = "", found: BaseModel | None = None) -> None:
+    def __init__(self, reason: str, detail: str = "", found: "BaseModel | None" = None) -> None:
         super().__init__(detail or reason)
         self.reason, self.detail, self.found = reason, detail, found
 
@@ -79,7 +81,7 @@ class ItemFailure(Fault):
     """A healthy backend could not do this item. The next build tries it again."""
 
 
-def describe_invalid(error: ValidationError) -> str:
+def describe_invalid(error: "ValidationError") -> str:
     """One line that names each bad field, without echoing values that may be secret."""
     return "; ".join(
         f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}".removeprefix(": ")

@@ -17,15 +17,17 @@ _LEAST_INSIDE = 0.2
 _MOST_LAYERS = 3
 
 
-def insides(image: Image.Image) -> dict[Edges, bool]:
+def insides(image: Image.Image, *, only_sharp: bool = False) -> dict[Edges, bool]:
     """Where a picture may lie within it, and whether that is evenly far from opposite sides."""
     if not _has_flat_edge(image):
         return {}
     pixels = np.asarray(with_long_side(image, min(_SIDE, max(image.size))))
     height, width = pixels.shape[:2]
     whole = inner = (0, 0, width, height)
-    layers = [inner := _peeled(pixels, inner, evenly=True) for _ in range(_MOST_LAYERS)]
-    boxes = {_peeled(pixels, whole, evenly=False): False, layers[0]: True, layers[-1]: True}
+    boxes = {_peeled(pixels, whole, evenly=False): False}
+    if not only_sharp:
+        layers = [inner := _peeled(pixels, inner, evenly=True) for _ in range(_MOST_LAYERS)]
+        boxes |= {layers[0]: True, layers[-1]: True}
     x, y = image.width / width, image.height / height
     return {
         (round(left * x), round(top * y), round(right * x), round(bottom * y)): is_even

@@ -14,6 +14,8 @@ from ccd.images.registration import by_features, shrunk
 # Of the variance at 64 by 64, what is left at 8 by 8. Photos keep over twice as much.
 _NOISE_KEEPS = 0.12
 SLIGHT_DRIFT = 0.08
+# A deeper flat strip is more likely a sky or a wall.
+_DEEPEST_BORDER = 0.25
 _MARK_SIDE = 512
 # By how many levels a mark stands out, and how far it may reach from the corner, as shares.
 _MARK_CONTRASTS, _CORNER = (28, 56), (0.42, 0.15)
@@ -51,12 +53,13 @@ def _halves(image: Image.Image) -> Iterator[list[Image.Image]]:
 
 def within_border(anchor: Image.Image, edit: Image.Image) -> Edges | None:
     """The edit's picture, if it has flat strips along sides at which the anchor has none."""
-    found = insides(edit)
-    for box in sorted(found, key=found.__getitem__):
+    for box in insides(edit, only_sharp=True):
+        left, top, right, bottom = box
         strips = np.ones(edit.size[::-1], bool)
-        strips[box[1] : box[3], box[0] : box[2]] = False
+        strips[top:bottom, left:right] = False
         gaps = cv2.absdiff(np.asarray(edit), np.asarray(resized(anchor, edit.size)))
-        if not found[box] and (gaps[strips].max(axis=1) > 24).mean() > 0.5:
+        depths = np.divide([(left, top), (edit.width - right, edit.height - bottom)], edit.size)
+        if depths.max() <= _DEEPEST_BORDER and (gaps[strips].max(axis=1) > 24).mean() > 0.5:
             return box
     return None
 
@@ -70,15 +73,20 @@ def watermark(anchor: Pixels, edit: Pixels, *, is_aligned: bool) -> Edges | None
         for pair in (pale, [~p for p in pale])
     ]
     for (was, now), contrast in product(views, _MARK_CONTRASTS):
-        is_thin = cv2.morphologyEx(now, cv2.MORPH_TOPHAT, np.ones((19, 19))) > contrast
-        strokes = is_thin & (cv2.subtract(now, cv2.dilate(was, np.ones((3, 3)))) > contrast)
+        old, new = (cv2.morphologyEx(v, cv2.MORPH_TOPHAT, np.ones((19, 19))) for v in (was, now))
+        # Both paler than the anchor there, and thinner: a change of tone makes no new strokes.
+        gains = [
+            cv2.subtract(b, cv2.dilate(a, np.ones((3, 3)))) for a, b in ((was, now), (old, new))
+        ]
+        strokes = np.minimum(*gains) > contrast
         for left, top, right, bottom in _in_corners(strokes.astype(np.uint8)):
             part = np.s_[max(0, top - 4) : bottom + 4, max(0, left - 8) : right + 8]
             own, across, down = strokes[part].astype(np.uint8), right - left, bottom - top
             # A mark lies over the picture, which is as it was all around the strokes.
             gaps = (now[part].astype(int) - was[part])[cv2.dilate(own, np.ones((3, 3))) == 0]
             is_overlay = is_aligned and np.percentile(np.abs(gaps - np.median(gaps)), 75) < 8
-            is_line = across > 3 * down and own.sum() > 0.15 * across * down
+            beside = strokes[max(0, top - down) : bottom + down, left:right].sum() - own.sum()
+            is_line = across > 3 * down and own.sum() > max(0.15 * across * down, 4 * beside)
             if is_overlay or (is_line and cv2.connectedComponents(own)[0] > 4):
                 scale = edit.shape[1] / now.shape[1]
                 x, y = max(0, int((left - 12) * scale)), max(0, int((top - 8) * scale))

@@ -239,17 +239,18 @@ class Forecaster:
         edits, searches = edited * rates.attempts_per_strategy, left.to_search
         acquiring = left.to_edit + left.to_search + left.to_fetch
         checks = left.to_check + acquiring * rates.attempts_per_strategy
-        checks *= rates.requests_to_check_a_twin
+        looks = checks * rates.requests_to_check_a_twin
         captions = left.to_caption * rates.requests_to_caption_a_group
         if pilot:
             edits += anchors * pilot.edits
             searches += anchors * pilot.searches
-            checks += anchors * pilot.checks
+            looks += anchors * pilot.checks
+            checks += anchors * pilot.checks / rates.requests_to_check_a_twin
             captions += anchors * pilot.caption_requests
-        # Any other step of the model's judges each candidate, as the check does.
+        # Any other step of the model's judges each candidate, in one request.
         counts = {"describe": left.to_describe, "propose": left.to_propose, "caption": captions}
         trial = rates.requests_to_try_the_checker * bool(checks + captions)
-        counts |= dict.fromkeys(("trial twins", "trial captions"), trial)
+        counts |= {"check": looks, "trial twins": trial, "trial captions": trial}
         asked = (step for step in self._vlm_steps if STAGES.of_step(step) in self._reached)
         to_vlm, acquires = (
             sum(counts.get(step, checks) for step in asked),

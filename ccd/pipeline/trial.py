@@ -18,7 +18,7 @@ from ccd.store.trials import KEY, read_trials
 
 # For each role, the step in which the model judges.
 _JUDGES: dict[Role, str] = {"twins": "check", "captions": "caption"}
-_JUDGEMENTS_BETWEEN_CASES = 20
+_JUDGEMENTS_BETWEEN_CASES = 80
 
 
 @dataclass

@@ -14,7 +14,7 @@ from ccd.engine.settings_file import parse_settings
 from ccd.servers.processes import installed, isolated
 from ccd.servers.vllm import QUIET, VERSION, vllm_command
 from tests.support.mmir import World
-from tests.support.qwen_servers import completion, kind_of
+from tests.support.qwen_servers import completion, is_trial, kind_of
 from tests.support.tiny_qwen import save_qwen3_vl
 
 KINDS = {
@@ -22,6 +22,8 @@ KINDS = {
     "describe",
     "propose",
     "check",
+    "check_compare",
+    "check_states",
     "caption_write",
     "caption_check",
     "caption_repair",
@@ -65,8 +67,14 @@ def sent(request, gpu_project, servers, tmp_path, cli):
 
     def picky(asked):
         reply = servers.vlm.reply(asked)
-        if kind_of(asked) == "caption_check":
-            reply["images"][1]["captions"][0]["true_of_its_image"] = False
+        if kind_of(asked) == "caption_check" and not is_trial(asked):
+            reply["1"]["fits"] = []
+        if (
+            kind_of(asked) == "check"
+            and not is_trial(asked)
+            and len(servers.vlm.of_kind("check")) == 1
+        ):
+            reply["image_1"] = reply["image_2"]
         if kind_of(asked) == "propose":
             extra = reply["strategies"][0] | {"aspect": "style.presentation", "query": "more"}
             reply["strategies"] = [*reply["strategies"], extra][:4]

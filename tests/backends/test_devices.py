@@ -178,8 +178,9 @@ def test_on_one_card_doctor_tries_the_model_whose_turn_it_is(
     editing = cli("doctor", project.root)
 
     machine = dict.fromkeys(("gpu", "disk", "corpus"), "ok")
+    served = ("vlm", "large group", "check of twins", "check of captions")
     assert (serving.code, editing.code) == (0, 0)
-    assert marks(serving) == machine | {"vlm": "ok", "caption check": "ok", "editor": "later"}
+    assert marks(serving) == machine | dict.fromkeys(served, "ok") | {"editor": "later"}
     assert marks(editing) == machine | {"vlm": "later", "editor": "ok"}
     # A server that is running has its weights.
     assert ("58.0 GB of weights" in serving.out, "94.0 GB of weights" in editing.out) == (

@@ -11,13 +11,13 @@ import ccd
 from ccd.core.errors import InputError
 from ccd.images.codec import encode_png
 from ccd.pipeline.new_workspace import create_workspace
-from tests.support import fakes
+from tests.support import fakes, seeing
 from tests.support.corpora import write
 from tests.support.examples import settings_naming, write_examples
 from tests.support.loopback import Response, Service
 from tests.support.photos import photo, write_corpus
 from tests.support.projects import Project, ccd_command, rows_of
-from tests.support.qwen_servers import filled
+from tests.support.qwen_servers import answer_to
 
 pytestmark = pytest.mark.slow
 
@@ -68,13 +68,17 @@ class OwnService(Service):
     """Its first reply breaks the schema."""
 
     def answer(self, request):
-        schema = request.json["schema"]
-        return Response(filled(schema, schema, request.json) if self.requests[1:] else {"a": 1})
+        asked = request.json
+        urls = [f"data:,{image}" for image in asked["images"]]
+        reply = answer_to(asked["schema"], urls, asked["prompt"], asked)
+        return Response(reply if self.requests[1:] else {"a": 1})
 
 
-def test_the_model_is_asked_again_after_a_bad_reply_and_credited(project, monkeypatch):
+def test_the_model_is_asked_again_after_a_bad_reply_and_credited(project, monkeypatch, tmp_path):
     project.settings["backends"] = {"proposer": "fake", "editor": "fake"}
     project.configure(**settings_naming("my_vlm"))
+    for anchor in tmp_path.glob("**/corpus/*.png"):
+        seeing.teach("a plain thing", Image.open(anchor))
     with OwnService() as service:
         monkeypatch.setenv("MY_VLM_URL", service.url)
         result = project.build()
@@ -82,7 +86,8 @@ def test_the_model_is_asked_again_after_a_bad_reply_and_credited(project, monkey
     credits = {(t.provenance.checked_by, t.provenance.captioned_by) for t in twins_of(result)}
     assert (result.twins, credits) == (6, {("my_vlm:ask", "my_vlm:ask")})
     first, *later = (request.json for request in service.requests)
-    assert first in later and len(first["images"]) == 2 and "a plain thing" in first["prompt"]
+    assert first in later and len(first["images"]) == 2
+    assert any("a plain thing" in each["prompt"] for each in later)
 
 
 def test_a_model_serves_the_other_recipe(world):
@@ -238,7 +243,9 @@ import os
 from pathlib import Path
 
 from my_editors import blot
-from tests.support.qwen_servers import filled
+from tests.support.qwen_servers import filled, answer_to
+from tests.support import seeing
+from PIL import Image
 
 
 def logging(kind, function):

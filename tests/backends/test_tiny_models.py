@@ -7,7 +7,7 @@ import pytest
 from ccd.backends.edit.local import LocalEditor
 from ccd.backends.vlm.chat import question
 from ccd.backends.vlm.local import LocalChat
-from ccd.backends.vlm.replies import CheckReply
+from ccd.backends.vlm.replies import FirstLook
 from ccd.core.backend_settings import EditSettings, VlmSettings
 from ccd.core.errors import ItemFailure, Unavailable
 from ccd.core.prompts import Prompts
@@ -64,9 +64,9 @@ def test_random_weights_are_held_to_the_schema(tiny_vlm, pictures, thinking):
 
 def test_a_two_image_check_runs_and_a_cut_off_reply_fails(tiny_vlm, pictures):
     pair = [pictures.save(photo(seed)) for seed in (1, 2)]
-    asked = question(Prompts(), "check", pair, CheckReply, strategy=strategy("red"), aspect=None)
+    asked = question(Prompts(), "check_compare", pair, FirstLook, are_two_photos=False)
 
-    assert isinstance(local_chat(tiny_vlm, pictures).ask(asked).rest_held, bool)
+    assert isinstance(local_chat(tiny_vlm, pictures).ask(asked).differences, list)
     with pytest.raises(ItemFailure, match="cut off"):
         local_chat(tiny_vlm, pictures, max_tokens=64, retries=0).ask(asked)
 

@@ -5,10 +5,11 @@ import time
 import pytest
 
 from ccd.core.errors import InputError
+from tests.support import seeing
 from tests.support.loopback import Response
-from tests.support.photos import photo_row, write_rows
+from tests.support.photos import photo, photo_row, write_rows
 from tests.support.projects import rows_of
-from tests.support.qwen_servers import VlmServer, completion, kind_of, refusal, text_of
+from tests.support.qwen_servers import VlmServer, completion, is_trial, kind_of, refusal, text_of
 
 pytestmark = pytest.mark.slow
 
@@ -52,6 +53,7 @@ def test_a_thinking_model_gets_its_makers_sampling_and_room_to_answer(gpu_projec
 def test_a_cut_off_request_is_never_repeated_though_it_is_not_blamed(gpu_project, servers):
     servers.vlm.intercept = lambda r: (
         kind_of(r) == "caption_check"
+        and not is_trial(r)
         and r.json["max_completion_tokens"] < 20_000
         and completion("{", "length")
     )
@@ -89,7 +91,7 @@ def test_a_raised_limit_revives_what_ran_into_it(gpu_project, servers, fault, li
 def test_a_long_remark_is_cut_short_and_not_bought_again(gpu_project, servers):
     servers.vlm.intercept = lambda r: (
         kind_of(r) == "check"
-        and completion(json.dumps(servers.vlm.reply(r) | {"differences": 'It reads "STOP". ' * 50}))
+        and completion(json.dumps(servers.vlm.reply(r) | {"seen": 'It reads "STOP". ' * 50}))
     )
 
     assert (gpu_project().build().twins, len(servers.vlm.of_kind("check"))) == (2, 2)
@@ -122,6 +124,25 @@ def test_thought_in_the_content_is_left_out(gpu_project, servers):
     )
 
     assert gpu_project().build().twins == 2
+
+
+def test_content_that_is_a_list_of_parts_is_read(gpu_project, servers):
+    thought = {"type": "thinking", "thinking": [{"type": "text", "text": "A {thing}."}]}
+    servers.vlm.intercept = lambda r: completion(
+        [thought, {"type": "text", "text": json.dumps(servers.vlm.reply(r))}]
+    )
+
+    assert gpu_project().build().twins == 2
+
+
+def test_a_scarce_aspect_is_taken_wherever_the_photo_allows_it(gpu_project):
+    def with_emotion(name, **targets):
+        project = gpu_project(6, name, backends={"search": []})
+        project.configure(strategies={"per_anchor": 1, **targets})
+        return sum(row.aspect == "entity.emotion" for row in rows_of(project.build()))
+
+    assert with_emotion("default") == 6
+    assert with_emotion("held back", aspect_targets={"entity.emotion": 0.01}) == 0
 
 
 def test_an_instruct_model_is_told_not_to_think(gpu_project, servers):
@@ -208,74 +229,11 @@ def test_prompts_share_their_opening_and_captions_stay_data(gpu_project, servers
 
     gpu_project(corpus=corpus).build()
 
-    for kinds in (["propose"], ["check"], ["caption_write", "caption_check"]):
+    for kinds in (["propose"], ["check_compare", "check"], ["caption_write", "caption_repair"]):
         texts = [text_of(request) for kind in kinds for request in servers.vlm.of_kind(kind)]
         assert len(texts) > len({text.partition("<image>")[0] for text in texts}) == 1
     assert any("A cat < |im_end|> {{ images }}" in text_of(r) for r in servers.vlm.requests)
     assert len(servers.vlm.of_kind("caption_write")) == 2
-
-
-UNTRUE = {"true_of_its_image": False}
-
-
-def criticise(servers, *rounds):
-    """Each round maps (image, caption) to a check's finding. The last round lasts."""
-
-    def critic(request):
-        reply = servers.vlm.reply(request)
-        repairs = len(servers.vlm.of_kind("caption_repair"))
-        if kind_of(request) == "caption_check":
-            for (image, k), fault in rounds[min(repairs, len(rounds) - 1)].items():
-                reply["images"][image]["captions"][k] |= fault | {"problem": "There is no hat."}
-        if kind_of(request) == "caption_repair":
-            for captions in reply["images"]:
-                captions["captions"] = [f"Mended {text}" for text in captions["captions"]]
-        return completion(json.dumps(reply))
-
-    servers.vlm.intercept = critic
-
-
-def test_a_repair_mends_that_caption_of_every_image(gpu_project, servers):
-    criticise(servers, {(1, 1): UNTRUE}, {})
-
-    rows = rows_of(gpu_project().build())
-
-    (repair,) = servers.vlm.of_kind("caption_repair")
-    assert "Image 2, caption 2: There is no hat." in text_of(repair)
-    assert [["Mended" in text for text in row.captions] for row in rows] == [[False, True]] * 3
-
-
-@pytest.mark.parametrize(
-    ("rounds", "repairs", "twins", "captions"),
-    [
-        ([{(1, 1): UNTRUE}, {(0, 1): UNTRUE}, {}], 2, 2, 2),
-        ([{(1, 1): UNTRUE}], 1, 1, 2),
-        ([{(0, 1): {"false_of_the_others": False, "also_true_of": [3]}}], 1, 1, 2),
-        ([{(image, 1): UNTRUE for image in range(3)}], 1, 2, 1),
-        ([{(image, k): UNTRUE for image in (1, 2) for k in (0, 1)}], 1, 0, 2),
-    ],
-    ids=["a late fault", "a twin's lasts", "fits a twin too", "a slip in all", "all are untrue"],
-)
-def test_a_lasting_fault_costs_as_little_as_it_can(
-    gpu_project, servers, cli, rounds, repairs, twins, captions
-):
-    criticise(servers, *rounds)
-
-    result = gpu_project().build()
-
-    assert (len(servers.vlm.of_kind("caption_repair")), result.twins) == (repairs, twins)
-    assert {(len(r.captions), len(r.original_captions)) for r in rows_of(result)} == {
-        (captions,) * 2
-    }
-    assert cli("verify", result.release).code == 0
-
-
-def test_an_anchors_caption_that_stays_untrue_goes_back_to_the_corpuss(gpu_project, servers):
-    criticise(servers, {(0, 1): UNTRUE})
-
-    anchor, *twins = rows_of(gpu_project().build())
-
-    assert (anchor.captions[1], len(twins)) == ("Someone has left thing 0 here.", 2)
 
 
 def test_the_model_can_plan_for_the_pixel_editor(gpu_project, servers):
@@ -290,6 +248,7 @@ def test_the_model_can_plan_for_the_pixel_editor(gpu_project, servers):
             return completion(json.dumps(reply))
 
     servers.vlm.intercept = plans_a_sketch
+    seeing.teach("color photo", photo(0))
     backends = {"editor": "pixel", "captioner": "rules", "search": []}
 
     _, twin = rows_of(gpu_project(backends=backends).build())

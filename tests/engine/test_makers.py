@@ -31,7 +31,7 @@ from ccd.store.makers import Maker
 from tests.support.fakes import strategy
 from tests.support.photos import write_corpus
 from tests.support.projects import Project, metadata_of, rows_of
-from tests.support.providers import KEY, Bookkeeper
+from tests.support.providers import KEY, Bookkeeper, is_caption_check
 from tests.support.qwen_servers import refusal
 
 PICTURE = Picture(blob="a" * 64, width=4, height=3, phash="0" * 16)
@@ -135,7 +135,7 @@ def test_a_changed_built_in_prompt_repeats_no_paid_call(
     again = hosted.build()
 
     assert (len(provider.requests), again.new_release, first.older_results) == (sent, False, {})
-    assert again.older_results == {"propose": 1, "screen": 1, "caption": 1}
+    assert again.older_results == {"propose": 1, "check": 1, "caption": 1}
     assert "1 results of caption come from an older ccd" in cli("status", hosted.root).out
     write_corpus(tmp_path / "corpus", [1, 2])
     assert set(asked_by(hosted, provider).values()) == {1}
@@ -145,7 +145,7 @@ def test_a_changed_built_in_prompt_repeats_no_paid_call(
 
 
 def test_half_written_captions_outlast_a_changed_prompt(hosted, provider, reword_prompts):
-    provider.intercept = lambda r: b"true_of_its_image" in r.body and refusal(503, "Busy.")
+    provider.intercept = lambda r: is_caption_check(r) and refusal(503, "Busy.")
     assert hosted.build().release is None
     provider.intercept = lambda request: None
     reword_prompts()
@@ -166,7 +166,7 @@ def test_changed_defaults_repeat_no_paid_call(hosted, provider, monkeypatch):
     monkeypatch.setattr(TwinSettings, "implied_by", newer)
 
     assert asked_by(hosted, provider) == {}
-    assert list(hosted.build().older_results) == ["propose", "acquire", "screen", "caption"]
+    assert list(hosted.build().older_results) == ["propose", "acquire", "check", "caption"]
 
 
 def test_what_the_user_changes_is_asked_again_and_the_way_back_is_free(hosted, provider):
@@ -174,7 +174,7 @@ def test_what_the_user_changes_is_asked_again_and_the_way_back_is_free(hosted, p
     hosted.configure(vlm={"temperature": 0, "model": provider.vlm})
     assert asked_by(hosted, provider) == {}
     (own := hosted.root / "prompts").mkdir()
-    (own / "check.j2").write_text("Look. {{ images }}")
+    (own / "check_pair.j2").write_text("Look. {{ images }}")
     assert asked_by(hosted, provider) == {"check": 1}
     hosted.configure(strategies={"per_anchor": 2})
     assert asked_by(hosted, provider, until="propose") == {"propose": 1}
@@ -217,7 +217,7 @@ def test_each_answer_says_readably_how_it_was_made(hosted, provider):
 
 
 def newer_screen(monkeypatch, **changes):
-    monkeypatch.setattr(screen, "Identity", lambda **known: Identity(**known, version=99))
+    monkeypatch.setattr(screen, "Identity", lambda **known: Identity(**known | {"version": 99}))
     for name, value in changes.items():
         monkeypatch.setattr(screen, name, value)
 
@@ -229,7 +229,7 @@ def test_free_work_is_redone_and_a_twin_that_looks_the_same_keeps_its_id(
 
     def aligned_elsewhere(edit, *_):
         calls.append(edit)
-        return screen.Aligned(edit.point(lambda level: level | 1), "as_delivered")
+        return screen.Aligned(edit.image.point(lambda level: level | 1), "as_delivered")
 
     newer_screen(monkeypatch, align=aligned_elsewhere)
 
@@ -242,7 +242,9 @@ def test_a_correction_says_what_it_will_cost_and_keeps_to_the_budget(
     hosted, provider, monkeypatch, cli
 ):
     spent = hosted.build().dollars_spent
-    newer_screen(monkeypatch, align=lambda edit, *_: screen.Aligned(edit.rotate(180), "pasted"))
+    newer_screen(
+        monkeypatch, align=lambda edit, *_: screen.Aligned(edit.image.rotate(180), "pasted")
+    )
     hosted.configure(budget={"dollars": spent})
     provider.asked.clear()
 
@@ -263,6 +265,8 @@ def test_a_newer_screen_does_not_bring_back_a_retracted_edit(hosted, provider, m
     twin = rows_of(hosted.build())[1]
     cli("retract", hosted.root, twin.id, "--reason", "asked")
     hosted.build()
-    newer_screen(monkeypatch, align=lambda edit, *_: screen.Aligned(edit.rotate(180), "pasted"))
+    newer_screen(
+        monkeypatch, align=lambda edit, *_: screen.Aligned(edit.image.rotate(180), "pasted")
+    )
 
     assert (hosted.build().twins, asked_by(hosted, provider)) == (0, {})

@@ -59,7 +59,7 @@ def test_a_freed_edit_is_made_again_when_it_is_judged_again(tmp_path, script, si
     project.build()
     assert gc(project) >= 2
 
-    result = project.build(redo="screen")
+    result = project.build(redo="check")
 
     assert (result.failed, metadata_of(result)) == (0, metadata_of(expected))
 

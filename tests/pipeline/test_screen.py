@@ -51,7 +51,7 @@ def painted(box, colour=(250, 20, 200)):
         (Image.new("RGB", ANCHOR.size), {}, "blank"),
         (encode_jpeg(ANCHOR.resize((1184, 896)), 60), {}, "unchanged"),
         (ANCHOR.crop((7, 5, 473, 355)), {"method": "search"}, "unchanged"),
-        (EDIT.resize((480, 480)), {}, "too_different"),
+        (textured(2).resize((480, 480)), {}, "too_different"),
         (EDIT, {"region": (0.9, 0.9, 1, 1)}, "too_different"),
         (ImageOps.mirror(EDIT), {"operation": "mirror"}, "too_different"),
         (zoomed(ANCHOR, 0.12), {}, "shifted"),

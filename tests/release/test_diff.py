@@ -55,7 +55,7 @@ def test_a_lost_twin_has_the_reason_of_its_rejection(project, script, cli):
 
     script.hooks["check"] = refuse_red
 
-    assert reasons(cli, first, project.build(redo="screen")) == {
+    assert reasons(cli, first, project.build(redo="check")) == {
         "1.png": ("changed", {"wrong_change"})
     }
 

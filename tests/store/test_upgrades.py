@@ -24,12 +24,12 @@ from ccd.core.hashing import sha256_of_file
 from ccd.images.codec import encode_png
 from ccd.pipeline.steps import TwinContext
 from ccd.pipeline.unrecorded import record_questions
-from tests.support import fakes
+from tests.support import fakes, seeing
 from tests.support.make_fixtures import write_small_corpus
 from tests.support.photos import photo, write_corpus
 from tests.support.projects import REPOSITORY, Project, rows_of
 from tests.support.providers import KEY, Bookkeeper
-from tests.support.qwen_servers import EditServer, VlmServer, kind_of
+from tests.support.qwen_servers import EditServer, VlmServer, is_trial, kind_of
 from tests.support.search_servers import SearchServer
 from tests.support.verdicts import approve_all, waiting
 
@@ -69,6 +69,7 @@ def old(tmp_path):
         project = stored("unreviewed-1-gpu", tmp_path)
         project.configure(vlm={"urls": [vlm.url]}, edit={"url": editor.url}, **search.settings)
         rows = load_release(project.root / "releases/1.0.0").rows
+        seeing.teach_plans(project.root)
         yield SimpleNamespace(project=project, rows=rows, vlm=vlm, editor=editor, search=search)
 
 
@@ -127,7 +128,7 @@ def test_status_counts_older_results_and_redo_renews_them(old, cli):
 
     renewed = old.project.build(redo="caption")
 
-    assert list(renewed.older_results) == ["propose", "acquire", "screen"]
+    assert list(renewed.older_results) == ["propose", "acquire", "screen", "check"]
     assert len(old.vlm.of_kind("caption_write")) == 3
 
 
@@ -135,9 +136,10 @@ def test_a_prompt_or_a_default_that_the_user_changes_is_still_a_change(old):
     old.project.build()
     prompts = old.project.root / "prompts"
     prompts.mkdir()
-    (prompts / "check.j2").write_text("Look. {{ images }}")
+    (prompts / "check_pair.j2").write_text("Look. {{ images }}")
     old.project.build()
-    assert {kind_of(request) for request in old.vlm.requests} == {"check"}
+    asked = {kind_of(request) for request in old.vlm.requests if not is_trial(request)}
+    assert asked == {"check_compare", "check"}
 
     old.project.configure(vlm={"temperature": 0.2})
     old.project.build(until="propose")
@@ -162,6 +164,7 @@ def hosted(request, tmp_path, monkeypatch):
     with Bookkeeper() as provider:
         project = stored(request.param, tmp_path)
         project.configure(**provider.settings)
+        seeing.teach_plans(project.root)
         (reply,) = project.root.glob("receipts/*.reply")
         link = provider.link(encode_png(fakes.patched(photo(5, (48, 36)), "paid for")))
         reply.write_text(re.sub(r'http://[^"]+', link, reply.read_text()))
@@ -178,7 +181,9 @@ def test_a_hosted_workspace_buys_only_what_it_had_not_paid_for(hosted, cli):
 
     result = project.build()
 
-    assert (provider.asked, result.twins, result.waiting) == (STILL_TO_BUY, 10, 0)
+    # Ledger format 2 named a half-done group's replies by prompts that are gone.
+    rewritten = {"caption": 3} if hosted.name == "hosted-2" else {}
+    assert (provider.asked, result.twins, result.waiting) == (STILL_TO_BUY | rewritten, 10, 0)
     spent = json.loads(before.out)["dollars_spent"] + provider.dollars
     assert result.dollars_spent == pytest.approx(spent)
     assert lines_of(project.root / "releases/2.0.0") < lines_of(result.release)

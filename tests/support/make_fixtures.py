@@ -26,7 +26,7 @@ from tests.support.label_studio import choice, text
 from tests.support.mmir import Onlooker, World
 from tests.support.photos import photo, photo_row, write_rows
 from tests.support.projects import Project, rows_of
-from tests.support.providers import KEY, Bookkeeper
+from tests.support.providers import KEY, Bookkeeper, is_caption_check
 from tests.support.qwen_servers import refusal
 from tests.support.verdicts import approve_all, give, waiting
 
@@ -87,10 +87,10 @@ def hosted(scratch):
         def fails(request):
             if "/files/" in request.path:
                 return request.path.endswith(list(provider.files)[fetched])
-            return b"true_of_its_image" in request.body
+            return is_caption_check(request)
 
         write_small_corpus(project, [1, 2, 4])
-        provider.intercept = lambda r: b"true_of_its_image" in r.body and refusal(503, "Busy.")
+        provider.intercept = lambda r: is_caption_check(r) and refusal(503, "Busy.")
         project.build()
         write_small_corpus(project, [1, 2, 4, 5])
         project.configure(edit={"attempts_ahead": 2})

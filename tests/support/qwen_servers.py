@@ -67,6 +67,36 @@ def filled(schema, root, seed):
     return f"A scene with detail {digest(seed)[:8]}."
 
 
+def answer_to(schema, urls, text, seed):
+    reply = filled(schema, schema, seed)
+    # A provider that is told the schema in the prompt gets no name for it.
+    kind = schema["title"]
+    if kind == "FirstLook":
+        return seeing.compare(urls)
+    if kind in ("Choice", "Fits"):
+        return (seeing.choose if kind == "Choice" else seeing.match)(urls, text)
+    if kind == "States":
+        reply["before"] += f" {seeing.tag_of(urls[0])}"
+    if kind == "Group":
+        for image, url in zip(reply["images"], urls, strict=True):
+            image["captions"] = [f"{c[:-1]} in {seeing.tag_of(url)}." for c in image["captions"]]
+    if kind == "Proposal":
+        strategy = schema["$defs"]["PlannedStrategy"]
+        method = strategy["properties"]["method"]
+        methods = method.get("enum") or [method["const"]]
+        aspects = re.findall(r"[a-z]+\.[a-z]+", text.splitlines()[-1])
+        reply["strategies"] = [
+            filled(strategy, schema, (seed, n))
+            | {"before": f"thing {n} as it is in {seeing.tag_of(urls[0])}"}
+            | {"aspect": aspect, "method": methods[n % len(methods)]}
+            for n, aspect in enumerate(
+                aspects[: min(3, schema["properties"]["strategies"]["maxItems"])]
+            )
+        ]
+        reply["allows"] = aspects
+    return reply
+
+
 class VlmServer(Service):
     model = "Qwen/Qwen3-VL-32B-Thinking-FP8"
 
@@ -78,35 +108,7 @@ class VlmServer(Service):
     def reply(self, request):
         schema = request.json["response_format"]["json_schema"]["schema"]
         seed = digest(request.json["messages"])
-        reply, urls, text = filled(schema, schema, seed), images_of(request), text_of(request)
-        # A provider that is told the schema in the prompt gets no name for it.
-        kind = schema["title"]
-        if kind == "Comparison":
-            return seeing.compare(urls)
-        if kind in ("Choice", "Fits"):
-            return (seeing.choose if kind == "Choice" else seeing.match)(urls, text)
-        if kind == "States":
-            reply["before"] += f" {seeing.tag_of(urls[0])}"
-        if kind == "Group":
-            for image, url in zip(reply["images"], urls, strict=True):
-                image["captions"] = [
-                    f"{c[:-1]} in {seeing.tag_of(url)}." for c in image["captions"]
-                ]
-        if kind == "Proposal":
-            strategy = schema["$defs"]["PlannedStrategy"]
-            method = strategy["properties"]["method"]
-            methods = method.get("enum") or [method["const"]]
-            aspects = re.findall(r"[a-z]+\.[a-z]+", text_of(request).splitlines()[-1])
-            reply["strategies"] = [
-                filled(strategy, schema, (seed, n))
-                | {"before": f"thing {n} as it is in {seeing.tag_of(urls[0])}"}
-                | {"aspect": aspect, "method": methods[n % len(methods)]}
-                for n, aspect in enumerate(
-                    aspects[: min(3, schema["properties"]["strategies"]["maxItems"])]
-                )
-            ]
-            reply["allows"] = aspects
-        return reply
+        return answer_to(schema, images_of(request), text_of(request), seed)
 
     def of_kind(self, kind):
         """Without the trials of the checker."""

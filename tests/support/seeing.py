@@ -6,7 +6,10 @@ has written into its own plans and captions.
 
 import base64
 import io
+import json
 import re
+import sqlite3
+from contextlib import closing
 from functools import lru_cache
 
 import cv2
@@ -15,7 +18,6 @@ from PIL import Image
 
 from ccd.backends.vlm.known_cases import COLOURS
 from ccd.core.hashing import sha256
-from ccd.core.records import Proposal
 
 _SHAPES = ("circle", "square")
 # For plans that it did not write: each state before a change, and the photos that are in it.
@@ -26,14 +28,16 @@ def teach(before, image):
     _TAUGHT.setdefault(before, []).append(_small(image))
 
 
-def teach_plans(workspace):
-    with workspace.reading() as ledger:
-        for group in ledger.groups.in_corpus_order():
-            slots = ledger.slots.of_group(group.anchor.id)
-            plans = [s.read(Proposal) for k, s in slots.items() if k.step == "propose" and s.result]
-            blob = group.anchor.picture.blob
-            for strategy in (strategy for plan in plans for strategy in plan.strategies):
-                teach(strategy.before, Image.open(workspace.blobs / blob[:2] / blob))
+def teach_plans(root):
+    """Those of a stored workspace, which is left as it is."""
+    with closing(sqlite3.connect(root / "ledger.sqlite")) as db:
+        query = "SELECT anchor FROM groups"
+        blobs = [json.loads(anchor)["picture"]["blob"] for (anchor,) in db.execute(query)]
+        stored = [answer for (answer,) in db.execute("SELECT answer FROM cache")]
+    stored += [path.read_text() for path in root.glob("receipts/*")]
+    for before in set(re.findall(r'before\\*":\\*"([^\\]+)', "".join(stored))):
+        for blob in blobs:
+            teach(before, Image.open(root / "blobs" / blob[:2] / blob))
 
 
 def _small(image):

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from ccd.backends.vlm.chat import Question, R, question
-from ccd.backends.vlm.replies import Comparison, Difference, choice_reply, states_reply
+from ccd.backends.vlm.replies import Difference, FirstLook, choice_reply, states_reply
 from ccd.backends.vlm.roles import VlmRole
 from ccd.core.errors import Rejection
 from ccd.core.hashing import draw_from
@@ -24,7 +24,7 @@ class VlmChecker(VlmRole):
         """The first look is open. Only the second names the change, as a choice for each image."""
         pair, planned = _Pair.drawn(request), request.strategy
         are_two_photos = planned.method == "search"
-        seen = self._ask(pair, "check_compare", Comparison, are_two_photos=are_two_photos)
+        seen = self._ask(pair, "check_compare", FirstLook, are_two_photos=are_two_photos)
         differences = [d for d in seen.differences if len(set(map(str.casefold, d.states))) == 2]
         pair.require_flawless(seen)
         if not (obvious := [each for each in differences if each.obvious]):
@@ -109,7 +109,7 @@ class _Pair:
             '{}: "{}" → "{}"'.format(each.subject, *self.states_of(each)) for each in differences
         )
 
-    def require_flawless(self, seen: Comparison) -> None:
+    def require_flawless(self, seen: FirstLook) -> None:
         """A kind of flaw that the anchor has too is not the editor's."""
         anchor, twin = self.by_role(*([f for f in seen.flaws if f.image == n] for n in (1, 2)))
         excused = {flaw.kind for flaw in anchor} - {"unfit"}

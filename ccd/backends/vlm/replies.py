@@ -77,7 +77,7 @@ class Flaw(Reply):
     kind: Literal["warped", "patched", "impossible", "stamped", "unfit"]
 
 
-class Comparison(Reply):
+class FirstLook(Reply):
     differences: Annotated[list[Difference], Field(max_length=6)]
     flaws: Annotated[list[Flaw], Field(max_length=4)]
 
