@@ -62,7 +62,7 @@ def verdicts(project: Project, rows: list[Row]) -> Iterator[Row]:
         for row in rows:
             (anchor_id,) = ledger.groups.named(row["before"])
             added = ledger.additions.of_group(anchor_id).items()
-            number = next(n for n, addition in added if addition.name == row["after"])
+            number = next(n for n, addition in added if addition.name == Path(row["after"]).name)
             slots = {
                 k.step: s for k, s in ledger.slots.of_group(anchor_id).items() if k[0] == number
             }

@@ -183,10 +183,10 @@ def test_the_model_is_told_neither_which_is_the_twin_nor_what_passes(edits, serv
     assert not any(re.search("(?i)edit|twin|anchor|original", text_of(r)) for r in looks + choices)
 
 
-def flaw(kind, *images):
+def flaw(kind, *images, obvious=True):
     return lambda servers: (
         lambda reply, request: reply["flaws"].extend(
-            {"image": n if is_twin else 3 - n, "seen": "lightning from a clear sky", "kind": kind}
+            {"image": n if is_twin else 3 - n, "seen": "a fault", "kind": kind, "obvious": obvious}
             for n in [twin_number(servers, request)]
             for is_twin in images
         )
@@ -196,7 +196,9 @@ def flaw(kind, *images):
 @pytest.mark.parametrize(
     ("change", "rejected"),
     [
-        (flaw("impossible", True), {"unrealistic": 1}),
+        (flaw("impossible", True, obvious=False), {"unrealistic": 1}),
+        (flaw("warped", True), {"unrealistic": 1}),
+        (flaw("warped", True, obvious=False), {}),
         (flaw("impossible", False), {}),
         (flaw("stamped", True, False), {}),
         (flaw("unfit", True, False), {"unrealistic": 1}),
@@ -214,7 +216,17 @@ def flaw(kind, *images):
             {"change_not_visible": 1},
         ),
     ],
-    ids=["impossible", "in the anchor", "in both", "unfit", "identical", "faint", "no difference"],
+    ids=[
+        "impossible",
+        "warped",
+        "a blemish",
+        "in the anchor",
+        "in both",
+        "unfit",
+        "identical",
+        "faint",
+        "no difference",
+    ],
 )
 def test_code_decides_from_the_first_look(edits, servers, change, rejected):
     alter(servers, "check_compare", change(servers))
@@ -249,7 +261,9 @@ def test_a_retry_is_told_what_was_wrong_and_the_page_shows_the_pair(edits, serve
     def first_is_false(reply, request):
         if len(servers.vlm.of_kind("check_compare")) == 1:
             number = twin_number(servers, request)
-            reply["flaws"] = [{"image": number, "seen": "a <b>third</b> arm", "kind": "warped"}]
+            reply["flaws"] = [
+                {"image": number, "seen": "a <b>third</b> arm", "kind": "warped", "obvious": True}
+            ]
 
     alter(servers, "check_compare", first_is_false)
     project = edits(attempts=2)

@@ -112,8 +112,8 @@ class _Pair:
     def require_flawless(self, seen: FirstLook) -> None:
         """A kind of flaw that the anchor has too is not the editor's."""
         anchor, twin = self.by_role(*([f for f in seen.flaws if f.image == n] for n in (1, 2)))
-        excused = {flaw.kind for flaw in anchor} - {"unfit"}
-        if faults := [flaw.seen or flaw.kind for flaw in twin if flaw.kind not in excused]:
+        excused = {flaw.kind for flaw in anchor if flaw.counts} - {"unfit"}
+        if faults := [f.seen or f.kind for f in twin if f.counts and f.kind not in excused]:
             raise _faulted("unrealistic", f"the model sees {'; '.join(faults)}", faults)
 
 

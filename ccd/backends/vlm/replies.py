@@ -75,6 +75,12 @@ class Flaw(Reply):
     image: Literal[1, 2]
     seen: Remark
     kind: Literal["warped", "patched", "impossible", "stamped", "unfit"]
+    obvious: bool
+
+    @property
+    def counts(self) -> bool:
+        """Nearly every generated image has some small blemish."""
+        return self.obvious or self.kind in ("impossible", "unfit")
 
 
 class FirstLook(Reply):
