@@ -10,6 +10,7 @@ captions for each photo. OUT/verdicts.jsonl then has what became of each, and it
 
 import argparse
 import json
+import shutil
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack
@@ -34,18 +35,19 @@ Row = dict[str, Any]
 
 def build(folder: Path, rows: list[Row], out: Path, vlm: Row, until: str) -> Project:
     """The build goes on with a model that fails its trial, so that any model gets a score."""
-    photos = [{"file_name": name} for name in sorted({row["before"] for row in rows})]
+    (corpus := out / "corpus").mkdir(parents=True, exist_ok=True)
+    for row in rows:
+        shutil.copy(folder / row["before"], corpus)
     if until == "check":
-        photos = [photo | {"captions": ["A photo."]} for photo in photos]
+        names = sorted({Path(row["before"]).name for row in rows})
+        write_rows(corpus, [{"file_name": name, "captions": ["A photo."]} for name in names])
     table = [
         {name: row[name] for name in ("aspect", "instruction")}
-        | {"anchor": row["before"], "image": row["after"], "made_by": row["editor"]}
+        | {"anchor": Path(row["before"]).name, "image": row["after"], "made_by": row["editor"]}
         for row in rows
     ]
-    corpus = write_rows(out / "corpus", photos) / "metadata.jsonl"
     base = {"profile": "gpu", "vlm": vlm, "backends": {"editor": "none", "search": []}}
     project = Project(out / "workspace", corpus, base)
-    project.configure(corpus={"images": str(folder)})
     add_table(
         project.workspace, write_rows(out / "twins", table) / "metadata.jsonl", folder, Progress()
     )
@@ -60,7 +62,7 @@ def build(folder: Path, rows: list[Row], out: Path, vlm: Row, until: str) -> Pro
 def verdicts(project: Project, rows: list[Row]) -> Iterator[Row]:
     with project.workspace.reading() as ledger:
         for row in rows:
-            (anchor_id,) = ledger.groups.named(row["before"])
+            (anchor_id,) = ledger.groups.named(Path(row["before"]).name)
             added = ledger.additions.of_group(anchor_id).items()
             number = next(n for n, addition in added if addition.name == Path(row["after"]).name)
             slots = {
