@@ -182,29 +182,6 @@ def test_rate_limit(run):
     ],
     ids=["screen", "cost", "audit"],
 )
-def test_checker(run, tmp_path):
-    """The stand-in answers what waits in the mailbox, from the files alone."""
-
-    def answer_all():
-        while not done.wait(0.1):
-            for asked in tmp_path.glob("out/mailbox/*/*.txt"):
-                if not asked.with_suffix(".json").exists():
-                    text, _, schema = asked.read_text().rpartition("JSON Schema of the reply: ")
-                    images = (Path(name).read_bytes() for name in re.findall(r"\[(.*png)\]", text))
-                    urls = [f"data:,{base64.b64encode(image).decode()}" for image in images]
-                    reply = answer_to(json.loads(schema), urls, text, text)
-                    asked.with_suffix(".json").write_text(json.dumps(reply))
-
-    done = threading.Event()
-    threading.Thread(target=answer_all).start()
-    try:
-        said = run(write_edits(tmp_path / "edits", 2), tmp_path / "out")
-    finally:
-        done.set()
-
-    assert re.search(r"good +kept +2", said) and said.count("caught 10 of 10") == 2
-
-
 def test_real_edits(run, tmp_path, measure, expected):
     assert re.search(expected, run(measure, write_edits(tmp_path, 2)))
 
@@ -248,3 +225,26 @@ def test_vlm_throughput(run):
 
     for client in ("ccd, under Prefect", "bare async client", "lockstep batches of 16"):
         assert f"{client}: 2 requests" in output
+
+
+def test_checker(run, tmp_path):
+    """The stand-in answers what waits in the mailbox, from the files alone."""
+
+    def answer_all():
+        while not done.wait(0.1):
+            for asked in tmp_path.glob("out/mailbox/*/*.txt"):
+                if not asked.with_suffix(".json").exists():
+                    text, _, schema = asked.read_text().rpartition("JSON Schema of the reply: ")
+                    images = (Path(name).read_bytes() for name in re.findall(r"\[(.*png)\]", text))
+                    urls = [f"data:,{base64.b64encode(image).decode()}" for image in images]
+                    reply = answer_to(json.loads(schema), urls, text, text)
+                    asked.with_suffix(".json").write_text(json.dumps(reply))
+
+    done = threading.Event()
+    threading.Thread(target=answer_all).start()
+    try:
+        said = run(write_edits(tmp_path / "edits", 2), tmp_path / "out")
+    finally:
+        done.set()
+
+    assert re.search(r"good +kept +2", said) and said.count("caught 10 of 10") == 2

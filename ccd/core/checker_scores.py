@@ -94,8 +94,8 @@ class CheckerScore(Record):
 
     def __str__(self) -> str:
         return (
-            f"On {self.role} with known answers, {self.model} caught {self.caught} faults, "
-            f"and raised {self.false_alarms} false alarms"
+            f"On known cases of {self.role}, {self.model} caught {self.caught}, "
+            f"and wrongly stopped {self.false_alarms}"
         )
 
     @property

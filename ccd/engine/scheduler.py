@@ -202,7 +202,7 @@ class Scheduler:
 
     def _halt(self, step: Step) -> Answer | None:
         detail = self._watch.halted_by(step.name)
-        return _waiting_out(step, detail) if detail else None
+        return waiting_out(step, detail) if detail else None
 
     def _keep(self, step: Step, jobs: list[Job], answers: list[Answer]) -> None:
         ledger = self._ledger
@@ -272,12 +272,12 @@ class Scheduler:
             if is_in_process(step.batching):
                 return
         for failure, slot in failed:
-            answer = _waiting_out(step, failure.answer.detail) if is_outage else failure.answer
+            answer = waiting_out(step, failure.answer.detail) if is_outage else failure.answer
             judged = answered(slot, answer, self._build)
             self._ledger.slots.put(failure.item_id, {failure.key: judged})
 
 
-def _waiting_out(step: Step, detail: str) -> Answer:
+def waiting_out(step: Step, detail: str) -> Answer:
     detail = outage_detail(step.name, detail)
     return Answer(
         outcome=Outcome.WAITING, reason=Unavailable.reason, detail=detail, cause=FaultCause.OUTAGE

@@ -5,11 +5,10 @@ from dataclasses import dataclass, field
 
 from ccd.core.accidents import Accident
 from ccd.core.checker_scores import CaseRequest, CaseResult, CheckerScore, Evidence, Role
-from ccd.core.errors import FaultCause, Unavailable
 from ccd.core.hashing import digest
 from ccd.engine.item_slots import Granted
 from ccd.engine.jobs import Job
-from ccd.engine.scheduler import Examiner
+from ccd.engine.scheduler import Examiner, waiting_out
 from ccd.engine.steps import Step, Steps
 from ccd.store.cache import Answer, Outcome
 from ccd.store.ledger import Ledger
@@ -67,6 +66,7 @@ class CheckerTrial(Examiner):
                     slot = Slot("check", key, Outcome.PENDING, question=key, maker=maker)
                     jobs.append(Job(name, CaseRequest(number=number), 0, slot))
                     self._stored.cases_drawn += 1
+                self._save()
         return jobs
 
     def _doubted(self, step: str) -> list[_Trial]:
@@ -97,7 +97,7 @@ class CheckerTrial(Examiner):
         answers, trial.answers, trial.awaited = trial.answers, [], 0
         results = [CaseResult.model_validate_json(a.result) for a in answers if a.result]
         if unanswered := [a for a in answers if a.outcome is Outcome.WAITING or not results]:
-            trial.outage = _as_outage(unanswered[0])
+            trial.outage = _as_outage(step, unanswered[0])
         stored = self._stored
         if trial.key in stored.failed or trial.key not in stored.scores:
             stored.scores[trial.key] = CheckerScore(role=trial.role, model=step.identity.label)
@@ -130,11 +130,7 @@ class CheckerTrial(Examiner):
         self._ledger.db.set_meta(KEY, self._stored.model_dump(mode="json"))
 
 
-def _as_outage(answer: Answer) -> Answer:
+def _as_outage(step: Step, answer: Answer) -> Answer:
     is_waiting = answer.outcome is Outcome.WAITING
-    return Answer(
-        outcome=Outcome.WAITING,
-        reason=answer.reason if is_waiting else Unavailable.reason,
-        detail=f"The checker has to be tried first, and cannot be: {answer.detail}",
-        cause=(is_waiting and answer.cause) or FaultCause.OUTAGE,
-    )
+    told = answer if is_waiting else waiting_out(step, answer.detail)
+    return told.model_copy(update={"usage": None})

@@ -9,7 +9,7 @@ from ccd.core.errors import ItemFailure
 from ccd.engine import outages
 from tests.support.photos import write_corpus
 from tests.support.projects import Project, metadata_of
-from tests.support.qwen_servers import completion, kind_of, refusal
+from tests.support.qwen_servers import completion, is_trial, kind_of, refusal
 
 pytestmark = pytest.mark.slow
 FAULTS = {
@@ -23,12 +23,12 @@ FAULTS = {
 def test_twins_wait_it_out_however_long_it_lasts(gpu_project, servers, cli, cause):
     vlm = {"retries": 0} | ({"timeout_seconds": 2} if cause == "no reply within" else {})
     expected = metadata_of(gpu_project(2, "undisturbed").build())
-    paid = len(servers.vlm.requests)
+    paid = sum(not is_trial(request) for request in servers.vlm.requests)
     servers.vlm.requests.clear()
     failed = []
 
     def intercept(request):
-        if kind_of(request) == "caption_check":
+        if kind_of(request) == "caption_check" and not is_trial(request):
             failed.append(request)
             return FAULTS[cause]()
 
@@ -42,7 +42,7 @@ def test_twins_wait_it_out_however_long_it_lasts(gpu_project, servers, cli, caus
     assert (ccd.status(project.root).rejected, project.versions()) == ({}, [])
     servers.vlm.intercept = lambda request: None
     assert metadata_of(project.build()) == expected
-    answered = [r for r in servers.vlm.requests if kind_of(r) != "self_test"]
+    answered = [r for r in servers.vlm.requests if kind_of(r) != "self_test" and not is_trial(r)]
     assert len(answered) - len(failed) == paid
 
 

@@ -68,6 +68,7 @@ def project(llama, tmp_path):
     vlm = {"urls": [llama.url], "model": MODEL, "concurrency": 1, "max_tokens": 4096}
     with EditServer() as editor:
         settings = {"vlm": vlm, "edit": {"url": editor.url}, "strategies": {"per_anchor": 2}}
+        settings["backends"] = {"checker": "none"}
         yield Project(tmp_path / "workspace", corpus, base=settings)
 
 
@@ -82,14 +83,14 @@ def test_photos_reach_a_release(llama, project):
     assert build.returncode == 0
     result = json.loads(build.stdout)
     assert run_ccd("verify", result["release"]).returncode == 0
-    assert {"propose", "check", "caption_write", "caption_check"} <= set(
-        map(kind_of, llama.requests)
-    )
+    assert {"propose", "caption_write"} <= set(map(kind_of, llama.requests))
     assert json.loads(run_ccd("build", project.root, "--json").stdout)["model_calls"] == 0
 
 
-def test_doctor_gets_its_caption_check_back(project):
+def test_doctor_finds_that_so_small_a_model_cannot_check(project):
+    project.configure(backends={"checker": "vlm"})
+
     doctor = run_ccd("doctor", project.root, timeout=3600)
 
     print(doctor.stdout, doctor.stderr)
-    assert (doctor.returncode, "ok    caption check" in doctor.stdout) == (0, True)
+    assert (doctor.returncode, "FAULT check of twins" in doctor.stdout) == (1, True)

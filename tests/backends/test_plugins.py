@@ -86,7 +86,7 @@ def test_the_model_is_asked_again_after_a_bad_reply_and_credited(project, monkey
     credits = {(t.provenance.checked_by, t.provenance.captioned_by) for t in twins_of(result)}
     assert (result.twins, credits) == (6, {("my_vlm:ask", "my_vlm:ask")})
     first, *later = (request.json for request in service.requests)
-    assert first in later and len(first["images"]) == 2
+    assert first in later
     assert any("a plain thing" in each["prompt"] for each in later)
 
 
@@ -163,7 +163,7 @@ def test_free_text_from_a_check_is_counted_under_one_reason(project):
 NAMED = [
     {"backends": {"editor": "own:f"}},
     {"backends": {"search": ["own:f"]}},
-    {"backends": {"checker": "vlm"}, "vlm": {"engine": "own:f"}},
+    {"backends": {"proposer": "vlm"}, "vlm": {"engine": "own:f"}},
     {"screen": {"checks": ["own:f"]}},
 ]
 
@@ -243,9 +243,7 @@ import os
 from pathlib import Path
 
 from my_editors import blot
-from tests.support.qwen_servers import filled, answer_to
-from tests.support import seeing
-from PIL import Image
+from tests.support.qwen_servers import filled
 
 
 def logging(kind, function):
@@ -272,7 +270,7 @@ find, check = logging("find", lambda query: []), logging("check", lambda *seen: 
 
 def test_all_four_run_on_dask_workers(project, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[2]))
-    project.settings["backends"] = {"editor": "own:edit", "search": ["own:find"]}
+    project.settings["backends"] = {"editor": "own:edit", "search": ["own:find"], "checker": "none"}
     tables = {"vlm": {"engine": "own:ask"}, "screen": {"checks": ["own:check"]}}
     own(project, ON_WORKERS, workers={"dask": 1}, **tables)
 

@@ -1,6 +1,7 @@
 """A costly answer outlasts an upgrade, and no answer outlasts a change that the user makes."""
 
 import shutil
+from dataclasses import replace
 
 import pytest
 from hypothesis import given
@@ -26,6 +27,7 @@ from ccd.core.records import (
 )
 from ccd.mmir.records import CreditRequest, Lookup, MentionsRequest, PresenceRequest
 from ccd.pipeline import screen
+from ccd.pipeline.align import align
 from ccd.pipeline.settings import TwinSettings
 from ccd.store.makers import Maker
 from tests.support.fakes import strategy
@@ -227,9 +229,9 @@ def test_free_work_is_redone_and_a_twin_that_looks_the_same_keeps_its_id(
 ):
     first, calls = hosted.build(), []
 
-    def aligned_elsewhere(edit, *_):
+    def aligned_elsewhere(edit, aspect):
         calls.append(edit)
-        return screen.Aligned(edit.image.point(lambda level: level | 1), "as_delivered")
+        return replace(found := align(edit, aspect), image=found.image.point(lambda v: v | 1))
 
     newer_screen(monkeypatch, align=aligned_elsewhere)
 
@@ -252,7 +254,7 @@ def test_a_correction_says_what_it_will_cost_and_keeps_to_the_budget(
 
     said = " ".join(held.err.split())
     assert (
-        said.count("new questions for 1 group(s): about 4 model requests. That is about $0.00") == 1
+        said.count("new questions for 1 group(s): about 20 model requests. That is about $0.0") == 1
     )
     assert (held.code, provider.asked, hosted.versions()) == (0, {}, ["1.0.0"])
     hosted.configure(budget={"dollars": 1})

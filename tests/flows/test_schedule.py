@@ -46,7 +46,7 @@ def test_a_schedule_outlives_a_killed_run_and_adds_only_two_new_photos(served, p
             vlm={"urls": [vlm.url]}, edit={"url": editor.url}, strategies={"per_anchor": 1}
         )
         first = project.build()
-        asked_before, edits_before = len(vlm.requests), len(editor.requests)
+        edits_before = len(editor.requests)
         write_corpus(served.folder / "corpus", [1, 2, 3, 4, 5])
         is_held, go_on = threading.Event(), threading.Event()
 
@@ -73,7 +73,7 @@ def test_a_schedule_outlives_a_killed_run_and_adds_only_two_new_photos(served, p
     assert project.versions() == ["1.0.0", "1.1.0"]
     assert killed in [str(run.id) for run in runs("Crashed")]
     assert (edits_before, len(editor.requests) - lost_edits) == (3, 5)
-    assert len(vlm.requests) == asked_before // 3 * 5
+    assert [len(vlm.of_kind(kind)) for kind in ("propose", "check", "caption_write")] == [5] * 3
     old, new = rows_of(first), rows_of(ccd.status(project.root))
     assert [row for row in old if row not in new] == []
     assert {row.source_image for row in new if row not in old} - {None} == {"4.png", "5.png"}

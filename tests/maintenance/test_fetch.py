@@ -71,7 +71,7 @@ def test_after_a_fetch_a_build_needs_no_hub(gpu_project, tmp_path):
     local_vlm = gpu_project(
         name="local", vlm={"engine": "transformers", "model": "tiny/vlm", "device": "cpu"}
     )
-    local_vlm.configure(backends={"captioner": "rules"})
+    local_vlm.configure(backends={"captioner": "rules", "checker": "none"})
 
     def ccd(*arguments, offline):
         names = {"HF_HOME": tmp_path / "home", "HF_ENDPOINT": hub.url, "HF_HUB_OFFLINE": offline}

@@ -44,7 +44,7 @@ def test_twenty_real_photos_reach_a_release(gpu_project, servers, sample_data, m
     assert min(counts["origins"]["edit"], counts["origins"]["search"]) > 0
 
 
-def test_a_build_records_how_each_twin_was_made_and_what_it_cost(gpu_project):
+def test_a_build_records_how_each_twin_was_made_and_what_it_cost(gpu_project, servers):
     result = gpu_project().build()
 
     _, *twins = rows_of(result)
@@ -57,7 +57,8 @@ def test_a_build_records_how_each_twin_was_made_and_what_it_cost(gpu_project):
         "photo0",
     )
     manifest = json.loads(Path(result.release, "manifest.json").read_text())
-    assert manifest["per_twin"]["input_tokens"] == result.per_twin.input_tokens == 5 * 900 / 2
+    assert manifest["per_twin"]["input_tokens"] == result.per_twin.input_tokens
+    assert result.per_twin.input_tokens == len(servers.vlm.requests) * 900 / 2
     assert (result.per_twin.attempts, "127.0.0.1" in json.dumps(manifest)) == (1, False)
 
 
@@ -230,14 +231,18 @@ def test_two_models_take_turns_on_one_card(gpu_project, servers, cli):
     assert len(servers.editor.requests) == 3
 
     def rejects_twice(request):
-        if kind_of(request) == "check" and len(servers.vlm.of_kind("check")) <= 2:
-            return completion(json.dumps(servers.vlm.reply(request) | {"looks_real": False}))
+        if request in servers.vlm.of_kind("check_compare")[:2]:
+            return completion(json.dumps({"differences": [], "flaws": []}))
 
     servers.editor.stop()
     servers.vlm.restart()
     servers.vlm.intercept = rejects_twice
     result = project.build()
-    assert (result.twins, result.rejected, result.server_needed) == (1, {"unrealistic": 2}, None)
+    assert (result.twins, result.rejected, result.server_needed) == (
+        1,
+        {"change_not_visible": 2},
+        None,
+    )
 
 
 def test_an_address_or_a_pace_is_not_part_of_a_request(gpu_project, servers):
@@ -262,15 +267,15 @@ def test_a_photo_without_captions_is_described_first(gpu_project, tmp_path):
 
 
 def test_targets_bring_a_rare_aspect_forward():
-    aspects = load_taxonomy().ids
+    aspects = load_taxonomy()
 
     def share_in_first_four(targets):
         orders = [aspect_order(str(anchor), aspects, targets) for anchor in range(600)]
-        return sum("entity.emotion" in order[:4] for order in orders) / (4 * len(orders))
+        return sum("scene.type" in order[:4] for order in orders) / (4 * len(orders))
 
     assert share_in_first_four({}) == pytest.approx(1 / 9, abs=0.02)
-    assert share_in_first_four({"entity.emotion": 0.2}) == pytest.approx(0.2, abs=0.03)
-    assert share_in_first_four({"entity.emotion": 0}) == 0
+    assert share_in_first_four({"scene.type": 0.2}) == pytest.approx(0.2, abs=0.03)
+    assert share_in_first_four({"scene.type": 0}) == 0
 
 
 def test_a_dry_run_estimates_and_changes_nothing(gpu_project, servers, cli):
@@ -287,7 +292,10 @@ def test_a_dry_run_estimates_and_changes_nothing(gpu_project, servers, cli):
     project.build(until="propose")
     assert (forecast()["searches"], forecast()["edits"]) == (4, round(4 * 1.6))
     assert project.build().anchors == 4
-    assert (forecast()["requests"], forecast("--redo", "caption")["requests"]) == (0, 10)
+    assert (forecast()["requests"], forecast("--redo", "caption")["requests"]) == (
+        0,
+        4 * 2.5 + 2 * 8,
+    )
     assert project.build().model_calls == 0
     assert "assumed" in cli("build", project.root, "--dry-run").out
 
@@ -295,9 +303,9 @@ def test_a_dry_run_estimates_and_changes_nothing(gpu_project, servers, cli):
 def test_doctor_tries_each_backend_and_notices_an_ignored_schema(gpu_project, servers, cli):
     project = gpu_project()
     healthy = cli("doctor", project.root)
-    assert (healthy.code, healthy.out.count("ok   ")) == (0, 5)
-    assert [len(server.requests) for server in vars(servers).values()] == [2, 1, 2]
-    assert text_of(servers.vlm.of_kind("caption_check")[0]).count("<image>") == 5
+    assert (healthy.code, healthy.out.count("ok   ")) == (0, 7)
+    assert [len(server.requests) for server in vars(servers).values()] == [2 + 37 + 20, 1, 2]
+    assert text_of(servers.vlm.of_kind("caption_write")[0]).count("<image>") == 5
     assert "5 images of 1024x1024 took 900 tokens in, 100 out" in healthy.out
 
     servers.vlm.intercept = lambda request: completion('{"hello": "there"}')

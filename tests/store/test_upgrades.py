@@ -172,7 +172,9 @@ def hosted(request, tmp_path, monkeypatch):
 
 
 # Photo 4 needs its captions checked, 5 one check and its captions, and 6 all but its plan.
-STILL_TO_BUY = {"edit": 4, "check": 3, "caption": 2, "caption check": 3}
+STILL_TO_BUY = {"hosted-3": {"edit": 4, "check": 3, "caption": 2, "caption check": 3}}
+# Ledger format 2 named a half-done group's replies by prompts that are gone.
+STILL_TO_BUY["hosted-2"] = STILL_TO_BUY["hosted-3"] | {"caption": 3}
 
 
 def test_a_hosted_workspace_buys_only_what_it_had_not_paid_for(hosted, cli):
@@ -181,9 +183,7 @@ def test_a_hosted_workspace_buys_only_what_it_had_not_paid_for(hosted, cli):
 
     result = project.build()
 
-    # Ledger format 2 named a half-done group's replies by prompts that are gone.
-    rewritten = {"caption": 3} if hosted.name == "hosted-2" else {}
-    assert (provider.asked, result.twins, result.waiting) == (STILL_TO_BUY | rewritten, 10, 0)
+    assert (provider.asked, result.twins, result.waiting) == (STILL_TO_BUY[hosted.name], 10, 0)
     spent = json.loads(before.out)["dollars_spent"] + provider.dollars
     assert result.dollars_spent == pytest.approx(spent)
     assert lines_of(project.root / "releases/2.0.0") < lines_of(result.release)
@@ -245,7 +245,7 @@ def test_a_migration_that_is_killed_again_and_again_loses_nothing(hosted, step):
             break
 
     assert (child.exitcode, kills > 3) == (0, True)
-    assert (hosted.project.build().twins, hosted.provider.asked) == (10, STILL_TO_BUY)
+    assert (hosted.project.build().twins, hosted.provider.asked) == (10, STILL_TO_BUY[hosted.name])
 
 
 def test_a_reviewed_workspace_asks_no_model_and_no_person_again(tmp_path, script, cli):

@@ -6,6 +6,11 @@ import re
 import threading
 from collections import Counter
 
+import httpx2
+import huggingface_hub
+from huggingface_hub.inference._providers import _common, fal_ai
+from huggingface_hub.utils._http import default_client_factory
+
 from ccd.core.hashing import digest
 from ccd.images.codec import decode, encode_png
 from tests.support.fakes import patched
@@ -207,10 +212,83 @@ class Bookkeeper(Alibaba):
                 self.asked[kind] += 1
                 if kind == "check" and self.checks_to_fail:
                     self.checks_to_fail -= 1
-                    reply["differences"] = []
+                    flaw = {"seen": "a fault", "kind": "unfit", "obvious": True}
+                    reply["flaws"] = [flaw | {"image": number} for number in (1, 2)]
         return json.dumps(reply)
+
+    def message(self, answer):
+        return {"role": "assistant", "content": answer}
 
 
 def is_caption_check(request):
     """Of a real group."""
     return b"Test each caption" in request.body and not is_trial(request)
+
+
+class LmStudio(Provider):
+    vlm, needs_key, prices = "qwen3-vl:8b-instruct", False, (0, 0, 0)
+
+    def check_chat(self, fields):
+        is_schema = fields["response_format"]["type"] == "json_schema"
+        require(is_schema, 400, "'response_format.type' must be 'json_schema' or 'text'")
+
+    def message(self, answer):
+        return {"role": "assistant", "content": "", "reasoning_content": answer}
+
+
+class HuggingFace(Provider):
+    """The Hub's list of providers, the router, fal's queue and Replicate, on one port."""
+
+    sizes = ()
+
+    def answer(self, request):
+        if not request.path.startswith("/api/models/"):
+            return super().answer(request)
+        if request.path != f"/api/models/{self.editor}":
+            return Response({"error": "Not found"}, 401, {"X-Error-Code": "RepoNotFound"})
+        live = {"status": "live", "task": "image-to-image", "providerId": "qwen/edit"}
+        mapping = {"fal-ai": live, "replicate": live}
+        return Response({"id": self.editor, "inferenceProviderMapping": mapping})
+
+    def edit(self, request):
+        if request.path == "/replicate/v1/models/qwen/edit/predictions":
+            fields = request.json["input"]
+            image = from_data_url(fields["image"])
+            order = (
+                image,
+                fields["prompt"],
+                f"{4 * image.width}x{4 * image.height}",
+                fields["seed"],
+            )
+            return {"output": [self.link(self.draw(self.editor, *order))]}
+        if request.path == "/fal-ai/qwen/edit":
+            fields = request.json
+            require(fields["enable_prompt_expansion"] is False, 400, "Left on.")
+            size = "{width}x{height}".format(**fields["image_size"])
+            order = (from_data_url(fields["image_url"]), fields["prompt"], size, fields["seed"])
+            name = self.link(self.draw(self.editor, *order)).rpartition("/")[2].partition("?")[0]
+            place = f"https://queue.fal.run/qwen/edit/requests/{name}"
+            return {"request_id": name, "status": "IN_QUEUE", "response_url": place}
+        require(request.path.startswith("/fal-ai/qwen/edit/requests/"), 404, "Not found.")
+        if request.path.endswith("/status"):
+            return {"status": "COMPLETED"}
+        return {"images": [{"url": f"{self.url}/files/{request.path.rpartition('/')[2]}"}]}
+
+    def __enter__(self):
+        """The library has the router's address built in, so its connections are turned here."""
+        port = self.port
+
+        class ToLoopback(httpx2.HTTPTransport):
+            def handle_request(self, request):
+                request.url = request.url.copy_with(scheme="http", host="127.0.0.1", port=port)
+                return super().handle_request(request)
+
+        self._interval, fal_ai._POLLING_INTERVAL = fal_ai._POLLING_INTERVAL, 0.001
+        _common._fetch_inference_provider_mapping.cache_clear()
+        huggingface_hub.set_client_factory(lambda: httpx2.Client(transport=ToLoopback()))
+        return self
+
+    def __exit__(self, *exception):
+        fal_ai._POLLING_INTERVAL = self._interval
+        huggingface_hub.set_client_factory(default_client_factory)
+        self.stop()

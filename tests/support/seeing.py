@@ -58,12 +58,12 @@ def shapes_in(url):
     image, found = opened(url), {}
     if image.width * 3 // 4 not in range(image.height - 1, image.height + 2):
         return {}
-    pixels = np.asarray(image.convert("RGB").resize((128, 96), Image.Resampling.BOX), np.int16)
+    pixels = np.asarray(image.convert("RGB").resize((128, 96), Image.Resampling.NEAREST), np.int16)
     for name, colour in COLOURS.items():
         mask = (np.abs(pixels - np.int16(colour)).max(axis=2) < 45).astype(np.uint8)
         for *_, width, height, area in cv2.connectedComponentsWithStats(mask)[2][1:]:
             if abs(width - 24) < 4 and abs(height - 24) < 4:
-                found[_SHAPES[int(area > 0.9 * width * height)]] = name
+                found[_SHAPES[int(area > 0.92 * width * height)]] = name
     return found if len(found) == 2 else {}
 
 

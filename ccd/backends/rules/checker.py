@@ -53,7 +53,7 @@ class SmallModelChecker:
             for thing in (old, new)
         )
         return require(
-            min(was, has) > questions.SHOWN and max(stays, had) < questions.ABSENT,
+            min(was, has) > questions.SHOWN and min(stays, had) < questions.ABSENT,
             f"the odds of {old} went from {was:.2f} to {stays:.2f}, "
             f"and those of {new} from {had:.2f} to {has:.2f}",
         )

@@ -255,4 +255,4 @@ def test_doctor_finds_a_context_too_short_for_a_group(hosted, provider, cli, say
     ran = cli("doctor", hosted(provider).root)
 
     assert ran.code == 1
-    assert re.search(r"FAULT caption check.*context is too short", " ".join(ran.out.split()))
+    assert re.search(r"FAULT large group.*context is too short", " ".join(ran.out.split()))
