@@ -11,6 +11,8 @@ from ccd.backends.plugins import SearchProvider as SearchProvider
 from ccd.backends.plugins import VisionLanguageModel as VisionLanguageModel
 from ccd.core.environment import keep_loopback_direct, turn_off_telemetry
 from ccd.core.errors import CcdError as CcdError
+from ccd.core.errors import Rejection as Rejection
+from ccd.core.errors import Unavailable as Unavailable
 from ccd.core.progress import Progress
 from ccd.engine.build import BuildOptions, BuildResult
 from ccd.engine.settings_file import source_of

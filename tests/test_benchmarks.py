@@ -248,3 +248,9 @@ def test_checker(run, tmp_path):
         done.set()
 
     assert re.search(r"good +kept +2", said) and said.count("caught 10 of 10") == 2
+
+
+def test_budget(run):
+    said = run("--photos", 8, "--dollars", 0.6, "--refused", 0.3)
+
+    assert 80 < float(re.search(r"([\d.]+)% of it", said)[1]) < 100

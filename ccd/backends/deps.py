@@ -14,6 +14,7 @@ from ccd.backends.vlm.server import ServerChat
 from ccd.core.prompts import Prompts
 from ccd.core.settings import Settings
 from ccd.store.pictures import Pictures
+from ccd.store.receipts import Receipts
 from ccd.store.spending import Spending
 
 
@@ -31,12 +32,15 @@ class BackendDeps:
 
     def __post_init__(self) -> None:
         self.budget = DollarBudget(Spending(self.root), self.settings.budget.dollars)
+        self.receipts = Receipts(self.root)
 
     @cached_property
     def chat(self) -> Chat:
         """One for all roles, so that they share its slots or its weights."""
         settings = self.settings.vlm
         if settings.engine == "server":
-            return ServerChat(settings, self.pictures, self.prompts, self.budget, self.stopping)
-        kind = LocalChat if settings.engine == "transformers" else PluginChat
-        return kind(settings, self.root, self.pictures, self.prompts)
+            paying = (self.budget, self.settings.budget.bill_to)
+            return ServerChat(settings, self.pictures, self.prompts, *paying, self.stopping)
+        if settings.engine == "transformers":
+            return LocalChat(settings, self.root, self.pictures, self.prompts)
+        return PluginChat(settings, self.root, self.pictures, self.prompts, self.budget)

@@ -2,12 +2,14 @@
 
 import json
 import logging
+import math
 import os
 import re
 import threading
 import traceback
 from collections.abc import Callable, Iterable, Mapping
-from functools import cached_property
+from contextlib import nullcontext
+from functools import cached_property, partial
 from itertools import islice
 from pathlib import Path
 from typing import Any, Protocol, Self, TypeVar
@@ -16,10 +18,20 @@ from PIL import Image
 from pydantic import ValidationError, model_validator
 
 from ccd.backends.protocols import Batching, Identity
+from ccd.backends.remote.budget import DollarBudget
 from ccd.backends.search.provider import WebFetcher
 from ccd.backends.vlm.chat import Question, R, Tries, self_test_question, within_pixels
 from ccd.core.backend_settings import VlmSettings
-from ccd.core.errors import InputError, ItemFailure, Rejection, describe_invalid
+from ccd.core.errors import (
+    OUTAGE_REMEDY,
+    BudgetSpent,
+    FaultCause,
+    InputError,
+    ItemFailure,
+    Rejection,
+    Unavailable,
+    describe_invalid,
+)
 from ccd.core.files import CONFIG_FILE
 from ccd.core.hashing import seed_from
 from ccd.core.licences import read_licence
@@ -85,7 +97,9 @@ def require_importable(settings: Settings, root: Path) -> None:
 class Plugin:
     """A function, or a class that is made where it is first called, so that it may load a model."""
 
-    def __init__(self, name: str, root: Path, setting: str) -> None:
+    def __init__(
+        self, name: str, root: Path, setting: str, budget: DollarBudget | None = None
+    ) -> None:
         origin = f"{root / CONFIG_FILE}: {setting}"
         self.name, self._given = name, load_plugin(name, root, origin)
         if not callable(self._given):
@@ -96,7 +110,13 @@ class Plugin:
         self.version = str(getattr(self._given, "version", ""))
         self.identity = Identity(name=name, settings={"version": self.version})
         on_gpu = bool(getattr(self._given, "needs_gpu", False))
-        self.batching = Batching(name, 2, at_once, needs_gpu=on_gpu, is_plugin=True)
+        price = getattr(self._given, "price", 0)
+        if not isinstance(price, int | float) or not 0 <= price < math.inf:
+            raise InputError(f"{origin}: the price of {name} must be a number of dollars.")
+        self._paying = partial(budget.paying, price) if budget else nullcontext
+        self.batching = Batching(
+            name, 2, at_once, needs_gpu=on_gpu, is_plugin=True, is_paid=price > 0, price=price
+        )
         # Its own keys have names that we cannot know.
         for variable, value in os.environ.items():
             if re.search(r"KEY|TOKEN|SECRET|PASSWORD", variable, re.IGNORECASE):
@@ -115,12 +135,22 @@ class Plugin:
         try:
             with self._making:
                 function = self._function
-            with self._turns:
+            with self._turns, self._paying():
                 return read(function(*arguments))
-        except ItemFailure:
+        except (ItemFailure, BudgetSpent):
             raise
+        except Rejection as rejection:
+            raise self._rejection(rejection.reason, "declined", rejection.detail) from None
+        except Unavailable as outage:
+            said = f"{self.name} cannot be used: {str(outage).rstrip('.')}. {OUTAGE_REMEDY}"
+            raise Unavailable(said, FaultCause.OUTAGE) from None
         except (Exception, SystemExit) as error:
             raise self._failure(error) from None
+
+    def _rejection(self, reason: str, otherwise: str, detail: str = "") -> Rejection:
+        """The funnel counts by reason, so free text goes under one."""
+        is_slug = re.fullmatch(r"[a-z][a-z0-9_]{0,39}", str(reason))
+        return Rejection(reason if is_slug else otherwise, f"{self.name} says: {detail or reason}")
 
     def _failure(self, error: BaseException) -> ItemFailure:
         own = error.__traceback__ and error.__traceback__.tb_next
@@ -136,8 +166,8 @@ class PluginEditor(Plugin):
     operations: tuple[Operation, ...] = ()
     follows_any_instruction = True
 
-    def __init__(self, name: str, root: Path, pictures: Pictures) -> None:
-        super().__init__(name, root, "backends.editor")
+    def __init__(self, name: str, root: Path, pictures: Pictures, budget: DollarBudget) -> None:
+        super().__init__(name, root, "backends.editor", budget)
         self._pictures = pictures
 
     def attempts(self, strategy: Strategy) -> int:
@@ -165,9 +195,14 @@ class PluginEditor(Plugin):
 
 class PluginChat(Plugin):
     def __init__(
-        self, settings: VlmSettings, root: Path, pictures: Pictures, prompts: Prompts
+        self,
+        settings: VlmSettings,
+        root: Path,
+        pictures: Pictures,
+        prompts: Prompts,
+        budget: DollarBudget,
     ) -> None:
-        super().__init__(settings.engine, root, "vlm.engine")
+        super().__init__(settings.engine, root, "vlm.engine", budget)
         self._settings, self._pictures, self._prompts = settings, pictures, prompts
         affecting = {"version": self.version, "max_pixels": settings.max_pixels}
         self.identity = Identity(name=self.name, table="vlm", settings=affecting)
@@ -225,8 +260,10 @@ class _FileOrWebFetcher(WebFetcher):
 class PluginSearcher(Plugin):
     ranks_by_likeness = False
 
-    def __init__(self, name: str, settings: Settings, root: Path, blobs: BlobStore) -> None:
-        super().__init__(name, root, "backends.search")
+    def __init__(
+        self, name: str, settings: Settings, root: Path, blobs: BlobStore, budget: DollarBudget
+    ) -> None:
+        super().__init__(name, root, "backends.search", budget)
         self.fetcher, self._root = _FileOrWebFetcher(settings, root, blobs), root
 
     def search(self, request: SearchRequest) -> Hits:
@@ -261,9 +298,7 @@ class PluginCheck(Plugin):
     def require_pass(self, anchor: Image.Image, twin: Image.Image, strategy: Strategy) -> None:
         change = (strategy.aspect, strategy.instruction)
         if reason := self._call(self._reason, anchor.copy(), twin.copy(), *change):
-            # The funnel counts by reason, so free text goes under one.
-            is_slug = re.fullmatch(r"[a-z][a-z0-9_]{0,39}", reason)
-            raise Rejection(reason if is_slug else "screen_check", f"{self.name} says: {reason}")
+            raise self._rejection(reason, "screen_check")
 
     def _reason(self, answer: object) -> str | None:
         if answer is None or (isinstance(answer, str) and answer):

@@ -67,6 +67,8 @@ class Batching:
     is_costly: bool = True
     # Its answers are saved one by one, and waited for when a build is stopped.
     is_paid: bool = False
+    # Dollars for each call, where that does not go by tokens.
+    price: float = 0
     # Raising one of these limits revives what gave up under it.
     timeout: float = 0
     max_tokens: int = 0

@@ -45,7 +45,6 @@ LicencesFromOption = Annotated[
 ]
 _MOST_WARNINGS = 10
 _BUILT_IN_SOURCES = ("pages", "wikidata")
-_HUGGING_FACE = "Hugging Face and the provider that it routes to (key: HF_TOKEN)"
 
 
 def inspect(
@@ -319,21 +318,28 @@ def _show_providers(workspace: "Workspace") -> None:
     """Who will get a hosted workspace's photos, and what may be spent."""
     from ccd.core.backend_settings import EditSettings
     from ccd.core.messages import money
+    from ccd.core.providers import HUGGING_FACE, provider_at
+    from ccd.core.settings import credit_advice
     from ccd.recipes import settings_of
 
     settings = settings_of(workspace)
     vlm, edit = settings.vlm, getattr(settings, "edit", None)
     say("A build sends your photos and captions to the provider, under its terms:", "yellow")
-    hosts = ", ".join(urlsplit(url).netloc for url in vlm.urls)
-    place = _HUGGING_FACE if vlm.api == "huggingface" else f"{hosts} (key: CCD_VLM_API_KEY)"
-    say(f"  {vlm.model} at {place}")
+    urls = [HUGGING_FACE] if vlm.api == "huggingface" else vlm.urls
+    roles = [(vlm.model, url, "CCD_VLM_API_KEY", provider_at(url).passes_chat_to) for url in urls]
     prices = f"{money(vlm.input_price)} and {money(vlm.output_price)} a million tokens in and out"
     if isinstance(edit, EditSettings):
-        place = (
-            f"{urlsplit(edit.url).netloc} (key: CCD_EDIT_API_KEY)" if edit.url else _HUGGING_FACE
-        )
-        say(f"  {edit.model} at {place}")
+        url = edit.url or HUGGING_FACE
+        roles.append((edit.model, url, "CCD_EDIT_API_KEY", provider_at(url).passes_edits_to))
         prices += f", and {money(edit.price)} an edit"
+    for model, url, key, others in roles:
+        place = provider_at(url).name or urlsplit(url).netloc
+        key = "HF_TOKEN" if url == HUGGING_FACE else key
+        say(
+            f"  {model} at {place} (key: {key})" + f", which passes them to {others}" * bool(others)
+        )
+    if advice := credit_advice(settings):
+        say(advice, "yellow")
     say(
         f"It spends at most {money(settings.budget.dollars or 0)} in all, counted at {prices}. "
         "Those prices are assumed: put your provider's, and your budget, in ccd.toml."

@@ -1,5 +1,6 @@
 """Shows the estimate of `build --dry-run`."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -26,27 +27,38 @@ def show_forecast(folder: Path, options: BuildOptions, *, as_json: bool) -> None
         _show(found)
     else:
         _show_queries(found)
-    say_next(f"nothing was changed; {command('build', folder)} does the work.", aside=as_json)
+    same = command("build", folder, *options.as_arguments)
+    say_next(f"nothing was changed; {same} does the work.", aside=as_json)
 
 
 def _show(found: Forecast) -> None:
     say(f"Still to do, with {found.new_anchors} anchors not yet read:")
-    say(f"  {found.requests:>8} requests to the vision-language model")
-    say(f"  {found.edits:>8} edits")
-    say(f"  {found.searches:>8} searches")
-    say(f"  {found.review_tasks:>8} review tasks")
-    say(
-        f"About {found.gpu_hours:g} GPU hours, {found.cpu_hours:g} hours of small models on "
-        f"the CPU, {found.quota_days:g} days of search quota and "
-        f"{found.annotator_hours:g} annotator hours."
-    )
+    work = {
+        "requests to the vision-language model": found.requests,
+        "edits": found.edits,
+        "searches": found.searches,
+        "review tasks": found.review_tasks,
+        "GPU hours": found.gpu_hours,
+        "hours of small models on the CPU": found.cpu_hours,
+        "days of search quota": found.quota_days,
+        "annotator hours": found.annotator_hours,
+    }
+    for name, amount in work.items():
+        if amount:
+            say(f"  {amount:>8,} {name}")
+    if not any(work.values()):
+        say("  nothing")
+    # A rate is shown only where there is work of its kind.
+    kinds = {"gpu": found.gpu_hours, "cpu": found.cpu_hours, "search": found.searches}
+    kinds |= {"annotator": found.annotator_hours, "request": found.requests}
+    idle = [word for word, amount in kinds.items() if not amount]
     if pilot := found.pilot:
         say(f"Measured on the {pilot.anchors} finished anchors, for each:")
-        _list(pilot.model_dump(exclude={"anchors"}))
+        _list(pilot.model_dump(exclude={"anchors"}), idle)
         say("Groups that are begun, and people's hours, go by assumed rates; --json lists them.")
     else:
         say("These rates are assumed, not measured here:")
-        _list(found.rates.model_dump())
+        _list(found.rates.model_dump(), idle)
     _show_cost(found)
 
 
@@ -66,12 +78,16 @@ def _show_cost(found: Forecast | mmir.MmirForecast) -> None:
     if found.dollars:
         say(f"It will cost about {money(found.dollars)}, at the prices in ccd.toml.", "bold")
         if (left := found.dollars_left) is not None:
-            short = ", so the rest will wait until you raise it" * (left < found.dollars)
+            short = ", so the groups that it cannot finish will wait until you raise it" * (
+                left < found.dollars
+            )
             say(f"budget.dollars has {money(left)} left{short}.", "yellow" if short else None)
 
 
-def _list(rates: dict[str, Any]) -> None:
+def _list(rates: dict[str, Any], leaving_out: Sequence[str] = ()) -> None:
     for name, rate in rates.items():
+        if any(word in name for word in leaving_out):
+            continue
         named = rate if isinstance(rate, dict) else {"": rate}
         shown = ", ".join(f"{key} {round(value, 2):g}".strip() for key, value in named.items())
         say(f"  {name.replace('_', ' ')}: {shown}")

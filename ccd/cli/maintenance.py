@@ -27,12 +27,13 @@ def status(folder: WorkspaceArgument, as_json: JsonOption = False) -> None:
     from ccd.cli.summary import next_step, show_status
     from ccd.recipes import status_of
 
-    found = status_of(open_workspace(folder))
+    found = status_of(workspace := open_workspace(folder))
     if as_json:
         print_json(found.model_dump(mode="json"))
     else:
         show_status(found)
-    say_next(next_step(found, folder), aside=as_json)
+    advice = "wait for the build that is running." if workspace.is_being_written else None
+    say_next(advice or next_step(found, folder), aside=as_json)
 
 
 def why(
@@ -135,6 +136,9 @@ def gc(
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Only say what it would free.")
     ] = False,
+    paid: Annotated[
+        bool, typer.Option("--paid", help="Also free unused edits that cost money or GPU time.")
+    ] = False,
 ) -> None:
     """Free the stored images that no release, verdict or open item needs."""
     from rich.filesize import decimal
@@ -143,11 +147,15 @@ def gc(
 
     workspace = open_workspace(folder)
     with TerminalProgress() as progress:
-        freed = collect_garbage(workspace, progress, dry_run=dry_run)
+        freed = collect_garbage(workspace, progress, dry_run=dry_run, paid=paid)
     verb = "Would free" if dry_run else "Freed"
     say(f"{verb} {freed.blobs} blobs ({decimal(freed.bytes)}); {freed.kept_blobs} are needed.")
+    if freed.paid_edits:
+        say(
+            f"{freed.paid_edits} of those are paid edits that no group uses now; --paid frees them."
+        )
     if dry_run and freed.bytes:
-        say_next(f"run {command('gc', folder)} to free them.")
+        say_next(f"run {command('gc', folder, *['--paid'] * paid)} to free them.")
     else:
         say_next("to free more, move away releases that you no longer need and run this again.")
 

@@ -77,8 +77,7 @@ def next_step(status: Status, folder: Path) -> str:
         watch = command("build", folder, "--watch")
         return f"let annotators work ({report} shows how far they are); {watch} follows them."
     if FaultCause.DOLLARS in causes:
-        release = command("release", folder)
-        return f"raise budget.dollars and run {again}, or take what is finished with {release}."
+        return f"raise budget.dollars and run {again}; add --dry-run to see what the rest costs."
     if status.holdups and all(blocker.reason == "quota" for blocker in status.holdups):
         return f"run {again} when the quota is back, usually the next day."
     if status.holdups and all(blocker.reason in ("quota", "budget") for blocker in status.holdups):

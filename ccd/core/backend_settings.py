@@ -128,10 +128,10 @@ class EditSettings(RequestSettings):
     preset: Literal["ladder", "paper"] = "ladder"
     """With "ladder", a 4-step draft, then full attempts with new seeds. With "paper", the
     authors' one attempt."""
-    steps: int = Field(28, ge=1, le=200)
-    """Denoising steps in a full attempt."""
-    guidance: float = Field(4.0, ge=1)
-    """The guidance scale of a full attempt."""
+    steps: int | None = Field(None, ge=1, le=200)
+    """Denoising steps in a full attempt. Unset: the model's own, as 28 for Qwen-Image-Edit."""
+    guidance: float | None = Field(None, ge=1)
+    """The guidance scale of a full attempt. Unset: the model's own, as 4 for Qwen-Image-Edit."""
     lightning: str = "auto"
     """The draft's weights: "auto", "none", a file, or OWNER/REPOSITORY/FILE. With `url`, a PEFT
     folder on the server."""
@@ -157,7 +157,8 @@ class EditSettings(RequestSettings):
     the address."""
     sizes: tuple[Size, ...] | None = None
     """For "hosted": the sizes allowed, such as "1024x1024"; a photo is padded to the nearest. `[]`
-    allows any. Unset: those of OpenAI for "openai" and "openrouter", else any."""
+    allows any. Unset: any, but for other editors than Qwen's and GPT Image 2's through "openai"
+    or "openrouter", which get 1024x1024, 1536x1024 or 1024x1536."""
     price: Price = 0.0
     """Dollars for one edit, at your provider."""
 

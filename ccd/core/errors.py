@@ -81,6 +81,10 @@ class ItemFailure(Fault):
     """A healthy backend could not do this item. The next build tries it again."""
 
 
+class LastTry(ItemFailure):
+    """The item has cost all that it may, and a probe has shown that the backend works."""
+
+
 def describe_invalid(error: "ValidationError") -> str:
     """One line that names each bad field, without echoing values that may be secret."""
     return "; ".join(

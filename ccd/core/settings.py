@@ -16,6 +16,7 @@ from ccd.core.errors import InputError
 from ccd.core.files import CONFIG_FILE as CONFIG_FILE
 from ccd.core.licences import Policy, read_licence_option
 from ccd.core.plugins import is_plugin
+from ccd.core.providers import HUGGING_FACE, provider_at
 from ccd.core.records import MAIN_RECIPE, SettingsTable
 from ccd.core.secrets import ServerUrl
 from ccd.core.text_files import encoding_named
@@ -202,6 +203,8 @@ class BudgetSettings(SettingsTable):
     dollars: float | None = Field(None, ge=0)
     """The most that this workspace may spend in its whole life, at the prices set here. Work beyond
     it waits."""
+    bill_to: str | None = None
+    """The Hugging Face organisation whose credit pays, in place of your own."""
 
 
 class WorkerSettings(SettingsTable):
@@ -266,6 +269,8 @@ class Settings(SettingsTable):
             "input_price": 0.3,
             "output_price": 1.5,
         }
+        if is_set(values, "vlm", "urls"):
+            vlm |= provider_at(values["vlm"]["urls"]).vlm
         return {"vlm": vlm, "budget": {"dollars": 5.0}}
 
     def publishable(self) -> dict[str, Any]:
@@ -305,3 +310,12 @@ def wants_vlm(values: dict[str, Any]) -> bool:
     if is_set(values, "vlm", "engine") and is_plugin(str(values["vlm"]["engine"])):
         return True
     return values.get("profile") in ("gpu", "hosted") or is_set(values, "vlm", "urls")
+
+
+def credit_advice(settings: Settings) -> str:
+    """What to know before money is spent through Hugging Face."""
+    editor = getattr(getattr(settings, "backends", None), "editor", None)
+    apis = [settings.vlm.api, editor == "hosted" and vars(settings)["edit"].api]
+    return provider_at(HUGGING_FACE).credit * (
+        "huggingface" in apis and not settings.budget.bill_to
+    )

@@ -1,11 +1,11 @@
 """Counts what a job spends, without passing a counter through every call."""
 
 import time
-import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 
 @dataclass
@@ -77,7 +77,7 @@ def current_salt() -> int:
 def job_key() -> str:
     """The same in every build that tries this job, also after an upgrade. It names paid parts."""
     job = _current.get()
-    return job.key if job and job.key else uuid.uuid4().hex
+    return job.key if job else ""
 
 
 def earlier_cut_offs() -> int:
@@ -86,11 +86,20 @@ def earlier_cut_offs() -> int:
     return job.cut_offs if job else 0
 
 
-@contextmanager
-def unsalted() -> Iterator[None]:
+def unsalted() -> AbstractContextManager[None]:
     """For work that all jobs share, which redoing one stage should not repeat."""
+    return _changed(salt=0)
+
+
+def unkeyed() -> AbstractContextManager[None]:
+    """For a probe, which is no part of the job that sends it."""
+    return _changed(key="")
+
+
+@contextmanager
+def _changed(**changes: Any) -> Iterator[None]:
     job = _current.get()
-    token = _current.set(job and replace(job, salt=0))
+    token = _current.set(job and replace(job, **changes))
     try:
         yield
     finally:

@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import ClassVar, Literal, Protocol, Self, cast
 
 from ccd.core.accidents import Accident
-from ccd.core.errors import InputError
+from ccd.core.errors import FaultCause, InputError
 from ccd.core.messages import money, summed_up
 from ccd.core.progress import Progress, Relay
-from ccd.core.releases import newest_release
+from ccd.core.releases import checksums_of, newest_release
 from ccd.core.stages import INGEST, RELEASE, Stages
 from ccd.engine.blob_guard import BlobGuard
-from ccd.engine.item_slots import Granted
+from ccd.engine.item_slots import GIVE_UP_AFTER, Granted
 from ccd.engine.jobs import NeedsWorkers, Runner
 from ccd.engine.losses import LossGuard
 from ccd.engine.scheduler import Scheduler
@@ -38,6 +38,20 @@ class BuildOptions:
     allow_loss: bool = False
     # Builds that are given the same one share one budget.
     granted: Granted | None = None
+
+    @property
+    def as_arguments(self) -> list[object]:
+        """For `ccd build`."""
+        named: dict[str, object] = {
+            "limit" if self.seed is None else "sample": self.limit,
+            "seed": self.seed,
+        }
+        named |= {
+            "until": self.until != RELEASE and self.until,
+            "redo": self.redo,
+            "only": self.only,
+        }
+        return [part for name, value in named.items() if value for part in (f"--{name}", value)]
 
     @classmethod
     def parse(
@@ -83,7 +97,7 @@ def _limit(value: int | str | None) -> int | Literal["all"] | None:
     raise InputError(f"--limit takes a number from 1 up, or 'all'; not '{value}'.")
 
 
-_MOST_WARNINGS = 10
+_MOST_WARNINGS, _FEW_ITEMS = 10, 3
 
 
 class Reviews(Protocol):
@@ -213,16 +227,34 @@ class Build(ABC):
         return cast(str | None, self._ledger.db.get_meta("review_outage"))
 
     def release(self) -> BuildResult:
-        """It cuts one only if all is finished, and the content has changed."""
+        """It cuts one only if all is finished or it cannot wait, and the content has changed."""
         self._ledger.note_stop(None)
         status, is_new = self.status(), False
         self._blob_guard.settle(is_finished=not status.is_open)
-        if self.until == RELEASE and self._may_release(status):
+        is_due = not status.is_open or self.context.settings.release.partial
+        if (
+            self.until == RELEASE
+            and (self._cannot_wait(status) or is_due)
+            and self._has_content(status)
+        ):
             release, is_new = self._cut()
             # The yields say what the newest release holds.
             status = self.status() if is_new else status
             status = status.model_copy(update={"release": str(release)})
         return self._result(**dict(status), model_calls=self._model_calls, new_release=is_new)
+
+    def _cannot_wait(self, status: Status) -> bool:
+        """Unfinished items hold up no takedown, no spent budget, and a few of them not for long."""
+        db, newest = self._ledger.db, newest_release(self.workspace.releases)
+        is_held = bool(status.faults) and 0 < status.unfinished_groups <= _FEW_ITEMS
+        db.set_meta("builds held", held := is_held * (1 + (db.get_meta("builds held") or 0)))
+        if not status.is_open:
+            return False
+        barred = self._ledger.takedowns.pictures()
+        files = checksums_of(newest) if newest and barred else ()
+        causes = {blocker.cause for blocker in status.holdups}
+        is_spent = causes == {FaultCause.DOLLARS}
+        return held >= GIVE_UP_AFTER or is_spent or any(Path(f).stem in barred for f in files)
 
     def _announce(self, what: str, counts: dict[str, int], dollars: float) -> None:
         """Before the costly work that corrections have made necessary."""
@@ -260,7 +292,7 @@ class Build(ABC):
     def status(self) -> Status: ...
 
     @abstractmethod
-    def _may_release(self, status: Status) -> bool: ...
+    def _has_content(self, status: Status) -> bool: ...
 
     @abstractmethod
     def _cut(self) -> tuple[Path, bool]:

@@ -52,7 +52,7 @@ def _is_revived(slot: Slot, batching: Batching) -> bool:
 def answered(slot: Slot, answer: Answer, build: int) -> Slot:
     """The slot once its request has had this answer."""
     failures = slot.failures + (answer.outcome is Outcome.FAILED)
-    if answer.outcome is Outcome.FAILED and failures >= GIVE_UP_AFTER:
+    if answer.outcome is Outcome.FAILED and (failures >= GIVE_UP_AFTER or answer.is_last_try):
         answer = answer.model_copy(update={"outcome": Outcome.REJECTED, "reason": GAVE_UP})
     return replace(
         slot,

@@ -12,7 +12,7 @@ from typing import TypeVar
 from PIL import Image
 
 from ccd.backends.protocols import LIGHT_RESOURCES, Batching
-from ccd.core.errors import Fault, ItemFailure, Rejection, Unavailable
+from ccd.core.errors import Fault, ItemFailure, LastTry, Rejection, Unavailable
 from ccd.core.records import Request
 from ccd.core.secrets import redact
 from ccd.core.usage import metered
@@ -115,7 +115,10 @@ def _answer(steps: Steps, step: Step, outages: list[Answer], job: Job) -> Answer
     if outages:
         return outages[0]
     work = partial(_run, step, outages, job)
-    return steps.paid_jobs.answer(job.hash, work) if step.batching.is_paid else work()
+    answer = steps.paid_jobs.answer(job.hash, work) if step.batching.is_paid else work()
+    if answer.is_final and step.batching.is_costly:
+        steps.deps.receipts.drop_parts(job.hash)
+    return answer
 
 
 def _run(step: Step, outages: list[Answer], job: Job) -> Answer:
@@ -145,7 +148,12 @@ def _run(step: Step, outages: list[Answer], job: Job) -> Answer:
 def _unanswered(outcome: Outcome, reason: str | None, fault: Fault) -> Answer:
     detail = redact(str(fault))
     return Answer(
-        outcome=outcome, reason=reason, detail=detail, cause=fault.cause, limit=fault.limit
+        outcome=outcome,
+        reason=reason,
+        detail=detail,
+        cause=fault.cause,
+        limit=fault.limit,
+        is_last_try=isinstance(fault, LastTry),
     )
 
 

@@ -18,7 +18,7 @@ from ccd.store.slots import SlotKey
 _FEW = 3
 _SMALL_SHARE = 0.1
 # After so many failures with no answer between them, the step's other requests are not sent.
-_IN_A_ROW = 32
+_IN_A_ROW, _WITH_A_PRICE = 32, 13
 _OUTAGES = "failing steps"
 
 
@@ -50,8 +50,8 @@ class _StepTally:
 
 
 class OutageWatch:
-    def __init__(self, ledger: Ledger) -> None:
-        self._ledger = ledger
+    def __init__(self, ledger: Ledger, priced: set[str]) -> None:
+        self._ledger, self._priced = ledger, priced
         # For each step that is out, in how many builds in a row.
         self._before: dict[str, int] = ledger.db.get_meta(_OUTAGES) or {}
         self._now = dict(self._before)
@@ -73,7 +73,8 @@ class OutageWatch:
     def halted_by(self, step: str) -> str | None:
         """Each build of an outage tries further, so a run of bad items cannot block the rest."""
         tally = self._tallies[step]
-        is_halted = tally.in_a_row >= _IN_A_ROW * (1 + self._before.get(step, 0))
+        most = _WITH_A_PRICE if step in self._priced else _IN_A_ROW
+        is_halted = tally.in_a_row >= most * (1 + self._before.get(step, 0))
         return tally.last_detail if is_halted else None
 
     def take_failures(self, step: str) -> list[Unanswered]:
@@ -89,6 +90,8 @@ class OutageWatch:
 
     def _points_at_the_step(self, step: str, failures: list[Unanswered]) -> bool:
         tally, items = self._tallies[step], {failure.item_id for failure in failures}
+        if len(items) <= _FEW and all(failure.answer.is_last_try for failure in failures):
+            return False
         if not tally.answered and (step in self._now or not all(map(self._was_blamed, items))):
             return True
         since = {each.item_id for each in failures if each.turn > tally.last_answered_turn}

@@ -1,13 +1,14 @@
 """Keeps every backend fed with batches, and advances each item as its answers arrive."""
 
-from collections import Counter, defaultdict, deque
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import replace
+from heapq import heappop, heappush
 from itertools import count
 from typing import Protocol
 
-from ccd.core.errors import FaultCause, Unavailable
+from ccd.core.errors import BudgetSpent, FaultCause, Unavailable
 from ccd.core.progress import Progress
 from ccd.engine.item_slots import answered
 from ccd.engine.jobs import Job, Runner, batches_at_once, is_in_process, run_jobs
@@ -22,7 +23,14 @@ _LONGEST_WAIT = 1
 _AFTER_CTRL_C_SECONDS = 2
 _ALONE = (
     "Nothing shows that {step} works for other items, so the one that failed is not blamed, and "
-    "each build tries it again. `ccd release` releases without it."
+    "each build tries it again. `ccd release`, or the third such build, releases without it."
+)
+_BEYOND_BUDGET = Answer(
+    outcome=Outcome.WAITING,
+    reason=BudgetSpent.reason,
+    detail="What is left of the workspace's budget is unlikely to finish another group. Raise "
+    "budget.dollars in ccd.toml to go on.",
+    cause=FaultCause.DOLLARS,
 )
 
 
@@ -82,19 +90,23 @@ class Scheduler:
         self._batchings = list(
             {step.batching.resource: step.batching for step in steps.by_name.values()}.values()
         )
-        self._queues: dict[str, deque[Job]] = defaultdict(deque)
+        # Heaps, in which an item that was begun earlier comes first, also with a retry.
+        self._queues: dict[str, list[tuple[int, int, Job]]] = defaultdict(list)
         self._running: dict[Future[list[Answer]], tuple[Step, list[Job]]] = {}
         # Two slots with the same request share one job.
         self._awaited_by: dict[str, set[tuple[str, SlotKey]]] = {}
         self._outages: dict[str, Answer] = {}
-        self._watch = OutageWatch(ledger)
+        self._watch = OutageWatch(ledger, {n for n, s in steps.by_name.items() if s.batching.price})
         self._turns: dict[str, int] = {}
         self._next_turn = count()
-        self._counted: set[str] = set()
+        # The items under way, each with its place in the order of admission.
+        self._under_way: dict[str, int] = {}
         # While only free work is done: the step of each costly job, by its hash.
         self._withheld: dict[str, str] | None = None
         self.model_calls = 0
         self.examiner = Examiner()
+        # Whether the budget is likely to finish an item, besides those under way.
+        self.can_afford: Callable[[str, Collection[str]], bool] = lambda item, others: True
 
     def run_free_steps(self, plan: Plan) -> Counter[str]:
         """Go as far as costs nothing. Returns how many requests each costly step then has."""
@@ -122,39 +134,52 @@ class Scheduler:
     def _run(self, plan: Plan, meanwhile: Callable[[], Iterable[str]]) -> None:
         total, due = plan.due()
         self._progress.start(plan.title, total)
-        more = True
-        while more or self._awaited_by or self._judge_failures(plan) or self._examine(is_idle=True):
+        item_id = next(due, None)
+        while (
+            item_id or self._awaited_by or self._judge_failures(plan) or self._examine(is_idle=True)
+        ):
             # Workers may come and go.
             window = 2 * sum(
                 p.batch_size * batches_at_once(self._runner, p) for p in self._batchings
             )
             with self._ledger.db.transaction():
                 for _ in range(_ITEMS_PER_TRANSACTION):
-                    if len(self._awaited_by) >= window:
+                    is_open = item_id and len(self._awaited_by) < window
+                    if not (can_admit := is_open and self._admit(plan, item_id or "")):
                         break
-                    if not (more := (item_id := next(due, None)) is not None):
-                        break
-                    assert item_id
-                    self._counted.add(item_id)
-                    self._walk(plan, [item_id])
+                    item_id = next(due, None)
             if reopened := meanwhile():
                 with self._ledger.db.transaction():
                     self._walk(plan, reopened)
             self._dispatch(plan)
-            can_admit = more and len(self._awaited_by) < window
             done, _ = wait(self._running, 0 if can_admit else _LONGEST_WAIT, FIRST_COMPLETED)
             # Whoever watches may stop the build here.
             self._progress.advance(0)
             for future in done:
                 self._record(plan, *self._running.pop(future), future.result())
 
+    def _admit(self, plan: Plan, item_id: str) -> bool:
+        """False if it has to wait until it is known what the items under way have cost."""
+        jobs, steps = plan.walk(item_id, self._build), self._steps.by_name
+        paid = {key: job for key, job in jobs.items() if steps[job.step].batching.is_paid}
+        is_affordable = not paid or self.can_afford(item_id, self._under_way)
+        if not is_affordable and self._awaited_by:
+            return False
+        self._under_way[item_id] = next(self._next_turn)
+        if is_affordable:
+            self._enqueue(item_id, jobs)
+        for key, job in () if is_affordable else paid.items():
+            self._note_unanswered(Unanswered(item_id, key, job.hash, _BEYOND_BUDGET, 0))
+        self._walk(plan, () if is_affordable else [item_id])
+        return True
+
     def _walk(self, plan: Plan, item_ids: Iterable[str]) -> None:
         todo = set(item_ids)
-        while todo:
-            item_id = todo.pop()
-            self._enqueue(item_id, plan.walk(item_id, self._build))
+        while todo or plan.to_replan:
             todo |= plan.to_replan
             plan.to_replan.clear()
+            item_id = todo.pop()
+            self._enqueue(item_id, plan.walk(item_id, self._build))
 
     def _enqueue(self, item_id: str, jobs: dict[SlotKey, Job]) -> None:
         jobs = {key: job for key, job in jobs.items() if job.slot.stage in self._reached}
@@ -166,16 +191,18 @@ class Scheduler:
             jobs = {key: job for key, job in jobs.items() if job.hash not in self._withheld}
         for key, job in jobs.items():
             if job.hash not in self._awaited_by:
-                self._queues[job.step].append(job)
+                self._queue(job, self._under_way.get(item_id, 0))
             self._awaited_by.setdefault(job.hash, set()).add((item_id, key))
-        if not jobs and item_id in self._counted:
-            self._counted.remove(item_id)
+        if not jobs and self._under_way.pop(item_id, None) is not None:
             self._progress.advance()
+
+    def _queue(self, job: Job, place: int) -> None:
+        heappush(self._queues[job.step], (place, next(self._next_turn), job))
 
     def _examine(self, *, is_idle: bool = False) -> bool:
         queued = [step for step, queue in self._queues.items() if queue]
         for job in self.examiner.cases(queued, is_idle=is_idle):
-            self._queues[job.step].append(job)
+            self._queue(job, 0)
             self._awaited_by[job.hash] = set()
         return bool(self._awaited_by)
 
@@ -187,13 +214,13 @@ class Scheduler:
             queue, batching = self._queues[step.name], step.batching
             outage = self._outages.get(batching.resource) or self.examiner.outage(step)
             if queue and (outage := outage or self._halt(step)):
-                jobs = list(queue)
+                jobs = [job for *_, job in queue]
                 queue.clear()
                 self._record(plan, step, jobs, [outage] * len(jobs))
             if self.examiner.holds(step):
                 continue
             while queue and busy[batching.resource] < batches_at_once(self._runner, batching):
-                jobs = [queue.popleft() for _ in range(min(len(queue), batching.batch_size))]
+                jobs = [heappop(queue)[-1] for _ in range(min(len(queue), batching.batch_size))]
                 future = self._runner.submit(step.name, run_jobs, self._context, jobs)
                 self.examiner.note_sent(step, (a for j in jobs for a in self._awaited_by[j.hash]))
                 self._running[future] = (step, jobs)

@@ -34,7 +34,6 @@ from ccd.store.cache import borders_request, encoding_request
 from ccd.store.makers import Maker
 from ccd.store.model_cache import ModelCache
 from ccd.store.pictures import BlobStore, Pictures, Thumbnails
-from ccd.store.receipts import Receipts
 from ccd.store.workspace import Workspace
 
 
@@ -113,7 +112,7 @@ class Steps(ABC):
         self.by_name = {step.name: step for step in self._make_steps(context)}
         self.makers = {name: self._maker(step, context) for name, step in self.by_name.items()}
         self.stopping = self.deps.stopping
-        self.paid_jobs = PaidJobs(Receipts(workspace.root))
+        self.paid_jobs = PaidJobs(self.deps.receipts)
 
     @abstractmethod
     def _make_steps(self, context: Context) -> list[Step]:

@@ -10,15 +10,17 @@ from tempfile import TemporaryDirectory
 from typing import Protocol, cast, get_args, runtime_checkable
 
 from ccd.backends import nvidia
-from ccd.backends.devices import NoRoom, needs_cuda, require_cuda
+from ccd.backends.devices import NoRoom, choose_device, needs_cuda, require_cuda
 from ccd.backends.edit.local import LocalEditor
 from ccd.backends.models.small_models import SmallModels
+from ccd.backends.models.weights import gigabytes
 from ccd.backends.vlm.captioner import VlmCaptioner
+from ccd.backends.vlm.local import LocalChat
 from ccd.backends.vlm.trial_group import caption_trial_group
 from ccd.core.checker_scores import CaseRequest, CaseResult, CheckerScore, Evidence, Role
 from ccd.core.errors import CcdError, ItemFailure, Rejection
 from ccd.core.records import Picture
-from ccd.core.settings import CorpusSettings
+from ccd.core.settings import CorpusSettings, credit_advice
 from ccd.corpus.reader import open_corpus
 from ccd.engine.steps import Step, Steps
 from ccd.images.codec import sample_image
@@ -56,6 +58,8 @@ def examine_backends(steps: Steps, later: dict[str, str]) -> Iterator[Finding]:
     def tried(part: str, test: Callable[[], str]) -> Finding:
         return Finding(part, True, later[part], False) if part in later else finding(part, test)
 
+    if advice := credit_advice(settings):
+        yield Finding("credit", True, advice, was_tried=False)
     yield finding("corpus", partial(_readable, settings.corpus, root))
     if pool := getattr(settings, "pool", None):
         yield finding("pool", partial(_readable, pool, root))
@@ -146,6 +150,9 @@ def examine_machine(steps: Steps) -> Iterator[Finding]:
         later |= dict.fromkeys([*loaded, *small_roles(steps)], "it needs the weights on the disk")
     if "editor" in on_gpu.keys() - later and len(nvidia.visible_cards()) == 1:
         later |= _taking_turns(steps)
+        if "vlm" in on_gpu:
+            yield (memory := finding("gpu memory", partial(_room_for_both, steps)))
+            later |= {} if memory.is_well else dict.fromkeys(on_gpu, "it needs the memory")
     yield from examine_backends(steps, later)
 
 
@@ -155,6 +162,16 @@ def _driver(tables: list[str], with_vllm: bool) -> str:
     if with_vllm:
         vllm.require_gpu()
     return "the driver is new enough"
+
+
+def _room_for_both(steps: Steps) -> str:
+    """Where the model and the editor both run in the build's process, on one card."""
+    editor, chat = steps.backends["editor"], chat_of(steps)
+    assert isinstance(editor, LocalEditor) and isinstance(chat, LocalChat)
+    needed = editor.memory_needed() + chat.memory_needed()
+    advice = 'That is with [vlm] beside it. Set edit.offload = "model", or choose smaller models.'
+    card = choose_device(editor.batching.device, "edit", lambda: needed, advice)
+    return f"the model and the editor need about {gigabytes(needed)}, which {card} has free"
 
 
 def _taking_turns(steps: Steps) -> dict[str, str]:

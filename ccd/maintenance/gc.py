@@ -27,9 +27,13 @@ class Freed:
     blobs: int
     bytes: int
     kept_blobs: int
+    # Those of them that only a later build might need.
+    paid_edits: int
 
 
-def collect_garbage(workspace: Workspace, progress: Progress, *, dry_run: bool = False) -> Freed:
+def collect_garbage(
+    workspace: Workspace, progress: Progress, *, dry_run: bool = False, paid: bool = False
+) -> Freed:
     blobs, released = BlobStore(workspace.blobs), of_workspace(workspace).released_images
     try:
         quality = settings_of(workspace).images.jpeg_quality
@@ -48,8 +52,10 @@ def collect_garbage(workspace: Workspace, progress: Progress, *, dry_run: bool =
         with ledger.db.transaction():
             ledger.releases.forget_missing(workspace.releases)
             references = References(ledger.db)
-            references.forget_departed_groups(released_groups)
+            bought = set() if paid else set(references.paid_edits())
+            references.forget_departed_groups(released_groups, paid=paid)
             unneeded.difference_update(references.needed(blobs))
+            spared, unneeded = len(unneeded & bought), unneeded - bought
             if quality is not None:
                 unneeded -= set(ready_for_release(ledger, stored - unneeded, quality))
             references.forget_blobs(unneeded)
@@ -66,4 +72,4 @@ def collect_garbage(workspace: Workspace, progress: Progress, *, dry_run: bool =
                 progress.advance()
             for thumbnail in map(Thumbnails(workspace.thumbnails).path, unneeded):
                 thumbnail.unlink(missing_ok=True)
-    return Freed(len(unneeded), size, len(stored) - len(unneeded))
+    return Freed(len(unneeded), size, len(stored) - len(unneeded), spared)

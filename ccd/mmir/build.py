@@ -200,11 +200,9 @@ class MmirBuild(Build):
     def status(self) -> MmirStatus:
         return read_status(self.workspace, self._ledger)
 
-    def _may_release(self, status: Status) -> bool:
+    def _has_content(self, status: Status) -> bool:
         assert isinstance(status, MmirStatus)
-        return bool(status.queries) and (
-            self.context.settings.release.partial or not status.is_open
-        )
+        return bool(status.queries)
 
     def _cut(self) -> tuple[Path, bool]:
         return MmirCut(self.workspace, self._ledger, self._steps, self.progress).run()

@@ -7,7 +7,7 @@ from functools import partial
 from itertools import count
 
 from ccd.backends.protocols import Fetcher
-from ccd.core.errors import Rejection
+from ccd.core.errors import QuotaSpent, Rejection, Unavailable
 from ccd.core.licences import allowed_by
 from ccd.core.records import (
     Candidate,
@@ -19,7 +19,7 @@ from ccd.core.records import (
     SearchRequest,
     Strategy,
 )
-from ccd.engine.item_slots import Unfinished
+from ccd.engine.item_slots import GAVE_UP, Unfinished
 from ccd.engine.steps import Step
 from ccd.pipeline.amendments import dropped_strategies
 from ccd.pipeline.backends import TwinBackends
@@ -114,6 +114,15 @@ def attempts(group: GroupRun, number: int, strategy: Strategy) -> Iterator[Attem
 def gives_way(attempt: Attempt) -> bool:
     """A hit whose download failed waits only if no later one can be had."""
     return any(key.attempt == attempt.number for key in _failed_downloads(attempt))
+
+
+def has_cost_enough(attempt: Attempt) -> bool:
+    """A photo that a paid editor has been given up for gets no further attempt."""
+    slot, editor = (
+        attempt.group.slots.visited.get(attempt.key("edit")),
+        attempt.group.backends.editor,
+    )
+    return bool(slot and slot.reason == GAVE_UP and editor and editor.batching.is_paid)
 
 
 @contextmanager
@@ -228,10 +237,25 @@ def _search(start: Attempt, provider: str) -> tuple[Hit, ...]:
     group = start.group
     anchor = group.anchor.picture if group.backends.searchers[provider].ranks_by_likeness else None
     request = SearchRequest(query=start.strategy.query, anchor=anchor)
+    key = start.key(f"search {provider}")
     try:
-        return group.slots.resolve(start.key(f"search {provider}"), request).read(Hits).hits
+        with _giving_way_to_edits(group, key, "search_down"):
+            return group.slots.resolve(key, request).read(Hits).hits
     except Rejection:
         return ()
+
+
+@contextmanager
+def _giving_way_to_edits(group: GroupRun, key: SlotKey, reason: str) -> Iterator[None]:
+    """A service that is down or out of quota holds up no strategy that the editor can follow."""
+    try:
+        yield
+    except Unfinished:
+        is_down = group.slots.visited[key].reason in (Unavailable.reason, QuotaSpent.reason)
+        if not (is_down and group.backends.abilities(group.anchor.credit.licence).free_edits):
+            raise
+        group.slots.give_up(key, reason)
+        raise Rejection(reason) from None
 
 
 def _is_licensed(group: GroupRun, hit: Hit) -> bool:
@@ -250,7 +274,8 @@ def _fetch(attempt: Attempt, hit: Hit) -> Candidate:
         policy = group.settings.licences.policy
         detail = f"its licence is {hit.credit.licence}, and the policy is {policy}"
         raise slots.reject(key, "licence_not_allowed", detail)
-    fetched = slots.resolve(attempt.key(_fetching(hit)), FetchRequest(ref=hit.ref))
+    with _giving_way_to_edits(group, key := attempt.key(_fetching(hit)), _PASSED_OVER):
+        fetched = slots.resolve(key, FetchRequest(ref=hit.ref))
     # The network works, so they give way for good, and cannot come back to displace this one.
     for earlier in _failed_downloads(attempt):
         slots.give_up(earlier, _PASSED_OVER)

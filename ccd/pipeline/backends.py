@@ -5,9 +5,8 @@ from dataclasses import dataclass
 from typing import Generic, TypeVar
 
 from ccd.backends.deps import BackendDeps
-from ccd.backends.edit.hosted import HostedEditor
 from ccd.backends.edit.local import LocalEditor
-from ccd.backends.edit.server import ServerEditor
+from ccd.backends.edit.remote import RemoteEditor
 from ccd.backends.plugins import PluginCheck, PluginEditor, PluginSearcher
 from ccd.backends.protocols import Captioner, Checker, Describer, Editor, Proposer, Searcher
 from ccd.backends.rules.captioner import RuleCaptioner
@@ -15,13 +14,13 @@ from ccd.backends.rules.checker import SmallModelChecker
 from ccd.backends.rules.editor import PixelEditor
 from ccd.backends.rules.proposer import GroundedProposer
 from ccd.backends.rules.questions import SmallDescriber
-from ccd.backends.search.google import Google
+from ccd.backends.search.google import Google, is_closed
 from ccd.backends.search.openverse import Openverse
 from ccd.backends.search.pool import PoolSearcher
 from ccd.backends.search.wikimedia import Wikimedia
 from ccd.backends.vlm.captioner import VlmCaptioner
 from ccd.backends.vlm.checker import VlmChecker
-from ccd.backends.vlm.roles import VlmDescriber, VlmProposer
+from ccd.backends.vlm.roles import VlmDescriber, VlmProposer, VlmRole
 from ccd.core.errors import InputError
 from ccd.core.plugins import is_plugin
 from ccd.core.records import UNCHECKED, Abilities
@@ -30,6 +29,7 @@ from ccd.core.taxonomy import load_taxonomy
 from ccd.pipeline.settings import TwinSettings
 
 B = TypeVar("B")
+V = TypeVar("V", bound=VlmRole)
 
 
 class TwinBackends:
@@ -37,7 +37,6 @@ class TwinBackends:
         self.deps = deps
         self.settings = settings
         self.pictures = deps.pictures
-        self.replies = deps.root / "replies"
         self.taxonomy = load_taxonomy(deps.root)
         self.pool_index = deps.pictures.blobs.path(pool_index) if pool_index else None
         chosen = settings.backends
@@ -49,7 +48,12 @@ class TwinBackends:
         self.searchers: dict[str, Searcher] = {
             name: searcher for name in chosen.search if (searcher := SEARCHERS.make(name, self))
         }
-        self.checks = [PluginCheck(n, deps.root, "screen.checks") for n in settings.screen.checks]
+        self.checks = [
+            PluginCheck(n, deps.root, "screen.checks", deps.budget) for n in settings.screen.checks
+        ]
+
+    def vlm(self, role: type[V]) -> V:
+        return role(self.deps.chat, self.deps.prompts, self.taxonomy, self.deps.receipts)
 
     def abilities(self, licence: str) -> Abilities:
         editor = self.editor if self.settings.may_edit(licence) else None
@@ -87,7 +91,7 @@ def _pool(chosen: TwinBackends) -> PoolSearcher | None:
 
 
 def _vlm_captioner(chosen: TwinBackends) -> VlmCaptioner:
-    captioner = VlmCaptioner(chosen.deps.chat, chosen.deps.prompts, chosen.taxonomy, chosen.replies)
+    captioner = chosen.vlm(VlmCaptioner)
     captioner.is_checked = chosen.checker is not None
     return captioner
 
@@ -96,14 +100,14 @@ DESCRIBERS: Choices[Describer] = Choices(
     "describer",
     {
         "small-models": lambda p: SmallDescriber(p.deps.models, p.deps.prompts),
-        "vlm": lambda p: VlmDescriber(p.deps.chat, p.deps.prompts, p.taxonomy),
+        "vlm": lambda p: p.vlm(VlmDescriber),
     },
 )
 PROPOSERS: Choices[Proposer] = Choices(
     "proposer",
     {
         "grounded": lambda p: GroundedProposer(p.deps.models, p.pictures, p.deps.prompts),
-        "vlm": lambda p: VlmProposer(p.deps.chat, p.deps.prompts, p.taxonomy),
+        "vlm": lambda p: p.vlm(VlmProposer),
     },
 )
 EDITORS: Choices[Editor | None] = Choices(
@@ -113,11 +117,11 @@ EDITORS: Choices[Editor | None] = Choices(
             p.deps.models, p.pictures, p.settings.strategies.pixel_edits
         ),
         "diffusers": lambda p: LocalEditor(p.settings.edit, p.deps.root, p.pictures),
-        "url": lambda p: ServerEditor(p.settings.edit, p.deps),
-        "hosted": lambda p: HostedEditor(p.settings.edit, p.deps),
+        "url": lambda p: RemoteEditor(p.settings.edit, p.deps, is_own_server=True),
+        "hosted": lambda p: RemoteEditor(p.settings.edit, p.deps, is_own_server=False),
         "none": lambda p: None,
     },
-    lambda name, p: PluginEditor(name, p.deps.root, p.pictures),
+    lambda name, p: PluginEditor(name, p.deps.root, p.pictures, p.deps.budget),
 )
 CHECKERS: Choices[Checker | None] = Choices(
     "checker",
@@ -125,7 +129,7 @@ CHECKERS: Choices[Checker | None] = Choices(
         "small-models": lambda p: SmallModelChecker(
             p.deps.models, p.pictures, p.deps.prompts, p.settings.min_likeness
         ),
-        "vlm": lambda p: VlmChecker(p.deps.chat, p.deps.prompts, p.taxonomy, p.replies),
+        "vlm": lambda p: p.vlm(VlmChecker),
         UNCHECKED: lambda p: None,
     },
 )
@@ -142,7 +146,9 @@ SEARCHERS: Choices[Searcher | None] = Choices(
         "pool": _pool,
         "openverse": lambda p: Openverse(p.settings, p.deps.root, p.pictures.blobs),
         "wikimedia": lambda p: Wikimedia(p.settings, p.deps.root, p.pictures.blobs),
-        "google": lambda p: Google(p.settings, p.deps.root, p.pictures.blobs),
+        "google": lambda p: (
+            None if is_closed(p.settings) else Google(p.settings, p.deps.root, p.pictures.blobs)
+        ),
     },
-    lambda name, p: PluginSearcher(name, p.settings, p.deps.root, p.pictures.blobs),
+    lambda name, p: PluginSearcher(name, p.settings, p.deps.root, p.pictures.blobs, p.deps.budget),
 )

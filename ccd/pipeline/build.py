@@ -2,15 +2,20 @@
 
 from pathlib import Path
 
+from ccd.backends.search.google import CLOSED, is_closed
+from ccd.core.errors import FaultCause
+from ccd.core.messages import money
 from ccd.core.progress import Progress
 from ccd.core.releases import read_manifest
-from ccd.core.stages import INGEST
+from ccd.core.settings import credit_advice
+from ccd.core.stages import INGEST, RELEASE
 from ccd.corpus.reader import open_corpus
 from ccd.engine.build import Build, BuildResult
 from ccd.engine.jobs import Runner
 from ccd.engine.redo import EVERYTHING, redo
 from ccd.engine.scheduler import Scheduler
 from ccd.engine.status import Status
+from ccd.pipeline.admission import Admission
 from ccd.pipeline.dry_run import Forecaster
 from ccd.pipeline.ingest.corpus import Ingest, index_pool
 from ccd.pipeline.language import language_warnings
@@ -40,7 +45,14 @@ def release_now(workspace: Workspace, ledger: Ledger, progress: Progress) -> tup
 
 
 class TwinResult(TwinStatus, BuildResult):
-    pass
+    # Set where the budget has run out.
+    dollars_to_finish: float | None = None
+
+    @property
+    def remarks(self) -> list[str]:
+        if not (rest := self.dollars_to_finish):
+            return super().remarks
+        return [*super().remarks, f"The unfinished groups would cost about {money(rest)} more."]
 
 
 class TwinBuild(Build):
@@ -55,6 +67,10 @@ class TwinBuild(Build):
         self._corpus = open_corpus(settings.corpus, root)
         uses_pool = "pool" in settings.backends.search
         self._pool = open_corpus(settings.pool, root) if settings.pool and uses_pool else None
+        if "google" in settings.backends.search and is_closed(settings):
+            self.progress.say(f"{CLOSED} in backends.search. This build skips it.")
+        if self._ledger.db.get_meta("builds") is None and (advice := credit_advice(settings)):
+            self.progress.say(advice)
         self._ingested = False
         self._once_skipped: set[str] = set()
         settle_released(self.workspace, self._ledger)
@@ -84,6 +100,8 @@ class TwinBuild(Build):
     def _advance(self, scheduler: Scheduler, runner: Runner) -> None:
         plan = GroupPlan(self._ledger, self.context, self.until, self.options.granted, runner)
         self._correct_first(scheduler, plan)
+        if self.context.settings.budget.dollars is not None:
+            scheduler.can_afford = Admission(self._ledger, self.context, self.until).can_afford
         scheduler.examiner = CheckerTrial(self._ledger, self.context.steps, self.options.granted)
         scheduler.run(plan, self._reviews.exchange_if_due if self._reviews else tuple)
         write_rejected_page(self.workspace, self._ledger)
@@ -107,10 +125,17 @@ class TwinBuild(Build):
     def status(self) -> Status:
         return read_status(self.workspace, self._ledger)
 
-    def _may_release(self, status: Status) -> bool:
-        if self.context.settings.release.partial:
-            return self._ledger.groups.any_finished()
-        return bool(status.anchors and not status.is_open)
+    def release(self) -> BuildResult:
+        result = super().release()
+        if not any(blocker.cause is FaultCause.DOLLARS for blocker in result.holdups):
+            return result
+        forecaster = Forecaster(self._ledger, self.context, RELEASE)
+        for anchor_id in self._ledger.groups.due(self.context.steps.plan_hash):
+            forecaster.count_group(anchor_id)
+        return result.model_copy(update={"dollars_to_finish": forecaster.project().dollars})
+
+    def _has_content(self, status: Status) -> bool:
+        return self._ledger.groups.any_finished()
 
     def _cut(self) -> tuple[Path, bool]:
         return TwinCut(self.workspace, self._ledger, self.context.steps, self.progress).run()

@@ -48,6 +48,8 @@ class Rates(Record):
     gpu_seconds_per_request: float = 4
     gpu_seconds_per_edit: float = 10
     cpu_seconds_per_anchor: float = 4
+    # A search with few hits is asked again in fewer words.
+    requests_per_search: float = 2
     searches_per_day: float = 200
     annotator_seconds: dict[str, float] = {"strategies": 25, "twins": 10, "captions": 120}
 
@@ -148,7 +150,7 @@ class Forecaster:
         self._settings = self._context.settings
         self._rates = self._assumed_rates()
         self._begun, self._fresh = _Remaining(), _Remaining()
-        is_priced = self._settings.vlm.dollars(1, 1) or self._settings.edit.price
+        is_priced = any(step.batching.is_paid for step in context.steps.by_name.values())
         self._vlm_steps = [n for n, s in context.steps.by_name.items() if s.identity.table == "vlm"]
         self._pilot = Pilot.of(ledger, self._vlm_steps) if is_priced else None
         self._open_tasks: Counter[str] = Counter()
@@ -164,14 +166,14 @@ class Forecaster:
             changes |= {"strategies_per_anchor": 1.25, "attempts_per_strategy": 1.05}
         if settings.edit.preset == "paper":
             changes["attempts_per_strategy"] = 1
+        if not self._context.steps.chosen.searchers.keys() - {"pool"} and not settings.pool:
+            changes["share_searched"] = 0
         if settings.backends.editor == "hosted":
             changes["share_of_searches_edited"] = 0.7
         if settings.vlm.thinks:
             changes["output_tokens_per_request"] = 3000
         if secret("OPENVERSE_CLIENT_ID"):
             changes["searches_per_day"] = 10_000
-        if "google" in settings.backends.search:
-            changes["searches_per_day"] = 100
         return rates.model_copy(update=changes)
 
     def of_corpus(self, options: BuildOptions, plan: GroupPlan) -> Forecast:
@@ -231,7 +233,24 @@ class Forecaster:
         self._begun.to_caption += any(key.step != "review captions" for key in steps)
         return bool(steps)
 
-    def _requests(self) -> tuple[float, float, float]:
+    @property
+    def finished(self) -> int:
+        """The groups that its rates were measured on."""
+        return self._pilot.anchors if self._pilot else 0
+
+    def cost_of(self, anchor_id: str) -> float:
+        """In dollars, of what this one group still needs."""
+        self._begun, self._fresh = _Remaining(), _Remaining()
+        self.count_group(anchor_id)
+        return self._dollars(*self._requests(with_trials=False)[:2])
+
+    def _dollars(self, requests: float, edits: float) -> float:
+        each, steps = self._pilot or self._rates, self._context.steps.by_name
+        tokens = (each.input_tokens_per_request, each.output_tokens_per_request)
+        vlm, edit = (steps[n].batching.price if n in steps else 0 for n in ("check", "edit"))
+        return requests * (self._settings.vlm.dollars(*tokens) + vlm) + edits * edit
+
+    def _requests(self, *, with_trials: bool = True) -> tuple[float, float, float]:
         """Those to the vision-language model, to the editor, and to search providers."""
         rates, pilot, anchors = self._rates, self._pilot, self._fresh.to_propose
         left = self._begun + (_Remaining(to_propose=anchors) if pilot else self._fresh)
@@ -249,7 +268,7 @@ class Forecaster:
             captions += anchors * pilot.caption_requests
         # Any other step of the model's judges each candidate, in one request.
         counts = {"describe": left.to_describe, "propose": left.to_propose, "caption": captions}
-        trial = rates.requests_to_try_the_checker * bool(checks + captions)
+        trial = rates.requests_to_try_the_checker * bool(checks + captions) * with_trials
         counts |= {"check": looks, "trial twins": trial, "trial captions": trial}
         asked = (step for step in self._vlm_steps if STAGES.of_step(step) in self._reached)
         to_vlm, acquires = (
@@ -262,10 +281,7 @@ class Forecaster:
         left, rates, settings = self._begun + self._fresh, self._rates, self._settings
         requests, edits, searches = self._requests()
         acquiring = left.to_edit + left.to_search + left.to_fetch
-        each = self._pilot or rates
-        tokens = (each.input_tokens_per_request, each.output_tokens_per_request)
-        dollars = requests * settings.vlm.dollars(*tokens)
-        dollars += edits * settings.edit.price * (settings.backends.editor in ("hosted", "url"))
+        dollars = self._dollars(requests, edits)
         budget, spent = settings.budget.dollars, Spending(self._context.root).total()
         coming = {
             Gate.STRATEGIES: left.to_propose,
@@ -293,7 +309,7 @@ class Forecaster:
             * rates.cpu_seconds_per_anchor
             * (settings.backends.proposer == "grounded")
         )
-        has_quota = bool({"openverse", "google"} & set(settings.backends.search))
+        has_quota = "openverse" in settings.backends.search
         return Forecast(
             new_anchors=new_anchors,
             requests=round(requests),
@@ -302,7 +318,9 @@ class Forecaster:
             review_tasks=round(sum(tasks.values())),
             gpu_hours=round(gpu / 3600, 2),
             cpu_hours=round(cpu / 3600, 2),
-            quota_days=round(searches * has_quota / rates.searches_per_day, 2),
+            quota_days=round(
+                searches * has_quota * rates.requests_per_search / rates.searches_per_day, 2
+            ),
             annotator_hours=round(annotator / 3600, 2),
             rates=rates,
             dollars=round(dollars, 4),

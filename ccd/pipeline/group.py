@@ -72,7 +72,7 @@ def _follow(group: GroupRun, number: int, strategy: Strategy) -> None:
             return
         except Rejection as rejection:
             dedup.withdraw(attempt)
-            if rejection.reason == DROPPED:
+            if rejection.reason == DROPPED or acquire.has_cost_enough(attempt):
                 break
         except Unfinished:
             if not acquire.gives_way(attempt):

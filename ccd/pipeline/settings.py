@@ -13,6 +13,7 @@ from pydantic import (
 from ccd.core.backend_settings import EditSettings
 from ccd.core.files import CONFIG_FILE as CONFIG_FILE
 from ccd.core.licences import may_edit
+from ccd.core.providers import provider_at
 from ccd.core.records import UNCHECKED, Operation, SettingsTable
 from ccd.core.settings import (
     BudgetSettings,
@@ -130,11 +131,6 @@ class TwinScreenSettings(ScreenSettings):
     name](extending.md#a-screen-check) runs code."""
 
 
-def _edit_api(url: str) -> str:
-    hosts = {"openrouter.ai": "openrouter", "aliyuncs.com": "alibaba"}
-    return next((api for host, api in hosts.items() if host in url), "openai")
-
-
 def _table(values: dict[str, Any], name: str) -> dict[str, Any]:
     return values[name] if isinstance(values.get(name), dict) else {}
 
@@ -173,10 +169,11 @@ class TwinSettings(Settings):
         if is_set(values, "edit", "url"):
             backends["editor"] = "url"
         url = str(values["edit"]["url"]) if is_set(values, "edit", "url") else ""
-        edit: dict[str, Any] = {"api": _edit_api(url)} if url else {}
+        own = provider_at(url).edit
+        edit: dict[str, Any] = {"api": own.get("api", "openai")} if url else {}
         if values.get("profile") == "hosted":
             backends |= {"editor": "hosted", "search": ["pool", "openverse"]}
-            edit |= {"price": 0.03, "concurrency": 4, "timeout_seconds": 300}
+            edit |= {"price": 0.03, "concurrency": 4, "timeout_seconds": 300} | own
         implied = super().implied_by(values) | {"backends": backends, "edit": edit}
         chosen = BackendSettings().model_dump() | backends | _table(values, "backends")
         is_cpu = values.get("profile", "cpu") == "cpu"

@@ -2,8 +2,9 @@
 
 from contextlib import suppress
 
-from ccd.backends.edit.hosted import HostedEditor
+from ccd.backends.edit.remote import REPLY
 from ccd.core.errors import Rejection
+from ccd.core.files import write_atomically
 from ccd.core.hashing import digest
 from ccd.core.records import EditRequest
 from ccd.engine.duplicates import DuplicateResolver
@@ -57,9 +58,13 @@ def record_questions(ledger: Ledger, context: TwinContext) -> None:
 
 def _keep_paid_edit(backends: TwinBackends, request: EditRequest, salt: int, job: str) -> None:
     """A half-done job's reply was named by its content, and now goes by the job's key."""
-    if isinstance(editor := backends.editor, HostedEditor):
+    if editor := backends.editor:
         made = editor.identity.model_dump(exclude={"version"})
         made["settings"] = {k: v for k, v in made["settings"].items() if _OFF.get(k, ...) != v}
         name = digest(made, request.model_dump(exclude=request.ASIDES), salt)
         with suppress(FileNotFoundError):
-            editor.reply_file(name).rename(editor.reply_file(job))
+            old = backends.deps.root / "receipts" / f"{name}.reply"
+            write_atomically(
+                backends.deps.receipts.part(REPLY, job), old.read_bytes(), private=True
+            )
+            old.unlink()

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from copy import copy
 from functools import partial
+from itertools import chain
 from typing import Self
 
 from ccd.core.errors import Rejection
@@ -55,7 +56,10 @@ class GroupPlan:
         if self._only is not None:
             return len(self._only), iter(self._only)
         groups, plan_hash = self._ledger.groups, self._steps.plan_hash
-        return groups.count_due(plan_hash), groups.due(plan_hash)
+        # Money goes first to finishing what it has been spent on.
+        begun = dict.fromkeys(groups.begun(plan_hash))
+        others = (anchor_id for anchor_id in groups.due(plan_hash) if anchor_id not in begun)
+        return groups.count_due(plan_hash), chain(begun, others)
 
     def walk(self, item_id: str, build: int) -> dict[SlotKey, Job]:
         ledger, steps = self._ledger, self._steps

@@ -24,8 +24,8 @@ from ccd.release.hub import card_for_the_hub, in_subfolder, is_crowded, with_ima
 from ccd.release.without_corpus import kept_images, unpack
 
 _CARD = "README.md"
-# The Hub limits both the size of a commit and the commits in an hour.
-_FILES_PER_COMMIT = 250
+# The Hub limits the commits in an hour, and a large one may time out. That one is halved.
+_FILES_PER_COMMIT, _FEWEST_FILES = 250, 20
 # What an earlier release may have left. Any other file in the repository is the user's.
 _OURS = re.compile(r"(images|entities)/.*|report(-\d+)?\.(html|js)|manifest\.json|release\.zip")
 
@@ -199,17 +199,25 @@ class _Repository:
             key=lambda name: (name != _CARD, name in files, not name.endswith(".jpg")),
         )
         self._progress.start("Uploading", len(steps))
-        for start in range(0, len(steps), _FILES_PER_COMMIT):
+        size = _FILES_PER_COMMIT
+        while steps:
             batch = [
                 CommitOperationAdd(name, files[name])
                 if name in files
                 else CommitOperationDelete(name)
-                for name in steps[start : start + _FILES_PER_COMMIT]
+                for name in steps[:size]
             ]
-            self._hub.create_commit(
-                self._name, batch, repo_type="dataset", commit_message=f"Upload release {tag}"
-            )
+            try:
+                self._hub.create_commit(
+                    self._name, batch, repo_type="dataset", commit_message=f"Upload release {tag}"
+                )
+            except errors.HTTPError as error:  # type: ignore[attr-defined]
+                status = getattr(getattr(error, "response", None), "status_code", 408)
+                if status not in (408, 504) or (size := len(batch) // 2) < _FEWEST_FILES:
+                    raise
+                continue
             self._progress.advance(len(batch))
+            steps = steps[size:]
         # A .gitignore in the repository makes the Hub drop files without an error.
         if lost := self._differences(files, None)[0]:
             raise Unavailable(f"The Hub did not keep {lost[0]}, so {tag} was not tagged.")

@@ -25,6 +25,7 @@ class Answer(Record):
     detail: str = ""
     cause: FaultCause | None = None
     limit: float = 0
+    is_last_try: bool = False
     # The hash of what was asked, and the id of who answered. A by-product has neither.
     question: str | None = None
     maker: str | None = None

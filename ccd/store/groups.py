@@ -115,6 +115,14 @@ class Groups(LedgerPart):
             yield from (anchor_id for anchor_id, _ in page)
             after = page[-1][1]
 
+    def begun(self, plan_hash: str) -> list[str]:
+        """Those that are due, and have an edit."""
+        query = (
+            f"SELECT anchor_id FROM groups WHERE {_IS_DUE} AND EXISTS (SELECT 1 FROM slots "
+            "WHERE anchor_id = groups.anchor_id AND +step = 'edit' AND +outcome = 'done')"
+        )
+        return self._db.column(f"{query} ORDER BY position", plan_hash)
+
     def reopened(self, plan_hash: str) -> list[str]:
         """Those that are due, though they have been finished before."""
         query = f"SELECT anchor_id FROM groups WHERE {_IS_DUE} AND finished NOT NULL"

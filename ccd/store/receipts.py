@@ -1,8 +1,11 @@
-"""A server's answers, kept from the moment of their arrival until the ledger has them."""
+"""What has been paid for, kept from the moment of its arrival until the ledger has it."""
 
+import shutil
+from collections.abc import Callable
 from pathlib import Path
 
 from ccd.core.files import write_atomically
+from ccd.core.usage import job_key
 from ccd.store.cache import Answer
 from ccd.store.ledger import Ledger
 
@@ -13,6 +16,21 @@ class Receipts:
 
     def keep(self, request: str, answer: Answer) -> None:
         write_atomically(self._folder / f"{request}.json", answer.model_dump_json().encode())
+
+    def part(self, name: str, job: str | None = None) -> Path:
+        """One of the replies that a job takes: by default, the running one."""
+        return self._folder / (job or job_key()) / f"{name}.reply"
+
+    def once(self, name: str, buy: Callable[[], str]) -> str:
+        """If the job fails later, this part of it is not bought again."""
+        if not job_key():
+            return buy()
+        if not (path := self.part(name)).is_file():
+            write_atomically(path, buy().encode(), private=True)
+        return path.read_bytes().decode()
+
+    def drop_parts(self, job: str) -> None:
+        shutil.rmtree(self._folder / job, ignore_errors=True)
 
     def enter_in(self, ledger: Ledger) -> None:
         if not (paths := list(self._folder.glob("*.json"))):

@@ -1,5 +1,6 @@
 """Which blobs the ledger's records need, and the forgetting of those that `ccd gc` frees."""
 
+import json
 import re
 from collections.abc import Iterator
 
@@ -8,6 +9,7 @@ from ccd.store.pictures import BlobStore
 
 # Any SHA-256 counts as a name, so that a new field in a record cannot be overlooked.
 _NAME = re.compile(r"[0-9a-f]{64}")
+_FREE_MAKERS = re.compile(r"pool|download|file|pixel \w+")
 # An attempt that the screen or the checker turned down keeps its outcome without its pixels.
 IS_SPENT = """EXISTS (
     SELECT 1 FROM slots AS judged
@@ -44,11 +46,24 @@ class References(LedgerPart):
             if imported:
                 yield from names_in(blobs.get(imported).decode())
 
-    def forget_departed_groups(self, released_groups: set[str]) -> None:
+    def paid_edits(self) -> Iterator[str]:
+        """Each that cost money or a GPU, unless its photo is retracted. A build may yet use it."""
+        query = (
+            "SELECT json_extract(answer, '$.result') FROM cache WHERE answer LIKE '%made_by%' "
+            "AND request NOT IN (SELECT request FROM slots JOIN retractions ON item_id = anchor_id)"
+        )
+        for (result,) in self._db.run(query):
+            found = json.loads(result or "{}")
+            if "blob" in found and not _FREE_MAKERS.fullmatch(found.get("made_by", "file")):
+                yield found["blob"]
+
+    def forget_departed_groups(self, released_groups: set[str], *, paid: bool) -> None:
         """Those that have left the corpus, and that no release holds and no person has seen."""
+        # Only its slots say what a migrated group's answers are for.
         unseen = self._db.run(
-            "SELECT anchor_id FROM groups WHERE NOT present "
-            "AND NOT EXISTS (SELECT 1 FROM slots WHERE anchor_id = groups.anchor_id AND pinned)"
+            "SELECT anchor_id FROM groups WHERE NOT present AND NOT EXISTS (SELECT 1 FROM slots "
+            "WHERE anchor_id = groups.anchor_id AND (pinned OR question IS NULL AND NOT ?))",
+            paid,
         )
         departed = [row for row in unseen if row[0] not in released_groups]
         for table in ("groups", "slots", "lost_to"):

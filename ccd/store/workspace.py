@@ -108,7 +108,12 @@ class Workspace:
             f"Another build is already running in {self.root}. Wait for it to end; "
             "`ccd status` works meanwhile."
         )
-        return locked(self.root / ".lock", WorkspaceBusy(busy))
+        # `ccd status` holds it for an instant, to see whether it is free.
+        return locked(self.root / ".lock", WorkspaceBusy(busy), wait=0.3)
+
+    @property
+    def is_being_written(self) -> bool:
+        return os.access(lock := self.root / ".lock", os.W_OK) and is_locked(lock)
 
     def holding_blobs(self) -> AbstractContextManager[None]:
         """Keeps `ccd gc` from deleting what `ccd backup` has yet to copy."""
@@ -122,7 +127,6 @@ class Workspace:
 @contextmanager
 def locked(path: Path, busy: Exception, wait: float = 0) -> Iterator[None]:
     """Raises `busy` if another process still holds the lock after `wait` seconds; -1 waits on."""
-    # Imported on use, since `ccd status` takes no lock.
     from filelock import FileLock, Timeout
 
     try:

@@ -15,7 +15,7 @@ from tests.support.verdicts import give, waiting
 
 
 def gc(project):
-    return collect_garbage(project.workspace, Progress()).blobs
+    return collect_garbage(project.workspace, Progress(), paid=True).blobs
 
 
 def blobs_of(project):

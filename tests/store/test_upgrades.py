@@ -165,7 +165,11 @@ def hosted(request, tmp_path, monkeypatch):
         project = stored(request.param, tmp_path)
         project.configure(**provider.settings)
         seeing.teach_plans(project.root)
-        (reply,) = project.root.glob("receipts/*.reply")
+        (reply,) = (
+            path
+            for path in project.root.glob("receipts/**/*.reply")
+            if b"http" in path.read_bytes()
+        )
         link = provider.link(encode_png(fakes.patched(photo(5, (48, 36)), "paid for")))
         reply.write_text(re.sub(r'http://[^"]+', link, reply.read_text()))
         yield SimpleNamespace(project=project, provider=provider, name=request.param)

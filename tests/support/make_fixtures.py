@@ -80,7 +80,7 @@ def hosted(scratch):
             write_small_corpus(project, seeds)
             project.build()
             if seeds == [1]:
-                collect_garbage(project.workspace, Progress())
+                collect_garbage(project.workspace, Progress(), paid=True)
         for name in ("1.0.0", "1.1.0"):
             shutil.rmtree(project.workspace.releases / name)
 

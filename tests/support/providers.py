@@ -11,7 +11,7 @@ import huggingface_hub
 from huggingface_hub.inference._providers import _common, fal_ai
 from huggingface_hub.utils._http import default_client_factory
 
-from ccd.core.hashing import digest
+from ccd.core.hashing import digest, draw_from
 from ccd.images.codec import decode, encode_png
 from tests.support.fakes import patched
 from tests.support.loopback import Response, Service
@@ -46,7 +46,7 @@ class Provider(Service):
     vlm, editor = "Qwen/Qwen3-VL-235B-A22B-Instruct", "Qwen/Qwen-Image-Edit"
     chat_fields = OPENAI_CHAT | {"max_tokens"}
     edit_fields = {"image", "prompt", "model", "size", "n"}
-    sizes = ("1024x1024", "1536x1024", "1024x1536")
+    sizes = ()
     prices = (0.3, 1.5, 0.03)
     needs_key = True
     context = 10**6
@@ -120,8 +120,11 @@ class Provider(Service):
             abs(image.width / image.height * height / width - 1) < 0.04, 400, "It is stretched."
         )
         edited = patched(image, prompt, seed).resize((width // self.shrink, height // self.shrink))
-        self.sell("edit", (encode_png(image).hex(), prompt, seed), self.prices[2])
+        self.sell("edit", (encode_png(image).hex(), prompt, seed), self.price_of(width, height))
         return encode_png(edited)
+
+    def price_of(self, width, height):
+        return self.prices[2]
 
     def link(self, png):
         self.files[name := digest(png.hex())] = png
@@ -129,7 +132,10 @@ class Provider(Service):
 
 
 class DeepInfra(Provider):
-    prices = (0.2, 0.88, 0.025)
+    prices, sizes = (0.2, 0.88, 0.025), ()
+
+    def price_of(self, width, height):
+        return self.prices[2] * width * height / 1024**2
 
 
 class OpenAi(Provider):
@@ -137,6 +143,12 @@ class OpenAi(Provider):
     chat_fields = OPENAI_CHAT | {"max_completion_tokens"}
     edit_fields = Provider.edit_fields | {"quality", "output_format", "background"}
     prices = (0.75, 4.5, 0.08)
+
+    def draw(self, model, image, prompt, size, seed=0):
+        width, height = map(int, size.split("x"))
+        is_allowed = not (width % 16 or height % 16) and 655_360 <= width * height <= 8_294_400
+        require(is_allowed and 1 / 3 <= width / height <= 3, 400, f"Invalid size '{size}'.")
+        return super().draw(model, image, prompt, size, seed)
 
     def check_chat(self, fields):
         advice = "Unsupported parameter: 'max_tokens'. Use 'max_completion_tokens' instead."
@@ -147,17 +159,32 @@ class OpenAi(Provider):
 
 class OpenRouter(Provider):
     vlm, editor = "qwen/qwen3-vl-235b-a22b-instruct", "EDITOR"
+    sizes = ("1024x1024", "1536x1024", "1024x1536")
+
+    def check_chat(self, fields):
+        """The provider behind it has no schemas, and its refusal comes wrapped."""
+        if fields["response_format"]["type"] == "json_schema":
+            raw = json.dumps({"error": {"message": "response_format json_schema is unsupported"}})
+            wrapped = {"message": "Provider returned error", "code": 400}
+            wrapped["metadata"] = {"raw": raw, "provider_name": "Novita"}
+            refused = Refused(400, "")
+            refused.response = Response({"error": wrapped}, 400)
+            raise refused
+
+    def chat(self, request):
+        return super().chat(request) | {"provider": "Novita"}
 
     def edit(self, request):
         require(request.path.endswith("/api/v1/images"), 404, "Not found.")
-        only(fields := request.json, {"model", "prompt", "input_references", "size", "seed"})
+        only(fields := request.json, {"model", "prompt", "input_references", "size"})
         image = from_data_url(fields["input_references"][0]["image_url"]["url"])
-        png = self.draw(fields["model"], image, fields["prompt"], fields["size"], fields["seed"])
+        png = self.draw(fields["model"], image, fields["prompt"], fields["size"])
         return {"data": [{"b64_json": base64.b64encode(png).decode()}], "usage": {"cost": 0.03}}
 
 
 class Alibaba(Provider):
-    vlm, editor = "qwen3-vl-235b-a22b-instruct", "qwen-image-edit-plus"
+    vlm, editor = "qwen3.7-plus", "qwen-image-edit-plus"
+    chat_fields = Provider.chat_fields | {"enable_thinking"}
     sizes, prices = (), (0.4, 1.6, 0.03)
 
     def check_chat(self, fields):
@@ -220,6 +247,19 @@ class Bookkeeper(Alibaba):
         return {"role": "assistant", "content": answer}
 
 
+def refuse_edits(provider, share):
+    """Has its model find a flaw in that share of the edits, drawn by their pixels."""
+
+    def worded(request, reply):
+        if "flaws" in reply and not is_trial(request):
+            flaw = {"seen": "a fault", "kind": "unfit", "obvious": True}
+            is_refused = draw_from(sorted(images_of(request))).random() < share
+            reply["flaws"] = [flaw | {"image": number} for number in (1, 2)] * is_refused
+        return json.dumps(reply)
+
+    provider.worded = worded
+
+
 def is_caption_check(request):
     """Of a real group."""
     return b"Test each caption" in request.body and not is_trial(request)
@@ -239,7 +279,7 @@ class LmStudio(Provider):
 class HuggingFace(Provider):
     """The Hub's list of providers, the router, fal's queue and Replicate, on one port."""
 
-    sizes = ()
+    states = ()
 
     def answer(self, request):
         if not request.path.startswith("/api/models/"):
@@ -260,7 +300,13 @@ class HuggingFace(Provider):
                 f"{4 * image.width}x{4 * image.height}",
                 fields["seed"],
             )
-            return {"output": [self.link(self.draw(self.editor, *order))]}
+            name = self.link(self.draw(self.editor, *order)).rpartition("/")[2].partition("?")[0]
+            return self.prediction(name)
+        if request.path.startswith("/replicate/v1/predictions/"):
+            return self.prediction(request.path.rpartition("/")[2])
+        if request.path == "/v1/models":
+            sees = {"input_modalities": ["text", "image"]}
+            return {"data": [{"id": self.vlm, "architecture": sees}]}
         if request.path == "/fal-ai/qwen/edit":
             fields = request.json
             require(fields["enable_prompt_expansion"] is False, 400, "Left on.")
@@ -273,6 +319,12 @@ class HuggingFace(Provider):
         if request.path.endswith("/status"):
             return {"status": "COMPLETED"}
         return {"images": [{"url": f"{self.url}/files/{request.path.rpartition('/')[2]}"}]}
+
+    def prediction(self, name):
+        """Replicate answers after a minute, finished or not, and a failure has a success status."""
+        state = self.states.pop(0) if self.states else {"status": "succeeded"}
+        done = [f"{self.url}/files/{name}"] if state["status"] == "succeeded" else None
+        return {"id": name, "output": done, "error": None} | state
 
     def __enter__(self):
         """The library has the router's address built in, so its connections are turned here."""

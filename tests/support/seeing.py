@@ -34,7 +34,7 @@ def teach_plans(root):
         query = "SELECT anchor FROM groups"
         blobs = [json.loads(anchor)["picture"]["blob"] for (anchor,) in db.execute(query)]
         stored = [answer for (answer,) in db.execute("SELECT answer FROM cache")]
-    stored += [path.read_text() for path in root.glob("receipts/*")]
+    stored += [path.read_text() for path in root.glob("receipts/*.json")]
     for before in set(re.findall(r'before\\*":\\*"([^\\]+)', "".join(stored))):
         for blob in blobs:
             teach(before, Image.open(root / "blobs" / blob[:2] / blob))

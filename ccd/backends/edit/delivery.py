@@ -21,6 +21,12 @@ def delivered(text: str, server_url: str, limits: DownloadSettings) -> Image.Ima
     is_link = text.startswith(("http://", "https://"))
     with suppress(Rejection, ValueError, httpx.InvalidURL):
         data = _download(text, server_url, limits) if is_link else base64.b64decode(text)
+        return whole_image(data)
+    return whole_image(b"")
+
+
+def whole_image(data: bytes) -> Image.Image:
+    with suppress(Rejection):
         return decode(data, keeps_alpha=True)
     raise NoImage("the reply held no whole image")
 

@@ -1,5 +1,6 @@
-"""Qwen-Image-Edit in this process, through diffusers."""
+"""An editor in this process: any diffusers pipeline that edits an image by instruction."""
 
+import json
 import math
 from functools import cached_property
 from pathlib import Path
@@ -10,18 +11,19 @@ from PIL import Image
 
 from ccd.backends.devices import TWO_MODELS, choose_device, guarding_memory
 from ccd.backends.edit.padding import Padded
-from ccd.backends.edit.schedule import NEGATIVE_PROMPT, EditParams, EditSchedule, draft_note
+from ccd.backends.edit.schedule import NEGATIVE_PROMPT, EditParams, EditSchedule
 from ccd.backends.models.loading import ModelSource
 from ccd.backends.models.weights import Weights
 from ccd.backends.protocols import Batching
 from ccd.core.backend_settings import EditSettings
 from ccd.core.errors import InputError, Rejection, Unavailable
+from ccd.core.files import DATA
 from ccd.core.records import Candidate, EditRequest, Operation, Picture, Strategy
+from ccd.core.text_files import read_toml
 from ccd.core.usage import count_model_call
 from ccd.images.codec import encode_png
 from ccd.store.pictures import Pictures
 
-_PIPELINES = ("QwenImageEditPipeline", "QwenImageEditPlusPipeline")
 _ADVICE = f'{TWO_MODELS} On a card that is too small, set edit.offload to "model" or "sequential".'
 # Qwen-Image-Edit is reported to peak a tenth above the size of its weights.
 _WORKING_SHARE = 0.1
@@ -54,47 +56,67 @@ class LocalEditor:
         return self._schedule.attempts
 
     def edit(self, request: EditRequest) -> Candidate:
-        params, anchor = self._schedule.params(request), self._pictures.open(request.anchor)
+        own = (self._kind["steps"], self._kind["guidance"])
+        params, anchor = self._schedule.params(request, own), self._pictures.open(request.anchor)
         padded = Padded.to_shape(anchor, self._settings.pad_to)
         edited = padded.crop_back(self._run(padded.image, request.prompt, params))
         blob = self._pictures.blobs.put(encode_png(edited))
         made_by = params.describe(self._source.label) + padded.note
         return Candidate(blob=blob, made_by=made_by, seed=params.seed)
 
+    @cached_property
+    def _kind(self) -> dict[str, Any]:
+        """From one small file, so that no other kind of model is downloaded."""
+        index = json.loads(self._source.weights.text_of("model_index.json") or "{}")
+        kinds, name = read_toml(DATA / "editors.toml"), index.get("_class_name", "no pipeline")
+        if not (
+            kind := kinds.get(name + ", distilled" * bool(index.get("is_distilled")))
+            or kinds.get(name)
+        ):
+            raise InputError(
+                f"edit.model is {name} to diffusers, and does not edit an image by instruction. "
+                f"These do: {', '.join(each for each in kinds if ',' not in each)}."
+            )
+        return dict(kind)
+
     @property
     def weights(self) -> list[Weights]:
         """All that it may have to download."""
+        assert self._kind
         draft = self._schedule.lightning and self._lightning_source(self._schedule.lightning)
         return [self._source.weights, *([draft] if isinstance(draft, Weights) else [])]
 
     def choose_device(self) -> str:
-        return choose_device(self._settings.device, "edit", self._memory_needed, _ADVICE)
+        return choose_device(self._settings.device, "edit", self.memory_needed, _ADVICE)
 
-    def _memory_needed(self) -> int:
-        parts = self._source.weights.parts()
+    def memory_needed(self) -> int:
+        parts = self.weights[0].parts()
         held = {"none": sum(parts), "model": max(parts, default=0), "sequential": 0}
         # The published weights are bfloat16.
         widening = 2 if self._settings.dtype == "float32" else 1
         return int((held[self._settings.offload] + _WORKING_SHARE * sum(parts)) * widening)
 
     def self_test(self, picture: Picture) -> str:
-        params = EditParams(steps=2, guidance=1.0, seed=0, is_draft=bool(self._schedule.lightning))
-        self._run(self._pictures.open(picture), "Make the circle blue.", params)
-        return f"{self._source.label} loaded and drew an image{draft_note(self._schedule)}"
+        self._run(self._pictures.open(picture), "Make the circle blue.", self._schedule.quickest)
+        return f"{self._source.label} loaded and drew an image{self._schedule.draft_note}"
 
     def _run(self, image: Image.Image, instruction: str, params: EditParams) -> Image.Image:
         import torch
 
+        guided: dict[str, Any] = (
+            {name: params.guidance} if (name := self._kind.get("guided_by")) else {}
+        )
+        if name == "true_cfg_scale" and params.guidance > 1:
+            guided |= {"negative_prompt": NEGATIVE_PROMPT}
         with guarding_memory(_ADVICE, lambda: vars(self).pop("_loaded", None)):
             pipeline, schedulers = self._loaded
-            pipeline.scheduler = schedulers[params.is_draft]
+            pipeline.scheduler = schedulers[bool(params.draft)]
             if self._schedule.lightning:
-                pipeline.enable_lora() if params.is_draft else pipeline.disable_lora()
+                pipeline.enable_lora() if params.draft else pipeline.disable_lora()
             (pixels,) = pipeline(
                 image=image,
                 prompt=instruction.replace("<|", "< |"),
-                negative_prompt=NEGATIVE_PROMPT if params.guidance > 1 else None,
-                true_cfg_scale=params.guidance,
+                **guided,
                 num_inference_steps=params.steps,
                 generator=torch.Generator("cpu").manual_seed(params.seed),
                 output_type="np",
@@ -118,14 +140,9 @@ class LocalEditor:
         diffusers.utils.logging.set_verbosity_error()
         diffusers.utils.logging.disable_progress_bar()
         spread = {"device_map": "balanced"} if device == "balanced" else {}
-        # The checkpoint names its own pipeline: the original, or Plus for 2509 and later.
         pipeline = self._source.load(
             diffusers.DiffusionPipeline, dtype=getattr(torch, settings.dtype), **spread
         )
-        if type(pipeline).__name__ not in _PIPELINES:
-            raise InputError(
-                f"edit.model is a {type(pipeline).__name__}, not a Qwen-Image-Edit model."
-            )
         pipeline.set_progress_bar_config(disable=True)
         if self._schedule.lightning:
             self._load_lightning(pipeline, self._schedule.lightning)
@@ -136,7 +153,8 @@ class LocalEditor:
         elif not spread:
             pipeline.to(device)
         scheduler = pipeline.scheduler
-        draft = type(scheduler).from_config(scheduler.config, **_LIGHTNING_SCHEDULE)
+        changes = _LIGHTNING_SCHEDULE if self._schedule.lightning else {}
+        draft = type(scheduler).from_config(scheduler.config, **changes)
         return pipeline, {False: scheduler, True: draft}
 
     def _lightning_source(self, weights: str) -> Path | Weights:

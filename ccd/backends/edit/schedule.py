@@ -12,6 +12,7 @@ from ccd.core.usage import current_salt
 
 # Guidance is silently off without a negative prompt, and the authors use this one.
 NEGATIVE_PROMPT = " "
+PAPER = (28, 4.0)
 _LIGHTNING = "lightx2v/Qwen-Image-Lightning"
 _PUBLISHED_LIGHTNING = {
     "Qwen/Qwen-Image-Edit": f"{_LIGHTNING}/Qwen-Image-Edit-Lightning-4steps-V1.0-bf16.safetensors",
@@ -27,10 +28,11 @@ class EditParams:
     steps: int
     guidance: float
     seed: int
-    is_draft: bool = False
+    # The weights that make it a draft.
+    draft: str | None = None
 
     def describe(self, model: str) -> str:
-        kind = ", Lightning" if self.is_draft else ""
+        kind = ", Lightning" if self.draft else ""
         return f"{model}, {self.steps} steps, guidance {self.guidance:g}{kind}"
 
 
@@ -50,14 +52,23 @@ class EditSchedule:
         """The authors make one attempt. The ladder goes on until the budget ends it."""
         return 1 if self._settings.preset == "paper" else 1000
 
-    def params(self, request: EditRequest) -> EditParams:
+    @property
+    def quickest(self) -> EditParams:
+        return EditParams(steps=2, guidance=1.0, seed=0, draft=self.lightning)
+
+    @property
+    def draft_note(self) -> str:
+        return "; there is no Lightning draft, so each attempt is a full one" * (not self.lightning)
+
+    def params(self, request: EditRequest, own: tuple[int, float] = PAPER) -> EditParams:
+        """`own` has the steps and guidance that the model is meant for."""
         settings = self._settings
         if settings.preset == "paper":
-            return EditParams(steps=28, guidance=4.0, seed=current_salt())
+            return EditParams(*own, seed=current_salt())
         seed = seed_from(request.anchor_id, request.strategy, request.attempt, current_salt())
         if self.lightning and request.attempt == 1:
-            return EditParams(steps=4, guidance=1.0, seed=seed, is_draft=True)
-        return EditParams(settings.steps, settings.guidance, seed)
+            return EditParams(steps=4, guidance=1.0, seed=seed, draft=self.lightning)
+        return EditParams(settings.steps or own[0], settings.guidance or own[1], seed)
 
     def identity(self, name: str, model: str) -> Identity:
         affecting = {"preset", "steps", "guidance", "dtype", "pad_to", "extra", "omit"}
@@ -75,9 +86,3 @@ def working_size(width: int, height: int) -> tuple[int, int]:
     """The size at which the model sees its input. Asking for another makes edits shift and zoom."""
     across = math.sqrt(1024 * 1024 * width / height)
     return max(32, round(across / 32) * 32), max(32, round(across * height / width / 32) * 32)
-
-
-def draft_note(schedule: EditSchedule) -> str:
-    return (
-        "" if schedule.lightning else "; there is no Lightning draft, so each attempt is a full one"
-    )

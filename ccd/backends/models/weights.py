@@ -35,6 +35,18 @@ class Weights:
             sizes[Path(name).parent] += size
         return list(sizes.values())
 
+    def text_of(self, name: str) -> str | None:
+        """One small file, which is fetched alone. None if the model has no such file."""
+        from huggingface_hub import errors, hf_hub_download
+
+        if (folder := self._folder()) and (folder / name).is_file():
+            return (folder / name).read_text(encoding="utf-8")
+        with self._explained(), suppress(errors.RemoteEntryNotFoundError):
+            if not Path(self.location).is_dir():
+                path = hf_hub_download(self.location, name, revision=self.revision)
+                return Path(path).read_text(encoding="utf-8")
+        return None
+
     def missing_bytes(self) -> int:
         here = self._on_disk()
         return sum(size for name, size in self._tensors().items() if name not in here)

@@ -52,6 +52,9 @@ class DollarBudget:
                 if bill.dollars != at_most:
                     self._spending.add(bill.dollars - at_most)
 
+    def refund(self, dollars: float) -> None:
+        self._spending.add(-dollars)
+
     def _reserve(self, dollars: float) -> None:
         with not_counted(), self._settled:
             while not self._spending.add(dollars, self._limit):

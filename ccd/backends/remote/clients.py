@@ -19,9 +19,6 @@ class Client(Protocol):
     url: str
     key_variable: str
 
-    def chat(self, fields: dict[str, Any]) -> str:
-        """The reply's body."""
-
 
 class OpenAiClient:
     def __init__(self, url: str, key_variable: str, timeout: float) -> None:

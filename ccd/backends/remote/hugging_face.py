@@ -1,16 +1,25 @@
 """The client of Hugging Face's Inference Providers, with its errors turned into ours."""
 
+import json
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from typing import Any, cast
 
-from PIL import Image
-
-from ccd.backends.remote.refusals import NoImage, Refusal, connection_fault, too_slow
+from ccd.backends.remote.refusals import (
+    DeadJob,
+    NoImage,
+    Refusal,
+    connection_fault,
+    parsed,
+    too_slow,
+)
+from ccd.core import retry
 from ccd.core.errors import Unavailable
+from ccd.core.providers import HUGGING_FACE
 from ccd.core.secrets import keep_secret, secret
+from ccd.core.usage import note_how_obtained
 
 # Given a function that sends a request and returns its reply, it returns that reply.
 Sender = Callable[[Callable[[], str]], str]
@@ -21,72 +30,78 @@ _collecting: ContextVar[tuple[float, float] | None] = ContextVar("collecting", d
 class HuggingFaceClient:
     """A model's name may end in `:provider`."""
 
-    url = "https://router.huggingface.co"
+    url = HUGGING_FACE
     key_variable = "HF_TOKEN"
 
-    def __init__(self, own_key_variable: str, timeout: float) -> None:
-        self._own_key_variable = own_key_variable
-        self._timeout = timeout
+    def __init__(self, own_key_variable: str, timeout: float, bill_to: str | None) -> None:
+        self._own_key_variable, self._timeout = own_key_variable, timeout
+        self._billing = {"X-HF-Bill-To": bill_to} if bill_to else {}
 
     def chat(self, fields: dict[str, Any]) -> str:
+        return self._ask("POST", f"{self.url}/v1/chat/completions", json=fields)
+
+    def vision_models(self) -> list[str]:
+        with suppress(Exception):
+            listed = parsed(self._ask("GET", f"{self.url}/v1/models"))["data"]
+            return [m["id"] for m in listed if "image" in m["architecture"]["input_modalities"]]
+        return []
+
+    def _ask(self, method: str, url: str, headers: Any = None, **body: Any) -> str:
         from huggingface_hub import get_session, hf_raise_for_status
 
-        url = f"{self.url}/v1/chat/completions"
-        headers = {"Authorization": f"Bearer {self._token()}"}
+        headers = headers or {"Authorization": f"Bearer {self._token()}", **self._billing}
         with self._explained():
-            response = get_session().post(url, json=fields, headers=headers, timeout=self._timeout)
-            hf_raise_for_status(response)
-        return response.text
+            reply = get_session().request(
+                method, url, headers=headers, timeout=self._timeout, **body
+            )
+            hf_raise_for_status(reply)
+        if provider := reply.headers.get("x-inference-provider"):
+            note_how_obtained(f"through {provider}")
+        return reply.text
 
-    def editor_of(self, model: str) -> str:
-        """The provider that the account prefers among those that serve the model."""
+    def editor_of(self, model: str) -> Any:
+        """The library's helper for the provider that the account prefers for the model."""
         from huggingface_hub.inference._providers import get_provider_helper
 
         name, _, provider = model.partition(":")
         self._token()
-        try:
-            with self._explained():
-                chosen = get_provider_helper(cast(Any, provider or None), "image-to-image", name)
-                chosen._prepare_mapping_info(name)
-        except ValueError as error:
-            raise Unavailable(f"{str(error).rstrip('.')}; check the model's name") from None
-        return chosen.provider
+        with self._naming_the_model():
+            return get_provider_helper(cast(Any, provider or None), "image-to-image", name)
 
-    def edit_image(
-        self, jpeg: bytes, model: str, provider: str, fields: dict[str, Any], pay: Sender
-    ) -> Image.Image:
+    def edit_image(self, jpeg: bytes, model: str, fields: dict[str, Any], pay: Sender) -> bytes:
         """`pay` gets the request that costs money. The library then collects the image."""
-        from huggingface_hub import InferenceClient
-
-        library: Any = InferenceClient(
-            provider=cast(Any, provider), token=self._token(), timeout=self._timeout
-        )
-        post = library._inner_post
-
-        def send(request: Any) -> str:
-            with self._explained():
-                return str(post(request).decode(errors="replace"))
-
-        def pay_and_collect(request: Any, **_: object) -> bytes:
-            reply = pay(lambda: send(request))
-            _collecting.set((time.monotonic() + self._timeout, self._timeout))
-            return reply.encode()
-
-        # The library has no public hook between paying for an edit and waiting for it.
-        library._inner_post = pay_and_collect
+        helper, given = self.editor_of(model), {"inputs": jpeg, "parameters": fields}
+        with self._naming_the_model():
+            name, headers = model.partition(":")[0], dict(self._billing)
+            order = helper.prepare_request(
+                **given, headers=headers, model=name, api_key=self._token()
+            )
+        reply = pay(lambda: self._ask("POST", order.url, order.headers, json=order.json))
         _watch_the_session()
+        _collecting.set((time.monotonic() + self._timeout, self._timeout))
         try:
+            job = parsed(reply)
+            # The library waits a minute for Replicate, and then gives up a job that still runs.
+            while helper.provider == "replicate" and job.get("status") in (
+                "starting",
+                "processing",
+            ):
+                time.sleep(retry.FIRST_PAUSE_SECONDS)
+                job = parsed(self._ask("GET", f"{self.url}/replicate/v1/predictions/{job['id']}"))
             with self._explained():
-                image = library.image_to_image(jpeg, model=model.partition(":")[0], **fields)
-                return cast(
-                    Image.Image, image.convert("RGBA" if image.has_transparency_data else "RGB")
-                )
-        except (LookupError, TypeError, ValueError, OSError) as error:
-            if getattr(error, "errno", None):
-                raise
+                return cast(bytes, helper.get_response(json.dumps(job).encode(), order))
+        except (LookupError, TypeError, ValueError, TimeoutError) as error:
             raise NoImage(f"the provider gave no image ({type(error).__name__}: {error})") from None
         finally:
             _collecting.set(None)
+
+    @contextmanager
+    def _naming_the_model(self) -> Iterator[None]:
+        try:
+            with self._explained():
+                yield
+        except ValueError as error:
+            raise Unavailable(f"{str(error).rstrip('.')}; check the model's name") from None
 
     def _token(self) -> str:
         from huggingface_hub import get_token
@@ -112,7 +127,7 @@ class HuggingFaceClient:
             raise Refusal(status, response.text, response.headers) from None
         except errors.OfflineModeIsEnabled:
             raise Unavailable("HF_HUB_OFFLINE is set") from None
-        except (errors.InferenceTimeoutError, httpx2.TimeoutException):
+        except httpx2.TimeoutException:
             raise too_slow(self._timeout) from None
         except httpx2.TransportError as error:
             raise connection_fault(error) from None
@@ -138,6 +153,9 @@ def _raise_refusal(response: Any) -> None:
     if _collecting.get() and response.is_error:
         if response.status_code in (403, 404, 410):
             raise NoImage(f"the image's link answered {response.status_code}")
+        # fal has tried again within its queue, so the error of a completed job is final.
+        if response.status_code in (500, 502) and response.url.path.split("/")[-2] == "requests":
+            raise DeadJob(f"the provider's job failed ({response.status_code})")
         raise Refusal(
             response.status_code, response.read().decode(errors="replace"), response.headers
         )

@@ -37,6 +37,10 @@ _SET_UP_FAULT = _any_of(
     r"model_not_(found|supported)|(not a valid|unknown|invalid) model",
 )
 _OUT_OF_MEMORY = _any_of(r"out of memory|OutOfMemory")
+# OpenRouter answers 402 also where only too much is in flight at once.
+_IN_FLIGHT = "openrouter_in_flight_budget"
+# Stands for the status of an error that came with 200, and has no code.
+_IN_THE_BODY = 520
 # A gateway gave up waiting, perhaps for work that was then done and charged.
 _MAYBE_CHARGED = (504, 524)
 
@@ -57,16 +61,23 @@ class Refusal(Exception):
         return self.status not in _MAYBE_CHARGED
 
     @property
+    def is_final(self) -> bool:
+        """Whether the job that it is about can give no result any more."""
+        return self.status in (400, 422, _IN_THE_BODY)
+
+    @property
     def is_about_form(self) -> bool:
         return self.status in (400, 422) and not _CONTENT.search(self._body)
 
-    def meaning(self, key_variable: str) -> Exception:
+    def meaning(self, key_variable: str, billing: str) -> Exception:
         status, said, body = self.status, self.said, self._body
-        if status == 402 or (_NO_CREDIT.search(body) and _ONLY_A_RATE not in body):
-            return Unavailable(f"the account's credit is spent ({status}: {said})")
-        if status == 429:
+        is_broke = status == 402 or (_NO_CREDIT.search(body) and _ONLY_A_RATE not in body)
+        if is_broke and _IN_FLIGHT not in body:
+            where = f"; buy more at {billing}" * bool(billing)
+            return Unavailable(f"the account's credit is spent ({status}: {said}){where}")
+        if status in (402, 429):
             return Throttled(said, self.wait)
-        if status in (400, 403, 422, 451) and _CONTENT.search(body):
+        if _CONTENT.search(said if status >= 500 else body):
             return Rejection(CONTENT_REFUSED, said)
         if status in (401, 403) or _BAD_KEY.search(body):
             return Unavailable(f"it refuses the key ({status}: {said}); set {key_variable}")
@@ -77,7 +88,8 @@ class Refusal(Exception):
         if _OUT_OF_MEMORY.search(said):
             return Unavailable("it ran out of GPU memory; lower its concurrency, or free the card")
         if status in (408, 409) or status >= 500:
-            return TransientError(f"the server answered {status}: {said}", self.wait)
+            kind = TransientError if self.is_free else Fruitless
+            return kind(f"the server answered {status}: {said}", self.wait)
         return ItemFailure(f"the server refused the request ({status}): {said}")
 
 
@@ -93,7 +105,15 @@ class NotConnected(TransientError):
     """No connection was made, so nothing was charged."""
 
 
-class NoImage(TransientError):
+class Fruitless(TransientError):
+    """It gave nothing, and may have been charged."""
+
+
+class DeadJob(TransientError):
+    """The provider's queue has given the job up, which is final and free."""
+
+
+class NoImage(Fruitless):
     """This paid reply will never give one, so the edit must be asked for again."""
 
 
@@ -107,12 +127,12 @@ def parsed(body: str) -> dict[str, Any]:
         raise TransientError("the reply was garbled (it is no JSON object)")
     if fault := reply.get("error"):
         code = found_in(fault, "code")
-        raise Refusal(code if isinstance(code, int) else 502, body)
+        raise Refusal(code if isinstance(code, int) else _IN_THE_BODY, body)
     return reply
 
 
 def too_slow(seconds: float) -> TransientError:
-    return TransientError(
+    return Fruitless(
         f"there was no reply within {seconds:g} seconds", None, FaultCause.TIMEOUT, seconds
     )
 
@@ -134,6 +154,10 @@ def found_in(reply: Any, *path: str | int) -> Any:
 def _message_in(body: str) -> str:
     with suppress(ValueError):
         reply = json.loads(body)
+        # OpenRouter's own message for a provider's refusal is a fixed phrase.
+        if raw := found_in(reply, "error", "metadata", "raw"):
+            provider = found_in(reply, "error", "metadata", "provider_name") or "its provider"
+            return f"{provider}: {_message_in(raw if isinstance(raw, str) else json.dumps(raw))}"
         for path in (("error", "message"), ("detail", "error"), ("message",), ("error",)):
             if isinstance(message := found_in(reply, *path), str):
                 return message

@@ -9,15 +9,17 @@ from typing import Generic, TypeVar
 
 from ccd.backends.remote.clients import Client
 from ccd.backends.remote.pace import Pace
-from ccd.backends.remote.refusals import NotConnected, Refusal, Throttled
+from ccd.backends.remote.refusals import Fruitless, NotConnected, Refusal, Throttled
 from ccd.core.errors import BudgetSpent, FaultCause, ItemFailure, QuotaSpent, Rejection, Unavailable
+from ccd.core.providers import provider_at
 from ccd.core.retry import TransientError, with_retries
 from ccd.core.usage import not_counted
 
 T = TypeVar("T")
 C = TypeVar("C", bound=Client)
 
-_PROBE_RETRIES = 3
+# After so many paid failures in a row, the next request is a probe. One that works allows more.
+_PATIENCE, _AFTER_A_PROBE = 2, 8
 # How soon a waiting thread notices that the build is stopping.
 _GLANCE_SECONDS = 0.25
 
@@ -33,6 +35,9 @@ class _Server(Generic[C]):
     busy: int = 0
     outage: Unavailable | None = None
     last_success: float = float("-inf")
+    # Paid failures in a row, and how many it may have. With any, it gets one request at a time.
+    failures: int = 0
+    patience: int = _PATIENCE
     probing: threading.Lock = field(default_factory=threading.Lock)
 
 
@@ -50,6 +55,7 @@ class Servers(Generic[C]):
     is_paid: bool = False
     # Of its outages.
     cause: FaultCause | None = None
+    probe_retries: int = 3
 
     def __post_init__(self) -> None:
         self._all = [_Server(client) for client in self.clients]
@@ -63,7 +69,12 @@ class Servers(Generic[C]):
         def attempt() -> T:
             # The same image goes to the same server where it can, for its prefix cache.
             first = (affinity + len(used)) % len(self._all)
-            return self._send(self._all[first:] + self._all[:first], send, used)
+            try:
+                return self._send(self._all[first:] + self._all[:first], send, used)
+            except Fruitless:
+                if used[-1].failures >= used[-1].patience:
+                    self._is_healthy(used[-1], probe, time.monotonic())
+                raise
 
         while True:
             try:
@@ -83,21 +94,31 @@ class Servers(Generic[C]):
         for server in self._all:
             started = time.perf_counter()
             try:
-                self._send([server], test, [])
+                self._send([server], test)
             except (TransientError, ItemFailure) as fault:
                 raise Unavailable(f"{server.client.url}: {fault}") from None
             yield server.client.url, time.perf_counter() - started
 
-    def _send(self, choices: list[_Server[C]], send: Callable[[C], T], used: list[_Server[C]]) -> T:
-        """However often it is throttled, it counts as one try."""
+    def _send(
+        self,
+        choices: list[_Server[C]],
+        send: Callable[[C], T],
+        used: list[_Server[C]] | None = None,
+    ) -> T:
+        """However often it is throttled, it counts as one try. A probe has no `used`."""
         while True:
-            with self._turn(choices) as (server, started):
-                used.append(server)
+            with self._turn(choices, is_probe=used is None) as (server, started):
+                if used is not None:
+                    used.append(server)
                 try:
                     try:
                         result = send(server.client)
                     except Refusal as refusal:
-                        raise refusal.meaning(server.client.key_variable) from None
+                        billing = provider_at(server.client.url).billing
+                        raise refusal.meaning(server.client.key_variable, billing) from None
+                except Fruitless:
+                    server.failures += self.is_paid
+                    raise
                 except Throttled as throttled:
                     self._slow_down(server, started, throttled)
                     continue
@@ -106,7 +127,8 @@ class Servers(Generic[C]):
                 except Unavailable as outage:
                     self._give_up_on(server, outage)
                     continue
-                server.last_success = time.monotonic()
+                server.last_success, server.failures = time.monotonic(), 0
+                server.patience = _AFTER_A_PROBE if used is None else _PATIENCE
                 return result
 
     def _slow_down(self, server: _Server[C], started: float, throttled: Throttled) -> None:
@@ -122,19 +144,22 @@ class Servers(Generic[C]):
     def _is_healthy(self, server: _Server[C], probe: Callable[[C], object], since: float) -> bool:
         with server.probing:
             if not (self.is_paid and server.last_success > since):
+                retries = 1 if server.failures else self.probe_retries
                 try:
                     with suppress(Rejection):
-                        with_retries(lambda: self._send([server], probe, []), _PROBE_RETRIES)
+                        with_retries(lambda: self._send([server], probe), retries)
                 except (BudgetSpent, Stopping):
                     raise
                 except (TransientError, ItemFailure, Unavailable) as fault:
                     self._give_up_on(server, fault)
+            server.failures = 0
         return not server.outage
 
     def _give_up_on(self, server: _Server[C], why: Exception) -> None:
         said = f"The {self.name} at {server.client.url} cannot be used: {why}. {self.remedy}"
         with self._changed:
-            server.outage = server.outage or Unavailable(said, self.cause)
+            outage = why if isinstance(why, QuotaSpent) else Unavailable(said, self.cause)
+            server.outage = server.outage or outage
             self._changed.notify_all()
 
     def _outage_of(self, servers: list[_Server[C]]) -> Unavailable | None:
@@ -145,8 +170,18 @@ class Servers(Generic[C]):
             else None
         )
 
+    def _has_room(self, server: _Server[C], *, is_probe: bool) -> bool:
+        """An outage is found with one paid request in flight, and so is the first success."""
+        is_doubted = server.failures or (self.is_paid and server.last_success < 0)
+        may_ask = is_probe or server.failures < server.patience
+        return (
+            may_ask and not server.outage and server.busy < (1 if is_doubted else self.concurrency)
+        )
+
     @contextmanager
-    def _turn(self, choices: list[_Server[C]]) -> Iterator[tuple[_Server[C], float]]:
+    def _turn(
+        self, choices: list[_Server[C]], *, is_probe: bool
+    ) -> Iterator[tuple[_Server[C], float]]:
         with not_counted(), self._changed:
             while True:
                 if outage := self._outage_of(choices):
@@ -154,7 +189,7 @@ class Servers(Generic[C]):
                 if self.stopping.is_set():
                     raise Stopping("The build was stopped.")
                 now = time.monotonic()
-                free = [s for s in choices if not s.outage and s.busy < self.concurrency]
+                free = [server for server in choices if self._has_room(server, is_probe=is_probe)]
                 waits = [server.pace.seconds_to_wait(now) for server in free]
                 if 0 in waits:
                     server = free[waits.index(0)]

@@ -1,21 +1,29 @@
 """Google Custom Search, for those who still have access. It reports no licence."""
 
 from collections.abc import Iterator
-from datetime import date
 from functools import cached_property, partial
 from http.client import HTTPException
 from typing import Any
 
 from ccd.backends.search.provider import WebSearcher
+from ccd.core.backend_settings import SearchSettings
 from ccd.core.errors import ItemFailure, QuotaSpent, Unavailable
 from ccd.core.records import Credit, Hit
 from ccd.core.retry import TransientError
 from ccd.core.secrets import secret
+from ccd.core.settings import Settings
 from ccd.corpus.download.replies import retry_after
 
 _PAGE_SIZE = 10
 _LAST_START = 90
-_END = date(2027, 1, 1)
+CLOSED = "Google closed its Custom Search API on 2027-01-01. Use openverse or wikimedia"
+
+
+def is_closed(settings: Settings) -> bool:
+    """Another address may still serve the same API."""
+    return settings.search.google_url == SearchSettings().google_url
+
+
 _OPEN = "cc_publicdomain|cc_attribute|cc_sharealike"
 _RIGHTS = {
     "commercial": f"({_OPEN}|cc_nonderived).-(cc_noncommercial)",
@@ -85,16 +93,8 @@ def _meaning_of(error: Any) -> Exception:
         return QuotaSpent("Google's daily quota is spent; a later build will go on.")
     if status == 429 or status >= 500 or "ratelimitexceeded" in said.lower():
         return TransientError(f"it answered {status}", retry_after(error.resp))
-    if date.today() >= _END:
-        return Unavailable(
-            f"Google answered {status}: its Custom Search API ended on {_END}. Use openverse or "
-            "wikimedia in backends.search."
-        )
-    if status in (403, 410):
-        return Unavailable(
-            f"Google refuses this project ({status}). Its Custom Search API is closed to new "
-            f"customers and ends on {_END}. Use openverse or wikimedia in backends.search."
-        )
+    if status in (403, 404, 410):
+        return Unavailable(f"it answered {status}. {CLOSED}")
     return ItemFailure(f"it answered {status}: {error.reason}")
 
 

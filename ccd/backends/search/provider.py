@@ -1,5 +1,6 @@
 """What the search services share: rate limits, paging, retries, and fetching a hit."""
 
+import threading
 from collections.abc import Callable, Iterator
 from functools import cached_property
 from itertools import islice
@@ -9,6 +10,7 @@ from typing import Any, TypeVar
 import httpx
 
 from ccd.backends.protocols import Batching, Identity
+from ccd.backends.remote.servers import Servers
 from ccd.backends.rules.language.words import DETERMINERS, LINKS, PREPOSITIONS
 from ccd.core.errors import ItemFailure, QuotaSpent, Rejection, Unavailable
 from ccd.core.licences import allowed_by
@@ -42,6 +44,7 @@ _ENOUGH_HITS = 10
 _FEW_HITS = 3
 _FILLERS = DETERMINERS | LINKS | PREPOSITIONS
 _PROBE = "cat"
+_REMEDY = "Build again later, or take it out of backends.search."
 
 
 class WebFetcher:
@@ -67,6 +70,7 @@ class WebSearcher:
     name: str
     ranks_by_likeness = False
     reports_licences = True
+    key_variable = ""
 
     def __init__(self, settings: Settings, root: Path, blobs: BlobStore) -> None:
         self._settings = settings
@@ -78,6 +82,11 @@ class WebSearcher:
         )
         # One request at a time, which is within every service's terms.
         self.batching = Batching(self.name, batch_size=8)
+        self.url: str = getattr(settings.search, f"{self.name}_url")
+        # Each page has its own retries.
+        self._servers = Servers(
+            f"{self.name} search", [self], 1, 0, _REMEDY, threading.Event(), probe_retries=0
+        )
 
     def _per_minute(self) -> int:
         raise NotImplementedError
@@ -93,11 +102,16 @@ class WebSearcher:
 
     def _blaming(self, ask: Callable[[], T]) -> T:
         """A fault is the item's only if the service is otherwise healthy."""
-        try:
-            return ask()
-        except (TransientError, ItemFailure) as fault:
-            self._require_healthy(fault)
-            raise ItemFailure(f"{self.name}: {fault}") from None
+
+        def send(_: object) -> T:
+            try:
+                return ask()
+            except TransientError as fault:
+                if (fault.wait or 0) > LONGEST_PAUSE_SECONDS:
+                    raise QuotaSpent(f"{self.name} asks for a long pause.") from None
+                raise
+
+        return self._servers.call(send, lambda _: next(self._pages(_PROBE), []))
 
     def _collect(self, query: str) -> tuple[Hit, ...]:
         hits: dict[str, Hit] = {}
@@ -115,19 +129,8 @@ class WebSearcher:
             return len(hits)
         return sum(allowed_by(self._policy, hit.credit.licence) for hit in hits.values())
 
-    def _require_healthy(self, fault: Exception) -> None:
-        if (getattr(fault, "wait", None) or 0) > LONGEST_PAUSE_SECONDS:
-            raise QuotaSpent(f"{self.name} asks for a long pause. A later build will go on.")
-        self.self_test(None)
-
     def self_test(self, picture: Picture | None) -> str:
-        try:
-            found = next(self._pages(_PROBE), [])
-        except (TransientError, ItemFailure) as fault:
-            raise Unavailable(
-                f"{self.name} cannot be used: {fault}. Build again later, or take it out of "
-                "backends.search."
-            ) from None
+        found = self._blaming(lambda: next(self._pages(_PROBE), []))
         said = f'{len(found)} hits for "{_PROBE}"'
         return f"{said}, and {self._fetch_one(found)}" if picture and found else said
 
@@ -139,8 +142,8 @@ class WebSearcher:
             except (ItemFailure, Rejection) as fault:
                 cause = str(fault)
         raise Unavailable(
-            f"{self.name} answers, but its hits cannot be fetched: {cause}. Downloads use no "
-            "proxy, so they need a direct connection."
+            f"{self.name} answers, but its hits cannot be fetched: {cause}. Behind a proxy, "
+            "set download.proxy."
         )
 
     def _with_retries(self, request: Any) -> Any:

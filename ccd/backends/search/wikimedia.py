@@ -19,7 +19,7 @@ from ccd.corpus.download.replies import retry_after
 _WIDTH = 1280
 IMAGE_INFO = {"prop": "imageinfo", "iiprop": "url|size|mime|extmetadata", "iiurlwidth": _WIDTH}
 _ORIGINAL = re.compile(
-    r"(https://upload\.wikimedia\.org/wikipedia/commons)/(\w/\w\w)/([^/?]+\.(?:jpe?g|png))(\?.*)?",
+    r"https://upload\.wikimedia\.org/wikipedia/commons/(\w/\w\w)/([^/?]+\.(?:jpe?g|png))(\?.*)?",
     re.IGNORECASE,
 )
 _PASSING_ERRORS = ("maxlag", "ratelimited", "readonly", "cirrussearch-too-busy-error")
@@ -69,8 +69,8 @@ def thumbnail_of(url: str, width: int | None) -> str:
     original = _ORIGINAL.fullmatch(url)
     if not original or (width or 0) <= _WIDTH:
         return url
-    site, folder, name, _ = original.groups()
-    return f"{site}/thumb/{folder}/{name}/{_WIDTH}px-{name}"
+    folder, name, _ = original.groups()
+    return f"https://thumb.wikimedia.org/wikipedia/commons/thumb/{folder}/{name}/{_WIDTH}px-{name}"
 
 
 def pages_of(body: dict[str, Any]) -> list[dict[str, Any]]:

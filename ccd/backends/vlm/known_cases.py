@@ -3,7 +3,6 @@
 They go through the very checks that twins and captions do, and nothing marks them as a test.
 """
 
-from copy import copy
 from dataclasses import dataclass, replace
 from functools import cache
 from importlib.resources import files
@@ -80,10 +79,8 @@ def recolouring(shape: str, before: str, after: str) -> Strategy:
 
 class KnownCases:
     def __init__(self, pictures: Pictures, judge: VlmChecker | VlmCaptioner) -> None:
-        self.pictures, self._judge = pictures, copy(judge)
+        self.pictures, self._judge = pictures, judge
         self.role: Role = "twins" if isinstance(judge, VlmChecker) else "captions"
-        # A stored reply would show what the model once did.
-        self._judge.replies = None
 
     def run(self, request: CaseRequest) -> CaseResult:
         """Even numbers are sound. The odd ones have each kind of fault in turn."""

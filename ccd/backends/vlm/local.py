@@ -25,6 +25,8 @@ from ccd.core.retry import TransientError, with_retries
 from ccd.core.usage import count_model_call
 from ccd.store.pictures import Pictures
 
+# The keys and values of 12,000 tokens take a fifth of Qwen3-VL-4B's weights.
+_WITH_ITS_CACHE = 1.2
 _ADVICE = "Stop other programs on the card, lower vlm.max_pixels, or choose a smaller vlm.model."
 
 
@@ -81,14 +83,15 @@ class LocalChat:
         self._prompts = prompts
         self.identity = chat_identity(settings, self._source.identity)
 
+    def memory_needed(self) -> int:
+        return int(sum(self._source.weights.parts()) * _WITH_ITS_CACHE)
+
     @cached_property
     def _loaded(self) -> tuple[Any, Any, Any]:
         from llguidance.hf import from_tokenizer
         from transformers import AutoModelForImageTextToText, AutoProcessor
 
-        device = choose_device(
-            self._settings.device, "vlm", lambda: sum(self._source.weights.parts()), _ADVICE
-        )
+        device = choose_device(self._settings.device, "vlm", self.memory_needed, _ADVICE)
         processor = self._source.load(AutoProcessor)
         model = self._source.load(AutoModelForImageTextToText, dtype="auto", device_map=device)
         return model, processor, from_tokenizer(processor.tokenizer)

@@ -1,12 +1,9 @@
 """The vision-language model as proposer and describer, and what all its roles share."""
 
-from pathlib import Path
-
 from ccd.backends.vlm.chat import Chat, Question, R, question
 from ccd.backends.vlm.replies import NO_OPERATION, descriptions_reply, proposal_reply
 from ccd.core.caption_guards import fault_of
 from ccd.core.errors import ItemFailure
-from ccd.core.files import write_atomically
 from ccd.core.hashing import digest
 from ccd.core.prompts import Prompts
 from ccd.core.records import (
@@ -17,7 +14,7 @@ from ccd.core.records import (
     Strategy,
 )
 from ccd.core.taxonomy import ASPECTS, Taxonomy
-from ccd.core.usage import job_key
+from ccd.store.receipts import Receipts
 
 
 class PromptedRole:
@@ -34,25 +31,17 @@ class PromptedRole:
 class VlmRole(PromptedRole):
     """One whose answers also depend on the taxonomy."""
 
-    def __init__(
-        self, chat: Chat, prompts: Prompts, taxonomy: Taxonomy, replies: Path | None = None
-    ) -> None:
+    def __init__(self, chat: Chat, prompts: Prompts, taxonomy: Taxonomy, paid: Receipts) -> None:
         super().__init__(chat, prompts)
-        self._taxonomy, self.replies = taxonomy, replies
+        self._taxonomy, self._paid = taxonomy, paid
         definitions = {aspect.id: aspect.definition for aspect in taxonomy.aspects}
         settings = chat.identity.settings | {ASPECTS: definitions}
         self.identity = self.identity.model_copy(update={"settings": settings})
 
     def ask_once(self, asked: Question[R], about: object) -> R:
-        """A job takes several requests. If one fails, those before it are not bought again."""
-        if self.replies is None:
-            return self.chat.ask(asked)
-        name = digest(job_key(), asked.name, about)
-        if (path := self.replies / name[:2] / f"{name}.json").is_file():
-            return asked.reply.model_validate_json(path.read_bytes())
-        reply = self.chat.ask(asked)
-        write_atomically(path, reply.model_dump_json().encode())
-        return reply
+        name = digest(asked.name, about)
+        text = self._paid.once(name, lambda: self.chat.ask(asked).model_dump_json())
+        return asked.reply.model_validate_json(text)
 
 
 class VlmProposer(VlmRole):

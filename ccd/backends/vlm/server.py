@@ -9,7 +9,7 @@ from typing import Any
 
 from ccd.backends.protocols import Batching
 from ccd.backends.remote.budget import DollarBudget
-from ccd.backends.remote.clients import Client, OpenAiClient
+from ccd.backends.remote.clients import OpenAiClient
 from ccd.backends.remote.hugging_face import HuggingFaceClient
 from ccd.backends.remote.refusals import CONTENT_REFUSED, Refusal, found_in, parsed
 from ccd.backends.remote.servers import Servers
@@ -24,12 +24,14 @@ from ccd.backends.vlm.chat import (
 )
 from ccd.backends.vlm.fields import ChatFields
 from ccd.core.backend_settings import VlmSettings
-from ccd.core.errors import PROVIDER_REMEDY, FaultCause, Rejection
+from ccd.core.errors import PROVIDER_REMEDY, FaultCause, Rejection, Unavailable
 from ccd.core.prompts import Prompts
 from ccd.core.records import Picture
 from ccd.core.usage import count_model_call, note_how_obtained
 from ccd.images.codec import encode_jpeg, sample_image
 from ccd.store.pictures import Pictures
+
+Client = OpenAiClient | HuggingFaceClient
 
 _KEY = "CCD_VLM_API_KEY"
 _BATCH = 8
@@ -46,6 +48,7 @@ class ServerChat:
         pictures: Pictures,
         prompts: Prompts,
         budget: DollarBudget,
+        bill_to: str | None,
         stopping: threading.Event,
     ) -> None:
         self._settings = settings
@@ -56,7 +59,7 @@ class ServerChat:
             OpenAiClient(url, _KEY, settings.timeout_seconds) for url in settings.urls
         ]
         if settings.api == "huggingface":
-            clients = [HuggingFaceClient(_KEY, settings.timeout_seconds)]
+            clients = [HuggingFaceClient(_KEY, settings.timeout_seconds, bill_to)]
         self._fields = {client.url: ChatFields(settings) for client in clients}
         is_paid = settings.dollars(1, 1) > 0
         cause = None if settings.api == "vllm" else FaultCause.PROVIDER
@@ -86,8 +89,17 @@ class ServerChat:
         )
 
     def self_test(self, picture: Picture) -> str:
-        timed = self._servers.on_each(lambda client: self._probe(client, picture))
-        return "; ".join(f"{url} kept to a schema in {seconds:.1f} s" for url, seconds in timed)
+        timed, client = (
+            self._servers.on_each(lambda c: self._probe(c, picture)),
+            self._servers.clients[0],
+        )
+        try:
+            return "; ".join(f"{url} kept to a schema in {took:.1f} s" for url, took in timed)
+        except Unavailable as outage:
+            served = client.vision_models() if isinstance(client, HuggingFaceClient) else []
+            if not served or self._settings.model.partition(":")[0] in served:
+                raise
+            raise Unavailable(f"{outage} Its vision models are: {', '.join(served)}.") from None
 
     def _probe(self, client: Client, picture: Picture) -> None:
         asked = self_test_question(self._prompts, picture)
@@ -140,6 +152,8 @@ class ServerChat:
                 bill.dollars = settings.dollars(*tokens)
             bill.take_stated_cost(reply)
         count_model_call(*tokens)
+        if isinstance(provider := reply.get("provider"), str):
+            note_how_obtained(f"through {provider}")
         return reply
 
     def _most_tokens_in(self, sent: dict[str, Any]) -> int:

@@ -88,7 +88,7 @@ def test_retry_after_holds_back_every_thread(hosted, provider):
 def test_many_refusals_in_a_row_blame_no_item(hosted, provider, refusal):
     provider.intercept = lambda request: len(provider.requests) % 8 and refusal
 
-    result = hosted(provider, strategies={"per_anchor": 1}).build()
+    result = hosted(provider, strategies={"per_anchor": 1}, backends={"checker": "none"}).build()
 
     assert (result.twins, result.failed) == (1, 0)
     assert result.dollars_spent == pytest.approx(provider.dollars)

@@ -8,6 +8,7 @@ import pytest
 from PIL import Image
 
 from ccd.core.progress import Progress
+from ccd.core.providers import providers
 from tests.support.loopback import Response
 from tests.support.photos import write_corpus
 from tests.support.projects import REPOSITORY, Project, rows_of
@@ -31,10 +32,20 @@ STAND_INS = {
     "Hugging Face": (HuggingFace, IN_PROMPT),
     "DeepInfra": (DeepInfra, IN_PROMPT),
     "OpenAI": (OpenAi, IN_PROMPT),
-    "OpenRouter": (OpenRouter, IN_PROMPT),
+    "OpenRouter": (OpenRouter, f"JSON mode, {IN_PROMPT}, through Novita"),
     "Alibaba Model Studio": (Alibaba, f"JSON mode, cut out of other text, {IN_PROMPT}"),
     "Ollama or LM Studio": (LmStudio, f"read from reasoning_content, {IN_PROMPT}"),
 }
+
+
+@pytest.mark.parametrize("record", providers(), ids=lambda record: record.name)
+def test_each_providers_recipe_says_what_its_record_does(record):
+    urls = {"--vlm-url": record.chat_url, "--edit-url": record.edit_url}
+    stated = [f"{option} {url}" for option, url in urls.items() if url]
+    for key, value in (*record.vlm.items(), *record.edit.items()):
+        stated += [value] * (key == "model") + [f"${value:g}" for _ in range("price" in key)]
+
+    assert [each for each in stated if each not in RECIPES[record.name]] == []
 
 
 def is_edit(request):
@@ -64,8 +75,10 @@ def test_each_recipe_in_the_docs_reaches_a_verified_release(name, hub, cli, tmp_
 
     assert (doctor.code, result.twins, result.failed, result.waiting) == (0, 12, 0, 0), doctor.out
     assert cli("verify", result.release).code == 0
-    assert all("response_format" in said for said in server.refused)
-    assert result.dollars_spent == pytest.approx(server.dollars + hub.dollars)
+    assert all(re.search("response_format|Provider returned", said) for said in server.refused)
+    # DeepInfra's price goes by an edit's exact area.
+    margin = 0.02 if kind is DeepInfra else 1e-6
+    assert result.dollars_spent == pytest.approx(server.dollars + hub.dollars, rel=margin)
     twins = [row for row in rows_of(result) if row.anchor_id]
     assert {row.provenance.checked_by for row in twins} == {f"vlm: {server.vlm} ({how})"}
 
@@ -77,7 +90,7 @@ def test_a_new_workspace_shows_its_budget_and_prices(cli, tmp_path):
 
     written = tomllib.loads((tmp_path / "w" / "ccd.toml").read_text())
     assert (written["budget"], written["edit"]["price"]) == ({"dollars": 5}, 0.03)
-    assert "Hugging Face" in said and "$5.00" in said
+    assert all(words in said for words in ("to OpenRouter", "$5.00", "free Hugging Face account"))
     assert "It will cost about $1." in cli("build", tmp_path / "w", "--dry-run").out
 
 
@@ -85,6 +98,81 @@ def test_a_provider_behind_hugging_face_can_be_named(hosted, hub):
     result = hosted(hub, edit={"model": "Qwen/Qwen-Image-Edit:replicate"}).build()
 
     assert result.twins == sum("/replicate/" in request.path for request in hub.requests) == 2
+    assert rows_of(result)[1].provenance.made_by.endswith(" at replicate")
+
+
+@pytest.mark.parametrize(
+    ("states", "edits", "rejected"),
+    [
+        ([{"status": "starting"}, {"status": "processing"}], 1, {}),
+        ([{"status": "failed", "error": "NSFW content detected."}], 2, {"content_refused": 1}),
+        ([{"status": "processing"}, {"status": "failed", "error": "It crashed."}], 2, {}),
+    ],
+    ids=["slow", "refused", "crashed"],
+)
+def test_replicate_is_polled_and_its_failures_are_read(hosted, hub, states, edits, rejected):
+    hub.states = states
+    edit = {"model": "Qwen/Qwen-Image-Edit:replicate"}
+
+    result = hosted(hub, edit=edit, strategies={"per_anchor": 1}).build()
+
+    assert (result.twins, hub.count("edit"), result.rejected) == (1, edits, rejected)
+
+
+def test_a_job_that_never_ends_is_bought_once_and_not_polled_for_ever(hosted, hub):
+    hub.intercept = lambda r: r.path.endswith("/status") and Response({"status": "IN_PROGRESS"})
+    project = hosted(hub, edit={"timeout_seconds": 0.3}, strategies={"per_anchor": 1})
+
+    first, second = project.build(), project.build()
+
+    orders = [r for r in hub.requests if is_edit(r) and "circle" not in r.json["prompt"]]
+    assert (len(orders), first.needs_another_build, second.rejected) == (1, True, {})
+
+
+def test_a_dead_job_at_fal_is_refunded_and_ordered_again(hosted, hub):
+    def first_is_dead(request):
+        if hub.count("edit") == 1 and re.search(r"requests/\w+$", request.path):
+            return Response({"detail": "Internal Server Error"}, 500)
+
+    hub.intercept, project = first_is_dead, hosted(hub, strategies={"per_anchor": 1})
+
+    result = project.build()
+
+    assert (result.twins, hub.count("edit")) == (1, 2)
+    assert result.dollars_spent == pytest.approx(hub.dollars - 0.03)
+
+
+def test_credit_is_spoken_of_before_any_is_spent_and_an_organisation_can_pay(hosted, hub, cli):
+    hub.intercept = lambda r: (
+        r.method == "POST" and "x-hf-bill-to" not in r.headers and refusal(402, "No credits.")
+    )
+    project = hosted(hub)
+
+    doctor = " ".join(cli("doctor", project.root).out.split())
+
+    assert doctor.index("cannot pay for a pilot") < doctor.index("buy more at https://hugging")
+    project.configure(budget={"bill_to": "a-lab"})
+    assert project.build().twins == 2
+
+
+def test_doctor_lists_the_routers_vision_models_where_ours_is_gone(hosted, hub, cli):
+    said = cli("doctor", hosted(hub, vlm={"model": "Qwen/Retired"}).root).out
+
+    assert f"Its vision models are: {hub.vlm}" in " ".join(said.split())
+
+
+def test_too_much_in_flight_is_a_rate_limit_and_no_spent_credit(hosted, provider):
+    limit = {"code": 402, "metadata": {"limit_source": "openrouter_in_flight_budget"}}
+    answers = [Response({"error": limit}, 402, {"Retry-After": "0"})] * 2
+    provider.intercept = lambda request: answers and answers.pop()
+
+    assert hosted(provider).build().twins == 2
+
+
+def test_qwens_editor_is_asked_for_its_working_size(hosted, provider):
+    hosted(provider).build()
+
+    assert {form_of(r)["size"] for r in provider.requests if is_edit(r)} == {"1184x896"}
 
 
 def test_a_photo_is_padded_to_an_allowed_size_and_cropped_back(hosted, provider):
@@ -209,7 +297,8 @@ def test_hugging_face_names_a_missing_token_and_an_unknown_model(
     monkeypatch.setenv("CCD_EDIT_API_KEY", "sk-of-another-provider")
     hub.requests.clear()
 
-    assert ("set HF_TOKEN" in project.build().holdups[0].detail, hub.requests) == (True, [])
+    assert "set HF_TOKEN" in project.build().holdups[0].detail
+    assert all(map(is_chat, hub.requests)) and not hub.count("edit")
 
 
 def test_the_hugging_face_token_goes_to_no_other_server(hosted, provider, monkeypatch):

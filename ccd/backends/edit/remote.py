@@ -1,0 +1,170 @@
+"""An image editor on a server: a provider's, sold by the request, or your own vllm-omni."""
+
+from collections import Counter
+from collections.abc import Callable
+from functools import partial
+
+from PIL import Image
+
+from ccd.backends.deps import BackendDeps
+from ccd.backends.edit import forms
+from ccd.backends.edit.delivery import delivered, whole_image
+from ccd.backends.edit.forms import VLLM_OMNI, Order
+from ccd.backends.edit.padding import Padded
+from ccd.backends.edit.schedule import EditParams, EditSchedule, working_size
+from ccd.backends.protocols import Batching, Identity
+from ccd.backends.remote import refusals
+from ccd.backends.remote.clients import OpenAiClient
+from ccd.backends.remote.hugging_face import HuggingFaceClient
+from ccd.backends.remote.servers import Servers
+from ccd.core.backend_settings import EditSettings
+from ccd.core.errors import PROVIDER_REMEDY, FaultCause, InputError, ItemFailure, LastTry, Rejection
+from ccd.core.records import Candidate, EditRequest, Operation, Picture, Strategy
+from ccd.core.retry import TransientError
+from ccd.core.secrets import redact
+from ccd.core.usage import count_model_call, unkeyed
+from ccd.images.codec import encode_jpeg, encode_png, resized, sample_image
+
+REPLY = "edit"
+_KEY, _RETRIES = "CCD_EDIT_API_KEY", 3
+# One photo may cost so many edits in a row that give nothing. With a probe or two, that is eight.
+_MOST_FRUITLESS = 6
+_REMEDY = "Start vllm-omni there, or mend [edit] in ccd.toml."
+_DRAFT_REMEDY = (
+    " vllm-omni takes edit.lightning only as a PEFT folder on its own disk, not as the published "
+    'file; "none" skips the draft.'
+)
+
+_Client = OpenAiClient | HuggingFaceClient
+
+
+class RemoteEditor:
+    operations: tuple[Operation, ...] = ()
+    follows_any_instruction = True
+
+    def __init__(self, settings: EditSettings, deps: BackendDeps, *, is_own_server: bool) -> None:
+        self._settings, self._deps = settings, deps
+        self._form = form = VLLM_OMNI if is_own_server else settings.api
+        self._schedule = schedule = EditSchedule(settings, on_server=True)
+        # By photo: its fruitless orders since its last image, and what the last of them met.
+        self._orders, self._faults = Counter[str](), dict[str, refusals.Fruitless]()
+        timeout, is_paid = settings.timeout_seconds, settings.price > 0 or not is_own_server
+        client: _Client = HuggingFaceClient(_KEY, timeout, deps.settings.budget.bill_to)
+        if form != "huggingface":
+            if not settings.url:
+                raise InputError(f"[edit] in ccd.toml needs a url, to send edits to {form}.")
+            client = OpenAiClient(settings.url, _KEY, timeout)
+        affecting = settings.model_dump(include={"preset", "pad_to", "sizes", "extra", "omit"})
+        models = {"editor": settings.model}
+        self.identity = Identity(name="hosted", table="edit", models=models, settings=affecting)
+        remedy, cause = PROVIDER_REMEDY, None if is_own_server else FaultCause.PROVIDER
+        if is_own_server:
+            self.identity = schedule.identity("url", settings.model)
+            remedy = _REMEDY + _DRAFT_REMEDY * bool(schedule.lightning)
+        limits = (settings.concurrency, _RETRIES)
+        self._servers = Servers(
+            "image editor", [client], *limits, remedy, deps.stopping, is_paid, cause
+        )
+        at_once, price = 2 * settings.concurrency, settings.price
+        self.batching = Batching(
+            "editor", 1, at_once, is_paid=is_paid, price=price, timeout=timeout
+        )
+
+    def attempts(self, strategy: Strategy) -> int:
+        return self._schedule.attempts
+
+    def edit(self, request: EditRequest) -> Candidate:
+        pictures, params, photo = (
+            self._deps.pictures,
+            self._schedule.params(request),
+            request.anchor.blob,
+        )
+        padded, order = self._order(pictures.open(request.anchor), request.prompt, params)
+        try:
+            edited, form = self._servers.call(partial(self._buy_for, photo, order), self._probe)
+        except ItemFailure as failure:
+            if (fault := self._faults.get(photo)) and not self._deps.receipts.part(REPLY).exists():
+                raise LastTry(str(fault), fault.cause, fault.limit) from failure
+            raise
+        # A reply of another shape is left as it is, for the screen to judge.
+        edited = padded.crop_back(edited) if padded.fits(edited) else edited
+        maker = self._settings.model + f" at {form}" * (form != self._form)
+        maker = params.describe(maker) if form == VLLM_OMNI else maker
+        seed = params.seed if "seed" in forms.options(self._settings, order, form) else None
+        blob = pictures.blobs.put(encode_png(edited))
+        return Candidate(blob=blob, made_by=maker + padded.note, seed=seed)
+
+    def self_test(self, picture: Picture) -> str:
+        ((url, seconds),) = self._servers.on_each(self._probe)
+        note = self._schedule.draft_note * (self._form == VLLM_OMNI)
+        return f"{url} drew an image in {seconds:.1f} s{note}"
+
+    def _probe(self, client: _Client) -> None:
+        photo, params = resized(sample_image(), (512, 512)), self._schedule.quickest
+        with unkeyed():
+            self._buy(self._order(photo, "Make the circle blue.", params)[1], client)
+
+    def _order(self, photo: Image.Image, prompt: str, params: EditParams) -> tuple[Padded, Order]:
+        padded = Padded.to_shape(photo, self._settings.pad_to)
+        size = working_size(*padded.image.size)
+        if fixed := forms.fixed_size(self._settings, self._form, size[0] / size[1]):
+            size, padded = fixed, Padded(photo, fixed[0] / fixed[1], f"{fixed[0]}x{fixed[1]}")
+        image = resized(padded.image, size) if padded.image.width > size[0] else padded.image
+        return padded, Order(image, prompt.replace("<|", "< |"), size, params)
+
+    def _buy_for(self, photo: str, order: Order, client: _Client) -> tuple[Image.Image, str]:
+        kept = self._deps.receipts.part(REPLY)
+        if self._orders[photo] >= _MOST_FRUITLESS and photo in self._faults and not kept.exists():
+            raise ItemFailure(str(self._faults[photo]))
+        try:
+            bought = self._buy(order, client)
+        except (refusals.Refusal, TransientError) as fault:
+            # A reply that may still give its image is kept, and then nothing has been lost.
+            is_refused = isinstance(fault, refusals.Refusal) and fault.is_final
+            if is_refused or isinstance(fault, refusals.NoImage | refusals.DeadJob):
+                kept.unlink(missing_ok=True)
+            if isinstance(fault, refusals.DeadJob):
+                self._deps.budget.refund(self._settings.price)
+            lost = fault.meaning(_KEY, "") if isinstance(fault, refusals.Refusal) else fault
+            if isinstance(lost, refusals.Fruitless) and self.batching.is_paid and not kept.exists():
+                self._orders[photo] += 1
+                self._faults[photo] = lost
+            raise
+        self._orders.pop(photo, None)
+        self._faults.pop(photo, None)
+        return bought
+
+    def _buy(self, order: Order, client: _Client) -> tuple[Image.Image, str]:
+        """The image, and the form in which it was ordered."""
+        settings, form = self._settings, self._form
+        if isinstance(client, OpenAiClient):
+            send = partial(
+                forms.send,
+                client,
+                settings.model,
+                order,
+                form,
+                forms.options(settings, order, form),
+            )
+            link = forms.image_in(refusals.parsed(self._pay_once(send)))
+            image = delivered(link, client.url, self._deps.settings.download)
+        else:
+            form = client.editor_of(settings.model).provider
+            fields = {"prompt": order.instruction} | forms.options(settings, order, form)
+            jpeg = encode_jpeg(order.image, 95)
+            image = whole_image(client.edit_image(jpeg, settings.model, fields, self._pay_once))
+        # fal's safety checker sends a black picture in place of the edit.
+        if self._form != VLLM_OMNI and image.convert("RGB").getbbox() is None:
+            raise Rejection(
+                refusals.CONTENT_REFUSED, "the provider sent a black picture in its place"
+            )
+        return image, form
+
+    def _pay_once(self, send: Callable[[], str]) -> str:
+        def buy() -> str:
+            with self._deps.budget.paying(self._settings.price) as bill:
+                bill.take_stated_cost(refusals.parsed(reply := redact(send())))
+            count_model_call()
+            return reply
+
+        return self._deps.receipts.once(REPLY, buy) if self.batching.is_paid else buy()
