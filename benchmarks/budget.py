@@ -39,11 +39,14 @@ def main() -> None:
     parser.add_argument("--photos", type=int, default=400)
     parser.add_argument("--dollars", type=float, nargs="+", default=[2, 5])
     parser.add_argument("--refused", type=float, nargs="+", default=[0, 0.1, 0.3])
+    parser.add_argument("--seed", type=int, default=0, help="The first photo's.")
     options = parser.parse_args()
     os.environ.update(CCD_VLM_API_KEY=KEY, CCD_EDIT_API_KEY=KEY)
     retry.FIRST_PAUSE_SECONDS = 0.01
     with tempfile.TemporaryDirectory() as folder:
-        corpus = write_corpus(Path(folder, "corpus"), range(options.photos))
+        corpus = write_corpus(
+            Path(folder, "corpus"), range(options.seed, options.seed + options.photos)
+        )
         for dollars, share in product(options.dollars, options.refused):
             with Provider() as provider:
                 refuse_edits(provider, share)

@@ -1,7 +1,10 @@
 """Where the large models go, and what doctor says of the machine, with stand-in cards."""
 
+import json
 import os
+import re
 import shutil
+import tomllib
 from types import SimpleNamespace
 
 import pytest
@@ -9,8 +12,9 @@ from huggingface_hub import constants
 
 from ccd.backends.devices import NoRoom
 from ccd.backends.edit.local import LocalEditor
+from ccd.backends.vlm.local import LocalChat
 from ccd.core.backend_settings import EditSettings
-from ccd.core.errors import Unavailable
+from ccd.core.errors import InputError, Unavailable
 from ccd.evaluation.models.checkpoint import LocalEmbedder
 from ccd.flows.dask import local_workers
 from ccd.pipeline.steps import TwinContext
@@ -18,23 +22,36 @@ from ccd.servers import vllm
 from tests.support.cards import GB, plug_in, sparse_checkpoint
 from tests.support.hub import Hub
 from tests.support.loopback import Response
+from tests.support.projects import REPOSITORY
 
 EDITOR, VLM = "Qwen/Qwen-Image-Edit", "Qwen/Qwen3-VL-32B-Thinking-FP8"
+KLEIN, SMALL_VLM = "black-forest-labs/FLUX.2-klein-4B", "Qwen/Qwen3-VL-4B-Instruct"
 IN_PROCESS = {"backends": {"editor": "diffusers", "search": []}, "edit": {"lightning": "none"}}
+
+
+def is_weight(request):
+    return "/resolve/" in request.path and not request.path.endswith("model_index.json")
 
 
 @pytest.fixture(autouse=True)
 def hub(tmp_path, monkeypatch):
     """It lists models of the real ones' sizes."""
     editor = sparse_checkpoint(tmp_path / "editor", transformer=41 * GB, text_encoder=17 * GB)
-    with Hub({EDITOR: editor, VLM: sparse_checkpoint(tmp_path / "vlm", all=36 * GB)}) as hub:
+    klein = sparse_checkpoint(tmp_path / "klein", transformer=8 * GB, text_encoder=8 * GB)
+    drawer = sparse_checkpoint(tmp_path / "drawer", transformer=41 * GB)
+    for folder, name in ((editor, "QwenImageEdit"), (klein, "Flux2Klein"), (drawer, "QwenImage")):
+        (folder / "model_index.json").write_text(json.dumps({"_class_name": f"{name}Pipeline"}))
+    models = {EDITOR: editor, KLEIN: klein, "Qwen/Qwen-Image": drawer}
+    for name, size in ((VLM, 36), (SMALL_VLM, 9)):
+        models[name] = sparse_checkpoint(tmp_path / str(size), all=size * GB)
+    with Hub(models) as hub:
         monkeypatch.setattr(constants, "ENDPOINT", hub.url)
         monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
         monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
         monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=500 * GB))
-        hub.intercept = lambda request: "/resolve/" in request.path and Response({}, 403)
+        hub.intercept = lambda request: is_weight(request) and Response({}, 403)
         yield hub
-        assert not [request.path for request in hub.requests if "/resolve/" in request.path]
+        assert not [request.path for request in hub.requests if is_weight(request)]
 
 
 @pytest.fixture
@@ -215,3 +232,28 @@ def test_evaluation_says_why_it_leaves_a_gpu_unused(monkeypatch, caplog, free, i
 
     assert LocalEmbedder._device().type == "cpu"
     assert ("driver 580 or later" in caplog.text) == is_said
+
+
+def test_a_pipeline_that_does_not_edit_is_refused_before_its_download(gpu_project, monkeypatch):
+    plug_in(monkeypatch, 79 * GB)
+    project = gpu_project(backends=IN_PROCESS["backends"], edit={"model": "Qwen/Qwen-Image"})
+
+    with pytest.raises(InputError, match="QwenImagePipeline to diffusers, and does not edit"):
+        project.build()
+
+
+@pytest.mark.parametrize(("offload", "mark"), [("model", "ok"), ("none", "FAULT")])
+def test_doctor_holds_the_recipe_for_one_small_card_to_its_memory(
+    gpu_project, cli, monkeypatch, offload, mark
+):
+    page = (REPOSITORY / "docs" / "gpu-profile.md").read_text()
+    recipe = tomllib.loads(re.search(r"## One 24 GB card.*?```toml\n(.*?)```", page, re.S)[1])
+    project = gpu_project(
+        backends={"editor": "diffusers", "search": [], "checker": "none"}, **recipe
+    )
+    project.configure(edit={"offload": offload}, backends={"captioner": "rules"})
+    plug_in(monkeypatch, 23 * GB)
+    for kind in (LocalEditor, LocalChat):
+        monkeypatch.setattr(kind, "self_test", lambda self, picture: "it ran")
+
+    assert marks(cli("doctor", project.root))["gpu memory"] == mark

@@ -280,3 +280,28 @@ def test_all_four_run_on_dask_workers(project, monkeypatch):
     ran = [file.name.split("-")[1:] for file in project.root.glob("ran-*")]
     assert sorted(kind for kind, _ in ran) == ["ask", "check", "edit", "find"]
     assert not {int(pid) for _, pid in ran} & {builder.pid, os.getpid()}
+
+
+def test_a_price_counts_against_the_budget(project, script):
+    code = "from tests.support.fakes import patched\ndef f(image, *told): return patched(image, told)\nf.price = 0.1"
+    use(project, script, code, {"backends": {"editor": "own:f"}, "budget": {"dollars": 0.5}})
+
+    result = project.build()
+
+    assert (result.dollars_spent, result.twins) == (pytest.approx(0.1 * result.twins), 2)
+    assert result.release and result.dollars_to_finish > 0.3
+
+
+def test_one_can_reject_an_item_or_report_an_outage(project, script):
+    code = """
+import ccd
+def picky(*given): raise ccd.Rejection("too_dark", "It is night.")
+def down(*given): raise ccd.Unavailable("its server is off")
+"""
+    use(project, script, code, {"backends": {"editor": "own:down"}})
+    *_, last = (project.build() for _ in range(4))
+    assert (last.rejected, last.failed, last.waiting) == ({}, 0, 6)
+    assert "own:down cannot be used: its server is off" in last.holdups[0].detail
+
+    project.configure(backends={"editor": "own:picky"})
+    assert project.build().rejected == {"too_dark": 18}

@@ -1,5 +1,6 @@
 """The in-process backends, through the real libraries, on tiny random-weight checkpoints."""
 
+import inspect
 import math
 
 import pytest
@@ -10,8 +11,10 @@ from ccd.backends.vlm.local import LocalChat
 from ccd.backends.vlm.replies import FirstLook
 from ccd.core.backend_settings import EditSettings, VlmSettings
 from ccd.core.errors import ItemFailure, Unavailable
+from ccd.core.files import DATA
 from ccd.core.prompts import Prompts
 from ccd.core.records import EditRequest
+from ccd.core.text_files import read_toml
 from ccd.core.usage import metered
 from ccd.store.pictures import BlobStore, Pictures
 from tests.support.fakes import strategy
@@ -126,3 +129,28 @@ def test_without_a_gpu_nothing_is_downloaded(tmp_path, pictures, monkeypatch):
 
     with pytest.raises(Unavailable, match="needs a CUDA GPU"):
         LocalEditor(EditSettings(), tmp_path, pictures).edit(edit_request(pictures, 1))
+
+
+def test_flux_klein_edits_with_its_own_steps_and_guidance(tmp_path, pictures):
+    from tests.support.tiny_qwen import save_flux_klein
+
+    settings = EditSettings(
+        model=str(save_flux_klein(tmp_path / "klein")), device="cpu", dtype="float32"
+    )
+    editor, passes = LocalEditor(settings, tmp_path, pictures), []
+    editor._loaded[0].transformer.register_forward_hook(lambda *_: passes.append(1))
+
+    first, second = (editor.edit(edit_request(pictures, attempt)) for attempt in (1, 2))
+
+    assert (first.made_by, len(passes)) == ("klein, 4 steps, guidance 1", 8)
+    assert first.blob != second.blob and pictures.decoded(first.blob).size == (200, 120)
+
+
+@pytest.mark.parametrize(("name", "kind"), read_toml(DATA / "editors.toml").items())
+def test_each_listed_pipeline_takes_the_arguments_that_it_is_given(name, kind):
+    import diffusers
+
+    taken = inspect.signature(getattr(diffusers, name.partition(",")[0]).__call__).parameters
+    given = {"image", "prompt", "num_inference_steps", "generator", "output_type"}
+
+    assert given | {kind.get("guided_by", "image")} <= taken.keys()

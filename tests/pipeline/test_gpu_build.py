@@ -338,3 +338,28 @@ def test_serve_prints_its_command_and_installs_nothing_without_a_gpu(
     refused = cli("serve", "vllm", project.root)
     assert (refused.code, "needs an NVIDIA GPU" in refused.err) == (2, True)
     assert not (tmp_path / "cache").exists()
+
+
+@pytest.mark.parametrize("status", [403, 429, 503])
+def test_a_search_that_is_down_holds_up_no_group_that_may_be_edited(gpu_project, servers, status):
+    servers.search.intercept = lambda r: Response(
+        {}, status, {"Retry-After": "0" if status == 503 else "9999"}
+    )
+    project = gpu_project(2)
+
+    result = project.build()
+    servers.search.intercept = lambda request: None
+
+    assert (result.twins, result.waiting, result.rejected) == (4, 0, {"search_down": 2})
+    project.configure(screen={"max_drift": 0.16})
+    assert metadata_of(project.build()) == metadata_of(result)
+
+
+def test_google_itself_is_skipped_with_a_warning(gpu_project, cli):
+    review = {"tool": "label-studio", "strategies": {"share": 0.0}}
+    project = gpu_project(backends={"search": ["google"]}, review=review)
+    del project.settings["search"]["google_url"]
+    project.configure()
+
+    assert not any("google" in step for step in TwinContext.of(project.workspace).steps.by_name)
+    assert "Google closed its" in cli("build", project.root, "--until", "ingest").err

@@ -118,3 +118,36 @@ def save_qwen_image_edit(path, pipeline="QwenImageEditPipeline"):
     }
     save_file(weights, path.parent / "lightning.safetensors")
     return path
+
+
+def save_flux_klein(path):
+    import diffusers
+
+    torch.manual_seed(0)
+    tokenizer = _tokenizer()
+    tokenizer.chat_template = "{{ messages[0].content }}"
+    # It reads the text encoder's layers 9, 18 and 27.
+    sizes = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 28, "head_dim": 8}
+    text = tf.Qwen3Config(
+        vocab_size=len(tokenizer), num_attention_heads=1, num_key_value_heads=1, **sizes
+    )
+    diffusers.Flux2KleinPipeline(
+        scheduler=diffusers.FlowMatchEulerDiscreteScheduler(),
+        vae=diffusers.AutoencoderKLFlux2(
+            block_out_channels=(4,) * 4, layers_per_block=1, latent_channels=1, norm_num_groups=1
+        ),
+        text_encoder=tf.Qwen3ForCausalLM(text),
+        tokenizer=tokenizer,
+        transformer=diffusers.Flux2Transformer2DModel(
+            in_channels=4,
+            num_layers=1,
+            num_single_layers=1,
+            attention_head_dim=16,
+            num_attention_heads=2,
+            joint_attention_dim=24,
+            axes_dims_rope=(4, 4, 4, 4),
+            guidance_embeds=False,
+        ),
+        is_distilled=True,
+    ).save_pretrained(path)
+    return path

@@ -77,8 +77,8 @@ def options(settings: EditSettings, order: Order, form: str) -> dict[str, Any]:
     return settings.adjusted(by_form.get(form, seed))
 
 
-def send(client: OpenAiClient, model: str, order: Order, form: str, fields: dict[str, Any]) -> str:
-    named = {"model": model}
+def send(client: OpenAiClient, settings: EditSettings, order: Order, form: str) -> str:
+    named, fields = {"model": settings.model}, options(settings, order, form)
     if form == "alibaba":
         content = [{"image": order.data_url}, {"text": order.instruction}]
         messages = {"messages": [{"role": "user", "content": content}]}

@@ -1,6 +1,5 @@
 """An image editor on a server: a provider's, sold by the request, or your own vllm-omni."""
 
-from collections import Counter
 from collections.abc import Callable
 from functools import partial
 
@@ -13,9 +12,16 @@ from ccd.backends.edit.forms import VLLM_OMNI, Order
 from ccd.backends.edit.padding import Padded
 from ccd.backends.edit.schedule import EditParams, EditSchedule, working_size
 from ccd.backends.protocols import Batching, Identity
-from ccd.backends.remote import refusals
 from ccd.backends.remote.clients import OpenAiClient
 from ccd.backends.remote.hugging_face import HuggingFaceClient
+from ccd.backends.remote.refusals import (
+    CONTENT_REFUSED,
+    DeadJob,
+    Fruitless,
+    NoImage,
+    Refusal,
+    parsed,
+)
 from ccd.backends.remote.servers import Servers
 from ccd.core.backend_settings import EditSettings
 from ccd.core.errors import PROVIDER_REMEDY, FaultCause, InputError, ItemFailure, LastTry, Rejection
@@ -36,6 +42,8 @@ _DRAFT_REMEDY = (
 )
 
 _Client = OpenAiClient | HuggingFaceClient
+# The image, and the form in which it was ordered.
+_Bought = tuple[Image.Image, str]
 
 
 class RemoteEditor:
@@ -46,8 +54,8 @@ class RemoteEditor:
         self._settings, self._deps = settings, deps
         self._form = form = VLLM_OMNI if is_own_server else settings.api
         self._schedule = schedule = EditSchedule(settings, on_server=True)
-        # By photo: its fruitless orders since its last image, and what the last of them met.
-        self._orders, self._faults = Counter[str](), dict[str, refusals.Fruitless]()
+        # By photo: what its paid orders have met since its last image.
+        self._lost: dict[str, list[Fruitless]] = {}
         timeout, is_paid = settings.timeout_seconds, settings.price > 0 or not is_own_server
         client: _Client = HuggingFaceClient(_KEY, timeout, deps.settings.budget.bill_to)
         if form != "huggingface":
@@ -74,17 +82,14 @@ class RemoteEditor:
         return self._schedule.attempts
 
     def edit(self, request: EditRequest) -> Candidate:
-        pictures, params, photo = (
-            self._deps.pictures,
-            self._schedule.params(request),
-            request.anchor.blob,
-        )
+        pictures, params = self._deps.pictures, self._schedule.params(request)
         padded, order = self._order(pictures.open(request.anchor), request.prompt, params)
+        lost = self._lost.setdefault(request.anchor.blob, [])
         try:
-            edited, form = self._servers.call(partial(self._buy_for, photo, order), self._probe)
+            edited, form = self._servers.call(partial(self._buy_for, lost, order), self._probe)
         except ItemFailure as failure:
-            if (fault := self._faults.get(photo)) and not self._deps.receipts.part(REPLY).exists():
-                raise LastTry(str(fault), fault.cause, fault.limit) from failure
+            if (met := lost[-1:]) and not self._deps.receipts.part(REPLY).exists():
+                raise LastTry(str(met[0]), met[0].cause, met[0].limit) from failure
             raise
         # A reply of another shape is left as it is, for the screen to judge.
         edited = padded.crop_back(edited) if padded.fits(edited) else edited
@@ -112,42 +117,36 @@ class RemoteEditor:
         image = resized(padded.image, size) if padded.image.width > size[0] else padded.image
         return padded, Order(image, prompt.replace("<|", "< |"), size, params)
 
-    def _buy_for(self, photo: str, order: Order, client: _Client) -> tuple[Image.Image, str]:
+    def _buy_for(self, lost: list[Fruitless], order: Order, client: _Client) -> _Bought:
         kept = self._deps.receipts.part(REPLY)
-        if self._orders[photo] >= _MOST_FRUITLESS and photo in self._faults and not kept.exists():
-            raise ItemFailure(str(self._faults[photo]))
+        if len(lost) >= _MOST_FRUITLESS and not kept.exists():
+            raise ItemFailure("it has cost enough")
         try:
             bought = self._buy(order, client)
-        except (refusals.Refusal, TransientError) as fault:
+        except (Refusal, TransientError) as fault:
             # A reply that may still give its image is kept, and then nothing has been lost.
-            is_refused = isinstance(fault, refusals.Refusal) and fault.is_final
-            if is_refused or isinstance(fault, refusals.NoImage | refusals.DeadJob):
+            if (
+                fault.is_final
+                if isinstance(fault, Refusal)
+                else isinstance(fault, NoImage | DeadJob)
+            ):
                 kept.unlink(missing_ok=True)
-            if isinstance(fault, refusals.DeadJob):
+            if isinstance(fault, DeadJob):
                 self._deps.budget.refund(self._settings.price)
-            lost = fault.meaning(_KEY, "") if isinstance(fault, refusals.Refusal) else fault
-            if isinstance(lost, refusals.Fruitless) and self.batching.is_paid and not kept.exists():
-                self._orders[photo] += 1
-                self._faults[photo] = lost
+            meant = fault.meaning(_KEY, "") if isinstance(fault, Refusal) else fault
+            if isinstance(meant, Fruitless) and self.batching.is_paid and not kept.exists():
+                lost.append(meant)
             raise
-        self._orders.pop(photo, None)
-        self._faults.pop(photo, None)
+        lost.clear()
         return bought
 
-    def _buy(self, order: Order, client: _Client) -> tuple[Image.Image, str]:
-        """The image, and the form in which it was ordered."""
+    def _buy(self, order: Order, client: _Client) -> _Bought:
         settings, form = self._settings, self._form
         if isinstance(client, OpenAiClient):
-            send = partial(
-                forms.send,
-                client,
-                settings.model,
-                order,
-                form,
-                forms.options(settings, order, form),
+            reply = self._pay_once(partial(forms.send, client, settings, order, form))
+            image = delivered(
+                forms.image_in(parsed(reply)), client.url, self._deps.settings.download
             )
-            link = forms.image_in(refusals.parsed(self._pay_once(send)))
-            image = delivered(link, client.url, self._deps.settings.download)
         else:
             form = client.editor_of(settings.model).provider
             fields = {"prompt": order.instruction} | forms.options(settings, order, form)
@@ -155,15 +154,13 @@ class RemoteEditor:
             image = whole_image(client.edit_image(jpeg, settings.model, fields, self._pay_once))
         # fal's safety checker sends a black picture in place of the edit.
         if self._form != VLLM_OMNI and image.convert("RGB").getbbox() is None:
-            raise Rejection(
-                refusals.CONTENT_REFUSED, "the provider sent a black picture in its place"
-            )
+            raise Rejection(CONTENT_REFUSED, "the provider sent a black picture in its place")
         return image, form
 
     def _pay_once(self, send: Callable[[], str]) -> str:
         def buy() -> str:
             with self._deps.budget.paying(self._settings.price) as bill:
-                bill.take_stated_cost(refusals.parsed(reply := redact(send())))
+                bill.take_stated_cost(parsed(reply := redact(send())))
             count_model_call()
             return reply
 

@@ -80,6 +80,9 @@ class Weights:
             if self.only not in listed:
                 raise Unavailable(f"{self.location} has no file {self.only}. Check its name.")
             return {self.only: listed[self.only]}
+        if "model_index.json" in listed:
+            # Some pipelines have their weights once more at the top, in one file.
+            listed = {n: size for n, size in listed.items() if "/" in n or not n.endswith(_TENSORS)}
         has_safe = any(name.endswith(".safetensors") for name in listed)
         unused = (*_NEVER_LOADED, ".bin") if has_safe else _NEVER_LOADED
         return {n: size for n, size in listed.items() if self.whole or not n.endswith(unused)}
