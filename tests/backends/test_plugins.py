@@ -283,7 +283,11 @@ def test_all_four_run_on_dask_workers(project, monkeypatch):
 
 
 def test_a_price_counts_against_the_budget(project, script):
-    code = "from tests.support.fakes import patched\ndef f(image, *told): return patched(image, told)\nf.price = 0.1"
+    code = """
+from tests.support.fakes import patched
+def f(image, *told): return patched(image, told)
+f.price = 0.1
+"""
     use(project, script, code, {"backends": {"editor": "own:f"}, "budget": {"dollars": 0.5}})
 
     result = project.build()

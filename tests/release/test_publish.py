@@ -73,6 +73,17 @@ def test_an_upload_that_was_cut_off_goes_on(build, hub, cli, tmp_path):
     assert cli("verify", hub.download(NAME, "1.0.0", tmp_path / "copy")).code == 0
 
 
+def test_a_commit_that_times_out_is_halved(build, hub, cli, monkeypatch, tmp_path):
+    monkeypatch.setattr("ccd.release.publish._FILES_PER_COMMIT", 12)
+    monkeypatch.setattr("ccd.release.publish._FEWEST_FILES", 2)
+    hub.intercept = lambda r: (
+        "/commit/" in r.path and len(r.body.splitlines()) > 5 and Response({}, 504)
+    )
+
+    assert cli("publish", build(), NAME).code == 0
+    assert cli("verify", hub.download(NAME, "1.0.0", tmp_path / "copy")).code == 0
+
+
 def test_a_later_release_replaces_the_files_and_keeps_the_earlier_tag(build, hub, cli, tmp_path):
     first, second = build(), build(release={"max_share": {"entity.attribute": 0}})
     assert [cli("publish", release, NAME).code for release in (first, second)] == [0, 0]
