@@ -183,7 +183,7 @@ def test_rate_limit(run):
     ids=["screen", "cost", "audit"],
 )
 def test_real_edits(run, tmp_path, measure, expected):
-    assert re.search(expected, run(measure, write_edits(tmp_path, 2)))
+    assert re.search(expected, run(measure, write_edits(tmp_path, 12 if measure == "audit" else 2)))
 
 
 def test_real_photos(run, tmp_path):

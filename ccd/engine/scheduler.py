@@ -160,15 +160,14 @@ class Scheduler:
 
     def _admit(self, plan: Plan, item_id: str) -> bool:
         """False if it has to wait until it is known what the items under way have cost."""
-        jobs, steps = plan.walk(item_id, self._build), self._steps.by_name
-        paid = {key: job for key, job in jobs.items() if steps[job.step].batching.is_paid}
-        is_affordable = not paid or self.can_afford(item_id, self._under_way)
+        jobs = plan.walk(item_id, self._build)
+        is_affordable = not jobs or self.can_afford(item_id, self._under_way)
         if not is_affordable and self._awaited_by:
             return False
         self._under_way[item_id] = next(self._next_turn)
         if is_affordable:
             self._enqueue(item_id, jobs)
-        for key, job in () if is_affordable else paid.items():
+        for key, job in () if is_affordable else jobs.items():
             self._note_unanswered(Unanswered(item_id, key, job.hash, _BEYOND_BUDGET, 0))
         self._walk(plan, () if is_affordable else [item_id])
         return True

@@ -32,4 +32,4 @@ class Admission:
         # Each request is first counted at the most that it can cost.
         headroom = settings.vlm.dollars(settings.vlm.max_tokens, settings.vlm.max_tokens)
         spent = Spending(self._context.root).total()
-        return spent + promised + cost + headroom <= (settings.budget.dollars or 0)
+        return not cost or spent + promised + cost + headroom <= (settings.budget.dollars or 0)

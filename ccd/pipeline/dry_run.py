@@ -71,8 +71,8 @@ class Pilot(Record):
         usages = [
             usage for step, (_, usage) in spent.items() if step in vlm_steps and "trial" not in step
         ]
-        calls = sum(usage.model_calls for usage in usages)
-        if not (anchors := asked.get("propose", 0)) or not calls:
+        calls = sum(usage.model_calls for usage in usages) or 1
+        if not (anchors := asked.get("propose", 0)):
             return None
 
         def requests(step: str) -> float:

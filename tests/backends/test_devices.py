@@ -46,6 +46,8 @@ def hub(tmp_path, monkeypatch):
         models[name] = sparse_checkpoint(tmp_path / str(size), all=size * GB)
     with Hub(models) as hub:
         monkeypatch.setattr(constants, "ENDPOINT", hub.url)
+        files = hub.url + "/{repo_id}/resolve/{revision}/{filename}"
+        monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", files)
         monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
         monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
         monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=500 * GB))
@@ -87,7 +89,8 @@ def started(monkeypatch, tmp_path):
 )
 def test_the_editor_takes_a_card_that_has_room(tmp_path, monkeypatch, free, settings, device):
     plug_in(monkeypatch, *(n * GB for n in free))
-    sparse_checkpoint(tmp_path / "tiny", transformer=10**6)
+    tiny = sparse_checkpoint(tmp_path / "tiny", transformer=10**6)
+    shutil.copy(tmp_path / "editor" / "model_index.json", tiny)
 
     assert LocalEditor(EditSettings(**settings), tmp_path, None).choose_device() == device
 

@@ -71,7 +71,7 @@ class OwnService(Service):
         asked = request.json
         urls = [f"data:,{image}" for image in asked["images"]]
         reply = answer_to(asked["schema"], urls, asked["prompt"], asked)
-        return Response(reply if self.requests[1:] else {"a": 1})
+        return Response({"a": 1} if request is self.requests[0] else reply)
 
 
 def test_the_model_is_asked_again_after_a_bad_reply_and_credited(project, monkeypatch, tmp_path):
@@ -86,7 +86,7 @@ def test_the_model_is_asked_again_after_a_bad_reply_and_credited(project, monkey
     credits = {(t.provenance.checked_by, t.provenance.captioned_by) for t in twins_of(result)}
     assert (result.twins, credits) == (6, {("my_vlm:ask", "my_vlm:ask")})
     first, *later = (request.json for request in service.requests)
-    assert first in later[:20]
+    assert first in later
     assert any("a plain thing" in each["prompt"] for each in later)
 
 

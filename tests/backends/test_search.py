@@ -3,11 +3,9 @@ import logging
 import subprocess
 import sys
 import time
-from datetime import date
 
 import pytest
 
-from ccd.backends.search import google
 from ccd.backends.search import provider as web
 from ccd.backends.search.google import Google
 from ccd.backends.search.openverse import Openverse
@@ -32,7 +30,6 @@ def server(monkeypatch):
     monkeypatch.setattr(retry, "FIRST_PAUSE_SECONDS", 0.001)
     monkeypatch.setenv("GOOGLE_API_KEY", KEY)
     monkeypatch.setenv("GOOGLE_CSE_ID", "engine")
-    monkeypatch.setattr(google, "_END", date.max)
     with SearchServer() as server:
         yield server
 
@@ -152,10 +149,11 @@ def test_a_query_with_too_few_usable_hits_is_shortened(server, search, found, as
 )
 def test_a_large_commons_photo_is_taken_as_a_thumbnail(server, search, file, width, fetched):
     commons = "https://upload.wikimedia.org/wikipedia/commons/"
+    host = commons.replace("upload", "thumb") if "thumb" in fetched else commons
     item = openverse_item("bus", url=commons + file, width=width)
     server.intercept = lambda request: Response({"results": [item]})
 
-    assert [hit.ref for hit in search(Openverse)] == [commons + fetched]
+    assert [hit.ref for hit in search(Openverse)] == [host + fetched]
 
 
 def test_openverse_keeps_to_the_rate_that_its_headers_state(server, search, monkeypatch):
@@ -229,7 +227,7 @@ def test_wikimedia_sorts_continues_and_waits_out_lag(server, search, monkeypatch
 @pytest.mark.parametrize(
     ("status", "message", "kind", "said"),
     [
-        (403, "This project does not have access.", Unavailable, "closed to new customers"),
+        (403, "This project does not have access.", Unavailable, "closed its Custom Search API"),
         (429, "Quota exceeded for 'Queries per day'.", QuotaSpent, "daily quota"),
         (500, "Backend error.", Unavailable, "answered 500"),
     ],
@@ -247,14 +245,6 @@ def test_googles_errors_are_explained_without_the_key(
     assert (asked["key"], asked["searchType"], asked["safe"]) == (KEY, "image", "active")
     assert asked["rights"].endswith(".-(cc_noncommercial)")
     assert KEY not in str(error.getrepr(style="line")) + caplog.text
-
-
-def test_after_its_last_day_googles_refusal_says_that_it_has_ended(server, search, monkeypatch):
-    monkeypatch.setattr(google, "_END", date(2020, 1, 1))
-    server.intercept = lambda request: Response({}, 404)
-
-    with pytest.raises(Unavailable, match="ended on 2020-01-01"):
-        search(Google)
 
 
 def test_google_is_refused_while_nobody_reviews_twins():

@@ -144,14 +144,14 @@ def test_a_dead_link_moves_on_to_the_next_hit(gpu_project, servers):
     assert [r.provenance.title for r in rows_of(result) if r.origin == "search"] == ["photo1"]
 
 
-def test_a_spent_quota_pauses_only_that_provider(gpu_project, servers):
+def test_a_spent_quota_pauses_what_cannot_be_edited(gpu_project, servers):
     spent = Response({"detail": "Throttled."}, 429, {"X-RateLimit-Available-anon_sustained": 0})
     servers.search.intercept = lambda request: spent
-    project = gpu_project(3)
+    project = gpu_project(3, backends={"editor": "none"})
 
     result = project.build()
 
-    assert (result.waiting, result.twins, result.needs_another_build) == (3, 3, False)
+    assert (result.waiting, result.twins, result.needs_another_build) == (6, 0, False)
     assert len(servers.search.requests) == 1
     servers.search.intercept = lambda request: None
     assert project.build().twins == 6
