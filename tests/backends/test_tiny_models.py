@@ -8,7 +8,7 @@ import pytest
 from ccd.backends.edit.local import LocalEditor
 from ccd.backends.vlm.chat import question
 from ccd.backends.vlm.local import LocalChat
-from ccd.backends.vlm.replies import FirstLook
+from ccd.backends.vlm.replies import choice_reply
 from ccd.core.backend_settings import EditSettings, VlmSettings
 from ccd.core.errors import ItemFailure, Unavailable
 from ccd.core.files import DATA
@@ -67,9 +67,11 @@ def test_random_weights_are_held_to_the_schema(tiny_vlm, pictures, thinking):
 
 def test_a_two_image_check_runs_and_a_cut_off_reply_fails(tiny_vlm, pictures):
     pair = [pictures.save(photo(seed)) for seed in (1, 2)]
-    asked = question(Prompts(), "check_compare", pair, FirstLook, are_two_photos=False)
+    asked = question(
+        Prompts(), "check", pair, choice_reply(1), subject="it", options={}, differences=[]
+    )
 
-    assert isinstance(local_chat(tiny_vlm, pictures).ask(asked).differences, list)
+    assert local_chat(tiny_vlm, pictures).ask(asked).image_1 in "ABCD"
     with pytest.raises(ItemFailure, match="cut off"):
         local_chat(tiny_vlm, pictures, max_tokens=64, retries=0).ask(asked)
 

@@ -76,7 +76,8 @@ def test_a_second_build_is_refused_while_status_works(project):
 
 def test_a_model_that_cannot_load_leaves_its_items_waiting(tmp_path):
     corpus = write_corpus(tmp_path / "corpus", [1])
-    project = Project(tmp_path / "w", corpus, base={}, models={"detector": "nobody/nothing"})
+    (tmp_path / "corpus" / "metadata.jsonl").unlink()
+    project = Project(tmp_path / "w", corpus, base={}, models={"questioner": "nobody/nothing"})
 
     build = run_ccd("build", project.root, "--json")
 

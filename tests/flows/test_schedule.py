@@ -27,7 +27,7 @@ OFTEN = "* * * * * */10"
 
 def artifacts_of(prefect, run_id):
     found = prefect.read_artifacts(artifact_filter=ArtifactFilter(flow_run_id={"any_": [run_id]}))
-    return {artifact.key.rpartition("-")[2]: artifact.data for artifact in found}
+    return {artifact.key.rpartition("-")[2]: artifact.data for artifact in found if artifact.key}
 
 
 def test_a_schedule_outlives_a_killed_run_and_adds_only_two_new_photos(served, prefect):

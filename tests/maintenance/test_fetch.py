@@ -13,6 +13,8 @@ from tests.support.projects import run_ccd
 @pytest.fixture
 def fetched(monkeypatch):
     """The names of all that `ccd fetch` goes for."""
+    index = '{"_class_name": "QwenImageEditPipeline"}'
+    monkeypatch.setattr(Weights, "text_of", lambda self, name: index)
     names = []
     monkeypatch.setattr(Weights, "missing_bytes", lambda self: 0)
     monkeypatch.setattr(Weights, "fetch", lambda self: names.append(self.only or self.location))

@@ -39,9 +39,9 @@ def test_rejected_edits_are_freed_and_nothing_is_done_again(project, script, cli
     (project.workspace.blobs / min(before)[:2] / ".killed.partial").write_bytes(b"half")
 
     # Each of the six edits, and the JPEG that was made ready for it.
-    assert "Would free 12 blobs" in cli("gc", project.root, "--dry-run").out
+    assert "Would free 12 blobs" in cli("gc", project.root, "--dry-run", "--paid").out
     assert before < blobs_of(project)
-    assert "Freed 12 blobs" in cli("gc", project.root).out
+    assert "Freed 12 blobs" in cli("gc", project.root, "--paid").out
 
     assert (len(blobs_of(project) & before), gc(project)) == (len(blobs_of(project)), 0)
     project.configure(strategies={"search_attempts": 1})

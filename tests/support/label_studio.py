@@ -8,6 +8,7 @@ from contextlib import contextmanager
 import httpx
 
 from ccd.annotation.connection import OwnServer
+from ccd.servers.processes import free_port
 from tests.support.projects import REPOSITORY, ccd_command
 
 PASSWORD = "a-scripted-password"
@@ -15,6 +16,9 @@ PASSWORD = "a-scripted-password"
 
 @contextmanager
 def serving(workspace, *options):
+    if "--port" not in options and not OwnServer.load(workspace):
+        # Two test processes that start together would both take the usual port.
+        options += ("--port", free_port("127.0.0.1"))
     command = ccd_command("serve", "label-studio", workspace.root, *options)
     server = subprocess.Popen(command, cwd=REPOSITORY, stdout=subprocess.PIPE, text=True)
     try:

@@ -9,7 +9,13 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from ccd.backends.devices import TWO_MODELS, choose_device, guarding_memory
+from ccd.backends.devices import (
+    TWO_MODELS,
+    choose_device,
+    guarding_memory,
+    needs_cuda,
+    require_cuda,
+)
 from ccd.backends.edit.padding import Padded
 from ccd.backends.edit.schedule import NEGATIVE_PROMPT, EditParams, EditSchedule
 from ccd.backends.models.loading import ModelSource
@@ -56,6 +62,8 @@ class LocalEditor:
         return self._schedule.attempts
 
     def edit(self, request: EditRequest) -> Candidate:
+        if needs_cuda(self._settings.device):
+            require_cuda("edit")
         own = (self._kind["steps"], self._kind["guidance"])
         params, anchor = self._schedule.params(request, own), self._pictures.open(request.anchor)
         padded = Padded.to_shape(anchor, self._settings.pad_to)

@@ -16,6 +16,9 @@ from ccd.core.prompts import Prompts
 from ccd.core.records import Check, CheckRequest, Strategy
 from ccd.store.pictures import Pictures
 
+# In SmolVLM's odds that a thing is there, which waver for what is only half seen.
+_CLEAR_LOSS = 0.8
+
 
 class SmallModelChecker:
     batching = SMALL_MODELS
@@ -73,6 +76,6 @@ class SmallModelChecker:
         for thing in named_things([Sentence(caption) for caption in request.captions]):
             if bare(thing) not in words.synonyms(strategy.subject):
                 was, now = (self._tools.ask.shows(picture, thing) for picture in (anchor, twin))
-                lost = was > questions.SHOWN and now < questions.ABSENT
+                lost = was - now > _CLEAR_LOSS
                 require(not lost, f"it lacks {thing}", "too_different")
         return evidence
