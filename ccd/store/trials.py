@@ -25,4 +25,4 @@ def read_trials(ledger: Ledger) -> Trials:
 def checker_scores(ledger: Ledger) -> tuple[CheckerScore, ...]:
     """Over all builds. One that has failed is left out, since what it judged in doubt is undone."""
     trials = read_trials(ledger)
-    return tuple(score for key, score in trials.scores.items() if key not in trials.failed)
+    return tuple(score for key, score in sorted(trials.scores.items()) if key not in trials.failed)
