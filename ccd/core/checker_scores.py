@@ -41,10 +41,9 @@ class Evidence:
 
     def add(self, results: list[CaseResult]) -> None:
         wrong = sum(each.is_sound != each.was_passed for each in results)
-        if wrong or not self.is_trusted:
-            # A guesser gets most of a few cases right, so in a probe those earn nothing.
-            right = 0 if self.is_trusted else len(results) - wrong
-            self._weight = min(TRUSTED, self._weight + right * RIGHT + wrong * WRONG)
+        # A guesser gets most of a few cases right, so in a probe those earn nothing.
+        right = 0 if self.is_trusted else len(results) - wrong
+        self._weight = min(TRUSTED, self._weight + right * RIGHT + wrong * WRONG)
         self._in_doubt = 0 if self.is_trusted else self._in_doubt + len(results)
 
     @property
