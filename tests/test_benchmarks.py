@@ -153,6 +153,10 @@ def test_mmir_scaling(run):
     assert re.search(r"10 photos, [1-9]\d* queries.*\n  nothing changed", run(10))
 
 
+def test_near_copies(run, tmp_path):
+    assert "mirrored: 3 of 3 found, 0 other pairs" in run(write_jpegs(tmp_path, 3))
+
+
 def test_near_duplicates(run):
     output = run("--hashes", 500, "--queries", 50)
 

@@ -138,8 +138,6 @@ def settings_text(settings: Settings) -> str:
     if settings.profile == "hosted":
         billed = [name for name in _BILLED if name in values]
         shown, given = [name for name in shown if name not in _NOT_HOSTED] + billed, given + billed
-    # Last, so that lines which are appended to the file join its table.
-    shown = shown + ["release.max_share"] * bool(values.get("release.max_share"))
     tables: dict[str, list[str]] = defaultdict(list, {"": [], "corpus": []})
     repeated = ""
     for name in dict.fromkeys([*shown, *given]):

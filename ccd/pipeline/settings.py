@@ -1,7 +1,7 @@
 """The settings of a workspace that makes twins."""
 
 import re
-from typing import Annotated, Any, Self, get_args
+from typing import Annotated, Any, Self
 
 from pydantic import (
     BeforeValidator,
@@ -70,11 +70,12 @@ class StrategySettings(SettingsTable):
     """The most edits tried for one strategy."""
     search_attempts: Count = 3
     """The most hits tried for one strategy, from each provider."""
-    pixel_edits: tuple[Operation, ...] = get_args(Operation)
-    """The edits that the "pixel" editor may make."""
+    pixel_edits: tuple[Operation, ...] = ("recolour", "scenery", "mirror")
+    """The edits that the "pixel" editor may make. Add "restyle" for sketches, cartoons and
+    monochrome."""
     restyles_per_twin: float = Field(0.5, ge=0)
-    """The odds of a style filter for each other twin that the grounded proposer plans for a photo.
-    0.5 fills a `release.max_share` of a third, and `inf` gives every photo one."""
+    """With "restyle", the odds of a style twin for each other twin of a photo. `inf` gives every
+    photo one."""
     aspect_targets: AspectShares = Field({}, examples=[{"entity.emotion": 0.2}])
     """The share of twins wanted for an aspect, where photos allow; the others divide the rest
     evenly. A scarce aspect is taken wherever a photo allows it, unless its share is set below an
@@ -84,11 +85,9 @@ class StrategySettings(SettingsTable):
 class TwinReleaseSettings(ReleaseSettings):
     max_share: AspectShares = {}
     """The largest share of the released twins that an aspect may have. The rest [stay in the
-    workspace](releases.md#caps-and-splits). The default holds for the grounded proposer with the
-    pixel editor, and `{}` lifts it."""
-    splits: dict[str, Share] = {}
-    """The share of the groups for each split, such as `{ train = 0.8, test = 0.2 }`. It replaces
-    the corpus's own splits."""
+    workspace](releases.md#caps-and-splits)."""
+    splits: dict[str, Share] = Field({}, examples=[{"train": 0.8, "test": 0.2}])
+    """The share of the groups for each split. It replaces the corpus's own splits."""
 
     @field_validator("splits")
     @classmethod
@@ -131,10 +130,6 @@ class TwinScreenSettings(ScreenSettings):
     name](extending.md#a-screen-check) runs code."""
 
 
-def _table(values: dict[str, Any], name: str) -> dict[str, Any]:
-    return values[name] if isinstance(values.get(name), dict) else {}
-
-
 class TwinSettings(Settings):
     SHOWN = (
         "pool.path",
@@ -145,6 +140,7 @@ class TwinSettings(Settings):
         "strategies.aspect_targets",
         *Settings.SHOWN,
         "budget.edits",
+        "release.splits",
     )
 
     pool: CorpusSettings | None = None
@@ -174,12 +170,7 @@ class TwinSettings(Settings):
         if values.get("profile") == "hosted":
             backends |= {"editor": "hosted", "search": ["pool", "openverse"]}
             edit |= {"price": 0.03, "concurrency": 4, "timeout_seconds": 300} | own
-        implied = super().implied_by(values) | {"backends": backends, "edit": edit}
-        chosen = BackendSettings().model_dump() | backends | _table(values, "backends")
-        is_cpu = values.get("profile", "cpu") == "cpu"
-        if is_cpu and (chosen["proposer"], chosen["editor"]) == ("grounded", "pixel"):
-            implied["release"] = {"max_share": {"style.presentation": 0.33}}
-        return implied
+        return super().implied_by(values) | {"backends": backends, "edit": edit}
 
     @model_validator(mode="after")
     def _google_needs_reviewers(self) -> Self:

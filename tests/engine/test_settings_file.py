@@ -64,8 +64,7 @@ def test_lines_appended_to_a_new_cpu_file_join_the_release_table():
 
     release = reread(TwinSettings, text + "splits = { test = 1 }\n").release
 
-    assert (release.splits, release.max_share) == ({"test": 1}, {"style.presentation": 0.33})
-    assert "\nmax_share" not in text
+    assert (release.splits, release.max_share) == ({"test": 1}, {})
 
 
 def test_a_default_may_name_an_aspect_that_the_taxonomy_lacks(project, script):
