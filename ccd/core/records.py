@@ -1,7 +1,7 @@
 """The immutable records that pass between stages, and the requests that steps are asked."""
 
 import math
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, NamedTuple
 
 from pydantic import BaseModel, ConfigDict
 
@@ -96,6 +96,30 @@ class Strategy(Record):
             return self.instruction
         states = f"{self.before} → {self.after}"
         return states if self.subject == self.before else f"{self.subject}: {states}"
+
+
+class Direction(NamedTuple):
+    """One way of a change. With its reverse, it makes a cell of the two-way weights."""
+
+    aspect: str
+    # The name of one of the taxonomy's two-way changes, or empty for free text.
+    change: str
+    # Empty where any subject may stand for another.
+    subject: str
+    before: str
+    after: str
+
+    @property
+    def reverse(self) -> "Direction":
+        return self._replace(before=self.after, after=self.before)
+
+    def __str__(self) -> str:
+        about = self.subject or self.change
+        return f"{about}: " * bool(about) + f"{self.before or '-'} → {self.after or '-'}"
+
+
+# Directions, each with the number of twins or plans by which it is ahead of its reverse.
+Leads = tuple[tuple[Direction, int], ...]
 
 
 class Addition(Record):
@@ -241,8 +265,9 @@ class PictureRequest(Request):
 
 
 class ProposeRequest(Request):
-    # A plan is for the photo, and outlasts a corrected caption. The rest belong to its maker.
-    ASIDES = {"captions", "abilities", "aspects", "most", "restyles_per_twin"}
+    # A plan is for the photo, and outlasts a corrected caption and other photos' plans. The rest
+    # belong to its maker.
+    ASIDES = {"captions", "leads", "abilities", "aspects", "most", "restyles_per_twin"}
 
     anchor_id: str
     anchor: Picture
@@ -253,6 +278,7 @@ class ProposeRequest(Request):
     most: int
     look_alikes: tuple[LookAlike, ...] = ()
     restyles_per_twin: float = math.inf
+    leads: Leads = ()
 
     def content(self) -> dict[str, Any]:
         able = self.abilities.model_dump(exclude_defaults=True, exclude={"operations"})

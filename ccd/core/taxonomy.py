@@ -2,6 +2,7 @@
 
 import re
 from pathlib import Path
+from typing import Annotated
 
 from pydantic import Field, ValidationError, model_validator
 
@@ -15,6 +16,18 @@ TAXONOMY_FILE = "taxonomy.toml"
 ASPECTS = "aspects"
 
 
+class TwoWayChange(Record):
+    """States of which a photo may show any, so that its twin may go either way."""
+
+    name: str = Field(min_length=1)
+    # What it applies to, for the proposer.
+    of: str = ""
+    # Other spellings of a state follow it after a slash.
+    states: tuple[Annotated[str, Field(pattern=r"\w")], ...] = Field(min_length=2)
+    # The subjects (or all) that may reverse each other's twins. Any other needs its own reverse.
+    alike: bool | tuple[str, ...] = False
+
+
 class Aspect(Record):
     id: str = Field(pattern=r"^[a-z][a-z0-9_-]*\.[a-z][a-z0-9_-]*$")
     label: str
@@ -24,6 +37,7 @@ class Aspect(Record):
     # Few photos allow it, so it is taken wherever one does.
     scarce: bool = Field(False, exclude_if=lambda scarce: not scarce)
     aliases: tuple[str, ...] = ()
+    changes: tuple[TwoWayChange, ...] = Field((), exclude_if=lambda changes: not changes)
 
     @property
     def dimension(self) -> str:
@@ -46,15 +60,18 @@ class Taxonomy(Record):
     def id_of(self, name: str) -> str | None:
         """The aspect with this id, label or alias, whatever its case and punctuation."""
         for aspect in self.aspects:
-            if _words(name) in map(_words, (aspect.id, aspect.label, *aspect.aliases)):
+            if words_of(name) in map(words_of, (aspect.id, aspect.label, *aspect.aliases)):
                 return aspect.id
         return None
 
     def get(self, aspect_id: str) -> Aspect | None:
         return next((aspect for aspect in self.aspects if aspect.id == aspect_id), None)
 
+    def changes_of(self, aspect_id: str) -> tuple[TwoWayChange, ...]:
+        return aspect.changes if (aspect := self.get(aspect_id)) else ()
 
-def _words(name: str) -> list[str]:
+
+def words_of(name: str) -> list[str]:
     return re.findall(r"[^\W_]+", name.casefold())
 
 

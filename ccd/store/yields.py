@@ -19,6 +19,16 @@ class Yields(LedgerPart):
             f"state = 'finished' FROM additions {_TAKEN}"
         )
 
+    def proposals(self, start: int, end: int) -> list[str]:
+        """Of the groups at these places in the corpus, as JSON."""
+        return self._db.column(
+            "SELECT result FROM groups INDEXED BY groups_in_order CROSS JOIN slots "
+            "USING (anchor_id) WHERE present = 1 AND position >= ? AND position < ? "
+            "AND strategy = 0 AND +step = 'propose' AND +live AND +outcome = 'done'",
+            start,
+            end,
+        )
+
     def turning_points(self) -> Iterator[tuple[str, int, str, str, str]]:
         """The anchor, strategy, step, outcome and reason of the slots that decide a fate."""
         columns = (

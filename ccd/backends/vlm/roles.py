@@ -3,18 +3,17 @@
 from ccd.backends.vlm.chat import Chat, Question, R, question
 from ccd.backends.vlm.replies import NO_OPERATION, descriptions_reply, proposal_reply
 from ccd.core.caption_guards import fault_of
+from ccd.core.directions import direction_of, lead
 from ccd.core.errors import ItemFailure
 from ccd.core.hashing import digest
 from ccd.core.prompts import Prompts
-from ccd.core.records import (
-    Described,
-    Picture,
-    Proposal,
-    ProposeRequest,
-    Strategy,
-)
-from ccd.core.taxonomy import ASPECTS, Taxonomy
+from ccd.core.records import Described, Picture, Proposal, ProposeRequest, Strategy
+from ccd.core.taxonomy import ASPECTS, Aspect, Taxonomy
 from ccd.store.receipts import Receipts
+
+# The model offers a choice for each aspect, so that the balance does not rest on its obedience.
+_OFFERS = 2
+_MOST_WANTED = 30
 
 
 class PromptedRole:
@@ -34,9 +33,12 @@ class VlmRole(PromptedRole):
     def __init__(self, chat: Chat, prompts: Prompts, taxonomy: Taxonomy, paid: Receipts) -> None:
         super().__init__(chat, prompts)
         self._taxonomy, self._paid = taxonomy, paid
-        definitions = {aspect.id: aspect.definition for aspect in taxonomy.aspects}
+        definitions = {aspect.id: self._told_of(aspect) for aspect in taxonomy.aspects}
         settings = chat.identity.settings | {ASPECTS: definitions}
         self.identity = self.identity.model_copy(update={"settings": settings})
+
+    def _told_of(self, aspect: Aspect) -> object:
+        return aspect.definition
 
     def ask_once(self, asked: Question[R], about: object) -> R:
         name = digest(asked.name, about)
@@ -48,14 +50,17 @@ class VlmProposer(VlmRole):
     templates = ("propose",)
     uses_look_alikes = False
 
+    def _told_of(self, aspect: Aspect) -> object:
+        return (aspect.definition, aspect.changes) if aspect.changes else aspect.definition
+
     def propose(self, request: ProposeRequest) -> Proposal:
         able = request.abilities
         # Only the grounded proposer can tell which scenery the editor is able to find.
         operations = () if able.free_edits else tuple(o for o in able.operations if o != "scenery")
         # Sorted, so that the server compiles one grammar however the aspects were drawn.
-        reply = proposal_reply(
-            tuple(sorted(request.aspects)), able.methods, operations, request.most
-        )
+        aspects = tuple(sorted(request.aspects))
+        reply = proposal_reply(aspects, able.methods, operations, _OFFERS * request.most)
+        wanted = [way.reverse for way, _ in request.leads if way.aspect in aspects]
         answer = self.chat.ask(
             question(
                 self._prompts,
@@ -68,9 +73,10 @@ class VlmProposer(VlmRole):
                 methods=able.methods,
                 operations=operations,
                 most=request.most,
+                wanted=wanted[:_MOST_WANTED],
             )
         )
-        strategies: dict[str, Strategy] = {}
+        offers: dict[str, list[Strategy]] = {}
         declined = []
         for planned in answer.strategies:
             values = planned.model_dump()
@@ -79,19 +85,28 @@ class VlmProposer(VlmRole):
             strategy = Strategy(**values | {"related": values.get("related") or None})
             if strategy.before.casefold() == strategy.after.casefold():
                 declined.append(f"it changes nothing: {strategy.instruction}")
-            elif strategies.setdefault(strategy.aspect, strategy) is not strategy:
-                declined.append(f"a second strategy for {strategy.aspect}: {strategy.instruction}")
-        places = sorted(map(request.aspects.index, strategies))
-        wanted = request.aspects[: places[-1]] if len(places) == request.most else request.aspects
-        if skipped := [aspect for aspect in wanted if aspect not in strategies]:
-            for is_allowed, words in ((True, "passed over"), (False, "sees no room for")):
-                if named := [each for each in skipped if (each in answer.allows) == is_allowed]:
-                    declined.append(f"the model {words} {', '.join(named)}")
+            else:
+                offers.setdefault(strategy.aspect, []).append(strategy)
+        taken = sorted(offers, key=request.aspects.index)[: request.most]
+        end = request.aspects.index(taken[-1]) if len(taken) == request.most else None
+        skipped = [aspect for aspect in request.aspects[:end] if aspect not in offers]
+        for is_allowed, words in ((True, "passed over"), (False, "sees no room for")):
+            if named := [each for each in skipped if (each in answer.allows) == is_allowed]:
+                declined.append(f"the model {words} {', '.join(named)}")
         return Proposal(
             key_details=tuple(answer.key_details),
-            strategies=tuple(strategies[request.aspects[place]] for place in places),
+            strategies=tuple(self._most_wanted(request, offers[aspect]) for aspect in taken),
             declined=tuple(declined),
         )
+
+    def _most_wanted(self, request: ProposeRequest, offers: list[Strategy]) -> Strategy:
+        """A two-way change before free text, then the one that is furthest behind."""
+
+        def rank(offer: Strategy) -> tuple[bool, int]:
+            way = direction_of(offer, self._taxonomy)
+            return not (way and way.change), lead(request, offer, self._taxonomy)
+
+        return min(offers, key=rank)
 
 
 class VlmDescriber(VlmRole):
