@@ -8,7 +8,6 @@ from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 from functools import cache, lru_cache
 from itertools import takewhile
-from os.path import commonprefix
 
 from ccd.core.records import Direction, Leads, ProposeRequest, Strategy
 from ccd.core.taxonomy import Taxonomy, TwoWayChange, load_taxonomy, words_of
@@ -31,7 +30,8 @@ def direction_of(strategy: Strategy | None, taxonomy: Taxonomy | None = None) ->
         was, now = _readings(before, change.states), _readings(after, change.states)
         for rest, old in was.items():
             if (new := now.get(rest, old)) != old:
-                about = _subject_in(change, noun, rest, (old, new))
+                about = _subject_in(change, noun, following=rest[1])
+                about = "" if about in (old, new) else about
                 return Direction(strategy.aspect, change.name, about, old, new)
     old, new = _changed_words(before.split(), after.split())
     noun = "" if noun in f"{old} {new}".split() else noun
@@ -59,22 +59,21 @@ def _readings(text: str, states: tuple[str, ...]) -> dict[tuple[str, str], str]:
     return found
 
 
-def _subject_in(
-    change: TwoWayChange, noun: str, rest: tuple[str, str], states: tuple[str, str]
-) -> str:
+def _subject_in(change: TwoWayChange, noun: str, following: str) -> str:
     """Unless it is neutral: bananas are yellow, and umbrellas in photos are open."""
-    if change.alike is True or not noun or noun in " ".join(states).split():
+    if change.alike is True or not noun:
         return ""
     # "A man with a hat" is about the hat, and "two dogs" about the dog, whatever the subject.
-    noun = _head_noun(rest[1]) if rest[1].partition(" ")[0] not in {"", *_AFTER_A_NOUN} else noun
+    noun = noun if following.partition(" ")[0] in {"", *_AFTER_A_NOUN} else _head_noun(following)
     is_alike = change.alike and {noun, noun.removesuffix("s")} & set(change.alike)
     return "" if is_alike else noun
 
 
 def _changed_words(old: list[str], new: list[str]) -> tuple[str, str]:
-    start = len(commonprefix([old, new]))
-    end = len(commonprefix([old[start:][::-1], new[start:][::-1]]))
-    return " ".join(old[start : len(old) - end]), " ".join(new[start : len(new) - end])
+    for end in (0, -1):
+        while old and new and old[end] == new[end]:
+            del old[end], new[end]
+    return " ".join(old), " ".join(new)
 
 
 def leads_of(counts: Counter[Direction]) -> Leads:

@@ -3,7 +3,7 @@
 import math
 from typing import Any, ClassVar, Literal, NamedTuple
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from ccd.core.hashing import ID_DIGITS
 
@@ -61,6 +61,8 @@ class Anchor(Record):
     imported: str | None = None
     # The names that corrections have taken out of its captions, which no later release repeats.
     struck: tuple[str, ...] = ()
+    # Its values in the columns that `corpus.keep_columns` and `release.split_by` name.
+    cells: dict[str, tuple[str, ...]] = Field({}, exclude_if=lambda cells: not cells)
 
 
 class Described(Record):

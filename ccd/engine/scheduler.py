@@ -107,6 +107,8 @@ class Scheduler:
         self.examiner = Examiner()
         # Whether the budget is likely to finish an item, besides those under way.
         self.can_afford: Callable[[str, Collection[str]], bool] = lambda item, others: True
+        # Whether an item needs an answer that one of those under way has yet to get.
+        self.must_wait: Callable[[str, Collection[str]], bool] = lambda item, others: False
 
     def run_free_steps(self, plan: Plan) -> Counter[str]:
         """Go as far as costs nothing. Returns how many requests each costly step then has."""
@@ -159,7 +161,9 @@ class Scheduler:
                 self._record(plan, *self._running.pop(future), future.result())
 
     def _admit(self, plan: Plan, item_id: str) -> bool:
-        """False if it has to wait until it is known what the items under way have cost."""
+        """False if it has to wait for the items under way: for their answers, or their cost."""
+        if self._awaited_by and self.must_wait(item_id, self._under_way):
+            return False
         jobs = plan.walk(item_id, self._build)
         is_affordable = not jobs or self.can_afford(item_id, self._under_way)
         if not is_affordable and self._awaited_by:

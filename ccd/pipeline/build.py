@@ -99,6 +99,7 @@ class TwinBuild(Build):
 
     def _advance(self, scheduler: Scheduler, runner: Runner) -> None:
         plan = GroupPlan(self._ledger, self.context, self.until, self.options.granted, runner)
+        scheduler.must_wait = plan.waves.must_wait
         self._correct_first(scheduler, plan)
         if self.context.settings.budget.dollars is not None:
             scheduler.can_afford = Admission(self._ledger, self.context, self.until).can_afford

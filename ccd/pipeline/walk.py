@@ -12,6 +12,7 @@ from ccd.engine.duplicates import DuplicateResolver
 from ccd.engine.item_slots import Budget, Granted, ItemSlots, Unfinished
 from ccd.engine.jobs import Job, Runner
 from ccd.pipeline.amendments import with_fixes
+from ccd.pipeline.balance import Waves
 from ccd.pipeline.corrected_captions import as_corrected
 from ccd.pipeline.group import make_group
 from ccd.pipeline.state import GroupRun
@@ -46,6 +47,7 @@ class GroupPlan:
         limits = settings.budget.model_dump(exclude_none=True) if spends else None
         self._budget = Budget(limits, granted)
         self.to_replan = self._claims.to_replan
+        self.waves = Waves(ledger, self._steps.chosen.taxonomy)
 
     def narrowed_to(self, ids: list[str]) -> Self:
         plan = copy(self)
@@ -83,7 +85,7 @@ class GroupPlan:
         form = form and with_fixes(group, form)
         slots.save(unfinished=state in (GroupState.PENDING, GroupState.IN_REVIEW))
         ledger.groups.save(item_id, state, steps.plan_hash, twins, form)
-        return slots.jobs
+        return self.waves.guided(item_id, slots.jobs)
 
 
 def _is_rejected(group: GroupRun, twin: Description) -> bool:

@@ -95,11 +95,11 @@ class VlmProposer(VlmRole):
                 declined.append(f"the model {words} {', '.join(named)}")
         return Proposal(
             key_details=tuple(answer.key_details),
-            strategies=tuple(self._most_wanted(request, offers[aspect]) for aspect in taken),
+            strategies=tuple(self.most_wanted(request, offers[aspect]) for aspect in taken),
             declined=tuple(declined),
         )
 
-    def _most_wanted(self, request: ProposeRequest, offers: list[Strategy]) -> Strategy:
+    def most_wanted(self, request: ProposeRequest, offers: list[Strategy]) -> Strategy:
         """A two-way change before free text, then the one that is furthest behind."""
 
         def rank(offer: Strategy) -> tuple[bool, int]:

@@ -1,0 +1,91 @@
+import time
+from collections import Counter
+
+import pytest
+
+from ccd.core.directions import direction_of, effective_pairs, lead
+from ccd.core.taxonomy import Taxonomy, load_taxonomy
+from ccd.pipeline import balance
+from tests.support.fakes import strategy
+from tests.support.photos import write_corpus
+from tests.support.projects import Project
+
+
+def plan(subject, before, after, aspect="entity.attribute", **more):
+    return strategy("", subject=subject, before=before, after=after, aspect=aspect, **more)
+
+
+@pytest.mark.parametrize(
+    ("aspect", "one", "other", "are_reverses"),
+    [
+        ("entity.attribute", "shirt|red|grey", "cars|Two gray cars.|two red cars", True),
+        ("entity.attribute", "shirt|blue|yellow", "banana|a yellow banana|a blue banana", False),
+        ("entity.attribute", "shirt|red|blue", "car|a blue car|a red truck", False),
+        ("entity.attribute", "door|an open door|a shut door", "left door|closed|open", True),
+        ("entity.attribute", "door|open|closed", "umbrella|closed|open", False),
+        ("entity.attribute", "fence|a wooden fence|a metal fence", "fence|metal|wooden", True),
+        ("entity.attribute", "fence|wooden|metal", "spoon|metal|wooden", False),
+        ("entity.type", "dog|a dog|a cat", "pet|a cat|a dog", True),
+        ("entity.type", "fox|a fox|an owl", "owl|an owl|a fox", True),
+        ("entity.type", "man|man with a hat|man without a hat", "hat|without|with", True),
+        ("entity.type", "man|man with a hat|man without a hat", "man|without a tie|with a tie", 0),
+        ("entity.relationship", "dog|on the left|on the right", "man|at right|at left", True),
+        ("entity.relationship", "dog|left|right", "dog|facing right|facing left", False),
+        (
+            "event.element",
+            "dog|dog chases cat|cat chases dog",
+            "cat|cat chases dog|dog chases cat",
+            1,
+        ),
+        ("own.aspect", "sleeve|long|short", "sleeve|short|long", True),
+    ],
+)
+def test_a_change_and_its_reverse_are_known_by_their_words(aspect, one, other, are_reverses):
+    first, second = (direction_of(plan(*text.split("|"), aspect)) for text in (one, other))
+    assert (first.reverse == second) == bool(are_reverses)
+
+
+def test_every_listed_change_can_be_told_from_its_states():
+    for aspect in load_taxonomy().aspects:
+        assert aspect.changes
+        for change in aspect.changes:
+            old, new = (state.partition("/")[0] for state in change.states[:2])
+            way = direction_of(plan("thing", old, new, aspect.id))
+            assert (way.change, way.before, way.after) == (change.name, old, new)
+
+
+def test_a_taxonomy_may_bring_changes_of_its_own():
+    change = {"name": "sleeves", "states": ["long", "short/cropped"], "alike": True}
+    aspect = {"id": "a.b", "label": "B", "definition": "B.", "changes": [change]}
+    plans = plan("shirt", "long", "short", "a.b"), plan("coat", "cropped", "long", "a.b")
+    assert effective_pairs([direction_of(p) for p in plans]) == 0
+    assert effective_pairs([direction_of(p, Taxonomy(aspects=[aspect])) for p in plans]) == 2
+
+
+@pytest.mark.slow
+def test_plans_follow_earlier_waves_alone_and_outlast_a_growing_corpus(
+    tmp_path, script, monkeypatch
+):
+    monkeypatch.setattr(balance, "_SMALLEST_WAVE", 3)
+    script.batch_size = 1
+    offers = [plan("shirt", "red", "blue"), plan("shirt", "blue", "red")]
+
+    def planned(name, seeds, slow):
+        made = {}
+
+        def propose(request):
+            time.sleep(0.05 * slow(int(request.anchor_id, 16)))
+            made[request.captions[0]] = min(offers, key=lambda offer: lead(request, offer))
+            return [made[request.captions[0]]]
+
+        script.hooks["propose"] = propose
+        Project(tmp_path / name, write_corpus(tmp_path / "corpus", seeds)).build(until="propose")
+        return made
+
+    whole = planned("whole", range(12), lambda id: id % 2)
+    assert Counter(whole.values()) == dict.fromkeys(offers, 6)
+    first = planned("grown", range(5), lambda id: 1 - id % 2)
+    later = planned("grown", range(12), lambda id: 1 - id % 2)
+    assert first | later == whole
+    assert not first.keys() & later.keys()
+    assert len(planned("grown", [99, *range(12)], lambda id: 0)) == 1
