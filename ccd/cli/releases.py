@@ -1,5 +1,6 @@
 """The commands that cut, check and compare releases, and pass them on."""
 
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -177,7 +178,7 @@ def restore(
     out: _OutOption,
 ) -> None:
     """Make a release whole again, from your own copy of the corpus."""
-    from ccd.release.without_corpus import restore_release
+    from ccd.release.restore import restore_release
 
     with TerminalProgress() as progress:
         done = restore_release(export, images.expanduser(), out, progress)
@@ -205,11 +206,17 @@ def publish(
         bool,
         typer.Option("--any-licence", help="Also upload images that no known licence lets you."),
     ] = False,
+    remove_retracted: Annotated[
+        bool,
+        typer.Option(
+            "--remove-retracted", help="Delete the earlier tags that serve a retracted image."
+        ),
+    ] = False,
 ) -> None:
     """Upload a verified release to the Hugging Face Hub. It is private unless you say."""
     from ccd.core.releases import PACKED
     from ccd.recipes import of_release
-    from ccd.release.publish import Destination, publish_release, publish_without_corpus
+    from ccd.release.publish import Destination, Repository, publish_release, publish_without_corpus
 
     to = Destination(repository, public, any_licence)
     with TerminalProgress() as progress:
@@ -223,4 +230,11 @@ def publish(
             done = publish_release(release, recipe.loaders(release), to, progress)
     say(f"Sent {done.sent} of {done.files} files; the Hub had the rest.")
     say(f"{done.url} is {'public' if public else 'private'}, and has the tag {done.tag}.")
+    if tags := ", ".join(done.tainted):
+        say(f"These earlier tags still serve an image that was retracted: {tags}.", "yellow")
+        question = "Delete those tags and the retracted images, for good?"
+        if not (remove_retracted or (sys.stdin.isatty() and typer.confirm(question))):
+            return say_next("to delete them for good, run this again with --remove-retracted.")
+        Repository(to, progress).purge(done)
+        say(f"Deleted {tags}, and the retracted images.")
     say_next("open that address, and read the card.")

@@ -22,7 +22,6 @@ if TYPE_CHECKING:
     from ccd.store.workspace import Workspace
 
 _NO_TWINS = "Its queries are made from the corpus alone."
-IdArgument = Annotated[str, typer.Argument(metavar="ID", help="An image's id, from the report.")]
 
 
 def plans(
@@ -92,7 +91,7 @@ def add(
 
 def fix(
     folder: WorkspaceArgument,
-    image: IdArgument,
+    image: Annotated[str, typer.Argument(metavar="ID", help="An image's id, from the report.")],
     caption: Annotated[int, typer.Option(metavar="K", help="Which caption, counted from 1.")],
     text: Annotated[str, typer.Argument(metavar="TEXT", help="What it should say.")],
 ) -> None:
@@ -106,18 +105,19 @@ def fix(
 
 def drop(
     folder: WorkspaceArgument,
-    image: IdArgument,
-    undo: Annotated[bool, typer.Option("--undo", help="Bring a dropped twin back.")] = False,
+    images: Annotated[list[str], typer.Argument(metavar="ID...", help="Twins' ids.")],
+    undo: Annotated[bool, typer.Option("--undo", help="Bring dropped twins back.")] = False,
 ) -> None:
-    """Leave a twin out of later releases. Its strategy makes no other attempt."""
-    from ccd.pipeline.amend import drop_twin
+    """Leave twins out of later releases. Their strategies make no other attempt."""
+    from ccd.pipeline.amend import drop_twins
 
-    image_id, is_news = drop_twin(workspace := _to_amend(folder, "drop"), image, undo=undo)
-    if undo:
-        say(f"{image_id} is back." if is_news else f"{image_id} was not dropped by `ccd drop`.")
-    else:
-        back = command("drop", folder, image_id, "--undo")
-        say(f"{image_id} is {'' if is_news else 'already '}dropped. {back} brings it back.")
+    workspace = _to_amend(folder, "drop")
+    for image_id, is_news in drop_twins(workspace, images, undo=undo).items():
+        if undo:
+            say(f"{image_id} is back." if is_news else f"{image_id} was not dropped by `ccd drop`.")
+        else:
+            back = command("drop", folder, image_id, "--undo")
+            say(f"{image_id} is {'' if is_news else 'already '}dropped. {back} brings it back.")
     _say_next(workspace, folder)
 
 

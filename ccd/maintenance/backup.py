@@ -48,7 +48,8 @@ def back_up(workspace: Workspace, target: Path, progress: Progress) -> Backup:
     draft = target.with_name(f".{target.name}.{digest(str(workspace.root))[:8]}.partial")
     with workspace.holding_blobs():
         shutil.rmtree(draft, ignore_errors=True)
-        draft.mkdir(parents=True)
+        # It holds the servers' credentials, and annotators' names.
+        draft.mkdir(mode=0o700, parents=True)
         try:
             progress.start("Copying the workspace", None)
             # The ledger goes first: a blob is written before any record names it, and stays.

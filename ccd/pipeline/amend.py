@@ -1,5 +1,7 @@
 """`ccd fix` and `ccd drop`: checks what the builder asks, and records it for the next build."""
 
+from collections.abc import Iterable
+
 from ccd.core.errors import InputError
 from ccd.core.hashing import ID_DIGITS
 from ccd.core.records import Screened, twin_id
@@ -42,25 +44,35 @@ def fix_caption(workspace: Workspace, name: str, number: int, text: str) -> tupl
         slots = ledger.slots.of_group(anchor_id)
         rounds = [key for key, slot in slots.items() if key.step == "caption" and slot.live]
         _record(ledger, fix, pin=[key for key in rounds if slots[key].result])
+        ledger.db.flush()
         return image_id, image.captions[place]
 
 
-def drop_twin(workspace: Workspace, name: str, *, undo: bool) -> tuple[str, bool]:
-    """Returns the twin's id, and whether anything changed."""
+def drop_twins(workspace: Workspace, names: Iterable[str], *, undo: bool) -> dict[str, bool]:
+    """For each twin's id, whether anything changed. If one is refused, none is dropped."""
     with writing_in_turn(workspace) as ledger:
-        image_id, _, made_at = _find(ledger, name)
-        if len(image_id) == ID_DIGITS:
-            raise InputError(
-                f"{image_id} is an anchor, and only a twin can be dropped. To lose the whole "
-                "group, take the photo out of the corpus."
-            )
-        drop = Amendment(image=image_id)
-        if (drop in amendments_of(ledger.verdicts, image_id[:ID_DIGITS])) != undo:
-            return image_id, False
-        if made_at and not undo:
-            _require_in_use(ledger, image_id, made_at)
-        _record(ledger, drop, pin=[made_at] if made_at else [], undone=undo)
-        return image_id, True
+        changed: dict[str, bool] = {}
+        with ledger.db.transaction():
+            for name in names:
+                changed = dict([_drop(ledger, name, undo=undo)]) | changed
+        ledger.db.flush()
+    return dict(sorted(changed.items()))
+
+
+def _drop(ledger: Ledger, name: str, *, undo: bool) -> tuple[str, bool]:
+    image_id, _, made_at = _find(ledger, name)
+    if len(image_id) == ID_DIGITS:
+        raise InputError(
+            f"{image_id} is an anchor, and only a twin can be dropped. To lose the whole "
+            "group, take the photo out of the corpus."
+        )
+    drop = Amendment(image=image_id)
+    if (drop in amendments_of(ledger.verdicts, image_id[:ID_DIGITS])) != undo:
+        return image_id, False
+    if made_at and not undo:
+        _require_in_use(ledger, image_id, made_at)
+    _record(ledger, drop, pin=[made_at] if made_at else [], undone=undo)
+    return image_id, True
 
 
 def _require_in_use(ledger: Ledger, image_id: str, made_at: SlotKey) -> None:
@@ -102,4 +114,3 @@ def _record(ledger: Ledger, amendment: Amendment, pin: list[SlotKey], undone: bo
         for key in pin:
             ledger.slots.pin(anchor_id, key)
         ledger.groups.reopen(anchor_id)
-    ledger.db.flush()

@@ -72,6 +72,12 @@ def twin_loaders(splits: Collection[str]) -> list[dict[str, Any]]:
     ]
 
 
+def records_loader(splits: Iterable[str]) -> dict[str, Any]:
+    """For an export whose rows have no images, and stand in a file for each split."""
+    files = [{"split": split, "path": f"records/{split}.jsonl"} for split in splits]
+    return {"config_name": "default", "data_files": files, "features": _fields(Row)}
+
+
 def in_subfolder(name: str) -> str:
     return re.sub(_FLAT + "$", _NESTED, name)
 

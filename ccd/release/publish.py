@@ -21,13 +21,16 @@ from ccd.core.progress import Progress
 from ccd.core.releases import MANIFEST, METADATA, PACKED, DamagedRelease, read_manifest, version_of
 from ccd.release.documents import ATTRIBUTION, LICENCE, write_licence
 from ccd.release.hub import card_for_the_hub, in_subfolder, is_crowded, with_images_in_subfolders
-from ccd.release.without_corpus import kept_images, unpack
+from ccd.release.withheld import listed_as_retracted, require_none_retracted, takedowns_of
+from ccd.release.without_corpus import Unpacked, shows_a_photo
 
 _CARD = "README.md"
 # The Hub limits the commits in an hour, and a large one may time out. That one is halved.
 _FILES_PER_COMMIT, _FEWEST_FILES = 250, 20
 # What an earlier release may have left. Any other file in the repository is the user's.
-_OURS = re.compile(r"(images|entities)/.*|report(-\d+)?\.(html|js)|manifest\.json|release\.zip")
+_OURS = re.compile(
+    r"(images|entities|sealed|records)/.*|report(-\d+)?\.(html|js)|manifest\.json|release\.zip"
+)
 
 
 @dataclass(frozen=True)
@@ -54,13 +57,18 @@ class Publication:
     tag: str
     files: int
     sent: int
+    # The other tags that still serve an image which has been retracted, and all such images.
+    tainted: list[str]
+    retracted: set[str]
 
 
 def publish_release(
     release: Path, loaders: list[dict[str, Any]], to: Destination, progress: Progress
 ) -> Publication:
     """The release has been verified. What a reader downloads passes `ccd verify` too."""
+    require_none_retracted(release, "uploaded")
     manifest = json.loads((release / MANIFEST).read_bytes())
+    retracted = takedowns_of(release).keys() | listed_as_retracted(manifest.get("withdrawn", {}))
     files = {name: release / name for name in manifest["checksums"]}
     tables = [path for name, path in files.items() if name.endswith(".jsonl")]
     _require_licences(_images_of(tables), to, is_whole=True)
@@ -77,23 +85,32 @@ def publish_release(
         manifest["checksums"] = {name: sha256_of_file(path) for name, path in files.items()}
         (staged / MANIFEST).write_text(json.dumps(manifest, indent=1) + "\n")
         files[MANIFEST] = staged / MANIFEST
-        return _Repository(to, progress).upload(files, manifest["version"])
+        return Repository(to, progress).upload(files, manifest["version"], retracted)
 
 
 def publish_without_corpus(export: Path, to: Destination, progress: Progress) -> Publication:
     """Only the files that the export wrote are sent, so a photo that was put there stays here."""
     with tempfile.TemporaryDirectory() as scratch:
-        unpack(export, records := Path(scratch, "records"))
+        unpacked = Unpacked(export, records := Path(scratch, "records"))
         manifest = read_manifest(records)
-        kept = [(row, name) for row, name, _ in kept_images(export, records)]
+        require_none_retracted(export, "uploaded", records)
+        kept = [(row, name) for row, name, _ in unpacked.twins()]
+        if any(shows_a_photo(row) and row.id not in unpacked.seals for row, _ in kept):
+            raise InputError(
+                f"Nothing was uploaded: the edits in {export} are not sealed, and give the "
+                "corpus's photos away. Export the release again."
+            )
         _require_licences(((row.licence, row.origin) for row, _ in kept), to, is_whole=False)
         pages = sorted(path.name for path in export.glob("report-[0-9]*.js"))
-        names = [_CARD, LICENCE, PACKED, "report.html", *pages, *(name for _, name in kept)]
+        tables = sorted(f"records/{path.name}" for path in export.glob("records/*.jsonl"))
+        names = [_CARD, LICENCE, PACKED, "report.html", *pages, *tables, *(n for _, n in kept)]
         if lacking := [name for name in names if not (export / name).is_file()]:
             raise DamagedRelease(f"{export / lacking[0]} is missing. Export the release again.")
         files = {name: export / name for name in names}
         files |= {name: records / name for name in (METADATA, ATTRIBUTION)}
-        return _Repository(to, progress).upload(_laid_out(files, Path(scratch)), manifest.version)
+        files = _laid_out(files, Path(scratch, "staged"))
+        retracted = takedowns_of(export).keys() | listed_as_retracted(manifest.withdrawn)
+        return Repository(to, progress).upload(files, manifest.version, retracted)
 
 
 def _images_of(tables: list[Path]) -> Iterable[tuple[str, str]]:
@@ -130,14 +147,14 @@ def _laid_out(files: dict[str, Path], staged: Path) -> dict[str, Path]:
     moved = {}
     for name, path in files.items():
         if path.suffix in (".jsonl", ".csv", ".html", ".js"):
-            (staged / name).parent.mkdir(exist_ok=True)
+            (staged / name).parent.mkdir(parents=True, exist_ok=True)
             with_images_in_subfolders(path, staged / name)
             path = staged / name
         moved[in_subfolder(name)] = path
     return moved
 
 
-class _Repository:
+class Repository:
     """Brings a dataset repository in line with a set of files, and tags it."""
 
     def __init__(self, to: Destination, progress: Progress) -> None:
@@ -145,7 +162,7 @@ class _Repository:
         self._progress, self._hub = progress, HfApi()
         self.url = f"{self._hub.endpoint}/datasets/{self._name}"
 
-    def upload(self, files: Mapping[str, Path], tag: str) -> Publication:
+    def upload(self, files: Mapping[str, Path], tag: str, retracted: set[str]) -> Publication:
         """Sends what the Hub lacks, so a second call goes on from a first."""
         hub, name = self._hub, self._name
         with self._explaining(), disable_progress_bars():
@@ -165,7 +182,28 @@ class _Repository:
                 )
             if self._public and is_private:
                 hub.update_repo_settings(name, repo_type="dataset", private=False)
-            return Publication(self.url, tag, len(files), sent)
+            others = sorted(tags - {tag}) if retracted else []
+            tainted = [t for t in others if any(Path(f).stem in retracted for f in self._tree(t))]
+            return Publication(self.url, tag, len(files), sent, tainted, retracted)
+
+    def purge(self, done: Publication) -> None:
+        """Without its tag an image could still be had from its commit, so its bytes go too."""
+        hub, name = self._hub, self._name
+        with self._explaining():
+            stored = hub.list_lfs_files(name, repo_type="dataset")
+            barred = [each for each in stored if Path(each.filename).stem in done.retracted]
+            # Rewriting the history would change the commits that the other tags stand for.
+            hub.permanently_delete_lfs_files(
+                name, barred, rewrite_history=False, repo_type="dataset"
+            )
+            for tag in done.tainted:
+                hub.delete_tag(name, tag=tag, repo_type="dataset")
+
+    def _tree(self, revision: str | None) -> dict[str, RepoFile]:
+        tree = self._hub.list_repo_tree(
+            self._name, repo_type="dataset", revision=revision, recursive=True
+        )
+        return {each.path: each for each in tree if isinstance(each, RepoFile)}
 
     def _require_visibility(self, others: set[str], *, is_private: bool) -> None:
         if not is_private and not self._public:
@@ -184,10 +222,7 @@ class _Repository:
         self, files: Mapping[str, Path], revision: str | None
     ) -> tuple[list[str], list[str]]:
         """The files to send, and those to delete."""
-        tree = self._hub.list_repo_tree(
-            self._name, repo_type="dataset", revision=revision, recursive=True
-        )
-        there = {each.path: each for each in tree if isinstance(each, RepoFile)}
+        there = self._tree(revision)
         unsent = [name for name, path in files.items() if not _is_same(there.get(name), path)]
         return unsent, [name for name in there if name not in files and _OURS.fullmatch(name)]
 
@@ -196,7 +231,7 @@ class _Repository:
         # The Hub checks the card at once. The tables come last, once their images are there.
         steps = sorted(
             [*stale, *unsent],
-            key=lambda name: (name != _CARD, name in files, not name.endswith(".jpg")),
+            key=lambda name: (name != _CARD, name in files, not name.endswith((".jpg", ".bin"))),
         )
         self._progress.start("Uploading", len(steps))
         size = _FILES_PER_COMMIT

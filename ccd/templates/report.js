@@ -32,10 +32,11 @@ function wording(row) {
 // Anchors that stand alone come last.
 function matches() {
   const fields = chosenFields().map((menu) => [menu.name, menu.value]);
-  const wanted = folded(form.elements.search.value).trim();
+  // Each word, or phrase in quotes, must stand somewhere in one image's row.
+  const wanted = [...folded(form.elements.search.value).matchAll(/"([^"]+)"|[^\s"]+/g)].map((term) => term[1] ?? term[0]);
   const found = [];
   for (const group of groups) {
-    if (wanted && !group.some((row) => wording(row).includes(wanted))) continue;
+    if (!group.some((row) => wanted.every((term) => wording(row).includes(term)))) continue;
     const passed = group.filter((row) => fields.every(([name, value]) => row[name] === value));
     if (passed.length) found.push([group[0], ...passed.filter((row) => row !== group[0])]);
   }

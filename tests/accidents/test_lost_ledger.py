@@ -67,6 +67,23 @@ def test_a_takedown_and_a_limit_that_no_release_shows_outlast_the_ledger(nightly
     assert (ccd.status(nightly.root).limit, nightly.newest().name) == (5, "3.0.0")
 
 
+@pytest.mark.parametrize("is_released", [True, False])
+def test_an_older_ledger_goes_on_after_a_takedown_and_gc(nightly, is_released):
+    ledger = nightly.project.workspace.ledger_file
+    old = ledger.read_bytes()
+    nightly.run("retract", "2.png", "--reason", "asked")
+    if is_released:
+        nightly.project.build()
+    assert nightly.run("gc").code == 0
+    ledger.write_bytes(old)
+    paid = nightly.paid_calls()
+
+    steps = [nightly.run(command) for command in ("recover", "build", "verify")]
+
+    assert [step.code for step in steps] == [0, 0, 0], [step.err for step in steps]
+    assert ("2.png" in nightly.released_names(), nightly.paid_calls()) == (False, paid)
+
+
 def test_the_releases_alone_keep_a_takedown(nightly):
     release_a_takedown(nightly)
     expected = metadata_of(ccd.status(nightly.root))

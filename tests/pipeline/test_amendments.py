@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from ccd.core.errors import InputError
-from ccd.pipeline.amend import drop_twin
+from ccd.pipeline.amend import drop_twins
 from ccd.store.turns import watching
 from tests.support.label_studio import choice
 from tests.support.photos import photo_row, write_corpus, write_rows
@@ -121,7 +121,7 @@ def test_an_imported_release_can_be_amended(project, tmp_path, cli):
 
 def test_they_wait_their_turn_beside_a_watch_but_not_beside_a_build(project, cli):
     twin = rows_of(project.build())[1]
-    drop = threading.Thread(target=lambda: drop_twin(project.workspace, twin.id, undo=False))
+    drop = threading.Thread(target=lambda: drop_twins(project.workspace, [twin.id], undo=False))
 
     with project.workspace.writing():
         assert "already running" in cli("drop", project.root, twin.id).err

@@ -2,9 +2,11 @@
 
 import os
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import yaml
@@ -157,6 +159,7 @@ def test_an_export_without_photos_is_published_and_restored(build, hub, cli, tmp
     release, bare = build(licence="unknown"), tmp_path / "bare"
     cli("export", release, "--without-corpus-images", "--out", bare)
     anchor = ccd.load_release(release).rows[0].file_name
+    (bare / "images").mkdir()
     (bare / anchor).write_bytes((release / anchor).read_bytes())
     monkeypatch.setattr("ccd.release.hub.MOST_FILES_IN_A_FOLDER", 5)
 
@@ -164,10 +167,59 @@ def test_an_export_without_photos_is_published_and_restored(build, hub, cli, tmp
     assert cli("publish", bare, NAME, "--any-licence").code == 0
 
     copy, whole = hub.download(NAME, "1.0.0", tmp_path / "copy"), tmp_path / "whole"
-    assert len(list(copy.glob("images/*/*.jpg"))) == len(list(copy.rglob("*.jpg"))) == 6
+    assert (len(list(copy.glob("sealed/*/*"))), list(copy.rglob("*.jpg"))) == (6, [])
+    assert not (copy / ".made-from").exists()
     assert cli("restore", copy, "--images", tmp_path / "corpus", "--out", whole).code == 0
     assert (whole / "manifest.json").read_bytes() == (release / "manifest.json").read_bytes()
     assert cli("verify", whole).code == 0
+
+
+def test_an_export_whose_edits_are_not_sealed_is_not_published(hub, cli):
+    old = REPOSITORY / "tests" / "fixtures" / "without-corpus-1"
+    assert (cli("publish", old, NAME, "--any-licence").code, hub.requests) == (2, [])
+
+
+def test_a_release_with_a_retracted_photo_is_not_passed_on(project, build, hub, cli, tmp_path):
+    release, bare, out = build(), tmp_path / "bare", tmp_path / "out"
+    cli("export", release, "--without-corpus-images", "--out", bare)
+    (link := tmp_path / "latest").symlink_to(release)
+    cli("retract", project.root, "2.png", "--reason", "asked")
+
+    for _ in range(2):
+        refusals = [
+            cli("publish", release, NAME, "--public", "--any-licence"),
+            cli("publish", link, NAME),
+            cli("publish", bare, NAME),
+            cli("export", release, "--format", "coco", "--out", out),
+            cli("export", release, "--without-corpus-images", "--out", out),
+        ]
+        assert [(each.code, "retracted" in each.err) for each in refusals] == [(2, True)] * 5
+        # The first workspaces kept their takedowns in the ledger alone.
+        project.workspace.safeguards.unlink(missing_ok=True)
+    assert (hub.requests, out.exists()) == ([], False)
+    assert cli("export", project.build().release, "--format", "coco", "--out", out).code == 0
+
+
+@pytest.mark.parametrize("answer", ["--remove-retracted", "y"])
+def test_earlier_tags_that_serve_a_retracted_photo_are_named_and_removed(
+    project, build, hub, cli, tmp_path, monkeypatch, answer
+):
+    for release in (build([1]), build([1, 2]), third := build([1, 2, 3])):
+        cli("publish", release, NAME)
+    barred = {row.sha256 for row in ccd.load_release(third).rows if row.source_image == "2.png"}
+    cli("retract", project.root, "2.png", "--reason", "asked")
+    # A copy has only its manifest to go by.
+    latest = shutil.copytree(project.build().release, tmp_path / "latest")
+    revisions = hub.repositories[NAME].revisions
+
+    assert ": 1.1.0, 1.2.0." in cli("publish", latest, NAME).out
+    assert len(revisions) == 5 and barred < hub.objects.keys()
+    monkeypatch.setattr("sys.stdin", SimpleNamespace(isatty=lambda: answer == "y"))
+    monkeypatch.setattr("typer.confirm", lambda question: True)
+    assert cli("publish", latest, NAME, *[answer] * (answer != "y")).code == 0
+
+    assert (sorted(revisions), barred & hub.objects.keys()) == (["1.0.0", "2.0.0", "main"], set())
+    assert len(hub.objects) == 6
 
 
 @pytest.mark.slow

@@ -17,7 +17,7 @@ from unittest.mock import patch
 
 from ccd.core.progress import Progress
 from ccd.maintenance.gc import collect_garbage
-from ccd.pipeline.amend import drop_twin, fix_caption
+from ccd.pipeline.amend import drop_twins, fix_caption
 from ccd.pipeline.ingest.additions import add_table
 from ccd.pipeline.retract import TwinTakedown
 from tests.support import fakes
@@ -127,7 +127,7 @@ def reviewed(scratch):
     rows = [row for row in rows_of(project.build()) if row.anchor_id]
     fixed, dropped = (next(r.id for r in rows if r.source_image == f"{n}.png") for n in (2, 3))
     fix_caption(project.workspace, fixed, 2, "The builder's own words.")
-    drop_twin(project.workspace, dropped, undo=False)
+    drop_twins(project.workspace, [dropped], undo=False)
     project.build()
     shutil.rmtree(project.workspace.releases / "1.0.0")
     write_small_corpus(project, (1, 2, 3, 4))

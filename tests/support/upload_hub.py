@@ -72,6 +72,9 @@ class UploadHub(Service):
         return Response({"branches": [], "converts": [], "tags": tags})
 
     def _tag(self, repository, request, revision, path):
+        if request.method == "DELETE":
+            del repository.revisions[revision]
+            return Response({})
         if request.json["tag"] in repository.revisions:
             return Response({"error": "Tag reference exists already"}, 409)
         repository.revisions[request.json["tag"]] = dict(repository.revisions[revision])
@@ -118,6 +121,16 @@ class UploadHub(Service):
 
         return Response({"objects": [o | actions(o["oid"]) for o in request.json["objects"]]})
 
+    def _lfs_files(self, repository, request, revision, path):
+        if request.method == "POST":
+            for oid in request.json["deletions"]["sha"]:
+                del self.objects[oid]
+            return Response({})
+        trees = repository.revisions.values()
+        names = {hashlib.sha256(d).hexdigest(): n for files in trees for n, d in files.items()}
+        about = {"oid": "p" * 40, "pushedAt": "2026-01-01T00:00:00.000Z", "size": 1}
+        return Response([about | {"fileOid": o, "filename": names[o]} for o in self.objects])
+
     def _commit(self, repository, request, revision, path):
         files = dict(repository.revisions[revision])
         for line in map(json.loads, request.body.splitlines()):
@@ -145,7 +158,7 @@ def _files(repository, revision):
 
 
 def _is_large(name):
-    return name.endswith((".jpg", ".zip"))
+    return name.endswith((".jpg", ".zip", ".bin"))
 
 
 def _entry(name, data):

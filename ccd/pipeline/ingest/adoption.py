@@ -17,17 +17,14 @@ from ccd.core.releases import (
     read_manifest,
     rows_of_group,
 )
-from ccd.engine.duplicates import RETRACTED
 from ccd.images.codec import decode
 from ccd.pipeline.ingest.datasets import quality_of, released_member, spare_encoding
 from ccd.release.adoption import Recovery
+from ccd.release.withheld import NO_PICTURE, listed_as_retracted
 from ccd.store.ledger import Ledger
 from ccd.store.photos import KnownPhoto
 from ccd.store.pictures import BlobStore, Pictures
 from ccd.store.workspace import Workspace
-
-# For a retracted image of which only the id is left.
-_NO_PICTURE = Picture(blob="", width=0, height=0, phash="0" * 16)
 
 
 def _key(anchor_id: str) -> str:
@@ -63,9 +60,9 @@ def adopt(
         spare_encoding(ledger, (row.sha256 for row in rows), quality_of(manifest))
         progress.advance()
     ledger.db.set_meta("settled", None)
-    retracted = {own for own, why in manifest.withdrawn.items() if why == RETRACTED}
+    retracted = listed_as_retracted(manifest.withdrawn)
     for own in sorted(retracted - ledger.takedowns.pictures().keys()):
-        picture = next(_traces(own, releases, pictures), _NO_PICTURE)
+        picture = next(_traces(own, releases, pictures), NO_PICTURE)
         ledger.takedowns.add({own: picture}, f"release {release.name} lists it as retracted")
     doubt = (
         f"Only the takedowns that {release.name} lists are known. Repeat any made since, and any "

@@ -23,6 +23,7 @@ from ccd.core.releases import METADATA, BaseManifest, DamagedRelease
 from ccd.core.templating import render
 from ccd.corpus.formats import is_release
 from ccd.release.hub import split_name
+from ccd.release.withheld import require_none_retracted
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,7 @@ class Selection(ABC):
             raise InputError(
                 "--licence takes only 'commercial'. Leave it out to export every image."
             )
+        require_none_retracted(release, "exported")
         self.release, self.part, self.progress = release, part, progress
         self.commercial = part.licence is not None
         self.notes: list[str] = []
