@@ -74,11 +74,18 @@ def task_data(
         case RatingTask():
             images = [_labelled(image.label, image.picture, served) for image in task.images]
             data = {"lines": [{"text": line} for line in task.lines], "images": images}
-    problem = f"Sent back, because {opening.problem}. What was typed is below."
+    problems = [f"Sent back, because {opening.problem}."] if opening.problem else []
+    if isinstance(task, CaptionsTask):
+        first, *twins = (image.captions for image in task.images)
+        problems += [
+            f"Twin {n} has only the photo's captions. Make them say what differs, or drop it."
+            for n, captions in enumerate(twins, 1)
+            if captions == first
+        ]
     return data | {
         "start": [plan.model_dump() for plan in opening.plans],
         "earlier": [{"text": line} for line in opening.earlier],
-        "problems": [{"text": problem}] if opening.problem else [],
+        "problems": [{"text": line} for line in problems],
     }
 
 

@@ -43,7 +43,7 @@ def opening_of(
         latest = {who: said for who, said in responses if not said.is_adjudication}
         opening = replace(
             _agreed(task, list(answers_by_person(responses).values())),
-            earlier=tuple(f"{who}: {_summary(task, said)}" for who, said in latest.items()),
+            earlier=tuple(f"{who}: {summary_of(task, said)}" for who, said in latest.items()),
         )
     here = {who: said for who, said in responses if said.is_adjudication == is_adjudication}
     invalid = [said for said in here.values() if said.kind == "invalid"]
@@ -100,7 +100,9 @@ def _agreed_aspect(shown: Strategy, given: Sequence[StrategyAnswer | TwinAnswer]
 
 
 def _sent_back(task: Task, opening: Opening, said: Response, aspects: Collection[str]) -> Opening:
-    entered = Form(said.raw.get("result"), aspects).as_entered()
+    entered = said.typed
+    if entered is None:
+        entered = Form(said.raw.get("result"), aspects).as_entered()
     plans = []
     for n, plan in enumerate(opening.plans or _plans_of(task)):
         aspect = entered.get(f"aspect_{n}") or entered.get("aspect")
@@ -111,8 +113,8 @@ def _sent_back(task: Task, opening: Opening, said: Response, aspects: Collection
     return Opening(tuple(plans), values, said.problem, opening.earlier)
 
 
-def _summary(task: Task, response: Response) -> str:
-    """An earlier response in a line, for the adjudicator."""
+def summary_of(task: Task, response: Response) -> str:
+    """A response in a line, for the adjudicator and for `ccd why`."""
     match task, response.answer:
         case TwinTask(), TwinAnswer() as answer:
             credit = f", {answer.licence}, by {answer.creator}" if answer.licence else ""

@@ -8,6 +8,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from ccd.annotation.answers import read_annotation, user_id
+from ccd.annotation.stale import if_stale, set_aside
 from ccd.annotation.studio import Project, Studio
 from ccd.core.hashing import digest
 from ccd.core.records import Strategy
@@ -43,13 +44,14 @@ class Puller:
                 self._queue.keep_on_server(project.role, set())
                 self._db.set_meta(f"project {project.role}", state)
         began = (self._connection.server_time - OVERLAP).strftime("%Y-%m-%dT%H:%M:%S.000000Z")
-        self._read(project, state.get("pulled"))
+        # Answers that were pulled before screens sent their keys are looked at once more.
+        self._read(project, state.get("pulled") if state.get("keyed") else None)
         # Deleted tasks and long-stalled writes leave no trace but in the totals.
         if state.get("pulled") and not self._totals_agree(project):
             self._read(project, state["pulled"])
             if not self._totals_agree(project):
                 self._read(project, None)
-        self._db.set_meta(f"project {project.role}", state | {"pulled": began})
+        self._db.set_meta(f"project {project.role}", state | {"pulled": began, "keyed": True})
 
     def _totals_agree(self, project: Project) -> bool:
         on_server = self._connection.totals(project.id).get(project.id)
@@ -88,16 +90,19 @@ class Puller:
                 is_adjudication=project.is_adjudication,
                 start=_start(task["data"]),
             )
+            stale = if_stale(response, shown, key, self._ledger, task.get("created_at"))
             earlier = history.pop(str(annotation["id"]), [])
             # An answer keeps the reading that it was first given, whatever has changed here since.
             if earlier and (earlier[-1].answer or {}).get("raw") == response.raw:
+                if stale and (earlier[-1].answer or {})["kind"] == "answer":
+                    set_aside(earlier[-1], stale, self._ledger)
                 continue
             who, source = self._pseudonym(annotation), f"{prefix}{annotation['id']}"
             if earlier:
                 # Someone who edits a colleague's answer adds their own, and replaces none.
                 own = (verdict.source for verdict in reversed(earlier) if verdict.reviewer == who)
                 source = next(own, f"{source}/{who}")
-            answer = response.model_dump(mode="json")
+            answer = (stale or response).model_dump(mode="json")
             news.append(
                 Verdict(
                     subject=subject, gate=shown.gate, reviewer=who, source=source, answer=answer

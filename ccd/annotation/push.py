@@ -47,7 +47,9 @@ class Pusher(Puller):
         self._renew(project, progress)
         for task_id, key in self._queue.held_up(project.role):
             self._send_back(project, task_id, key)
-        keys = self._queue.unsent(project.role, self._studio.max_open_tasks)
+        # A blind test stays open for every tester, so a cap would never make room.
+        most_open = None if project.role == BLIND else self._studio.max_open_tasks
+        keys = self._queue.unsent(project.role, most_open)
         for start in range(0, len(keys), BATCH):
             self._send(project, batch := keys[start : start + BATCH])
             progress.advance(len(batch))
@@ -64,6 +66,9 @@ class Pusher(Puller):
 
     def _withdraw(self, project: Project) -> None:
         """A completed task stays, so that its answers can still be changed."""
+        if self._queue.obsolete(project.role):
+            # An answer that came since the build's own pull would be deleted with its task.
+            self.pull(project)
         obsolete = self._queue.obsolete(project.role)
         for start in range(0, len(obsolete), BATCH):
             batch = obsolete[start : start + BATCH]

@@ -74,9 +74,9 @@ class TaskTakedown:
 
     def bars(self, key: str) -> bool:
         """Whether the task shows a retracted image. If so, it is taken down."""
-        if not self._blobs:
+        if not (content := self._blobs and self._ledger.queue.content(key)):
             return False
-        anchor_id, stored = self._ledger.queue.content(key)
+        anchor_id, stored = content
         task = TASKS.validate_json(stored)
         barred = [each for each in pictures_in(task) if self._is_retracted(each, anchor_id)]
         for picture in barred:

@@ -18,7 +18,10 @@ from ccd.store.workspace import Workspace
 
 BLIND = "blind"
 _ADJUDICATION = " adjudication"
-_LONGEST_TITLE = 50
+_LONGEST_TITLE, _MOST_TESTERS = 50, 1000
+# The columns of a project's list of tasks. The others hold markup, or people's answers.
+_PICTURES = ("tasks:data.anchor", "tasks:data.twin")
+_LISTED = ("tasks:id", "tasks:total_annotations", "tasks:annotators", "tasks:data.change")
 _TITLES = {
     "strategies": "1 Strategies",
     "twins": "2 Twins",
@@ -91,17 +94,33 @@ class Studio:
 
     def options(self, role: str) -> dict[str, Any]:
         gate, _, adjudication = role.partition(" ")
-        is_single = adjudication or gate == BLIND
+        people = _MOST_TESTERS if gate == BLIND else self._review.people_at(gate)
         return {
             "label_config": label_config(gate, self.taxonomy, adjudication=bool(adjudication)),
             "expert_instruction": render(
                 "label_studio/instructions.html", gate=gate, taxonomy=self.taxonomy
             ),
-            "maximum_annotations": 1 if is_single else self._review.people_at(gate),
+            "maximum_annotations": 1 if adjudication else people,
             "show_skip_button": not adjudication,
             # Otherwise Submit stays disabled until a pre-filled caption has been touched.
             "enable_empty_annotation": True,
         }
+
+    def tidy_list(self, project: Project) -> None:
+        """A column exists only once a task has its data."""
+        call = self.connection.call
+        columns = self.connection.json("api/dm/columns/", project=project.id)["columns"]
+        ids = (".".join(filter(None, (c.get("parent"), c["id"]))) for c in columns)
+        hidden = sorted({f"tasks:{own}" for own in ids} - {*_LISTED, *_PICTURES, "tasks:data"})
+        shown = {
+            "hiddenColumns": {"explore": hidden, "labeling": hidden},
+            "columnsDisplayType": dict.fromkeys(_PICTURES, "Image"),
+        }
+        if views := self.connection.json("api/dm/views/", project=project.id):
+            call("PATCH", f"api/dm/views/{views[0]['id']}/", {"data": views[0]["data"] | shown})
+        else:
+            data = {"title": "Tasks"} | shown
+            call("POST", "api/dm/views/", {"project": project.id, "data": data})
 
     def serve_images(self, project: Project, progress: Progress) -> bool:
         """Label Studio serves no local file until some project has a storage that holds it."""

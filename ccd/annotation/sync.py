@@ -92,6 +92,10 @@ class Sync:
                 if was_emptied:
                     pusher.serve_again(project)
                 pusher.push(project, progress)
+                has_tasks = self._ledger.queue.totals_on_server(project.role)[0]
+                if has_tasks and db.get_meta(f"listed {project.role}") != project.stamp:
+                    studio.tidy_list(project)
+                    db.set_meta(f"listed {project.role}", project.stamp)
             self.counts.sent += pusher.sent
             self.counts.withdrawn += pusher.withdrawn
 

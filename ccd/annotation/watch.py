@@ -70,6 +70,12 @@ class Watch:
             held.detail for held in result.holdups if held.reason not in (PEOPLE, ADJUDICATION)
         )
         news = " ".join([f"Waiting for people: {_backlog(result)}.", *others])
+        with self._workspace.reading() as ledger:
+            if skipped := ledger.queue.count_skipped():
+                news += (
+                    f" {skipped} of these were skipped, and each needs another person. With "
+                    "nobody to spare, delete the skip in Label Studio, or lower `people`."
+                )
         if news != self._told:
             self._progress.say(f"{time.strftime('%H:%M')} {news}")
         self._told = news

@@ -167,6 +167,8 @@ class Response(Record):
     # When it was last changed, which orders one person's answers.
     at: str = ""
     raw: dict[str, Any] = {}
+    # What to put in the boxes when the task is offered again, if that is not all of `raw`.
+    typed: dict[str, str] | None = None
 
 
 class ErrorRate(Record):

@@ -15,6 +15,8 @@ from ccd.pipeline.corrected_captions import names_any, own_captions, places_in, 
 from ccd.pipeline.state import Captioned, GroupRun, GroupTwin
 from ccd.store.slots import WHOLE_GROUP, Slot, SlotKey
 
+THE_CORPUS = "the corpus"
+
 
 class CaptionRound(Record):
     """What one captioning of a group covered."""
@@ -29,7 +31,7 @@ def steps(backends: TwinBackends) -> Iterator[Step]:
 
 
 def caption(group: GroupRun) -> Captioned:
-    """Has a worker run `write_captions`. Twins that get none leave the group."""
+    """Has a worker run `write_captions`. A twin that gets none leaves, or has its anchor's."""
     if not group.accepted:
         return Captioned()
     number, round_ = _round(group)
@@ -42,12 +44,17 @@ def caption(group: GroupRun) -> Captioned:
             group.slots.accept(key._replace(step="caption round"), CaptionRound(request=request))
             written = group.slots.resolve(key, request).read(GroupCaptions)
     except Rejection:
-        group.accepted.clear()
-        return Captioned()
-    for item in [item for item in group.accepted if item.twin.id not in written.twins]:
-        group.drop(item, "indistinguishable", written.dropped[item.twin.id])
+        group.accepted[:] = [item for item in group.accepted if item.reviewers]
+        written = GroupCaptions(anchor=request.captions, twins={}, made_by=THE_CORPUS)
     by_image = {group.anchor.id: written.anchor} | written.twins
     originals, mixed = without(request.captions, written.left_out), set()
+    for item in [item for item in group.accepted if item.twin.id not in written.twins]:
+        # No captioner discards a twin that people passed. They write its captions, or drop it.
+        if item.reviewers:
+            by_image[item.twin.id] = written.anchor
+            mixed.add(item.twin.id)
+        else:
+            group.drop(item, "indistinguishable", written.dropped[item.twin.id])
     for item in group.accepted:
         # An added twin that lacks a caption gets a full set, in which its own then stand.
         own = dict(

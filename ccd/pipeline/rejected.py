@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from ccd.core.files import write_atomically
-from ccd.core.records import Candidate, Proposal, Screened
+from ccd.core.records import Candidate, Screened
 from ccd.core.templating import render
-from ccd.pipeline.state import PROPOSAL
+from ccd.pipeline.why import plans_by_number
 from ccd.store.cache import Outcome
 from ccd.store.ledger import Ledger
 from ccd.store.workspace import Workspace
@@ -27,10 +27,7 @@ def write_rejected_page(workspace: Workspace, ledger: Ledger) -> None:
 
 def _pairs(ledger: Ledger, anchor_id: str) -> Iterator[dict[str, object]]:
     anchor, slots = ledger.groups.anchor(anchor_id), ledger.slots.of_group(anchor_id)
-    proposed = slots.get(PROPOSAL)
-    planned = proposed.read(Proposal).strategies if proposed and proposed.result else ()
-    added = {n: each.strategy for n, each in ledger.additions.of_group(anchor_id).items()}
-    strategies = dict(enumerate(planned, start=1)) | added
+    strategies = plans_by_number(ledger, anchor_id, slots)
     images = {}
     for key, slot in sorted(slots.items(), key=lambda item: item[0].step == "screen"):
         if slot.result and not slot.freed and key.step.startswith(("edit", "fetch", "screen")):

@@ -5,7 +5,16 @@ from dataclasses import replace
 
 from ccd.core.hashing import draw_from
 from ccd.core.licences import allowed_by
-from ccd.core.records import Box, Captions, Check, Proposal, Screened, Strategy, twin_id
+from ccd.core.records import (
+    Box,
+    Captions,
+    Check,
+    GroupCaptions,
+    Proposal,
+    Screened,
+    Strategy,
+    twin_id,
+)
 from ccd.core.review_tasks import (
     TASKS,
     CaptionedImage,
@@ -25,7 +34,7 @@ from ccd.engine.consensus import (
     responses_of,
     wording_so_far,
 )
-from ccd.pipeline.caption import CaptionRound
+from ccd.pipeline.caption import THE_CORPUS, CaptionRound
 from ccd.pipeline.corrected_captions import names_any, places_in, without_struck_names
 from ccd.pipeline.dedup import withdraw
 from ccd.pipeline.state import Attempt, Captioned, GroupRun, GroupTwin, review_key
@@ -121,10 +130,8 @@ def judge(group: GroupRun, item: GroupTwin) -> GroupTwin:
 
 
 def review_captions(group: GroupRun, written: Captioned) -> Captioned:
-    key = review_key(Gate.CAPTIONS, WHOLE_GROUP, written.number)
-    if group.accepted and (
-        decision := _decision(group, key, _task(group, written), group.anchor.id)
-    ):
+    key, anchor_id = review_key(Gate.CAPTIONS, WHOLE_GROUP, written.number), group.anchor.id
+    if group.accepted and (decision := _decision(group, key, _task(group, written), anchor_id)):
         assert isinstance(decision.answer, CaptionsAnswer)
         written = replace(written, by_image=decision.answer.captions, reviewers=decision.reviewers)
     elif written.number > 1:
@@ -134,11 +141,33 @@ def review_captions(group: GroupRun, written: Captioned) -> Captioned:
         changed = {image for image, texts in worded.items() if texts != written.by_image[image]}
         written = replace(written, by_image=worded, by_people=written.by_people | changed)
     for item in list(group.accepted):
-        if item.twin.id in written.by_image:
-            group.slots.accept(item.key("captioned"), kind=item.alignment)
-        else:
+        if item.twin.id not in written.by_image:
             group.drop(item, "dropped", "people dropped it while checking captions")
-    return written
+        elif written.by_image[item.twin.id] == written.by_image[anchor_id]:
+            group.drop(item, "indistinguishable", "it got no captions, and review is off")
+        else:
+            group.slots.accept(item.key("captioned"), kind=item.alignment)
+    return written if group.accepted else _alone(group)
+
+
+def _alone(group: GroupRun) -> Captioned:
+    """An anchor with no twin has its own captions, but for those that people have rewritten."""
+    anchor, captions = group.anchor, list(group.anchor.captions)
+    for key, slot in sorted(group.slots.stored.items()):
+        if key.step == f"review {Gate.CAPTIONS}" and slot.result:
+            task = slot.read(CaptionsTask)
+            said = _wording_given(group, task).get(anchor.id, task.images[0].captions)
+            # A task that was made again shows people's earlier wording as its own.
+            drafted = group.slots.stored.get(key._replace(step="caption"))
+            shown = drafted.read(GroupCaptions).anchor if drafted and drafted.result else None
+            for place, k in enumerate(places_in(task.originals, anchor.captions)):
+                is_new = k is not None and said[k] not in (shown or task.originals)
+                if k is not None and is_new and not names_any(anchor, [said[k]]):
+                    captions[place] = said[k]
+    if tuple(captions) == anchor.captions:
+        return Captioned(anchor.captions, {anchor.id: anchor.captions})
+    edited = frozenset([anchor.id])
+    return Captioned(anchor.captions, {anchor.id: tuple(captions)}, THE_CORPUS, by_people=edited)
 
 
 def _task(group: GroupRun, written: Captioned) -> CaptionsTask:
@@ -210,12 +239,19 @@ def _without_retracted(group: GroupRun, task: CaptionsTask) -> CaptionsTask:
     return task.model_copy(update={"images": tuple(images)})
 
 
+def _lacks_captions(task: CaptionsTask) -> bool:
+    anchor, *twins = task.images
+    return any(twin.captions == anchor.captions for twin in twins)
+
+
 def _decision(
     group: GroupRun, key: SlotKey, task: StrategiesTask | TwinTask | CaptionsTask, item_id: str
 ) -> Decision | None:
     """People's decision, or None if the item goes by unseen. Raises `Unfinished` to wait."""
     gate, settings = Gate(task.gate), group.settings.review
     share = settings.share(gate)
+    if isinstance(task, CaptionsTask) and settings.tool != "none" and _lacks_captions(task):
+        share = 1
     if not (share or group.verdicts.any()):
         return None
     pinned = group.slots.pinned(key)

@@ -2,12 +2,17 @@
 
 from collections.abc import Iterator
 
+from ccd.annotation.opening import summary_of
 from ccd.core.errors import InputError
 from ccd.core.hashing import ID_DIGITS
-from ccd.core.records import Proposal, Screened, twin_id
+from ccd.core.records import Proposal, Screened, Strategy, twin_id
+from ccd.core.review_tasks import TASKS, StrategiesAnswer, StrategiesTask, StrategyAnswer
+from ccd.core.settings import Gate
+from ccd.engine.consensus import Decision, decide, responses_of
 from ccd.engine.history import SHORTEST_PREFIX, Line, step_line
 from ccd.engine.redo import Target
 from ccd.pipeline.stages import STAGES, of_each_stage
+from ccd.pipeline.state import PROPOSAL, review_key
 from ccd.store.cache import Outcome
 from ccd.store.ledger import Ledger
 from ccd.store.slots import WHOLE_GROUP, GroupSlots, Slot, SlotKey
@@ -39,7 +44,7 @@ def history(ledger: Ledger, text: str) -> Line:
         target = find(ledger, text)
     except InputError:
         for key, slot in ledger.slots.of_group(text).items():
-            return _step(text, key, slot)
+            return _step(ledger, text, key, slot)
         raise
     group = ledger.groups.get(target.anchor_id)
     if group is None:
@@ -49,7 +54,7 @@ def history(ledger: Ledger, text: str) -> Line:
     told = Line(f"{anchor.id}: {anchor.source_image} ({anchor.credit.licence}), {group.state}")
     told.below += _strategies(ledger, anchor.id, slots, target.strategy)
     told.below += [
-        _step(anchor.id, key, slot)
+        _step(ledger, anchor.id, key, slot)
         for key, slot in slots.items()
         if key.strategy == WHOLE_GROUP and (slot.outcome is not Outcome.DONE or slot.detail)
     ]
@@ -62,23 +67,41 @@ def history(ledger: Ledger, text: str) -> Line:
     return told
 
 
+def plans_by_number(ledger: Ledger, anchor_id: str, slots: GroupSlots) -> dict[int, Strategy]:
+    """Those that were proposed, as people corrected them, and those that were added."""
+    slot = slots.get(PROPOSAL)
+    plans = list(slot.read(Proposal).strategies) if slot and slot.result else []
+    review = slots.get(review_key(Gate.STRATEGIES, WHOLE_GROUP, 0))
+    if plans and review and review.live and review.outcome is Outcome.DONE:
+        task = review.read(StrategiesTask)
+        found = decide(task, ledger.verdicts.standing(task.subject), people=1)
+        if isinstance(found, Decision) and isinstance(found.answer, StrategiesAnswer):
+            plans = list(map(StrategyAnswer.applied_to, found.answer.strategies, plans))
+    added = {n: each.strategy for n, each in ledger.additions.of_group(anchor_id).items()}
+    return dict(enumerate(plans, start=1)) | added
+
+
 def _strategies(ledger: Ledger, anchor_id: str, slots: GroupSlots, only: int) -> Iterator[Line]:
-    slot = slots.get(SlotKey(WHOLE_GROUP, 0, "propose"))
+    slot = slots.get(PROPOSAL)
     proposal = slot.read(Proposal) if slot and slot.result else Proposal()
     if proposal.key_details:
         yield Line(f"key details: {'; '.join(proposal.key_details)}")
     titles = {key.strategy: "imported twin" for key in slots if key.strategy != WHOLE_GROUP}
-    for number, planned in enumerate(proposal.strategies, start=1):
-        titles[number] = (
-            f"strategy {number}, {planned.aspect} by {planned.method}: {planned.change}"
-        )
-    for number, added in ledger.additions.of_group(anchor_id).items():
-        what = f"{added.name or 'strategy'} added from {added.made_by}"
-        titles[number] = f"{what}, {added.strategy.aspect}: {added.strategy.change}"
+    added = ledger.additions.of_group(anchor_id)
+    for number, plan in plans_by_number(ledger, anchor_id, slots).items():
+        if own := added.get(number):
+            what = f"{own.name or 'strategy'} added from {own.made_by}"
+            titles[number] = f"{what}, {plan.aspect}: {plan.change}"
+            continue
+        titles[number] = f"strategy {number}, {plan.aspect} by {plan.method}: {plan.change}"
+        if plan != (planned := proposal.strategies[number - 1]):
+            titles[number] += f" (corrected by people from {planned.aspect}, {planned.change})"
     for number, title in sorted(titles.items()):
         if only in (WHOLE_GROUP, number):
             keys = (key for key in slots if key.strategy == number and key.step != "accepted")
-            steps = [_step(anchor_id, key, slots[key]) for key in sorted(keys, key=_in_order)]
+            steps = [
+                _step(ledger, anchor_id, key, slots[key]) for key in sorted(keys, key=_in_order)
+            ]
             yield Line(title, below=steps)
     if proposal.declined:
         yield Line("not proposed", below=[Line(why) for why in proposal.declined])
@@ -88,8 +111,14 @@ def _in_order(key: SlotKey) -> tuple[int, int, str]:
     return key.attempt, STAGES.place_of(key.step), key.step
 
 
-def _step(anchor_id: str, key: SlotKey, slot: Slot) -> Line:
+def _step(ledger: Ledger, anchor_id: str, key: SlotKey, slot: Slot) -> Line:
     attempt = f"attempt {key.attempt}, " if key.attempt and key.strategy else ""
     finding = slot.outcome is Outcome.DONE and of_each_stage("finding").get(slot.stage)
     detail = finding(anchor_id, key.step, slot) if finding else slot.detail
-    return step_line(attempt + key.step, slot, detail, ", pinned" * slot.pinned)
+    line = step_line(attempt + key.step, slot, detail, ", pinned" * slot.pinned)
+    if key.step.startswith("review ") and slot.result:
+        task = TASKS.validate_json(slot.result)
+        for who, said in responses_of(ledger.verdicts.standing(task.subject)):
+            verb = "ruled" if said.is_adjudication else "said"
+            line.below.append(Line(f"{who} {verb}: {summary_of(task, said)}"))
+    return line

@@ -18,6 +18,8 @@ _IS_WANTED = (
     f"(needed_by IS NULL OR EXISTS (SELECT 1 FROM {WAITING} AND request = needed_by "
     "AND (reason = 'adjudication' OR project NOT LIKE '% adjudication')))"
 )
+# A planted twin outlasts the real one that brought it, so that everyone meets it.
+_IS_PLANTED = "(anchor_id IS NULL AND needed_by IN (SELECT subject FROM verdicts))"
 _UNSURE = "FROM review_tasks WHERE project = ? AND state = 'sending'"
 _MARK = "UPDATE review_tasks SET state = ?, sent_at = ? WHERE key = ? AND state != 'retracted'"
 _REMOVE = "DELETE FROM server_tasks WHERE project = ? AND task_id = ?"
@@ -118,6 +120,12 @@ class ReviewQueue(LedgerPart):
         """The slots that wait for people, by step and reason."""
         return Counter(self._db.run(f"SELECT step, reason FROM {WAITING}"))
 
+    def count_skipped(self) -> int:
+        """The slots that wait for people, of whom one has already skipped the task."""
+        skips = "SELECT subject FROM verdicts WHERE json_extract(answer, '$.kind') = 'skip'"
+        query = f"SELECT count(*) FROM {WAITING} AND reason = 'people' AND request IN ({skips})"
+        return int(self._db.value(query))
+
     def judged(self) -> Iterator[str]:
         query = "SELECT task FROM review_tasks WHERE subject IN (SELECT subject FROM verdicts)"
         return (task for (task,) in self._db.run(f"{query} GROUP BY subject"))
@@ -140,7 +148,10 @@ class ReviewQueue(LedgerPart):
 
     def unsent(self, project: str, most_open: int | None) -> list[str]:
         """As many keys as leave no more than `most_open` tasks unanswered on the server."""
-        unanswered = "SELECT count(*) FROM server_tasks WHERE project = ? AND NOT is_labeled"
+        unanswered = (
+            "SELECT count(*) FROM server_tasks JOIN review_tasks USING (project, key) "
+            f"WHERE project = ? AND NOT is_labeled AND {_IS_WANTED}"
+        )
         # Keys are hashes, so their order mixes planted tasks in with the rest.
         return self._db.column(
             f"SELECT key FROM review_tasks WHERE project = ? AND state = 'new' AND {_IS_WANTED} "
@@ -185,13 +196,16 @@ class ReviewQueue(LedgerPart):
 
     def held_up(self, project: str) -> list[tuple[int, str]]:
         """Tasks that wait for answers, though the server has enough, a repeat or an invalid one."""
+        of_task = "FROM verdicts WHERE subject = review_tasks.subject"
+        has_invalid = f"(SELECT max(json_extract(answer, '$.kind') = 'invalid') {of_task})"
+        has_repeat = f"(SELECT count(DISTINCT source) > count(DISTINCT reviewer) {of_task})"
+        waits = f"EXISTS (SELECT 1 FROM {WAITING} AND request = subject AND reason = ?2)"
+        # No slot waits for a planted twin or a blind test.
         return self._db.run(
             "SELECT task_id, key FROM server_tasks JOIN review_tasks USING (project, key) "
-            "WHERE project = ? AND annotations > 0 AND state != 'retracted' "
-            f"AND EXISTS (SELECT 1 FROM {WAITING} AND request = subject AND reason = ?) "
-            "AND (is_labeled OR (SELECT count(DISTINCT source) > count(DISTINCT reviewer) "
-            "OR max(json_extract(answer, '$.kind') = 'invalid') "
-            "FROM verdicts WHERE subject = review_tasks.subject))",
+            "WHERE project = ?1 AND annotations > 0 AND state != 'retracted' "
+            f"AND ({waits} AND (is_labeled OR {has_repeat} OR {has_invalid}) "
+            f"OR anchor_id IS NULL AND {has_invalid})",
             project,
             "adjudication" if project.endswith(" adjudication") else "people",
         ).fetchall()
@@ -199,10 +213,20 @@ class ReviewQueue(LedgerPart):
     def all_keys(self) -> list[str]:
         return self._db.column("SELECT key FROM review_tasks")
 
-    def content(self, key: str) -> tuple[str | None, str]:
+    def content(self, key: str) -> tuple[str | None, str] | None:
         """The task's anchor, and the task."""
         query = "SELECT anchor_id, task FROM review_tasks WHERE key = ?"
-        return cast(tuple[str | None, str], self._db.run(query, key).fetchone())
+        return next(self._db.run(query, key), None)
+
+    def of_other_photos(self, subject: str, *texts: str) -> list[str]:
+        """The tasks that hold any of these texts."""
+        return self._db.column(
+            "SELECT task FROM review_tasks WHERE anchor_id NOT IN (SELECT anchor_id FROM "
+            "review_tasks WHERE subject = ?) AND EXISTS (SELECT 1 FROM json_each(?) "
+            "WHERE instr(task, json_quote(value)))",
+            subject,
+            json.dumps(texts),
+        )
 
     def retract(self, key: str) -> None:
         self._db.run(_MARK, "retracted", None, key)
@@ -217,7 +241,8 @@ class ReviewQueue(LedgerPart):
         return self._db.run(
             "SELECT task_id, key FROM server_tasks AS copy JOIN review_tasks USING (project, key) "
             "WHERE project = ? AND (state = 'retracted' "
-            f"OR NOT is_labeled AND (NOT {_IS_WANTED} OR (annotations = 0 "
+            f"OR NOT is_labeled AND (NOT ({_IS_WANTED} OR {_IS_PLANTED} IS TRUE) "
+            "OR (annotations = 0 "
             "AND EXISTS (SELECT 1 FROM server_tasks WHERE key = copy.key "
             "AND task_id != copy.task_id AND (annotations > 0 OR task_id < copy.task_id)))))",
             project,

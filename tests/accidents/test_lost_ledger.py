@@ -5,7 +5,10 @@ import shutil
 import pytest
 
 import ccd
-from tests.support.projects import REPOSITORY, Project, metadata_of
+from ccd.core.hashing import sha256_of_file
+from tests.support import fakes
+from tests.support.photos import photo
+from tests.support.projects import REPOSITORY, Project, metadata_of, rows_of
 
 pytestmark = pytest.mark.slow
 HARMS = {
@@ -67,21 +70,28 @@ def test_a_takedown_and_a_limit_that_no_release_shows_outlast_the_ledger(nightly
     assert (ccd.status(nightly.root).limit, nightly.newest().name) == (5, "3.0.0")
 
 
-@pytest.mark.parametrize("is_released", [True, False])
-def test_an_older_ledger_goes_on_after_a_takedown_and_gc(nightly, is_released):
-    ledger = nightly.project.workspace.ledger_file
-    old = ledger.read_bytes()
-    nightly.run("retract", "2.png", "--reason", "asked")
-    if is_released:
-        nightly.project.build()
-    assert nightly.run("gc").code == 0
-    ledger.write_bytes(old)
-    paid = nightly.paid_calls()
+@pytest.mark.parametrize("until", ["caption", "release"])
+def test_an_older_ledger_goes_on_after_a_takedown_and_gc(project, script, cli, until):
+    def larger(request):
+        # As a real editor's, its file is not the twin's, and so is freed.
+        anchor = photo(int(seeds[request.anchor_id]))
+        edit = fakes.patched(anchor, request.strategy.instruction, request.attempt)
+        return edit.resize((320, 240))
 
-    steps = [nightly.run(command) for command in ("recover", "build", "verify")]
+    files = (project.root.parent / "corpus").glob("*.png")
+    seeds = {sha256_of_file(path)[:16]: path.stem for path in files}
+    script.hooks["edit"] = larger
+    gone = rows_of(project.build())[0].id
+    old = project.workspace.ledger_file.read_bytes()
+    cli("retract", project.root, gone, "--reason", "asked")
+    project.build(until=until)
+    assert "Freed 0" not in cli("gc", project.root, "--paid").out
+    project.workspace.ledger_file.write_bytes(old)
 
-    assert [step.code for step in steps] == [0, 0, 0], [step.err for step in steps]
-    assert ("2.png" in nightly.released_names(), nightly.paid_calls()) == (False, paid)
+    assert cli("recover", project.root).code == 0
+
+    assert gone not in {row.id for row in rows_of(project.build())}
+    assert [cli(command, project.root).code for command in ("gc", "verify")] == [0, 0]
 
 
 def test_the_releases_alone_keep_a_takedown(nightly):

@@ -21,7 +21,7 @@ def add_on(get_response: Callable[[Any], Any]) -> Callable[[Any], Any]:
         if request.path_info == "/ccd/screens.js":
             return HttpResponse(_SCRIPT.read_bytes(), content_type="text/javascript; charset=utf-8")
         if request.method == "POST" and (asked := _HOLD.fullmatch(request.path_info)):
-            return HttpResponse(status=_hold(request.user, int(asked[1]), asked[2] == "hold"))
+            return HttpResponse(status=_hold(request, int(asked[1]), asked[2] == "hold"))
         response = get_response(request)
         if not response.streaming and response.get("Content-Type", "").startswith("text/html"):
             tag = f'<script src="{settings.HOSTNAME}/ccd/screens.js"></script>'.encode()
@@ -31,11 +31,12 @@ def add_on(get_response: Callable[[Any], Any]) -> Callable[[Any], Any]:
     return respond
 
 
-def _hold(user: Any, task_id: int, is_at_work: bool) -> int:
-    if not user.is_authenticated:
+def _hold(request: Any, task_id: int, is_at_work: bool) -> int:
+    if not (user := request.user).is_authenticated:
         return 401
     task = Task.objects.for_user(user).filter(pk=task_id).first()
-    if task is None:
+    # A page from before the screens sent keys asks without one.
+    if task is None or request.GET.get("key") not in (None, task.data.get("key")):
         return 410
     if is_at_work:
         until = now() + timedelta(seconds=settings.TASK_LOCK_TTL)

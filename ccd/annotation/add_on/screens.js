@@ -1,6 +1,6 @@
 // What Label Studio's own screens lack. It acts only on ccd's layouts, which also work without it.
 (() => {
-  const HOLD_EVERY = 8000, AWAY_AFTER = 180000, LOOK_FOR_WORK_EVERY = 5000;
+  const HOLD_EVERY = 8000, AWAY_AFTER = 180000, LOOK_FOR_WORK_EVERY = 5000, TRY_AGAIN_EVERY = 2000;
   // Nobody can judge a picture sooner, so an earlier Enter was meant for the task before.
   const SHORTEST_LOOK = 300;
   const BOXES = ".ccd .lsf-text-area :is(textarea, input), .ccd .lsf-taxonomy input";
@@ -13,7 +13,7 @@
   const address = (path) => `${window.APP_SETTINGS.hostname}${path}`;
   const isQueue = () => new URLSearchParams(location.search).has("labeling");
   const plainFetch = window.fetch.bind(window);
-  let shown = null, readySince = Infinity, lastActive = Date.now();
+  let shown = null, kept = {}, saving = 0, readySince = Infinity, lastActive = Date.now();
 
   function tell(text) {
     document.querySelector(".ccd-message")?.remove();
@@ -23,19 +23,52 @@
     document.body.append(message);
   }
 
-  // Typed text. Label Studio's drafts hold a box only after Shift+Enter.
-  const shelf = () => `ccd ${window.APP_SETTINGS.user.id} ${store().task.dataObj.key}`;
-  const shelved = () => JSON.parse(localStorage.getItem(shelf()) ?? "{}");
+  // What has been typed and chosen waits in this browser until it is submitted. Label Studio's own
+  // drafts come late, hold a box only after Shift+Enter, and are lost with their task.
+  const fields = () => ["textarea", "choices", "taxonomy"].flatMap(tags).filter((tag) => !["seen", "aids", "enlarged"].includes(tag.name));
+  const valueOf = (tag) => JSON.stringify(tag.type === "textarea" ? textOf(tag) : tag.type === "choices" ? tag.selectedValues() : tag.selected);
 
-  document.addEventListener("input", ({ target }) => {
-    if (!screen() || !target.matches(BOXES) || !annotation().names.has(target.name)) return;
-    localStorage.setItem(shelf(), JSON.stringify({ ...shelved(), [target.name]: target.value }));
-    tell();
-  });
+  // A caption goes by its picture and its original, so it outlasts a task that is made again.
+  function shelf({ name }) {
+    const { key, anchor, twins, rows } = store().task.dataObj, [kind, first, column] = name.split("_");
+    let place = [key, name];
+    if (rows && kind === "caption") place = [twins[column - 1]?.url ?? anchor, rows[first].original];
+    if (rows && kind === "drop") place = [twins[first].url];
+    return JSON.stringify(["ccd", window.APP_SETTINGS.user.id, window.DM?.project?.id, ...place]);
+  }
 
-  function restoreText() {
-    const typed = shelved();
-    for (const tag of tags("textarea")) if (tag.name in typed && !tag.regions.length) tag.setValue(typed[tag.name]);
+  function keepWork() {
+    if (!screen() || shown !== annotation()?.id) return;
+    for (const tag of fields()) {
+      if (kept[tag.name] !== valueOf(tag)) localStorage.setItem(shelf(tag), (kept[tag.name] = valueOf(tag)));
+    }
+  }
+  window.addEventListener("pagehide", keepWork);
+  document.addEventListener("input", ({ target }) => screen() && target.matches(BOXES) && tell());
+
+  // A submitted text is shown as a label, which Tab does not reach. It becomes a box again.
+  function openBoxes() {
+    for (const tag of tags("textarea").filter((each) => each.regions.length && each.name !== "seen")) {
+      const text = textOf(tag);
+      for (const region of [...tag.regions]) tag.remove(region);
+      tag.setValue(text);
+    }
+  }
+
+  function restoreWork() {
+    annotation().submissionInProgress(); // It then saves no draft.
+    openBoxes();
+    for (const tag of fields()) {
+      const value = JSON.parse(localStorage.getItem(shelf(tag)));
+      if (value === null || JSON.stringify(value) === valueOf(tag)) continue;
+      if (tag.type === "textarea") tag.setValue(value);
+      else if (tag.type === "taxonomy") tag.onChange(null, value);
+      else {
+        tag.setResult(value);
+        tag.updateResult();
+      }
+    }
+    kept = Object.fromEntries(fields().map((tag) => [tag.name, valueOf(tag)]));
   }
 
   // A task from the list opens on the latest answer, whoever gave it.
@@ -157,30 +190,46 @@
     event.stopImmediatePropagation();
   }, true);
 
-  function leaveWithdrawnTask() {
-    sessionStorage.setItem("ccd message", "That task was withdrawn, and needs no answer any more.");
+  // A withdrawn task's id may be given to another, so the server is asked about its key too.
+  async function leaveIfWithdrawn(action) {
+    const { id, dataObj: { key } } = store().task;
+    const { status } = await plainFetch(address(`/ccd/tasks/${id}/${action}?key=${key}`), { method: "POST" });
+    if (status >= 502) throw new Error("The server is down.");
+    if (status !== 410 || store().task?.dataObj.key !== key) return;
+    sessionStorage.setItem("ccd message", "The task before was withdrawn, and needs no answer any more.");
     location.assign(location.pathname + (isQueue() ? "?labeling=1" : ""));
-    return new Promise(() => {});
+    await new Promise(() => {});
   }
+
+  // Only the page that loads next says so, whether or not it has a task.
+  tell(sessionStorage.getItem("ccd message"));
+  sessionStorage.removeItem("ccd message");
 
   window.fetch = async (resource, options) => {
     const isSaving = screen() && ["POST", "PATCH"].includes(options?.method?.toUpperCase());
-    const what = isSaving && String(resource).match(/\/(annotations|drafts)(\/\d+)?\/?(\?|$)/)?.[1];
-    const typed = what && shelf(), task = what && store().task.id;
-    const response = await plainFetch(resource, options);
-    if (what && response.status === 404 && (await isGone(task, "look"))) return leaveWithdrawnTask();
-    if (what === "annotations" && response.ok) localStorage.removeItem(typed);
-    return response;
+    if (!isSaving || !/\/annotations(\/\d+)?\/?(\?|$)/.test(resource)) return plainFetch(resource, options);
+    keepWork();
+    const shelves = fields().map(shelf);
+    for (saving++; ; await new Promise((resolve) => setTimeout(resolve, TRY_AGAIN_EVERY))) {
+      try {
+        await leaveIfWithdrawn("look");
+        // Label Studio's own signal gives up after a while.
+        const response = await plainFetch(resource, { ...options, signal: undefined });
+        if (response.status === 404) await leaveIfWithdrawn("look");
+        if (response.status >= 502) throw new Error("The server is down.");
+        if (response.ok) shelves.forEach((each) => localStorage.removeItem(each));
+        saving--;
+        tell();
+        return response;
+      } catch {
+        tell("The server does not answer. Your answer is kept in this browser, and is sent as soon as the server is back.");
+      }
+    }
   };
 
-  async function isGone(task, action) {
-    return (await plainFetch(address(`/ccd/tasks/${task}/${action}`), { method: "POST" })).status === 410;
-  }
-
-  setInterval(async () => {
-    const task = screen() && store().task?.id;
+  setInterval(() => {
     const isAtWork = isQueue() && !annotation()?.pk && Date.now() - lastActive < AWAY_AFTER;
-    if (task && (await isGone(task, isAtWork ? "hold" : "look"))) leaveWithdrawnTask();
+    if (screen() && store().task) leaveIfWithdrawn(isAtWork ? "hold" : "look").catch(() => {});
   }, HOLD_EVERY);
 
   // An empty queue fills again when a build sends tasks, or a colleague leaves one.
@@ -188,17 +237,18 @@
     const project = window.DM?.project;
     if (!store()?.noTask || !isQueue() || !project?.description?.includes("[ccd ")) return;
     tell("Nothing is free just now. Leave this page open: the next task appears by itself.");
-    if (!document.hidden && (await plainFetch(address(`/api/projects/${project.id}/next/`))).ok) location.reload();
+    if (!document.hidden && (await plainFetch(address(`/api/projects/${project.id}/next/`)).catch(() => {}))?.ok) location.reload();
   }, LOOK_FOR_WORK_EVERY);
 
   setInterval(() => {
     if (!screen() || !annotation() || store().isLoading || leaveColleaguesAnswer()) return;
     if (shown !== annotation().id) {
+      if (shown) tell();
       [shown, readySince] = [annotation().id, Infinity];
-      restoreText();
-      tell(sessionStorage.getItem("ccd message"));
-      sessionStorage.removeItem("ccd message");
+      restoreWork();
     }
+    if (!saving && !store().isSubmitting) openBoxes();
+    keepWork();
     const pictures = [...screen().querySelectorAll("img")];
     if (readySince === Infinity && pictures.length && pictures.every((picture) => picture.naturalWidth)) readySince = Date.now();
     screen().toggleAttribute("data-ready", Date.now() - readySince > SHORTEST_LOOK);
