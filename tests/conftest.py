@@ -2,6 +2,7 @@ import os
 import shutil
 import signal
 import sys
+from contextlib import suppress
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -72,7 +73,23 @@ def world(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def cli(capsys, monkeypatch):
+def launcher(monkeypatch):
+    """Builds run on plain threads, since Prefect takes seconds to start. tests/flows starts it."""
+    monkeypatch.setattr("ccd.operations.launch", _launch_on_threads)
+
+
+def _launch_on_threads(build, progress):
+    from ccd.engine.jobs import NeedsWorkers, Runner
+    from tests.support.projects import thread_runner
+
+    with suppress(NeedsWorkers):
+        return build.run(Runner())
+    with thread_runner(64) as runner:
+        return build.run(runner)
+
+
+@pytest.fixture
+def cli(capsys, monkeypatch, launcher):
     """Runs the command line in this process."""
     from ccd.cli.app import main
 

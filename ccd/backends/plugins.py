@@ -17,11 +17,11 @@ from typing import Any, Protocol, Self, TypeVar
 from PIL import Image
 from pydantic import ValidationError, model_validator
 
-from ccd.backends.protocols import Batching, Identity
+from ccd.backends.deps import BackendDeps
+from ccd.backends.protocols import Batching, GenerativeEditor, Identity
 from ccd.backends.remote.budget import DollarBudget
 from ccd.backends.search.provider import WebFetcher
-from ccd.backends.vlm.chat import Question, R, Tries, self_test_question, within_pixels
-from ccd.core.backend_settings import VlmSettings
+from ccd.backends.vlm.chat import InProcessChat, Question, R, Tries
 from ccd.core.errors import (
     OUTAGE_REMEDY,
     BudgetSpent,
@@ -36,24 +36,20 @@ from ccd.core.files import CONFIG_FILE
 from ccd.core.hashing import seed_from
 from ccd.core.licences import read_licence
 from ccd.core.plugins import is_plugin, load_plugin
-from ccd.core.prompts import Prompts
 from ccd.core.records import (
     Candidate,
     Credit,
     EditRequest,
     Hit,
     Hits,
-    Operation,
     Picture,
     SearchRequest,
     Strategy,
 )
-from ccd.core.retry import TransientError, with_retries
 from ccd.core.secrets import keep_secret, redact
 from ccd.core.settings import Settings
 from ccd.core.usage import count_model_call, current_salt
 from ccd.images.codec import encode_png
-from ccd.store.pictures import BlobStore, Pictures
 
 T = TypeVar("T")
 
@@ -162,16 +158,10 @@ class Plugin:
         return ItemFailure(f"{self.name} returned {type(answer).__name__}, not {wanted}")
 
 
-class PluginEditor(Plugin):
-    operations: tuple[Operation, ...] = ()
-    follows_any_instruction = True
-
-    def __init__(self, name: str, root: Path, pictures: Pictures, budget: DollarBudget) -> None:
-        super().__init__(name, root, "backends.editor", budget)
-        self._pictures = pictures
-
-    def attempts(self, strategy: Strategy) -> int:
-        return 1000
+class PluginEditor(Plugin, GenerativeEditor):
+    def __init__(self, name: str, deps: BackendDeps) -> None:
+        super().__init__(name, deps.root, "backends.editor", deps.budget)
+        self._pictures = deps.pictures
 
     def edit(self, request: EditRequest) -> Candidate:
         seed = seed_from(request.anchor_id, request.strategy, request.attempt, current_salt())
@@ -193,36 +183,18 @@ class PluginEditor(Plugin):
         return encode_png(image.convert("RGBA" if image.has_transparency_data else "RGB"))
 
 
-class PluginChat(Plugin):
-    def __init__(
-        self,
-        settings: VlmSettings,
-        root: Path,
-        pictures: Pictures,
-        prompts: Prompts,
-        budget: DollarBudget,
-    ) -> None:
-        super().__init__(settings.engine, root, "vlm.engine", budget)
-        self._settings, self._pictures, self._prompts = settings, pictures, prompts
+class PluginChat(Plugin, InProcessChat):
+    def __init__(self, deps: BackendDeps) -> None:
+        self._deps, settings = deps, deps.settings.vlm
+        super().__init__(settings.engine, deps.root, "vlm.engine", deps.budget)
         affecting = {"version": self.version, "max_pixels": settings.max_pixels}
         self.identity = Identity(name=self.name, table="vlm", settings=affecting)
 
-    def ask(self, asked: Question[R]) -> R:
-        def once() -> R:
-            opened = map(self._pictures.open, asked.pictures)
-            images = [within_pixels(image, self._settings.max_pixels).copy() for image in opened]
-            count_model_call()
-            return tries.read(self._call(self._text, prompt, images, asked.schema), "stop")
-
-        prompt, tries = f"{asked.instructions}\n{asked.task}".strip(), Tries(asked, self._settings)
-        try:
-            return with_retries(once, self._settings.retries)
-        except TransientError as fault:
-            raise ItemFailure(f"{self.name}: {fault}") from None
-
-    def self_test(self, picture: Picture) -> str:
-        self.ask(self_test_question(self._prompts, picture))
-        return f"{self.name} kept to a schema"
+    def _generate(self, asked: Question[R], images: list[Image.Image], tries: Tries[R]) -> R:
+        prompt = f"{asked.instructions}\n{asked.task}".strip()
+        count_model_call()
+        text = self._call(self._text, prompt, [image.copy() for image in images], asked.schema)
+        return tries.read(text, "stop")
 
     def _text(self, answer: object) -> str:
         if not isinstance(answer, str | dict):
@@ -243,28 +215,22 @@ class _Found(Credit):
 
 
 class _FileOrWebFetcher(WebFetcher):
-    def __init__(self, settings: Settings, root: Path, blobs: BlobStore) -> None:
-        super().__init__(settings, blobs)
-        self._root = root
-
     def fetch(self, ref: str) -> Candidate:
         if not ref.startswith(_FILE):
             return super().fetch(ref)
         try:
-            data = (self._root / ref.removeprefix(_FILE)).read_bytes()
+            data = (self._deps.root / ref.removeprefix(_FILE)).read_bytes()
         except (OSError, ValueError) as error:
             raise ItemFailure(f"the hit cannot be read: {error}") from None
-        return Candidate(blob=self._blobs.put(data), made_by="file")
+        return Candidate(blob=self._deps.pictures.blobs.put(data), made_by="file")
 
 
 class PluginSearcher(Plugin):
     ranks_by_likeness = False
 
-    def __init__(
-        self, name: str, settings: Settings, root: Path, blobs: BlobStore, budget: DollarBudget
-    ) -> None:
-        super().__init__(name, root, "backends.search", budget)
-        self.fetcher, self._root = _FileOrWebFetcher(settings, root, blobs), root
+    def __init__(self, name: str, deps: BackendDeps) -> None:
+        super().__init__(name, deps.root, "backends.search", deps.budget)
+        self.fetcher, self._root = _FileOrWebFetcher(deps), deps.root
 
     def search(self, request: SearchRequest) -> Hits:
         if not (hits := self._call(self._hits, request.query)):

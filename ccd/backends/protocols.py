@@ -26,7 +26,7 @@ from ccd.core.records import (
     SearchRequest,
     Strategy,
 )
-from ccd.core.usage import how_obtained
+from ccd.core.usage import running_job
 
 
 class Identity(Record):
@@ -49,7 +49,8 @@ class Identity(Record):
 
     def made_by(self) -> str:
         """The label, with how the running job's replies were obtained, if not in the usual way."""
-        return f"{self.label} ({how})" if (how := how_obtained()) else self.label
+        how = ", ".join(sorted(running_job().how_obtained))
+        return f"{self.label} ({how})" if how else self.label
 
 
 @dataclass(frozen=True)
@@ -107,6 +108,18 @@ class Editor(Backend, Protocol):
         """How many different tries it has in it."""
 
     def edit(self, request: EditRequest) -> Candidate: ...
+
+
+class GenerativeEditor:
+    """An `Editor` that takes any instruction, and can try for as long as the settings allow."""
+
+    operations: tuple[Operation, ...] = ()
+    follows_any_instruction = True
+    # As the authors do.
+    tries_once = False
+
+    def attempts(self, strategy: Strategy) -> int:
+        return 1 if self.tries_once else 1000
 
 
 class Fetcher(Backend, Protocol):

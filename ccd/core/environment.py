@@ -3,6 +3,7 @@
 import os
 from urllib.request import getproxies_environment
 
+THIS_MACHINE = ("127.0.0.1", "localhost", "::1")
 PREFECT_QUIET = {
     "DO_NOT_TRACK": "1",
     "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
@@ -22,13 +23,10 @@ def turn_off_telemetry() -> None:
     os.environ.update(PREFECT_QUIET | _MODELS_QUIET)
 
 
-_LOOPBACK = ("127.0.0.1", "localhost", "::1")
-
-
 def keep_loopback_direct() -> None:
     """Every HTTP library reads `no_proxy`, and so do the programs that ccd starts."""
     proxies = getproxies_environment()
     listed = [host.strip() for host in proxies.pop("no", "").split(",") if host.strip()]
     if proxies and "*" not in listed:
-        hosts = ",".join(dict.fromkeys([*listed, *_LOOPBACK]))
+        hosts = ",".join(dict.fromkeys([*listed, *THIS_MACHINE]))
         os.environ.update(no_proxy=hosts, NO_PROXY=hosts)

@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 import tenacity
 
-from ccd.core.errors import Fault, FaultCause
+from ccd.core.errors import Fault
 from ccd.core.usage import not_counted
 
 T = TypeVar("T")
@@ -17,14 +17,8 @@ LONGEST_PAUSE_SECONDS = 120
 class TransientError(Fault):
     """Asking again may work, after `wait` seconds if the server said how long."""
 
-    def __init__(
-        self,
-        message: str,
-        wait: float | None = None,
-        cause: FaultCause | None = None,
-        limit: float = 0,
-    ) -> None:
-        super().__init__(message, cause, limit)
+    def __init__(self, message: str, wait: float | None = None, **about: Any) -> None:
+        super().__init__(message, **about)
         self.wait = wait
 
 

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -17,28 +17,42 @@ class Usage:
 
 
 @dataclass(frozen=True)
-class _Job:
-    usage: Usage
-    salt: int
-    cut_offs: int
-    key: str
+class RunningJob:
+    # How often its stage has been redone.
+    salt: int = 0
+    # In how many earlier builds its reply was cut off.
+    cut_offs: int = 0
+    # The same in every build that tries it, also after an upgrade. It names its paid parts.
+    key: str = ""
+    usage: Usage = field(default_factory=Usage)
     how_obtained: set[str] = field(default_factory=set)
 
 
-_current: ContextVar[_Job | None] = ContextVar("usage", default=None)
+_current = ContextVar[RunningJob]("job")
+
+
+def running_job() -> RunningJob:
+    """Outside any job, a blank one that nobody reads."""
+    return _current.get(None) or RunningJob()
+
+
+@contextmanager
+def job_with(**changes: Any) -> Iterator[None]:
+    """For work that a job does on the side. It still counts as that job's usage."""
+    token = _current.set(replace(running_job(), **changes))
+    try:
+        yield
+    finally:
+        _current.reset(token)
 
 
 @contextmanager
 def metered(salt: int = 0, cut_offs: int = 0, key: str = "") -> Iterator[Usage]:
-    """Collect the usage of the code inside. `salt` is how often its stage has been redone."""
-    usage = Usage()
-    token = _current.set(_Job(usage, salt, cut_offs, key))
-    started = time.perf_counter()
-    try:
-        yield usage
-    finally:
-        usage.seconds += time.perf_counter() - started
-        _current.reset(token)
+    """Collect the usage of the code inside, as a job of its own."""
+    job, started = RunningJob(salt, cut_offs, key), time.perf_counter()
+    with job_with(**vars(job)):
+        yield job.usage
+    job.usage.seconds += time.perf_counter() - started
 
 
 @contextmanager
@@ -48,59 +62,19 @@ def not_counted() -> Iterator[None]:
     try:
         yield
     finally:
-        if job := _current.get():
-            job.usage.seconds -= time.perf_counter() - started
+        running_job().usage.seconds -= time.perf_counter() - started
 
 
 def count_model_call(input_tokens: int = 0, output_tokens: int = 0) -> None:
-    if job := _current.get():
-        job.usage.model_calls += 1
-        job.usage.input_tokens += input_tokens
-        job.usage.output_tokens += output_tokens
+    usage = running_job().usage
+    usage.model_calls += 1
+    usage.input_tokens += input_tokens
+    usage.output_tokens += output_tokens
 
 
 def note_how_obtained(way: str) -> None:
-    if job := _current.get():
-        job.how_obtained.add(way)
-
-
-def how_obtained() -> str:
-    job = _current.get()
-    return ", ".join(sorted(job.how_obtained)) if job else ""
+    running_job().how_obtained.add(way)
 
 
 def current_salt() -> int:
-    job = _current.get()
-    return job.salt if job else 0
-
-
-def job_key() -> str:
-    """The same in every build that tries this job, also after an upgrade. It names paid parts."""
-    job = _current.get()
-    return job.key if job else ""
-
-
-def earlier_cut_offs() -> int:
-    """In how many earlier builds this job's reply was cut off."""
-    job = _current.get()
-    return job.cut_offs if job else 0
-
-
-def unsalted() -> AbstractContextManager[None]:
-    """For work that all jobs share, which redoing one stage should not repeat."""
-    return _changed(salt=0)
-
-
-def unkeyed() -> AbstractContextManager[None]:
-    """For a probe, which is no part of the job that sends it."""
-    return _changed(key="")
-
-
-@contextmanager
-def _changed(**changes: Any) -> Iterator[None]:
-    job = _current.get()
-    token = _current.set(job and replace(job, **changes))
-    try:
-        yield
-    finally:
-        _current.reset(token)
+    return running_job().salt

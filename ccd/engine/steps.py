@@ -13,14 +13,13 @@ from pydantic import Field
 from pydantic_core import to_jsonable_python
 
 from ccd.backends.deps import BackendDeps
-from ccd.backends.models.small_models import SmallModels
+from ccd.backends.plugins import PluginChat
 from ccd.backends.protocols import Backend, Batching, Identity
+from ccd.backends.vlm.chat import Chat
+from ccd.backends.vlm.local import LocalChat
+from ccd.backends.vlm.server import ServerChat
 from ccd.core.hashing import digest
-from ccd.core.prompts import Prompts
-from ccd.core.records import (
-    Record,
-    Request,
-)
+from ccd.core.records import Record, Request
 from ccd.core.settings import Settings
 from ccd.core.stages import Stages
 from ccd.core.taxonomy import ASPECTS, TAXONOMY_FILE
@@ -32,8 +31,6 @@ from ccd.images.codec import with_long_side
 from ccd.images.same_picture import inner_hashes
 from ccd.store.cache import borders_request, encoding_request
 from ccd.store.makers import Maker
-from ccd.store.model_cache import ModelCache
-from ccd.store.pictures import BlobStore, Pictures, Thumbnails
 from ccd.store.workspace import Workspace
 
 
@@ -99,24 +96,26 @@ class Steps(ABC):
     makes_images = True
 
     def __init__(self, context: Context) -> None:
-        workspace = Workspace(context.root)
-        self.settings = settings = context.settings
-        self.stages = context.STAGES
-        self._thumbnails = Thumbnails(workspace.thumbnails)
-        self.pictures = pictures = Pictures(BlobStore(workspace.blobs), self._thumbnails)
-        prompts, seen = Prompts(workspace.root), ModelCache(workspace.observations)
-        models = SmallModels(settings.models, workspace.root, pictures, seen)
-        self.deps = BackendDeps(workspace.root, settings, pictures, prompts, models)
+        self.settings, self.stages = context.settings, context.STAGES
+        self.deps = BackendDeps(Workspace(context.root), context.settings)
+        self.pictures, self.stopping = self.deps.pictures, self.deps.stopping
+        # None unless some role has asked for it.
+        self.chat: Chat | None = None
         # By the name under which `ccd doctor` lists them.
         self.backends: dict[str, Backend] = {}
         self.by_name = {step.name: step for step in self._make_steps(context)}
         self.makers = {name: self._maker(step, context) for name, step in self.by_name.items()}
-        self.stopping = self.deps.stopping
         self.paid_jobs = PaidJobs(self.deps.receipts)
 
     @abstractmethod
     def _make_steps(self, context: Context) -> list[Step]:
         """In the order of their stages."""
+
+    def shared_chat(self) -> Chat:
+        """One for all roles, so that they share its slots or its weights."""
+        engines: dict[str, Any] = {"server": ServerChat, "transformers": LocalChat}
+        self.chat = self.chat or engines.get(self.settings.vlm.engine, PluginChat)(self.deps)
+        return self.chat
 
     def _maker(self, step: Step, context: Context) -> Maker:
         """A value counts as the user's doing unless it is known to be one of ccd's defaults."""
@@ -163,7 +162,7 @@ class Steps(ABC):
             picture = self.pictures.save(image := with_long_side(image, limits.max_side))
         else:
             picture = self.pictures.save(image, data)
-        self._thumbnails.keep(picture.blob, image)
+        self.deps.thumbnails.keep(picture.blob, image)
         made = {borders_request(picture.blob): " ".join(inner_hashes(image))}
         if not self.encodes_early:
             return Probe(picture=picture, by_products=made)

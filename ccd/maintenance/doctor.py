@@ -15,8 +15,8 @@ from ccd.backends.edit.local import LocalEditor
 from ccd.backends.models.small_models import SmallModels
 from ccd.backends.models.weights import gigabytes
 from ccd.backends.vlm.captioner import VlmCaptioner
+from ccd.backends.vlm.known_cases import caption_trial_group
 from ccd.backends.vlm.local import LocalChat
-from ccd.backends.vlm.trial_group import caption_trial_group
 from ccd.core.checker_scores import CaseRequest, CaseResult, CheckerScore, Evidence, Role
 from ccd.core.errors import CcdError, ItemFailure, Rejection
 from ccd.core.records import Picture
@@ -24,7 +24,7 @@ from ccd.core.settings import CorpusSettings, credit_advice
 from ccd.corpus.reader import open_corpus
 from ccd.engine.steps import Step, Steps
 from ccd.images.codec import sample_image
-from ccd.maintenance.fetch import awaits_vllm, chat_of, require_disk, small_roles, weights_of
+from ccd.maintenance.fetch import awaits_vllm, require_disk, small_roles, weights_of
 from ccd.servers import vllm
 from ccd.store.model_cache import ModelCache
 
@@ -64,15 +64,12 @@ def examine_backends(steps: Steps, later: dict[str, str]) -> Iterator[Finding]:
     if pool := getattr(settings, "pool", None):
         yield finding("pool", partial(_readable, pool, root))
     picture = steps.pictures.save(sample_image())
-    if chat := chat_of(steps):
+    if chat := steps.chat:
         yield (vlm := tried("vlm", partial(chat.self_test, picture)))
         # The other recipe has no captioner.
         captioner = steps.backends.get("captioner")
         if vlm.is_well and vlm.was_tried and isinstance(captioner, VlmCaptioner):
-            check = partial(
-                caption_trial_group, captioner, steps.pictures, steps.deps.prompts, settings.vlm
-            )
-            yield finding("large group", check)
+            yield finding("large group", partial(caption_trial_group, captioner, steps.deps))
         if vlm.is_well and vlm.was_tried:
             yield from examine_checker(steps)
     for part, backend in steps.backends.items():
@@ -133,7 +130,7 @@ def examine_machine(steps: Steps) -> Iterator[Finding]:
     settings, with_vllm = steps.settings, awaits_vllm(steps)
     # For each part that loads a large model here, its table in the settings.
     loaded = {"editor": "edit"} if isinstance(steps.backends.get("editor"), LocalEditor) else {}
-    if chat_of(steps) and settings.vlm.engine == "transformers":
+    if steps.chat and settings.vlm.engine == "transformers":
         loaded["vlm"] = "vlm"
     on_gpu = {
         p: table for p, table in loaded.items() if needs_cuda(getattr(settings, table).device)
@@ -166,7 +163,7 @@ def _driver(tables: list[str], with_vllm: bool) -> str:
 
 def _room_for_both(steps: Steps) -> str:
     """Where the model and the editor both run in the build's process, on one card."""
-    editor, chat = steps.backends["editor"], chat_of(steps)
+    editor, chat = steps.backends["editor"], steps.chat
     assert isinstance(editor, LocalEditor) and isinstance(chat, LocalChat)
     needed = editor.memory_needed() + chat.memory_needed()
     advice = 'That is with [vlm] beside it. Set edit.offload = "model", or choose smaller models.'
@@ -176,7 +173,7 @@ def _room_for_both(steps: Steps) -> str:
 
 def _taking_turns(steps: Steps) -> dict[str, str]:
     """One card holds vLLM or the editor, so the absence of the other is no fault."""
-    if not (chat_of(steps) and vllm.is_for_here(steps.settings.vlm)):
+    if not (steps.chat and vllm.is_for_here(steps.settings.vlm)):
         return {}
     if awaits_vllm(steps):
         return {"vlm": "it shares the one GPU with the editor. Start vLLM to try it"}

@@ -7,7 +7,6 @@ from pathlib import Path
 from ccd.backends.edit.local import LocalEditor
 from ccd.backends.models.loading import ModelSource
 from ccd.backends.models.weights import Weights, gigabytes
-from ccd.backends.vlm.chat import Chat
 from ccd.core.errors import Unavailable
 from ccd.core.progress import Progress
 from ccd.engine.steps import Steps
@@ -18,16 +17,16 @@ from ccd.servers.processes import installed
 def awaits_vllm(steps: Steps) -> bool:
     """Whether the model is to be served on this machine, and no server is there yet."""
     vlm = steps.settings.vlm
-    return bool(chat_of(steps)) and vllm.is_for_here(vlm) and not vllm.is_listening(vlm)
+    return bool(steps.chat) and vllm.is_for_here(vlm) and not vllm.is_listening(vlm)
 
 
 def weights_of(steps: Steps, *, with_vllm: bool) -> list[Weights]:
     settings, root = steps.settings, steps.deps.root
     weights = [getattr(steps.deps.models, role).source.weights for role in small_roles(steps)]
-    if with_vllm or (chat_of(steps) and settings.vlm.engine == "transformers"):
+    if with_vllm or (steps.chat and settings.vlm.engine == "transformers"):
         weights.append(replace(ModelSource(settings.vlm.model, root).weights, whole=with_vllm))
     if isinstance(editor := steps.backends.get("editor"), LocalEditor):
-        weights += editor.weights
+        weights += editor.weights()
     return weights
 
 
@@ -48,7 +47,7 @@ def require_disk(weights: list[Weights]) -> str | None:
 def fetch(steps: Steps, progress: Progress, *, with_vllm: bool | None = None) -> None:
     """Needs no GPU, and loads no model."""
     with_vllm = awaits_vllm(steps) if with_vllm is None else with_vllm
-    if chat_of(steps) and steps.settings.vlm.engine == "server" and not with_vllm:
+    if steps.chat and steps.settings.vlm.engine == "server" and not with_vllm:
         progress.say("The vision-language model is left to its server; --vllm fetches it too.")
     weights = weights_of(steps, with_vllm=with_vllm)
     if said := require_disk(weights):
@@ -66,14 +65,9 @@ def fetch(steps: Steps, progress: Progress, *, with_vllm: bool | None = None) ->
             progress.say(f"Ready: {package} {version}")
 
 
-def chat_of(steps: Steps) -> Chat | None:
-    """It exists only if some role asked for it."""
-    return vars(steps.deps).get("chat")
-
-
 def small_roles(steps: Steps) -> list[str]:
     """The small models that a build may load."""
     roles = {role for step in steps.by_name.values() for role in step.identity.models}
     if getattr(steps.settings, "pool", None):
-        roles |= {"text_matcher", "likeness"}
+        roles |= {"likeness"}
     return [role for role in vars(steps.deps.models) if role in roles]

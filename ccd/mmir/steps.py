@@ -23,13 +23,13 @@ class MmirSteps(Steps):
 
     def _make_steps(self, context: Context) -> list[Step]:
         entities, queries = self.settings.entities, self.settings.queries
-        web = Wikidata(self.settings, self.deps.root, self.pictures.blobs)
+        web = Wikidata(self.deps, entities)
         self.backends = {web.name: web} if entities.wikidata else {}
         steps = []
         if entities.wikidata:
             steps.append(Step.of("wikidata", web, web.item, budget="searches"))
         if queries.linker == "vlm":
-            vlm = VlmReader(self.deps.chat, self.deps.prompts)
+            vlm = VlmReader(self.shared_chat(), self.deps.prompts)
             steps.append(Step.of("mentions", vlm, vlm.read, budget="requests"))
         if entities.look_up_licences:
             steps.append(Step.of("credit", web, web.credit, budget="searches"))
@@ -40,6 +40,6 @@ class MmirSteps(Steps):
 
     def _spotter(self, checker: str) -> VlmSpotter | DetectorSpotter | SiglipSpotter:
         if checker == "vlm":
-            return VlmSpotter(self.deps.chat, self.deps.prompts)
+            return VlmSpotter(self.shared_chat(), self.deps.prompts)
         kind = DetectorSpotter if checker == "detector" else SiglipSpotter
         return kind(self.deps.models, self.deps.prompts)

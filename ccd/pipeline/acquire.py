@@ -7,8 +7,8 @@ from functools import partial
 from itertools import count
 
 from ccd.backends.protocols import Fetcher
+from ccd.backends.search.provider import is_usable
 from ccd.core.errors import QuotaSpent, Rejection, Unavailable
-from ccd.core.licences import allowed_by
 from ccd.core.records import (
     Candidate,
     Check,
@@ -218,7 +218,7 @@ def _hits(start: Attempt) -> Iterator[Hit]:
     def is_spent(place: int, hit: Hit) -> bool:
         slot = group.slots.visited.get(SlotKey(start.strategy_number, place, _fetching(hit)))
         was_missed = slot and (slot.outcome is Outcome.FAILED or slot.reason == _PASSED_OVER)
-        return _is_licensed(group, hit) and not was_missed
+        return is_usable(hit, group.settings.licences.policy) and not was_missed
 
     while pinned := group.slots.pinned(SlotKey(start.strategy_number, len(tried) + 1, "hit")):
         tried.append(pinned.read(Hit))
@@ -258,10 +258,6 @@ def _giving_way_to_edits(group: GroupRun, key: SlotKey, reason: str) -> Iterator
         raise Rejection(reason) from None
 
 
-def _is_licensed(group: GroupRun, hit: Hit) -> bool:
-    return hit.needs_credit or allowed_by(group.settings.licences.policy, hit.credit.licence)
-
-
 def _fetching(hit: Hit) -> str:
     return f"fetch {hit.provider}"
 
@@ -270,8 +266,7 @@ def _fetch(attempt: Attempt, hit: Hit) -> Candidate:
     group, slots = attempt.group, attempt.group.slots
     slots.accept(attempt.key("hit"), hit)
     slots.keep_pinned_rejection(key := attempt.key("licence"))
-    if not _is_licensed(group, hit):
-        policy = group.settings.licences.policy
+    if not is_usable(hit, policy := group.settings.licences.policy):
         detail = f"its licence is {hit.credit.licence}, and the policy is {policy}"
         raise slots.reject(key, "licence_not_allowed", detail)
     with _giving_way_to_edits(group, key := attempt.key(_fetching(hit)), _PASSED_OVER):

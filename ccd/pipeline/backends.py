@@ -26,6 +26,7 @@ from ccd.core.plugins import is_plugin
 from ccd.core.records import UNCHECKED, Abilities
 from ccd.core.settings import CONFIG_FILE
 from ccd.core.taxonomy import load_taxonomy
+from ccd.engine.steps import Steps
 from ccd.pipeline.settings import TwinSettings
 
 B = TypeVar("B")
@@ -33,12 +34,10 @@ V = TypeVar("V", bound=VlmRole)
 
 
 class TwinBackends:
-    def __init__(self, deps: BackendDeps, settings: TwinSettings, pool_index: str | None) -> None:
-        self.deps = deps
-        self.settings = settings
-        self.pictures = deps.pictures
+    def __init__(self, steps: Steps, settings: TwinSettings, pool_index: str | None) -> None:
+        self._chat, self.deps, self.settings = steps.shared_chat, (deps := steps.deps), settings
+        self.pictures, self.pool_index = deps.pictures, pool_index
         self.taxonomy = load_taxonomy(deps.root)
-        self.pool_index = deps.pictures.blobs.path(pool_index) if pool_index else None
         chosen = settings.backends
         self.describer: Describer = DESCRIBERS.make(chosen.describer, self)
         self.proposer: Proposer = PROPOSERS.make(chosen.proposer, self)
@@ -53,7 +52,7 @@ class TwinBackends:
         ]
 
     def vlm(self, role: type[V]) -> V:
-        return role(self.deps.chat, self.deps.prompts, self.taxonomy, self.deps.receipts)
+        return role(self._chat(), self.deps.prompts, self.taxonomy, self.deps.receipts)
 
     def abilities(self, licence: str) -> Abilities:
         editor = self.editor if self.settings.may_edit(licence) else None
@@ -69,11 +68,11 @@ class TwinBackends:
 class Choices(Generic[B]):
     setting: str
     makers: dict[str, Callable[[TwinBackends], B]]
-    plugin: Callable[[str, TwinBackends], B] | None = None
+    plugin: Callable[[str, BackendDeps], B] | None = None
 
     def make(self, name: str, chosen: TwinBackends) -> B:
         if self.plugin and is_plugin(name):
-            return self.plugin(name, chosen)
+            return self.plugin(name, chosen.deps)
         if name not in self.makers:
             own = ", or your own module:attribute" * bool(self.plugin)
             raise InputError(
@@ -84,10 +83,8 @@ class Choices(Generic[B]):
 
 
 def _pool(chosen: TwinBackends) -> PoolSearcher | None:
-    if chosen.pool_index is None:
-        return None
-    likeness, policy = chosen.settings.min_likeness, chosen.settings.licences.policy
-    return PoolSearcher(chosen.pool_index, chosen.deps.models, chosen.pictures, likeness, policy)
+    index = chosen.pool_index
+    return PoolSearcher(chosen.deps, index, chosen.settings.min_likeness) if index else None
 
 
 def _vlm_captioner(chosen: TwinBackends) -> VlmCaptioner:
@@ -116,12 +113,12 @@ EDITORS: Choices[Editor | None] = Choices(
         "pixel": lambda p: PixelEditor(
             p.deps.models, p.pictures, p.settings.strategies.pixel_edits
         ),
-        "diffusers": lambda p: LocalEditor(p.settings.edit, p.deps.root, p.pictures),
-        "url": lambda p: RemoteEditor(p.settings.edit, p.deps, is_own_server=True),
-        "hosted": lambda p: RemoteEditor(p.settings.edit, p.deps, is_own_server=False),
+        "diffusers": lambda p: LocalEditor(p.deps),
+        "url": lambda p: RemoteEditor(p.deps, is_own_server=True),
+        "hosted": lambda p: RemoteEditor(p.deps, is_own_server=False),
         "none": lambda p: None,
     },
-    lambda name, p: PluginEditor(name, p.deps.root, p.pictures, p.deps.budget),
+    PluginEditor,
 )
 CHECKERS: Choices[Checker | None] = Choices(
     "checker",
@@ -134,21 +131,15 @@ CHECKERS: Choices[Checker | None] = Choices(
     },
 )
 CAPTIONERS: Choices[Captioner] = Choices(
-    "captioner",
-    {
-        "rules": lambda p: RuleCaptioner(),
-        "vlm": _vlm_captioner,
-    },
+    "captioner", {"rules": lambda p: RuleCaptioner(), "vlm": _vlm_captioner}
 )
 SEARCHERS: Choices[Searcher | None] = Choices(
     "search",
     {
         "pool": _pool,
-        "openverse": lambda p: Openverse(p.settings, p.deps.root, p.pictures.blobs),
-        "wikimedia": lambda p: Wikimedia(p.settings, p.deps.root, p.pictures.blobs),
-        "google": lambda p: (
-            None if is_closed(p.settings) else Google(p.settings, p.deps.root, p.pictures.blobs)
-        ),
+        "openverse": lambda p: Openverse(p.deps),
+        "wikimedia": lambda p: Wikimedia(p.deps),
+        "google": lambda p: None if is_closed(p.settings) else Google(p.deps),
     },
-    lambda name, p: PluginSearcher(name, p.settings, p.deps.root, p.pictures.blobs, p.deps.budget),
+    PluginSearcher,
 )

@@ -19,7 +19,7 @@ class TwinSteps(Steps):
     settings: TwinSettings
 
     def _make_steps(self, context: Context) -> list[Step]:
-        self.chosen = chosen = TwinBackends(self.deps, self.settings, context.pool_index)
+        self.chosen = chosen = TwinBackends(self, self.settings, context.pool_index)
         self._require_known_aspects(context.stated)
         editor = {"editor": chosen.editor} if chosen.editor else {}
         self.backends = {"captioner": chosen.captioner, **editor, **chosen.searchers}

@@ -11,6 +11,7 @@ from ccd.backends import nvidia
 from ccd.backends.models.loading import ModelSource
 from ccd.backends.models.weights import gigabytes
 from ccd.core.backend_settings import VlmSettings
+from ccd.core.environment import THIS_MACHINE
 from ccd.core.errors import InputError, Unavailable
 from ccd.core.progress import Progress
 from ccd.core.records import MOST_TWINS
@@ -21,7 +22,6 @@ from ccd.servers.processes import installed, isolated
 VERSION = "0.35.0"
 QUIET = {"VLLM_NO_USAGE_STATS": "1", "DO_NOT_TRACK": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}
 _CUDA = 13
-_THIS_MACHINE = ("127.0.0.1", "localhost", "::1")
 # An anchor and its twins.
 _MOST_IMAGES = 1 + MOST_TWINS
 _PIXELS_PER_TOKEN = 32 * 32
@@ -53,7 +53,7 @@ def vllm_command(settings: Settings, host: str, gpus: int) -> list[str]:
 
 def is_for_here(vlm: VlmSettings) -> bool:
     is_vllm = vlm.engine == "server" and vlm.api == "vllm"
-    return is_vllm and urlsplit(vlm.urls[0]).hostname in _THIS_MACHINE
+    return is_vllm and urlsplit(vlm.urls[0]).hostname in THIS_MACHINE
 
 
 def is_listening(vlm: VlmSettings) -> bool:

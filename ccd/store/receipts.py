@@ -5,7 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from ccd.core.files import write_atomically
-from ccd.core.usage import job_key
+from ccd.core.usage import running_job
 from ccd.store.cache import Answer
 from ccd.store.ledger import Ledger
 
@@ -19,11 +19,11 @@ class Receipts:
 
     def part(self, name: str, job: str | None = None) -> Path:
         """One of the replies that a job takes: by default, the running one."""
-        return self._folder / (job or job_key()) / f"{name}.reply"
+        return self._folder / (job or running_job().key) / f"{name}.reply"
 
     def once(self, name: str, buy: Callable[[], str]) -> str:
         """If the job fails later, this part of it is not bought again."""
-        if not job_key():
+        if not running_job().key:
             return buy()
         if not (path := self.part(name)).is_file():
             write_atomically(path, buy().encode(), private=True)

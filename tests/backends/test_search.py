@@ -15,7 +15,7 @@ from ccd.core.errors import InputError, ItemFailure, QuotaSpent, Rejection, Unav
 from ccd.core.records import SearchRequest
 from ccd.engine.settings_file import parse_settings
 from ccd.pipeline.settings import TwinSettings
-from ccd.store.pictures import BlobStore
+from tests.support.backends import deps_in
 from tests.support.loopback import Response
 from tests.support.projects import REPOSITORY
 from tests.support.search_servers import SearchServer, openverse_item
@@ -40,7 +40,7 @@ def search(server, tmp_path):
         settings = parse_settings(
             TwinSettings, {"corpus": {"path": "."}} | server.settings | tables, ""
         )
-        searcher = provider(settings, tmp_path, BlobStore(tmp_path))
+        searcher = provider(deps_in(tmp_path, settings))
         return searcher.search(SearchRequest(query=query)).hits
 
     return run

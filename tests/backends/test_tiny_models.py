@@ -17,6 +17,7 @@ from ccd.core.records import EditRequest
 from ccd.core.text_files import read_toml
 from ccd.core.usage import metered
 from ccd.store.pictures import BlobStore, Pictures
+from tests.support.backends import deps_in
 from tests.support.fakes import strategy
 from tests.support.photos import photo
 
@@ -37,7 +38,9 @@ def tiny_vlm(tmp_path_factory):
 
 def local_chat(folder, pictures, **settings):
     return LocalChat(
-        VlmSettings(model=str(folder), device="cpu", **settings), folder, pictures, Prompts()
+        deps_in(
+            folder, pictures=pictures, vlm=VlmSettings(model=str(folder), device="cpu", **settings)
+        )
     )
 
 
@@ -46,7 +49,7 @@ def local_editor(tmp_path, pictures, pipeline="QwenImageEditPipeline", **setting
 
     save_qwen_image_edit(tmp_path / "editor", pipeline)
     values = {"model": "editor", "device": "cpu", "dtype": "float32", "steps": 2} | settings
-    return LocalEditor(EditSettings(**values), tmp_path, pictures)
+    return LocalEditor(deps_in(tmp_path, pictures=pictures, edit=EditSettings(**values)))
 
 
 def edit_request(pictures, attempt):
@@ -130,7 +133,9 @@ def test_without_a_gpu_nothing_is_downloaded(tmp_path, pictures, monkeypatch):
     monkeypatch.setattr("torch.cuda.is_available", lambda: False)
 
     with pytest.raises(Unavailable, match="needs a CUDA GPU"):
-        LocalEditor(EditSettings(), tmp_path, pictures).edit(edit_request(pictures, 1))
+        LocalEditor(deps_in(tmp_path, pictures=pictures, edit=EditSettings())).edit(
+            edit_request(pictures, 1)
+        )
 
 
 def test_flux_klein_edits_with_its_own_steps_and_guidance(tmp_path, pictures):
@@ -139,7 +144,7 @@ def test_flux_klein_edits_with_its_own_steps_and_guidance(tmp_path, pictures):
     settings = EditSettings(
         model=str(save_flux_klein(tmp_path / "klein")), device="cpu", dtype="float32"
     )
-    editor, passes = LocalEditor(settings, tmp_path, pictures), []
+    editor, passes = LocalEditor(deps_in(tmp_path, pictures=pictures, edit=settings)), []
     editor._loaded[0].transformer.register_forward_hook(lambda *_: passes.append(1))
 
     first, second = (editor.edit(edit_request(pictures, attempt)) for attempt in (1, 2))

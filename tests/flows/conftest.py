@@ -29,3 +29,8 @@ def prefect(served, monkeypatch):
     monkeypatch.setenv("PREFECT_API_URL", served.account.api)
     with using(served.account.api, served.account.login), get_client(sync_client=True) as client:
         yield client
+
+
+@pytest.fixture
+def launcher():
+    """Here, builds go through Prefect."""

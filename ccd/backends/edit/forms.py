@@ -1,4 +1,4 @@
-"""Each server's form of a request to edit an image, and where its reply has the result."""
+"""Each server's form of a request to edit an image, and the getting of its reply's image."""
 
 import base64
 import json
@@ -8,12 +8,18 @@ from dataclasses import dataclass
 from typing import Any
 from urllib.parse import urlsplit
 
+import httpx
 from PIL import Image
 
 from ccd.backends.edit.schedule import NEGATIVE_PROMPT, EditParams
 from ccd.backends.remote.clients import OpenAiClient
-from ccd.backends.remote.refusals import found_in
-from ccd.core.backend_settings import EditSettings
+from ccd.backends.remote.refusals import NoImage, found_in
+from ccd.core.backend_settings import DownloadSettings, EditSettings
+from ccd.core.environment import THIS_MACHINE
+from ccd.core.errors import ItemFailure, Rejection
+from ccd.core.retry import TransientError
+from ccd.corpus.download.addresses import checked_addresses, resolve_with_system
+from ccd.corpus.download.replies import read_body
 from ccd.images.codec import encode_png
 
 VLLM_OMNI = "vllm-omni"
@@ -91,10 +97,44 @@ def send(client: OpenAiClient, settings: EditSettings, order: Order, form: str) 
     return client.edit_image(encode_png(order.image), order.instruction, named | fields)
 
 
-def image_in(reply: dict[str, Any]) -> str:
-    """A link, or base64. It is empty if the reply has neither."""
+def image_in(reply: dict[str, Any], server_url: str, limits: DownloadSettings) -> bytes:
+    """The reply holds it as base64, or links to it."""
     alibabas = found_in(reply, "output", "choices", 0, "message", "content") or ()
     places = [found_in(reply, "data", 0, name) for name in ("b64_json", "url")]
     places += [found_in(part, "image") for part in alibabas]
-    found = next((text for text in places if text and isinstance(text, str)), "")
-    return found.partition(",")[2] if found.startswith("data:") else found
+    text = next((text for text in places if text and isinstance(text, str)), "")
+    try:
+        if text.startswith(("http://", "https://")):
+            return _download(text, server_url, limits)
+        return base64.b64decode(text.partition(",")[2] if text.startswith("data:") else text)
+    except (Rejection, ValueError, httpx.InvalidURL):
+        raise NoImage("the reply held no whole image") from None
+
+
+def _download(link: str, server_url: str, limits: DownloadSettings) -> bytes:
+    """The link is not shown in any message, since it is its own password."""
+    server = urlsplit(server_url).hostname
+
+    def check(request: httpx.Request) -> None:
+        if request.url.host != server and not limits.allow_private_addresses:
+            try:
+                checked_addresses(request.url.host, resolve_with_system, allow_private=False)
+            except Rejection as refusal:
+                raise ItemFailure(f"the image's link is refused: {refusal}") from None
+
+    client = httpx.Client(
+        timeout=limits.timeout_seconds,
+        follow_redirects=True,
+        headers={"Accept-Encoding": "identity"},
+        event_hooks={"request": [check]},
+        trust_env=server not in THIS_MACHINE,
+    )
+    try:
+        with client, client.stream("GET", link) as response:
+            status = response.status_code
+            if response.is_success:
+                return read_body(response, int(limits.max_megabytes * 1e6))
+    except httpx.HTTPError as error:
+        raise TransientError(f"the image's link failed ({type(error).__name__})") from None
+    kind = TransientError if status in (408, 429) or status >= 500 else NoImage
+    raise kind(f"the image's link answered {status}")

@@ -2,13 +2,14 @@
 
 import json
 import math
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from PIL import Image
 
+from ccd.backends.deps import BackendDeps
 from ccd.backends.devices import (
     TWO_MODELS,
     choose_device,
@@ -16,19 +17,16 @@ from ccd.backends.devices import (
     needs_cuda,
     require_cuda,
 )
-from ccd.backends.edit.padding import Padded
-from ccd.backends.edit.schedule import NEGATIVE_PROMPT, EditParams, EditSchedule
+from ccd.backends.edit.schedule import NEGATIVE_PROMPT, EditParams, EditSchedule, Padded
 from ccd.backends.models.loading import ModelSource
 from ccd.backends.models.weights import Weights
-from ccd.backends.protocols import Batching
-from ccd.core.backend_settings import EditSettings
+from ccd.backends.protocols import Batching, GenerativeEditor
 from ccd.core.errors import InputError, Rejection, Unavailable
 from ccd.core.files import DATA
-from ccd.core.records import Candidate, EditRequest, Operation, Picture, Strategy
+from ccd.core.records import Candidate, EditRequest, Picture
 from ccd.core.text_files import read_toml
 from ccd.core.usage import count_model_call
 from ccd.images.codec import encode_png
-from ccd.store.pictures import Pictures
 
 _ADVICE = f'{TWO_MODELS} On a card that is too small, set edit.offload to "model" or "sequential".'
 # Qwen-Image-Edit is reported to peak a tenth above the size of its weights.
@@ -45,52 +43,42 @@ _LIGHTNING_SCHEDULE = {
 }
 
 
-class LocalEditor:
-    operations: tuple[Operation, ...] = ()
-    follows_any_instruction = True
-
-    def __init__(self, settings: EditSettings, root: Path, pictures: Pictures) -> None:
-        self._settings = settings
-        self._root = root
-        self._pictures = pictures
+class LocalEditor(GenerativeEditor):
+    def __init__(self, deps: BackendDeps) -> None:
+        self._deps, self._settings = deps, (settings := deps.settings.edit)
+        self.tries_once = settings.preset == "paper"
+        self._kind = cache(self._read_kind)
         self.batching = Batching("editor", 2, needs_gpu=True, device=settings.device)
-        self._source = ModelSource(settings.model, root)
+        self._source = ModelSource(settings.model, deps.root)
         self._schedule = EditSchedule(settings, on_server=False)
         self.identity = self._schedule.identity("diffusers", self._source.identity)
-
-    def attempts(self, strategy: Strategy) -> int:
-        return self._schedule.attempts
 
     def edit(self, request: EditRequest) -> Candidate:
         if needs_cuda(self._settings.device):
             require_cuda("edit")
-        own = (self._kind["steps"], self._kind["guidance"])
-        params, anchor = self._schedule.params(request, own), self._pictures.open(request.anchor)
-        padded = Padded.to_shape(anchor, self._settings.pad_to)
+        own = (self._kind()["steps"], self._kind()["guidance"])
+        params = self._schedule.params(request, own)
+        padded = Padded.to_shape(self._deps.pictures.open(request.anchor), self._settings.pad_to)
         edited = padded.crop_back(self._run(padded.image, request.prompt, params))
-        blob = self._pictures.blobs.put(encode_png(edited))
+        blob = self._deps.pictures.blobs.put(encode_png(edited))
         made_by = params.describe(self._source.label) + padded.note
         return Candidate(blob=blob, made_by=made_by, seed=params.seed)
 
-    @cached_property
-    def _kind(self) -> dict[str, Any]:
-        """From one small file, so that no other kind of model is downloaded."""
+    def _read_kind(self) -> dict[str, Any]:
+        """Refuses any other kind of model from one small file, before it is downloaded."""
         index = json.loads(self._source.weights.text_of("model_index.json") or "{}")
         kinds, name = read_toml(DATA / "editors.toml"), index.get("_class_name", "no pipeline")
-        if not (
-            kind := kinds.get(name + ", distilled" * bool(index.get("is_distilled")))
-            or kinds.get(name)
-        ):
+        variant = name + ", distilled" * bool(index.get("is_distilled"))
+        if not (kind := kinds.get(variant) or kinds.get(name)):
             raise InputError(
                 f"edit.model is {name} to diffusers, and does not edit an image by instruction. "
                 f"These do: {', '.join(each for each in kinds if ',' not in each)}."
             )
         return dict(kind)
 
-    @property
     def weights(self) -> list[Weights]:
-        """All that it may have to download."""
-        assert self._kind
+        """All that it may have to download. An unfit model is refused first."""
+        self._kind()
         draft = self._schedule.lightning and self._lightning_source(self._schedule.lightning)
         return [self._source.weights, *([draft] if isinstance(draft, Weights) else [])]
 
@@ -98,22 +86,23 @@ class LocalEditor:
         return choose_device(self._settings.device, "edit", self.memory_needed, _ADVICE)
 
     def memory_needed(self) -> int:
-        parts = self.weights[0].parts()
+        parts = self.weights()[0].parts()
         held = {"none": sum(parts), "model": max(parts, default=0), "sequential": 0}
         # The published weights are bfloat16.
         widening = 2 if self._settings.dtype == "float32" else 1
         return int((held[self._settings.offload] + _WORKING_SHARE * sum(parts)) * widening)
 
     def self_test(self, picture: Picture) -> str:
-        self._run(self._pictures.open(picture), "Make the circle blue.", self._schedule.quickest)
+        self._run(
+            self._deps.pictures.open(picture), "Make the circle blue.", self._schedule.quickest
+        )
         return f"{self._source.label} loaded and drew an image{self._schedule.draft_note}"
 
     def _run(self, image: Image.Image, instruction: str, params: EditParams) -> Image.Image:
         import torch
 
-        guided: dict[str, Any] = (
-            {name: params.guidance} if (name := self._kind.get("guided_by")) else {}
-        )
+        name = self._kind().get("guided_by")
+        guided: dict[str, Any] = {name: params.guidance} if name else {}
         if name == "true_cfg_scale" and params.guidance > 1:
             guided |= {"negative_prompt": NEGATIVE_PROMPT}
         with guarding_memory(_ADVICE, lambda: vars(self).pop("_loaded", None)):
@@ -131,9 +120,8 @@ class LocalEditor:
             ).images
         count_model_call()
         if not np.isfinite(pixels).all():
-            raise Rejection(
-                "blank", 'the editor overflowed; if this is common, try dtype = "float32"'
-            )
+            detail = 'the editor overflowed; if this is common, try dtype = "float32"'
+            raise Rejection("blank", detail)
         return Image.fromarray((pixels * 255).round().astype(np.uint8))
 
     @cached_property
@@ -166,7 +154,7 @@ class LocalEditor:
         return pipeline, {False: scheduler, True: draft}
 
     def _lightning_source(self, weights: str) -> Path | Weights:
-        path = self._root / Path(weights).expanduser()
+        path = self._deps.root / Path(weights).expanduser()
         if path.is_file():
             return path
         if weights.count("/") < 2 or weights.startswith(("/", "~", ".")):

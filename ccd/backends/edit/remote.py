@@ -7,11 +7,9 @@ from PIL import Image
 
 from ccd.backends.deps import BackendDeps
 from ccd.backends.edit import forms
-from ccd.backends.edit.delivery import delivered, whole_image
 from ccd.backends.edit.forms import VLLM_OMNI, Order
-from ccd.backends.edit.padding import Padded
-from ccd.backends.edit.schedule import EditParams, EditSchedule, working_size
-from ccd.backends.protocols import Batching, Identity
+from ccd.backends.edit.schedule import EditParams, EditSchedule, Padded, working_size
+from ccd.backends.protocols import Batching, GenerativeEditor, Identity
 from ccd.backends.remote.clients import OpenAiClient
 from ccd.backends.remote.hugging_face import HuggingFaceClient
 from ccd.backends.remote.refusals import (
@@ -23,13 +21,12 @@ from ccd.backends.remote.refusals import (
     parsed,
 )
 from ccd.backends.remote.servers import Servers
-from ccd.core.backend_settings import EditSettings
 from ccd.core.errors import PROVIDER_REMEDY, FaultCause, InputError, ItemFailure, LastTry, Rejection
-from ccd.core.records import Candidate, EditRequest, Operation, Picture, Strategy
+from ccd.core.records import Candidate, EditRequest, Picture
 from ccd.core.retry import TransientError
 from ccd.core.secrets import redact
-from ccd.core.usage import count_model_call, unkeyed
-from ccd.images.codec import encode_jpeg, encode_png, resized, sample_image
+from ccd.core.usage import count_model_call, job_with
+from ccd.images.codec import decode, encode_jpeg, encode_png, resized, sample_image
 
 REPLY = "edit"
 _KEY, _RETRIES = "CCD_EDIT_API_KEY", 3
@@ -46,12 +43,10 @@ _Client = OpenAiClient | HuggingFaceClient
 _Bought = tuple[Image.Image, str]
 
 
-class RemoteEditor:
-    operations: tuple[Operation, ...] = ()
-    follows_any_instruction = True
-
-    def __init__(self, settings: EditSettings, deps: BackendDeps, *, is_own_server: bool) -> None:
-        self._settings, self._deps = settings, deps
+class RemoteEditor(GenerativeEditor):
+    def __init__(self, deps: BackendDeps, *, is_own_server: bool) -> None:
+        self._deps, self._settings = deps, (settings := deps.settings.edit)
+        self.tries_once = settings.preset == "paper"
         self._form = form = VLLM_OMNI if is_own_server else settings.api
         self._schedule = schedule = EditSchedule(settings, on_server=True)
         # By photo: what its paid orders have met since its last image.
@@ -78,9 +73,6 @@ class RemoteEditor:
             "editor", 1, at_once, is_paid=is_paid, price=price, timeout=timeout
         )
 
-    def attempts(self, strategy: Strategy) -> int:
-        return self._schedule.attempts
-
     def edit(self, request: EditRequest) -> Candidate:
         pictures, params = self._deps.pictures, self._schedule.params(request)
         padded, order = self._order(pictures.open(request.anchor), request.prompt, params)
@@ -106,7 +98,7 @@ class RemoteEditor:
 
     def _probe(self, client: _Client) -> None:
         photo, params = resized(sample_image(), (512, 512)), self._schedule.quickest
-        with unkeyed():
+        with job_with(key=""):
             self._buy(self._order(photo, "Make the circle blue.", params)[1], client)
 
     def _order(self, photo: Image.Image, prompt: str, params: EditParams) -> tuple[Padded, Order]:
@@ -125,11 +117,8 @@ class RemoteEditor:
             bought = self._buy(order, client)
         except (Refusal, TransientError) as fault:
             # A reply that may still give its image is kept, and then nothing has been lost.
-            if (
-                fault.is_final
-                if isinstance(fault, Refusal)
-                else isinstance(fault, NoImage | DeadJob)
-            ):
+            is_refused = isinstance(fault, Refusal) and fault.is_final
+            if is_refused or isinstance(fault, NoImage | DeadJob):
                 kept.unlink(missing_ok=True)
             if isinstance(fault, DeadJob):
                 self._deps.budget.refund(self._settings.price)
@@ -143,15 +132,17 @@ class RemoteEditor:
     def _buy(self, order: Order, client: _Client) -> _Bought:
         settings, form = self._settings, self._form
         if isinstance(client, OpenAiClient):
-            reply = self._pay_once(partial(forms.send, client, settings, order, form))
-            image = delivered(
-                forms.image_in(parsed(reply)), client.url, self._deps.settings.download
-            )
+            reply = parsed(self._pay_once(partial(forms.send, client, settings, order, form)))
+            data = forms.image_in(reply, client.url, self._deps.settings.download)
         else:
             form = client.editor_of(settings.model).provider
             fields = {"prompt": order.instruction} | forms.options(settings, order, form)
             jpeg = encode_jpeg(order.image, 95)
-            image = whole_image(client.edit_image(jpeg, settings.model, fields, self._pay_once))
+            data = client.edit_image(jpeg, settings.model, fields, self._pay_once)
+        try:
+            image = decode(data, keeps_alpha=True)
+        except Rejection:
+            raise NoImage("the reply held no whole image") from None
         # fal's safety checker sends a black picture in place of the edit.
         if self._form != VLLM_OMNI and image.convert("RGB").getbbox() is None:
             raise Rejection(CONTENT_REFUSED, "the provider sent a black picture in its place")

@@ -1,14 +1,19 @@
-"""The settings for each attempt at an edit: a quick draft first, then the paper's."""
+"""How each attempt at an edit is made: a quick draft or the paper's steps, its size and padding."""
 
 import math
 from dataclasses import dataclass
 from pathlib import PurePosixPath
+from typing import Self
+
+import numpy as np
+from PIL import Image
 
 from ccd.backends.protocols import Identity
-from ccd.core.backend_settings import EditSettings
+from ccd.core.backend_settings import EditSettings, Shape
 from ccd.core.hashing import seed_from
 from ccd.core.records import EditRequest
 from ccd.core.usage import current_salt
+from ccd.images.codec import resized
 
 # Guidance is silently off without a negative prompt, and the authors use this one.
 NEGATIVE_PROMPT = " "
@@ -21,6 +26,9 @@ _PUBLISHED_LIGHTNING = {
         "Qwen-Image-Edit-2509-Lightning-4steps-V1.0-bf16.safetensors"
     ),
 }
+_LONG_TO_SHORT = {"none": float("inf"), "5:4": 1.25, "square": 1.0}
+# Editors round each side to a multiple of 32 or 64.
+_ROUNDING = 0.04
 
 
 @dataclass(frozen=True)
@@ -42,15 +50,9 @@ class EditSchedule:
         self.lightning: str | None = None
         if settings.preset == "ladder" and settings.lightning != "none":
             # A server loads weights only from its own disk, so it has a draft only if told where.
-            published = (
-                None if on_server else _PUBLISHED_LIGHTNING.get(settings.model.partition("@")[0])
-            )
+            name = settings.model.partition("@")[0]
+            published = None if on_server else _PUBLISHED_LIGHTNING.get(name)
             self.lightning = published if settings.lightning == "auto" else settings.lightning
-
-    @property
-    def attempts(self) -> int:
-        """The authors make one attempt. The ladder goes on until the budget ends it."""
-        return 1 if self._settings.preset == "paper" else 1000
 
     @property
     def quickest(self) -> EditParams:
@@ -73,16 +75,38 @@ class EditSchedule:
     def identity(self, name: str, model: str) -> Identity:
         affecting = {"preset", "steps", "guidance", "dtype", "pad_to", "extra", "omit"}
         settings = self._settings.model_dump(include=affecting)
-        draft = self.lightning and PurePosixPath(self.lightning).name
-        return Identity(
-            name=name,
-            table="edit",
-            models={"editor": model},
-            settings=settings | {"lightning": draft},
-        )
+        settings["lightning"] = self.lightning and PurePosixPath(self.lightning).name
+        return Identity(name=name, table="edit", models={"editor": model}, settings=settings)
 
 
 def working_size(width: int, height: int) -> tuple[int, int]:
     """The size at which the model sees its input. Asking for another makes edits shift and zoom."""
     across = math.sqrt(1024 * 1024 * width / height)
     return max(32, round(across / 32) * 32), max(32, round(across * height / width / 32) * 32)
+
+
+class Padded:
+    """One side grows at both ends, until the width is `ratio` times the height."""
+
+    def __init__(self, photo: Image.Image, ratio: float, name: str) -> None:
+        across = max(0, round(photo.height * ratio) - photo.width)
+        down = 0 if across else max(0, round(photo.width / ratio) - photo.height)
+        left, top = across // 2, down // 2
+        self._box = (left, top, left + photo.width, top + photo.height)
+        self.note = f", padded to {name}" if across or down else ""
+        # A mirrored margin would show the subject twice.
+        margins = ((top, down - top), (left, across - left), (0, 0))
+        self.image = Image.fromarray(np.pad(np.asarray(photo), margins, "edge"))
+
+    @classmethod
+    def to_shape(cls, photo: Image.Image, shape: Shape) -> Self:
+        """A photo that is squarer than `shape` is left as it is."""
+        most = _LONG_TO_SHORT[shape]
+        return cls(photo, min(most, max(1 / most, photo.width / photo.height)), shape)
+
+    def fits(self, edited: Image.Image) -> bool:
+        stretch = edited.width * self.image.height / (edited.height * self.image.width)
+        return abs(stretch - 1) <= _ROUNDING
+
+    def crop_back(self, edited: Image.Image) -> Image.Image:
+        return resized(edited, self.image.size).crop(self._box)

@@ -7,12 +7,11 @@ from typing import TYPE_CHECKING, Any, Protocol
 from urllib.parse import urlsplit
 
 from ccd.backends.remote.refusals import Refusal, connection_fault, too_slow
+from ccd.core.environment import THIS_MACHINE
 from ccd.core.secrets import secret
 
 if TYPE_CHECKING:
     import openai
-
-THIS_MACHINE = ("127.0.0.1", "localhost", "::1")
 
 
 class Client(Protocol):

@@ -23,6 +23,7 @@ from ccd.core.usage import note_how_obtained
 
 # Given a function that sends a request and returns its reply, it returns that reply.
 Sender = Callable[[Callable[[], str]], str]
+_RUNNING = ("starting", "processing")
 # While this thread collects an edit that it has paid for: its deadline, and the seconds allowed.
 _collecting: ContextVar[tuple[float, float] | None] = ContextVar("collecting", default=None)
 
@@ -65,13 +66,13 @@ class HuggingFaceClient:
 
         name, _, provider = model.partition(":")
         self._token()
-        with self._naming_the_model():
+        with self._explained(is_lookup=True):
             return get_provider_helper(cast(Any, provider or None), "image-to-image", name)
 
     def edit_image(self, jpeg: bytes, model: str, fields: dict[str, Any], pay: Sender) -> bytes:
         """`pay` gets the request that costs money. The library then collects the image."""
         helper, given = self.editor_of(model), {"inputs": jpeg, "parameters": fields}
-        with self._naming_the_model():
+        with self._explained(is_lookup=True):
             name, headers = model.partition(":")[0], dict(self._billing)
             order = helper.prepare_request(
                 **given, headers=headers, model=name, api_key=self._token()
@@ -82,10 +83,7 @@ class HuggingFaceClient:
         try:
             job = parsed(reply)
             # The library waits a minute for Replicate, and then gives up a job that still runs.
-            while helper.provider == "replicate" and job.get("status") in (
-                "starting",
-                "processing",
-            ):
+            while helper.provider == "replicate" and job.get("status") in _RUNNING:
                 time.sleep(retry.FIRST_PAUSE_SECONDS)
                 job = parsed(self._ask("GET", f"{self.url}/replicate/v1/predictions/{job['id']}"))
             with self._explained():
@@ -94,14 +92,6 @@ class HuggingFaceClient:
             raise NoImage(f"the provider gave no image ({type(error).__name__}: {error})") from None
         finally:
             _collecting.set(None)
-
-    @contextmanager
-    def _naming_the_model(self) -> Iterator[None]:
-        try:
-            with self._explained():
-                yield
-        except ValueError as error:
-            raise Unavailable(f"{str(error).rstrip('.')}; check the model's name") from None
 
     def _token(self) -> str:
         from huggingface_hub import get_token
@@ -113,7 +103,7 @@ class HuggingFaceClient:
         raise Unavailable("there is no token; set HF_TOKEN to one for Inference Providers")
 
     @contextmanager
-    def _explained(self) -> Iterator[None]:
+    def _explained(self, *, is_lookup: bool = False) -> Iterator[None]:
         import httpx2
         from huggingface_hub import errors
 
@@ -131,6 +121,10 @@ class HuggingFaceClient:
             raise too_slow(self._timeout) from None
         except httpx2.TransportError as error:
             raise connection_fault(error) from None
+        except ValueError as error:
+            if not is_lookup:
+                raise
+            raise Unavailable(f"{str(error).rstrip('.')}; check the model's name") from None
 
 
 def _watch_the_session() -> None:

@@ -82,9 +82,8 @@ class Refusal(Exception):
         if status in (401, 403) or _BAD_KEY.search(body):
             return Unavailable(f"it refuses the key ({status}: {said}); set {key_variable}")
         if status == 404 or _SET_UP_FAULT.search(body[:600]):
-            return Unavailable(
-                f"it says '{said}' ({status}); check the address and the model's name"
-            )
+            remedy = "check the address and the model's name"
+            return Unavailable(f"it says '{said}' ({status}); {remedy}")
         if _OUT_OF_MEMORY.search(said):
             return Unavailable("it ran out of GPU memory; lower its concurrency, or free the card")
         if status in (408, 409) or status >= 500:
@@ -93,12 +92,8 @@ class Refusal(Exception):
         return ItemFailure(f"the server refused the request ({status}): {said}")
 
 
-class Throttled(Exception):
+class Throttled(TransientError):
     """The server's rate limit, which is no item's fault."""
-
-    def __init__(self, said: str, wait: float | None) -> None:
-        super().__init__(said)
-        self.wait = wait
 
 
 class NotConnected(TransientError):
@@ -132,9 +127,8 @@ def parsed(body: str) -> dict[str, Any]:
 
 
 def too_slow(seconds: float) -> TransientError:
-    return Fruitless(
-        f"there was no reply within {seconds:g} seconds", None, FaultCause.TIMEOUT, seconds
-    )
+    said = f"there was no reply within {seconds:g} seconds"
+    return Fruitless(said, cause=FaultCause.TIMEOUT, limit=seconds)
 
 
 def connection_fault(error: BaseException) -> TransientError:

@@ -86,8 +86,7 @@ class Servers(Generic[C]):
             except (BudgetSpent, Stopping):
                 raise
             except Unavailable:
-                if outages := self._outage_of(self._all):
-                    raise outages from None
+                self._require_one_up(self._all)
 
     def on_each(self, test: Callable[[C], object]) -> Iterator[tuple[str, float]]:
         """Tries each server once, and gives its address and the seconds that it took."""
@@ -135,11 +134,9 @@ class Servers(Generic[C]):
         with self._changed:
             server.pace.refused(started, time.monotonic(), throttled.wait)
             if server.pace.is_hopeless:
-                server.outage = QuotaSpent(
-                    f"The {self.name} at {server.client.url} takes no more requests for now "
-                    f"(429: {throttled})."
-                )
-                self._changed.notify_all()
+                said = f"takes no more requests for now (429: {throttled})."
+                spent = QuotaSpent(f"The {self.name} at {server.client.url} {said}")
+                self._give_up_on(server, spent)
 
     def _is_healthy(self, server: _Server[C], probe: Callable[[C], object], since: float) -> bool:
         with server.probing:
@@ -162,21 +159,15 @@ class Servers(Generic[C]):
             server.outage = server.outage or outage
             self._changed.notify_all()
 
-    def _outage_of(self, servers: list[_Server[C]]) -> Unavailable | None:
-        first = servers[0].outage
-        return (
-            type(first)(str(first), first.cause)
-            if first and all(s.outage for s in servers)
-            else None
-        )
+    def _require_one_up(self, servers: list[_Server[C]]) -> None:
+        if (first := servers[0].outage) and all(server.outage for server in servers):
+            raise type(first)(str(first), first.cause) from None
 
     def _has_room(self, server: _Server[C], *, is_probe: bool) -> bool:
         """An outage is found with one paid request in flight, and so is the first success."""
         is_doubted = server.failures or (self.is_paid and server.last_success < 0)
-        may_ask = is_probe or server.failures < server.patience
-        return (
-            may_ask and not server.outage and server.busy < (1 if is_doubted else self.concurrency)
-        )
+        may_ask = not server.outage and (is_probe or server.failures < server.patience)
+        return may_ask and server.busy < (1 if is_doubted else self.concurrency)
 
     @contextmanager
     def _turn(
@@ -184,8 +175,7 @@ class Servers(Generic[C]):
     ) -> Iterator[tuple[_Server[C], float]]:
         with not_counted(), self._changed:
             while True:
-                if outage := self._outage_of(choices):
-                    raise outage
+                self._require_one_up(choices)
                 if self.stopping.is_set():
                     raise Stopping("The build was stopped.")
                 now = time.monotonic()

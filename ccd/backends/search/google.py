@@ -1,7 +1,7 @@
 """Google Custom Search, for those who still have access. It reports no licence."""
 
 from collections.abc import Iterator
-from functools import cached_property, partial
+from functools import cached_property
 from http.client import HTTPException
 from typing import Any
 
@@ -33,7 +33,6 @@ _RIGHTS = {
 
 class Google(WebSearcher):
     name = "google"
-    reports_licences = False
 
     def _per_minute(self) -> int:
         return 100
@@ -51,12 +50,12 @@ class Google(WebSearcher):
             "v1",
             developerKey=secret("GOOGLE_API_KEY"),
             static_discovery=True,
-            client_options={"api_endpoint": f"{self._settings.search.google_url}/"},
+            client_options={"api_endpoint": f"{self.url}/"},
         )
 
     def _pages(self, query: str) -> Iterator[list[Hit]]:
         for start in range(1, _LAST_START, _PAGE_SIZE):
-            body = self._with_retries(partial(self._get, query, start))
+            body = self._in_turn(self._get, query, start)
             yield [_hit(item) for item in body.get("items", []) if item.get("link")]
             if "nextPage" not in body.get("queries", {}):
                 return

@@ -3,7 +3,6 @@
 import re
 import time
 from collections.abc import Iterator
-from functools import partial
 from itertools import count
 from typing import Any
 
@@ -38,7 +37,7 @@ class Openverse(WebSearcher):
         if self._policy == "commercial":
             asked["license_type"] = "commercial"
         for page in count(1):
-            body = self._with_retries(partial(self._get, asked | {"page": page}))
+            body = self._in_turn(self._get, asked | {"page": page})
             results = body.get("results") or []
             yield [_hit(item) for item in results if item.get("url") and not _is_sensitive(item)]
             if not results or page >= (body.get("page_count") or 0):
@@ -46,7 +45,7 @@ class Openverse(WebSearcher):
 
     def _get(self, asked: dict[str, Any]) -> dict[str, Any]:
         if not self._is_spent:
-            url = f"{self._settings.search.openverse_url}/images/"
+            url = f"{self.url}/images/"
             response = self._send("GET", url, params=asked, headers=self._authorisation())
             self._is_spent = any(
                 name.startswith("x-ratelimit-available-") and "sustained" in name and left == "0"
@@ -68,13 +67,9 @@ class Openverse(WebSearcher):
         if not client:
             return {}
         if self._token is None or self._token[1] < time.monotonic():
-            form = {
-                "grant_type": "client_credentials",
-                "client_id": client,
-                "client_secret": password,
-            }
-            url = f"{self._settings.search.openverse_url}/auth_tokens/token/"
-            response = self._send("POST", url, data=form)
+            login = {"client_id": client, "client_secret": password}
+            form = {"grant_type": "client_credentials"} | login
+            response = self._send("POST", f"{self.url}/auth_tokens/token/", data=form)
             if response.status_code in (400, 401, 403):
                 raise Unavailable(
                     "Openverse refuses OPENVERSE_CLIENT_ID or OPENVERSE_CLIENT_SECRET."

@@ -1,17 +1,15 @@
 """Search in a local pool of licensed images."""
 
 from functools import cached_property
-from pathlib import Path
 
 import numpy as np
-from PIL import Image
 
-from ccd.backends.models.embedders import ImageEmbedder
-from ccd.backends.models.small_models import SmallModels
+from ccd.backends.deps import BackendDeps
 from ccd.backends.protocols import NO_MODEL, SMALL_MODELS, Identity
+from ccd.backends.search.provider import FILLERS
 from ccd.core.errors import ItemFailure, Rejection
 from ccd.core.hashing import digest, sha256
-from ccd.core.licences import Policy, allowed_by
+from ccd.core.licences import allowed_by
 from ccd.core.records import (
     Candidate,
     Captions,
@@ -24,7 +22,8 @@ from ccd.core.records import (
     Record,
     SearchRequest,
 )
-from ccd.core.usage import unsalted
+from ccd.core.usage import job_with
+from ccd.core.wording import wordings
 from ccd.corpus.entries import Location
 from ccd.images.codec import decode
 from ccd.images.compare import Floats
@@ -32,8 +31,8 @@ from ccd.store.pictures import Pictures
 
 _MOST_HITS = 10
 _MOST_LOOK_ALIKES = 3
-# SigLIP's similarities span about a fifth of DINOv2's range.
-_QUERY_WEIGHT = 5.0
+# What it adds to an image's likeness, where its captions have all of the query's words.
+_QUERY_WEIGHT = 0.5
 
 
 class PoolImage(Record):
@@ -81,40 +80,29 @@ class PoolSearcher:
     batching = SMALL_MODELS
     ranks_by_likeness = True
 
-    def __init__(
-        self,
-        index_file: Path,
-        models: SmallModels,
-        pictures: Pictures,
-        min_likeness: float,
-        policy: Policy,
-    ) -> None:
-        index = PoolIndex.model_validate_json(index_file.read_bytes())
-        self.images = index.images
-        self.fetcher = PoolFiles(index, pictures)
-        self._models = models
-        self._pictures = pictures
-        self._min_likeness = min_likeness
-        self._policy = policy
+    def __init__(self, deps: BackendDeps, index_blob: str, min_likeness: float) -> None:
+        self._pictures, self._likeness = deps.pictures, deps.models.likeness
+        index = PoolIndex.model_validate_json(self._pictures.blobs.path(index_blob).read_bytes())
+        self.images, self.fetcher = index.images, PoolFiles(index, deps.pictures)
+        self._min_likeness, self._policy = min_likeness, (policy := deps.settings.licences.policy)
         self.identity = Identity(
             name="pool",
-            models=models.identities("text_matcher", "likeness"),
+            version=2,
+            models=deps.models.identities("likeness"),
             settings={"images": index.content, "min_likeness": min_likeness, "policy": policy},
         )
 
-    def embed(self, embedder: ImageEmbedder, ref: str) -> Floats:
-        def load() -> Image.Image:
-            return decode(self.fetcher.read(ref))
-
-        return embedder.image_by_hash(ref, load)
-
     @cached_property
     def _looks(self) -> Floats:
-        with unsalted():
-            return np.stack([self.embed(self._models.likeness, i.sha256) for i in self.images])
+        def embed(ref: str) -> Floats:
+            return self._likeness.image_by_hash(ref, lambda: decode(self.fetcher.read(ref)))
+
+        # All jobs share these, so redoing one stage must not repeat them.
+        with job_with(salt=0):
+            return np.stack([embed(image.sha256) for image in self.images])
 
     def _resembling(self, anchor: Picture) -> list[tuple[float, PoolImage]]:
-        likeness = self._looks @ self._models.likeness.image(anchor)
+        likeness = self._looks @ self._likeness.image(anchor)
         rows = np.argsort(-likeness, kind="stable")[: 5 * _MOST_HITS]
         return [
             (float(likeness[r]), self.images[r]) for r in rows if likeness[r] >= self._min_likeness
@@ -135,23 +123,19 @@ class PoolSearcher:
         return LookAlikes(found=tuple(found))
 
     def search(self, request: SearchRequest) -> Hits:
+        """No image-text model ranks them: the twins that it chose would flatter its own score."""
         assert request.anchor
-        matcher = self._models.text_matcher
-        scored = [
-            (
-                likeness
-                + _QUERY_WEIGHT
-                * float(self.embed(matcher, image.sha256) @ matcher.text(request.query)),
-                image,
-            )
-            for likeness, image in self._resembling(request.anchor)
-        ]
-        if not scored:
+        wanted = _words_in(request.query)
+
+        def fit(likeness: float, image: PoolImage) -> float:
+            named = len(wanted & _words_in(*image.captions)) / max(1, len(wanted))
+            return likeness + _QUERY_WEIGHT * named
+
+        if not (ranked := sorted(self._resembling(request.anchor), key=lambda pair: -fit(*pair))):
             raise Rejection("no_match", "nothing in the pool resembles the anchor")
-        scored.sort(key=lambda pair: -pair[0])
-        return Hits(
-            hits=tuple(
-                Hit(provider="pool", ref=image.sha256, name=image.name, credit=image.credit)
-                for _, image in scored[:_MOST_HITS]
-            )
-        )
+        hits = (Hit(provider="pool", ref=i.sha256, name=i.name, credit=i.credit) for _, i in ranked)
+        return Hits(hits=tuple(hits)[:_MOST_HITS])
+
+
+def _words_in(*texts: str) -> set[str]:
+    return set(" ".join(wordings(texts)).split()) - FILLERS

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
@@ -9,18 +10,17 @@ from typing import Any, TypeVar
 
 import httpx
 
+from ccd.backends.deps import BackendDeps
 from ccd.backends.protocols import Batching, Identity
 from ccd.backends.remote.servers import Servers
 from ccd.backends.rules.language.words import DETERMINERS, LINKS, PREPOSITIONS
 from ccd.core.errors import ItemFailure, QuotaSpent, Rejection, Unavailable
-from ccd.core.licences import allowed_by
+from ccd.core.licences import Policy, allowed_by
 from ccd.core.records import Candidate, Hit, Hits, Picture, SearchRequest
 from ccd.core.retry import LONGEST_PAUSE_SECONDS, TransientError, with_retries
-from ccd.core.settings import Settings
 from ccd.core.usage import not_counted
 from ccd.corpus.download.downloader import Downloader, user_agent
 from ccd.corpus.download.replies import retry_after
-from ccd.store.pictures import BlobStore
 
 # A little longer than the service's own minute, for clocks that differ.
 _WINDOW_MS = 61_200
@@ -42,7 +42,7 @@ _MOST_PAGES = 3
 _ENOUGH_HITS = 10
 # With fewer, a shorter query is worth another request.
 _FEW_HITS = 3
-_FILLERS = DETERMINERS | LINKS | PREPOSITIONS
+FILLERS = DETERMINERS | LINKS | PREPOSITIONS
 _PROBE = "cat"
 _REMEDY = "Build again later, or take it out of backends.search."
 
@@ -50,36 +50,27 @@ _REMEDY = "Build again later, or take it out of backends.search."
 class WebFetcher:
     batching = Batching("downloads", batch_size=8, batches_at_once=2, threads_per_batch=4)
 
-    def __init__(self, settings: Settings, blobs: BlobStore) -> None:
-        self._downloader = Downloader(settings.download)
-        self._blobs = blobs
+    def __init__(self, deps: BackendDeps) -> None:
+        self._deps, self.download = deps, Downloader(deps.settings.download).get
         # Allowing more addresses or bytes must let a refused download be tried again.
-        limits = settings.download.model_dump(exclude={"timeout_seconds", "contact", "proxy"})
+        limits = deps.settings.download.model_dump(exclude={"timeout_seconds", "contact", "proxy"})
         self.identity = Identity(name="download", table="download", settings=limits)
 
     def fetch(self, ref: str) -> Candidate:
-        return Candidate(blob=self._blobs.put(self._downloader.get(ref)), made_by="download")
-
-    def try_out(self, ref: str) -> str:
-        """Download an image without keeping it, and name its host."""
-        self._downloader.get(ref)
-        return httpx.URL(ref).host
+        return Candidate(blob=self._deps.pictures.blobs.put(self.download(ref)), made_by="download")
 
 
 class WebSearcher:
     name: str
     ranks_by_likeness = False
-    reports_licences = True
     key_variable = ""
 
-    def __init__(self, settings: Settings, root: Path, blobs: BlobStore) -> None:
-        self._settings = settings
-        self._policy = settings.licences.policy
-        self._requests = root / "observations" / f"{self.name}-requests.sqlite"
-        self.fetcher = WebFetcher(settings, blobs)
-        self.identity = Identity(
-            name=self.name, table="licences", settings={"policy": self._policy}
-        )
+    def __init__(self, deps: BackendDeps) -> None:
+        self._settings = settings = deps.settings
+        self._policy = policy = settings.licences.policy
+        self._requests = deps.root / "observations" / f"{self.name}-requests.sqlite"
+        self.fetcher = WebFetcher(deps)
+        self.identity = Identity(name=self.name, table="licences", settings={"policy": policy})
         # One request at a time, which is within every service's terms.
         self.batching = Batching(self.name, batch_size=8)
         self.url: str = getattr(settings.search, f"{self.name}_url")
@@ -125,9 +116,7 @@ class WebSearcher:
         return tuple(hits.values())
 
     def _usable(self, hits: dict[str, Hit]) -> int:
-        if not self.reports_licences:
-            return len(hits)
-        return sum(allowed_by(self._policy, hit.credit.licence) for hit in hits.values())
+        return sum(is_usable(hit, self._policy) for hit in hits.values())
 
     def self_test(self, picture: Picture | None) -> str:
         found = self._blaming(lambda: next(self._pages(_PROBE), []))
@@ -138,7 +127,8 @@ class WebSearcher:
         """A network that needs a proxy lets searches through, and no download."""
         for hit in hits[:_FEW_HITS]:
             try:
-                return f"fetched one from {self.fetcher.try_out(hit.ref)}"
+                self.fetcher.download(hit.ref)
+                return f"fetched one from {httpx.URL(hit.ref).host}"
             except (ItemFailure, Rejection) as fault:
                 cause = str(fault)
         raise Unavailable(
@@ -146,12 +136,14 @@ class WebSearcher:
             "set download.proxy."
         )
 
-    def _with_retries(self, request: Any) -> Any:
-        def in_turn() -> Any:
-            wait_for_turn(self._requests, self._per_minute())
-            return request()
+    def _in_turn(self, request: Callable[..., T], *arguments: object) -> T:
+        """Within the rate limit, and with retries."""
 
-        return with_retries(in_turn, _RETRIES)
+        def once() -> T:
+            wait_for_turn(self._requests, self._per_minute())
+            return request(*arguments)
+
+        return with_retries(once, _RETRIES)
 
     @cached_property
     def _http(self) -> httpx.Client:
@@ -167,9 +159,14 @@ class WebSearcher:
             raise TransientError(f"there was no answer ({type(error).__name__})") from None
 
 
+def is_usable(hit: Hit, policy: Policy) -> bool:
+    """One that states no licence goes to people, who look it up."""
+    return hit.needs_credit or allowed_by(policy, hit.credit.licence)
+
+
 def wordings(query: str) -> list[str]:
     """The query, then at most two shorter ones, since a hit must hold every word."""
-    words = [word for word in query.split() if word.casefold() not in _FILLERS]
+    words = [word for word in query.split() if word.casefold() not in FILLERS]
     lengths = dict.fromkeys(n for n in (len(words) // 2 + 1, 2) if 2 <= n < len(words))
     return [" ".join(query.split()), *(" ".join(words[:n]) for n in lengths)]
 
@@ -180,10 +177,7 @@ def json_of(response: httpx.Response) -> dict[str, Any]:
         raise TransientError(f"it answered {status}", retry_after(response.headers))
     if status != 200:
         raise ItemFailure(f"it answered {status}: {response.text[:200]}")
-    try:
-        body = response.json()
-    except ValueError:
-        body = None
-    if not isinstance(body, dict):
-        raise TransientError("its reply was not whole JSON")
-    return body
+    with suppress(ValueError):
+        if isinstance(body := response.json(), dict):
+            return body
+    raise TransientError("its reply was not whole JSON")

@@ -2,11 +2,10 @@
 
 import re
 from collections.abc import Iterator
-from functools import partial
-from html.parser import HTMLParser
 from typing import Any
 
 import httpx
+from bs4 import BeautifulSoup
 
 from ccd.backends.search.provider import WebSearcher, json_of
 from ccd.core.errors import ItemFailure
@@ -22,6 +21,7 @@ _ORIGINAL = re.compile(
     r"https://upload\.wikimedia\.org/wikipedia/commons/(\w/\w\w)/([^/?]+\.(?:jpe?g|png))(\?.*)?",
     re.IGNORECASE,
 )
+_LICENCE_NOTES = ("LicenseUrl", "LicenseShortName", "License")
 _PASSING_ERRORS = ("maxlag", "ratelimited", "readonly", "cirrussearch-too-busy-error")
 
 
@@ -34,25 +34,18 @@ class Wikimedia(WebSearcher):
     def _pages(self, query: str) -> Iterator[list[Hit]]:
         # Quotes, colons and minus signs would be read as search operators.
         plain = "".join(char if char.isalnum() or char == "'" else " " for char in query)
-        asked = IMAGE_INFO | {
-            "generator": "search",
-            "gsrnamespace": 6,
-            "gsrsearch": f"filetype:bitmap {' '.join(plain.split())}"[:300],
-            "gsrlimit": 20,
-        }
+        asked = search_for(" ".join(plain.split()), 20)
         more: dict[str, Any] | None = {}
         while more is not None:
-            body = self._with_retries(partial(self._get, asked | more))
-            # A generator's pages do not come in rank order.
-            pages = sorted(pages_of(body), key=lambda page: page.get("index", 0))
-            yield [hit for page in pages if (hit := hit_of(page))]
+            body = self._in_turn(self._get, IMAGE_INFO | asked | more)
+            yield hits_in(body)
             more = body.get("continue")
 
     def _get(self, asked: dict[str, Any], url: str | None = None) -> dict[str, Any]:
         """From Commons, or from the sister project at `url`."""
         # Wikidata's lag counts its query service too, which can be behind for many minutes.
         values = {"action": "query", "format": "json"} | ({} if url else {"maxlag": 5}) | asked
-        response = self._send("GET", url or self._settings.search.wikimedia_url, params=values)
+        response = self._send("GET", url or self.url, params=values)
         if response.status_code == 403:
             raise ItemFailure("it answered 403; say who you are with download.contact")
         body = json_of(response)
@@ -73,28 +66,30 @@ def thumbnail_of(url: str, width: int | None) -> str:
     return f"https://thumb.wikimedia.org/wikipedia/commons/thumb/{folder}/{name}/{_WIDTH}px-{name}"
 
 
-def pages_of(body: dict[str, Any]) -> list[dict[str, Any]]:
+def search_for(words: str, most: int) -> dict[str, Any]:
+    query = f"filetype:bitmap {words}"[:300]
+    return {"generator": "search", "gsrnamespace": 6, "gsrsearch": query, "gsrlimit": most}
+
+
+def hits_in(body: dict[str, Any]) -> list[Hit]:
     pages = (body.get("query") or {}).get("pages") or {}
-    return list(pages.values() if isinstance(pages, dict) else pages)
+    listed = pages.values() if isinstance(pages, dict) else pages
+    # A generator's pages do not come in rank order.
+    ranked = sorted(listed, key=lambda page: page.get("index", 0))
+    return [hit for page in ranked if (hit := _hit_of(page))]
 
 
-def hit_of(page: dict[str, Any]) -> Hit | None:
+def _hit_of(page: dict[str, Any]) -> Hit | None:
     info = (page.get("imageinfo") or [{}])[0]
     address = info.get("thumburl") or info.get("url")
     if not address or not info.get("mime", "image/").startswith("image/"):
         return None
     notes = {
-        key: _text_of(str(note.get("value", "")))
+        key: _text_of(note.get("value", ""))
         for key, note in (info.get("extmetadata") or {}).items()
     }
-    stated = [
-        read_licence(notes[key])
-        for key in ("LicenseUrl", "LicenseShortName", "License")
-        if notes.get(key)
-    ]
-    licence = next(
-        (name for name in stated if terms(name).share), stated[0] if stated else "unknown"
-    )
+    stated = [read_licence(notes[key]) for key in _LICENCE_NOTES if notes.get(key)] or ["unknown"]
+    licence = next((name for name in stated if terms(name).share), stated[0])
     if notes.get("NonFree", "").lower() in ("true", "1"):
         licence = "LicenseRef-Non-Free"
     credit = Credit(
@@ -112,15 +107,6 @@ def hit_of(page: dict[str, Any]) -> Hit | None:
     )
 
 
-class _Text(HTMLParser):
-    text = ""
-
-    def handle_data(self, data: str) -> None:
-        self.text += data
-
-
-def _text_of(html: str) -> str:
-    parser = _Text()
-    parser.feed(html)
-    parser.close()
-    return " ".join(parser.text.split())
+def _text_of(html: object) -> str:
+    # Without a tag around it, the library warns about text that looks like a URL.
+    return " ".join(BeautifulSoup(f"<div>{html}</div>", "html.parser").get_text().split())

@@ -2,23 +2,26 @@
 
 import json
 import uuid
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Generic, Literal, Protocol, TypeVar
 
 from PIL import Image
 from pydantic import BaseModel, ConfigDict, ValidationError
 from pydantic.json_schema import GenerateJsonSchema
 
+from ccd.backends.deps import BackendDeps
 from ccd.backends.protocols import Batching, Identity
 from ccd.core.backend_settings import VlmSettings
-from ccd.core.errors import FaultCause, InputError, describe_invalid
+from ccd.core.errors import FaultCause, InputError, ItemFailure, describe_invalid
 from ccd.core.hashing import seed_from
 from ccd.core.prompts import Prompts
 from ccd.core.records import Picture
-from ccd.core.retry import TransientError
-from ccd.core.usage import current_salt, earlier_cut_offs, note_how_obtained
+from ccd.core.retry import TransientError, with_retries
+from ccd.core.usage import current_salt, note_how_obtained, running_job
 from ccd.images.codec import with_long_side
 
 # Qwen's advice for Thinking models, which can loop when decoded greedily.
@@ -77,8 +80,8 @@ def question(
 
 
 class BadReply(TransientError):
-    def __init__(self, message: str, cause: FaultCause | None = None, limit: float = 0) -> None:
-        super().__init__(message, 0, cause, limit)
+    def __init__(self, message: str, **about: Any) -> None:
+        super().__init__(message, wait=0, **about)
 
 
 @dataclass(frozen=True)
@@ -101,7 +104,7 @@ class Tries(Generic[R]):
     def sampling(self) -> Sampling:
         """For the next try."""
         round_ = max(0, self._bad - (not self._cut_offs))
-        earlier, salt = earlier_cut_offs(), current_salt()
+        earlier, salt = running_job().cut_offs, current_salt()
         temperature = _temperature(self._settings)
         share = _THINKING_SHARE / 2 if self._cut_offs or earlier else _THINKING_SHARE
         return Sampling(
@@ -121,9 +124,8 @@ class Tries(Generic[R]):
     def _parse(self, text: str, finish_reason: str | None) -> R:
         if finish_reason == "length":
             most = self._settings.max_tokens
-            raise BadReply(
-                f"the reply was cut off at vlm.max_tokens ({most})", FaultCause.MAX_TOKENS, most
-            )
+            said = f"the reply was cut off at vlm.max_tokens ({most})"
+            raise BadReply(said, cause=FaultCause.MAX_TOKENS, limit=most)
         if finish_reason not in ("stop", "eos", "eos_token", None):
             raise BadReply(f"the reply ended with '{finish_reason}'")
         answer = text.strip()
@@ -135,9 +137,8 @@ class Tries(Generic[R]):
         try:
             reply = self._asked.reply.model_validate_json(inner)
         except ValidationError as error:
-            raise BadReply(
-                f"the reply breaks its schema ({describe_invalid(error)[:200]})"
-            ) from None
+            faults = describe_invalid(error)[:200]
+            raise BadReply(f"the reply breaks its schema ({faults})") from None
         if inner != answer:
             note_how_obtained("cut out of other text")
         return reply
@@ -180,12 +181,8 @@ def chat_identity(settings: VlmSettings, model: str) -> Identity:
     # max_tokens is left out: a reply that it cut short is never kept.
     affecting = {"temperature": _temperature(settings), "max_pixels": settings.max_pixels}
     affecting |= settings.model_dump(include={"schema_in_prompt", "extra", "omit"})
-    return Identity(
-        name="vlm",
-        table="vlm",
-        models={"vlm": model},
-        settings=affecting | {"thinking": settings.thinks},
-    )
+    affecting["thinking"] = settings.thinks
+    return Identity(name="vlm", table="vlm", models={"vlm": model}, settings=affecting)
 
 
 class Chat(Protocol):
@@ -195,3 +192,26 @@ class Chat(Protocol):
     def ask(self, asked: Question[R]) -> R: ...
 
     def self_test(self, picture: Picture) -> str: ...
+
+
+class InProcessChat(ABC):
+    """A `Chat` that needs no server, and so has only bad replies to try again."""
+
+    name: str
+    _deps: BackendDeps
+
+    def ask(self, asked: Question[R]) -> R:
+        settings, pictures = self._deps.settings.vlm, self._deps.pictures
+        images = [within_pixels(pictures.open(p), settings.max_pixels) for p in asked.pictures]
+        generate = partial(self._generate, asked, images, Tries(asked, settings))
+        try:
+            return with_retries(generate, settings.retries)
+        except TransientError as fault:
+            raise ItemFailure(f"{self.name}: {fault}", fault.cause, fault.limit) from None
+
+    def self_test(self, picture: Picture) -> str:
+        self.ask(self_test_question(self._deps.prompts, picture))
+        return f"{self.name} kept to a schema"
+
+    @abstractmethod
+    def _generate(self, asked: Question[R], images: list[Image.Image], tries: Tries[R]) -> R: ...

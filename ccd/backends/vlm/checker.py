@@ -22,7 +22,7 @@ class VlmChecker(VlmRole):
 
     def check(self, request: CheckRequest) -> Check:
         """The first look is open. Only the second names the change, as a choice for each image."""
-        pair, planned = _Pair.drawn(request), request.strategy
+        pair, planned = _Pair(request), request.strategy
         are_two_photos = planned.method == "search"
         seen = self._ask(pair, "check_compare", FirstLook, are_two_photos=are_two_photos)
         differences = [d for d in seen.differences if len(set(map(str.casefold, d.states))) == 2]
@@ -45,15 +45,9 @@ class VlmChecker(VlmRole):
 
     def _stated(self, request: CheckRequest, instruction: str) -> Strategy:
         """From the anchor alone, so that the states cannot follow what the editor really did."""
-        aspects = self._taxonomy.aspects
-        asked = question(
-            self._prompts,
-            "check_states",
-            [request.anchor],
-            states_reply(self._taxonomy.ids),
-            taxonomy=aspects,
-            instruction=instruction,
-        )
+        reply = states_reply(self._taxonomy.ids)
+        values = {"taxonomy": self._taxonomy.aspects, "instruction": instruction}
+        asked = question(self._prompts, "check_states", [request.anchor], reply, **values)
         found = self.ask_once(asked, instruction).model_dump()
         return Strategy(**found, method="edit", instruction=instruction, query="")
 
@@ -91,15 +85,11 @@ class VlmChecker(VlmRole):
 @dataclass(frozen=True)
 class _Pair:
     request: CheckRequest
-    is_twin_first: bool
-
-    @classmethod
-    def drawn(cls, request: CheckRequest) -> "_Pair":
-        return cls(request, draw_from(request.twin.blob, "order").random() < 0.5)
 
     def by_role(self, first: T, second: T) -> tuple[T, T]:
         """From the order shown to anchor and twin, or back."""
-        return (second, first) if self.is_twin_first else (first, second)
+        is_twin_first = draw_from(self.request.twin.blob, "order").random() < 0.5
+        return (second, first) if is_twin_first else (first, second)
 
     def states_of(self, difference: Difference) -> tuple[str, str]:
         return self.by_role(*difference.states)

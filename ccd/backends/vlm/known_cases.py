@@ -3,19 +3,24 @@
 They go through the very checks that twins and captions do, and nothing marks them as a test.
 """
 
+import math
 from dataclasses import dataclass, replace
 from functools import cache
 from importlib.resources import files
 
 from PIL import Image, ImageDraw, ImageEnhance, ImageOps
 
+from ccd.backends.deps import BackendDeps
 from ccd.backends.remote.refusals import CONTENT_REFUSED
 from ccd.backends.vlm.captioner import VlmCaptioner
+from ccd.backends.vlm.chat import Chat, self_test_question
 from ccd.backends.vlm.checker import VlmChecker
 from ccd.core.checker_scores import CaseRequest, CaseResult, Role
-from ccd.core.errors import Rejection
+from ccd.core.errors import ItemFailure, Rejection
 from ccd.core.hashing import draw_from
-from ccd.core.records import CheckRequest, Picture, Strategy
+from ccd.core.prompts import Prompts
+from ccd.core.records import CaptionRequest, CheckRequest, Picture, Strategy, Twin
+from ccd.core.usage import metered
 from ccd.images.codec import decode, encode_jpeg
 from ccd.store.pictures import Pictures
 
@@ -34,6 +39,11 @@ _CAPTIONS = (
     "A {circle} circle and a {square} square are laid over a photo.",
     "Two shapes cover parts of a picture: a square in {square} and a circle in {circle}.",
 )
+_MORE_CONTEXT = (
+    "If its context is too short, give the model 16,384 tokens or more, or lower vlm.max_pixels "
+    "and vlm.max_tokens."
+)
+_ROUNDING = 0.95
 
 
 @dataclass(frozen=True)
@@ -95,10 +105,8 @@ class KnownCases:
             for shape, colour in zip(shapes, (new, stray), strict=True)
         )
         if self.role == "captions":
-            return CaseResult(
-                is_sound=is_sound,
-                was_passed=self._captions_pass(anchor, twin, other, None if is_sound else number),
-            )
+            passed = self._captions_pass(anchor, twin, other, None if is_sound else number)
+            return CaseResult(is_sound=is_sound, was_passed=passed)
         change = recolouring(shapes[0], getattr(anchor, shapes[0]), new)
         both = replace(twin, **{shapes[1]: stray})  # type: ignore[arg-type]
         # No change at all, the reverse change, another change, and one change too many.
@@ -108,12 +116,10 @@ class KnownCases:
 
     def _twin_passes(self, anchor: Scene, twin: Scene, change: Strategy) -> bool:
         assert isinstance(self._judge, VlmChecker)
-        shown = {
-            "anchor": anchor.picture(self.pictures),
-            "twin": twin.picture(self.pictures, grain=1),
-        }
+        first, second = anchor.picture(self.pictures), twin.picture(self.pictures, grain=1)
+        request = CheckRequest(anchor=first, twin=second, strategy=change, captions=())
         try:
-            return bool(self._judge.check(CheckRequest(**shown, strategy=change, captions=())))
+            return bool(self._judge.check(request))
         except Rejection as rejection:
             if rejection.reason == CONTENT_REFUSED:
                 raise
@@ -132,3 +138,42 @@ class KnownCases:
         shown = [scene.picture(self.pictures) for scene in (anchor, twin)]
         fits = self._judge.fits(shown, table[0] + table[1])
         return all(fits[text] == {image} for image, row in enumerate(table) for text in row)
+
+
+def caption_trial_group(captioner: VlmCaptioner, deps: BackendDeps) -> str:
+    """Captions five full-size pictures, which shows what real requests will cost."""
+    pictures, prompts, settings = deps.pictures, deps.prompts, deps.settings.vlm
+    side, (first, *colours) = math.isqrt(settings.max_pixels), COLOURS
+    scenes = [Scene("coffee.png", colour, first) for colour in COLOURS]
+    anchor, *others = shown = [scene.picture(pictures, (side, side)) for scene in scenes]
+    twins = tuple(
+        Twin(id=colour, picture=picture, strategy=recolouring("circle", first, colour))
+        for colour, picture in zip(colours, others, strict=True)
+    )
+    captions = tuple(scenes[0].captions * 3)[:5]
+    request = CaptionRequest(anchor_id="trial", anchor=anchor, captions=captions, twins=twins)
+    try:
+        with metered() as usage:
+            captioner.written(request, "caption_write")
+    except ItemFailure as failure:
+        raise ItemFailure(f"a group of five images failed: {failure}. {_MORE_CONTEXT}") from None
+    # vLLM refuses what does not fit. Ollama drops part of it, and says so only in its count.
+    if settings.api != "vllm":
+        one, two = (_tokens_for(captioner.chat, prompts, shown[:count]) for count in (1, 2))
+        needed, read = one + len(others) * (two - one), usage.input_tokens // usage.model_calls
+        if read < _ROUNDING * needed:
+            raise ItemFailure(
+                f"the server read {read:,} tokens of a group whose images alone take {needed:,}. "
+                + _MORE_CONTEXT
+            )
+    tries = f", in {usage.model_calls} tries" if usage.model_calls > 1 else ""
+    return (
+        f"{len(shown)} images of {side}x{side} took {usage.input_tokens:,} tokens in, "
+        f"{usage.output_tokens:,} out and {usage.seconds:.1f} s{tries}"
+    )
+
+
+def _tokens_for(chat: Chat, prompts: Prompts, shown: list[Picture]) -> int:
+    with metered() as usage:
+        chat.ask(replace(self_test_question(prompts, shown[0]), pictures=shown))
+    return usage.input_tokens // usage.model_calls

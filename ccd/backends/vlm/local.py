@@ -1,29 +1,16 @@
 """A vision-language model in this process, through transformers, held to its schema."""
 
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
+from PIL import Image
+
+from ccd.backends.deps import BackendDeps
 from ccd.backends.devices import choose_device, guarding_memory
 from ccd.backends.models.loading import ModelSource
 from ccd.backends.protocols import Batching
-from ccd.backends.vlm.chat import (
-    TOP_K,
-    TOP_P,
-    Question,
-    R,
-    Tries,
-    chat_identity,
-    self_test_question,
-    within_pixels,
-)
-from ccd.core.backend_settings import VlmSettings
-from ccd.core.errors import ItemFailure
-from ccd.core.prompts import Prompts
-from ccd.core.records import Picture
-from ccd.core.retry import TransientError, with_retries
+from ccd.backends.vlm.chat import TOP_K, TOP_P, InProcessChat, Question, R, Tries, chat_identity
 from ccd.core.usage import count_model_call
-from ccd.store.pictures import Pictures
 
 # The keys and values of 12,000 tokens take a fifth of Qwen3-VL-4B's weights.
 _WITH_ITS_CACHE = 1.2
@@ -59,9 +46,8 @@ class _SchemaGuide:
         self._steps += 1
         allowed = torch.zeros(scores.shape[-1], dtype=torch.bool)
         if self.answer_starts is not None:
-            bias = torch.frombuffer(
-                bytearray(self._matcher.compute_logit_bias()), dtype=torch.uint8
-            )
+            raw = bytearray(self._matcher.compute_logit_bias())
+            bias = torch.frombuffer(raw, dtype=torch.uint8)
             allowed[: len(bias)] = bias[: len(allowed)] > 0
         elif self._steps > self._budget:
             allowed[self._end_of_thought] = True
@@ -70,18 +56,15 @@ class _SchemaGuide:
         return scores.masked_fill(~allowed.to(scores.device), -torch.inf)
 
 
-class LocalChat:
-    def __init__(
-        self, settings: VlmSettings, root: Path, pictures: Pictures, prompts: Prompts
-    ) -> None:
-        self._settings = settings
-        self._source = ModelSource(settings.model, root)
-        self._pictures = pictures
+class LocalChat(InProcessChat):
+    def __init__(self, deps: BackendDeps) -> None:
+        self._deps, self._settings = deps, (settings := deps.settings.vlm)
+        self._source = ModelSource(settings.model, deps.root)
+        self.name = self._source.label
+        self.identity = chat_identity(settings, self._source.identity)
         self.batching = Batching(
             "vlm", 2, needs_gpu=True, device=settings.device, max_tokens=settings.max_tokens
         )
-        self._prompts = prompts
-        self.identity = chat_identity(settings, self._source.identity)
 
     def memory_needed(self) -> int:
         return int(sum(self._source.weights.parts()) * _WITH_ITS_CACHE)
@@ -97,18 +80,10 @@ class LocalChat:
         return model, processor, from_tokenizer(processor.tokenizer)
 
     def ask(self, asked: Question[R]) -> R:
-        tries = Tries(asked, self._settings)
-        try:
-            with guarding_memory(_ADVICE, lambda: vars(self).pop("_loaded", None)):
-                return with_retries(lambda: self._generate(asked, tries), self._settings.retries)
-        except TransientError as fault:
-            raise ItemFailure(str(fault), fault.cause, fault.limit) from None
+        with guarding_memory(_ADVICE, lambda: vars(self).pop("_loaded", None)):
+            return super().ask(asked)
 
-    def self_test(self, picture: Picture) -> str:
-        self.ask(self_test_question(self._prompts, picture))
-        return f"{self._source.label} loaded and kept to a schema"
-
-    def _generate(self, asked: Question[R], tries: Tries[R]) -> R:
+    def _generate(self, asked: Question[R], images: list[Image.Image], tries: Tries[R]) -> R:
         import torch
 
         model, processor, vocabulary = self._loaded
@@ -120,9 +95,6 @@ class LocalChat:
         text = processor.apply_chat_template(
             [{"role": "user", "content": content}], add_generation_prompt=True, tokenize=False
         )
-        images = [
-            within_pixels(self._pictures.open(p), settings.max_pixels) for p in asked.pictures
-        ]
         inputs = processor(text=[text], images=images, return_tensors="pt").to(model.device)
         end_of_thought = tokenizer.get_added_vocab().get("</think>") if settings.thinks else None
         sampling = tries.sampling()
@@ -138,9 +110,6 @@ class LocalChat:
         prompt_length = inputs["input_ids"].shape[1]
         new = output[0, prompt_length:]
         count_model_call(prompt_length, len(new))
-        answer = (
-            ""
-            if guide.answer_starts is None
-            else tokenizer.decode(new[guide.answer_starts :], skip_special_tokens=True)
-        )
+        said = [] if guide.answer_starts is None else new[guide.answer_starts :]
+        answer = tokenizer.decode(said, skip_special_tokens=True)
         return tries.read(answer, "length" if len(new) >= settings.max_tokens else "stop")

@@ -3,70 +3,114 @@
 import base64
 import json
 import math
-import threading
+import re
 from functools import lru_cache
 from typing import Any
 
+from ccd.backends.deps import BackendDeps
 from ccd.backends.protocols import Batching
-from ccd.backends.remote.budget import DollarBudget
 from ccd.backends.remote.clients import OpenAiClient
 from ccd.backends.remote.hugging_face import HuggingFaceClient
 from ccd.backends.remote.refusals import CONTENT_REFUSED, Refusal, found_in, parsed
 from ccd.backends.remote.servers import Servers
 from ccd.backends.vlm.chat import (
+    TOP_K,
+    TOP_P,
     BadReply,
     Question,
     R,
+    Sampling,
     Tries,
     chat_identity,
     self_test_question,
     within_pixels,
 )
-from ccd.backends.vlm.fields import ChatFields
 from ccd.core.backend_settings import VlmSettings
 from ccd.core.errors import PROVIDER_REMEDY, FaultCause, Rejection, Unavailable
-from ccd.core.prompts import Prompts
 from ccd.core.records import Picture
 from ccd.core.usage import count_model_call, note_how_obtained
 from ccd.images.codec import encode_jpeg, sample_image
-from ccd.store.pictures import Pictures
 
 Client = OpenAiClient | HuggingFaceClient
 
 _KEY = "CCD_VLM_API_KEY"
+_TOKENS = ("prompt_tokens", "completion_tokens")
 _BATCH = 8
 # A batch lasts as long as its slowest reply, so it takes spare batches to keep every slot full.
 _SPARE_BATCHES = 3
 # Fewer than any model's patch has: Qwen2-VL's is 28 by 28.
 _PIXELS_PER_TOKEN = 400
+_OPENAI_REASONING = re.compile(r"gpt-([5-9]|\d\d)|o\d")
+_FORMATS = re.compile(r"response_format|json[ _](schema|object|mode)|structured output", re.I)
+_TOO_LONG = re.compile(r"context|too large", re.I)
+
+
+class ChatFields:
+    """The fields of a request to one server, less those that it has said it does not take."""
+
+    def __init__(self, settings: VlmSettings) -> None:
+        self._settings = settings
+        self._refused: set[str] = set()
+        if settings.api != "vllm" and _OPENAI_REASONING.match(settings.model):
+            self._refused |= {"temperature", "top_p", "max_tokens"}
+
+    def of(self, asked: Question[R], messages: list[Any], sampling: Sampling) -> dict[str, Any]:
+        settings = self._settings
+        schema = {"name": asked.name, "schema": asked.schema_for_servers, "strict": True}
+        # Servers that do not know the newer name ignore it, and would then have no limit.
+        has_new_name = settings.api == "vllm" or "max_tokens" in self._refused
+        fields = {
+            "model": settings.model,
+            "messages": messages,
+            "response_format": {"type": "json_object"}
+            if "json_schema" in self._refused
+            else {"type": "json_schema", "json_schema": schema},
+            "max_completion_tokens" if has_new_name else "max_tokens": settings.max_tokens,
+            "temperature": sampling.temperature,
+            "seed": sampling.seed,
+            **({"top_p": TOP_P} if settings.thinks and sampling.temperature else {}),
+            **(self._for_vllm(sampling) if settings.api == "vllm" else {}),
+        }
+        return settings.adjusted({k: v for k, v in fields.items() if k not in self._refused})
+
+    def _for_vllm(self, sampling: Sampling) -> dict[str, Any]:
+        if self._settings.thinks:
+            budget = {"thinking_token_budget": sampling.thinking_budget}
+            return budget | ({"top_k": TOP_K} if sampling.temperature else {})
+        # Unless told so, vLLM's qwen3 parser takes all output for thought, unconstrained.
+        is_qwen = "qwen" in self._settings.model.lower()
+        return {"chat_template_kwargs": {"enable_thinking": False}} if is_qwen else {}
+
+    def learn(self, sent: dict[str, Any], refusal: Refusal) -> bool:
+        """Whether it named a field that the next request will do without."""
+        settings, said = self._settings, refusal.said
+        if settings.api == "vllm" or not refusal.is_about_form:
+            return False
+        ours = sent.keys() - settings.extra.keys()
+        named = {name for name in ours & {"temperature", "top_p", "seed"} if name in said}
+        if "max_tokens" in ours and "max_completion_tokens" in said and not _TOO_LONG.search(said):
+            named.add("max_tokens")
+        if "response_format" in ours and settings.schema_in_prompt and _FORMATS.search(said):
+            has_schema = "json_schema" in sent["response_format"]
+            named.add("json_schema" if has_schema else "response_format")
+        self._refused |= named
+        return bool(named)
 
 
 class ServerChat:
-    def __init__(
-        self,
-        settings: VlmSettings,
-        pictures: Pictures,
-        prompts: Prompts,
-        budget: DollarBudget,
-        bill_to: str | None,
-        stopping: threading.Event,
-    ) -> None:
-        self._settings = settings
-        self._pictures = pictures
-        self._prompts = prompts
-        self._budget = budget
-        clients: list[Client] = [
-            OpenAiClient(url, _KEY, settings.timeout_seconds) for url in settings.urls
-        ]
+    def __init__(self, deps: BackendDeps) -> None:
+        self._deps, self._settings = deps, (settings := deps.settings.vlm)
+        timeout = settings.timeout_seconds
+        clients: list[Client] = [OpenAiClient(url, _KEY, timeout) for url in settings.urls]
         if settings.api == "huggingface":
-            clients = [HuggingFaceClient(_KEY, settings.timeout_seconds, bill_to)]
+            clients = [HuggingFaceClient(_KEY, timeout, deps.settings.budget.bill_to)]
         self._fields = {client.url: ChatFields(settings) for client in clients}
         is_paid = settings.dollars(1, 1) > 0
         cause = None if settings.api == "vllm" else FaultCause.PROVIDER
         remedy = PROVIDER_REMEDY if cause else "`ccd serve vllm` starts one."
         limits = (settings.concurrency, settings.retries)
         self._servers = Servers(
-            "vision-language model", clients, *limits, remedy, stopping, is_paid, cause
+            "vision-language model", clients, *limits, remedy, deps.stopping, is_paid, cause
         )
         self._data_url = lru_cache(maxsize=64)(self._encode)
         self.identity = chat_identity(settings, settings.model)
@@ -76,7 +120,7 @@ class ServerChat:
             math.ceil(settings.concurrency * len(clients) / _BATCH) * _SPARE_BATCHES,
             threads_per_batch=_BATCH,
             is_paid=is_paid or settings.api != "vllm",
-            timeout=settings.timeout_seconds,
+            timeout=timeout,
             max_tokens=settings.max_tokens,
         )
 
@@ -84,15 +128,13 @@ class ServerChat:
         tries, messages = Tries(asked, self._settings), self.messages(asked)
         return self._servers.call(
             lambda client: self._send(client, asked, messages, tries),
-            lambda client: self._probe(client, self._pictures.save(sample_image())),
+            lambda client: self._probe(client, self._deps.pictures.save(sample_image())),
             affinity=int(asked.pictures[0].blob[:8], 16),
         )
 
     def self_test(self, picture: Picture) -> str:
-        timed, client = (
-            self._servers.on_each(lambda c: self._probe(c, picture)),
-            self._servers.clients[0],
-        )
+        timed = self._servers.on_each(lambda each: self._probe(each, picture))
+        client = self._servers.clients[0]
         try:
             return "; ".join(f"{url} kept to a schema in {took:.1f} s" for url, took in timed)
         except Unavailable as outage:
@@ -102,7 +144,7 @@ class ServerChat:
             raise Unavailable(f"{outage} Its vision models are: {', '.join(served)}.") from None
 
     def _probe(self, client: Client, picture: Picture) -> None:
-        asked = self_test_question(self._prompts, picture)
+        asked = self_test_question(self._deps.prompts, picture)
         try:
             self._send(client, asked, self.messages(asked), Tries(asked, self._settings))
         except BadReply as fault:
@@ -116,7 +158,7 @@ class ServerChat:
         parts = asked.content()
         if self._settings.schema_in_prompt:
             schema = json.dumps(asked.schema_for_servers, separators=(",", ":"))
-            parts.insert(-1, f"\n{self._prompts.render('schema', schema=schema)}")
+            parts.insert(-1, f"\n{self._deps.prompts.render('schema', schema=schema)}")
         content = [
             {"type": "text", "text": part}
             if isinstance(part, str)
@@ -126,7 +168,7 @@ class ServerChat:
         return [{"role": "user", "content": content}]
 
     def _encode(self, picture: Picture) -> str:
-        image = within_pixels(self._pictures.open(picture), self._settings.max_pixels)
+        image = within_pixels(self._deps.pictures.open(picture), self._settings.max_pixels)
         return f"data:image/jpeg;base64,{base64.b64encode(encode_jpeg(image, 92)).decode()}"
 
     def _send(self, client: Client, asked: Question[R], messages: list[Any], tries: Tries[R]) -> R:
@@ -142,11 +184,9 @@ class ServerChat:
     def _buy(self, client: Client, sent: dict[str, Any]) -> dict[str, Any]:
         settings = self._settings
         at_most = settings.dollars(self._most_tokens_in(sent), settings.max_tokens)
-        with self._budget.paying(at_most) as bill:
+        with self._deps.budget.paying(at_most) as bill:
             reply = parsed(client.chat(sent))
-            usage = [
-                found_in(reply, "usage", f"{side}_tokens") for side in ("prompt", "completion")
-            ]
+            usage = (found_in(reply, "usage", key) for key in _TOKENS)
             tokens = [count for count in usage if isinstance(count, int)]
             if len(tokens) == 2 and tokens[0]:
                 bill.dollars = settings.dollars(*tokens)

@@ -2,18 +2,17 @@
 
 from collections.abc import Iterator
 from functools import partial
-from pathlib import Path
 from typing import Any
 
+from ccd.backends.deps import BackendDeps
 from ccd.backends.protocols import Identity
-from ccd.backends.search.wikimedia import IMAGE_INFO, Wikimedia, hit_of, pages_of
+from ccd.backends.search.wikimedia import IMAGE_INFO, Wikimedia, hits_in, search_for
 from ccd.core.errors import ItemFailure, Unavailable
 from ccd.core.records import Credit, Hit, Picture
 from ccd.core.retry import TransientError
 from ccd.mmir.records import CreditRequest, Item, Lookup, Name
-from ccd.mmir.settings import MmirSettings
+from ccd.mmir.settings import EntitySettings
 from ccd.mmir.text import name_key
-from ccd.store.pictures import BlobStore
 
 _IMAGE, _INSTANCE_OF, _COORDINATES, _DEPICTS = "P18", "P31", "P625", "P180"
 _CATEGORIES = {"Q5": "person", "Q16521": "species"}
@@ -26,9 +25,9 @@ _MOST_IMAGES = 5
 class Wikidata(Wikimedia):
     """It shares Commons' rate limit, since Wikimedia counts a client across its projects."""
 
-    def __init__(self, settings: MmirSettings, root: Path, blobs: BlobStore) -> None:
-        super().__init__(settings, root, blobs)
-        self._url = settings.entities.wikidata_url if settings.entities.wikidata else None
+    def __init__(self, deps: BackendDeps, entities: EntitySettings) -> None:
+        super().__init__(deps)
+        self._url = entities.wikidata_url if entities.wikidata else None
         self.identity = Identity(name=self.name)
 
     def item(self, lookup: Lookup) -> Item:
@@ -49,8 +48,7 @@ class Wikidata(Wikimedia):
         return f"{commons}, and Wikidata's item" if is_found else commons
 
     def _ask(self, **asked: object) -> dict[str, Any]:
-        body: dict[str, Any] = self._with_retries(partial(self._get, asked, self._url))
-        return body
+        return self._in_turn(self._get, asked, self._url)
 
     def _search(self, name: str, language: str) -> str | None:
         """The search also matches the start of a name, which is some other thing."""
@@ -81,12 +79,7 @@ class Wikidata(Wikimedia):
         own = (labels.get(language) for language in ("en", _ALL_LANGUAGES, lookup.language))
         category = next((_CATEGORIES[kind] for kind in kinds if kind in _CATEGORIES), None)
         main = self._files(_claimed(entity, _IMAGE)[:_MOST_IMAGES])
-        depicting = {
-            "generator": "search",
-            "gsrnamespace": 6,
-            "gsrsearch": f"filetype:bitmap haswbstatement:{_DEPICTS}={entity['id']}",
-            "gsrlimit": _MOST_IMAGES,
-        }
+        depicting = search_for(f"haswbstatement:{_DEPICTS}={entity['id']}", _MOST_IMAGES)
         return Item(
             qid=entity["id"],
             label=next(filter(None, own), lookup.page or lookup.name or entity["id"]),
@@ -98,12 +91,11 @@ class Wikidata(Wikimedia):
 
     def _files(self, names: list[str]) -> tuple[Hit, ...]:
         titles = "|".join(f"File:{name.replace('|', ' ')}" for name in names)
-        return self._hits({"titles": titles, "redirects": 1}) if names else ()
+        hits = self._hits({"titles": titles, "redirects": 1}) if names else ()
+        return tuple(sorted(hits, key=lambda hit: hit.name))
 
     def _hits(self, asked: dict[str, Any]) -> tuple[Hit, ...]:
-        pages = pages_of(self._with_retries(partial(self._get, IMAGE_INFO | asked)))
-        ranked = sorted(pages, key=lambda page: (page.get("index", 0), page.get("title", "")))
-        return tuple(filter(None, map(hit_of, ranked)))
+        return tuple(hits_in(self._in_turn(self._get, IMAGE_INFO | asked)))
 
 
 def _table(entity: dict[str, Any], part: str) -> dict[str, Any]:
