@@ -15,8 +15,8 @@ from ccd.cli.app import main
 from ccd.core.progress import Progress
 from ccd.core.records import Candidate, EditRequest
 from ccd.engine.build import BuildOptions, BuildResult
-from ccd.mmir.backends.models import SiglipSpotter
 from ccd.mmir.records import PresenceResult
+from ccd.mmir.steps import SiglipSpotter
 from ccd.pipeline import backends
 from ccd.recipes import of_workspace
 from ccd.store.workspace import Workspace

@@ -5,6 +5,7 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
+from ccd.core.backend_settings import VlmSettings
 from ccd.core.progress import Progress
 from ccd.core.records import Picture, Record
 from ccd.engine.build import Build, BuildResult
@@ -19,7 +20,7 @@ from ccd.engine.status import Status
 from ccd.engine.steps import steps_for
 from ccd.mmir import STAGES
 from ccd.mmir.entities import Catalogue, read_entities
-from ccd.mmir.image_reader import ImageReader, ImageRequest
+from ccd.mmir.image_reader import ImageReader
 from ccd.mmir.leaks import LeakIndex
 from ccd.mmir.ratings import update_sample
 from ccd.mmir.release.cut import MmirCut
@@ -53,6 +54,9 @@ class MmirRates(Record):
     output_tokens_per_request: float = 100
     gpu_seconds_per_request: float = 2
     cpu_seconds_per_check: float = 1
+
+    def price(self, vlm: VlmSettings) -> float:
+        return vlm.dollars(self.input_tokens_per_request, self.output_tokens_per_request)
 
 
 class MmirResult(MmirStatus, BuildResult):
@@ -134,18 +138,22 @@ class MmirBuild(Build):
         self._warn(self._warnings)
 
     def _run_passes(self, ingested: PhotoIngest, scheduler: Scheduler, runner: Runner) -> None:
+        def read_images() -> None:
+            self.progress.start("Reading entity images", len(unread := ranking.unread()))
+            for _ in ingested.reader.read(runner, unread):
+                self.progress.advance()
+
         ledger = self._ledger
         run = PassRun(ledger, self._steps, ingested, self._new_budget())
         linking = self._link(run, scheduler)
         entities: Collection[str] = ingested.catalogue.entities
         if ledger.db.get_meta("limit"):
             # A pilot must not work through a large table that its few captions hardly touch.
-            entities = sorted(
-                {k.entity_id for each in linking.results.values() for k in each.links}
-            )
+            links = (link for each in linking.results.values() for link in each.links)
+            entities = sorted({link.entity_id for link in links})
         ranking = Ranking(run, entities, self._new_leak_index)
         if "acquire" in STAGES.up_to(self.until):
-            runner.here("acquire", lambda: self._read_images(ingested, ranking.unread(), runner))
+            runner.here("acquire", read_images)
         with ledger.db.transaction():
             guard_entity_images(self._losses, ingested.catalogue)
             ingested.reader.count_failures()
@@ -159,18 +167,10 @@ class MmirBuild(Build):
             ledger.db.set_meta("listing", listing if is_final else None)
             ledger.db.set_meta(CONSISTENT, True)
 
-    def _read_images(
-        self, ingested: PhotoIngest, unread: list[ImageRequest], runner: Runner
-    ) -> None:
-        self.progress.start("Reading entity images", len(unread))
-        for _ in ingested.reader.read(runner, unread):
-            self.progress.advance()
-
     def _run_pass(self, scheduler: Scheduler, items: Pass[Any]) -> None:
         if self._is_upgrade and (asked := scheduler.run_free_steps(items)):
-            searches, rates = asked.pop("wikidata", 0) + asked.pop("credit", 0), MmirRates()
-            tokens = (rates.input_tokens_per_request, rates.output_tokens_per_request)
-            dollars = asked.total() * self.context.settings.vlm.dollars(*tokens)
+            searches = asked.pop("wikidata", 0) + asked.pop("credit", 0)
+            dollars = asked.total() * MmirRates().price(self.context.settings.vlm)
             counts = {"model requests": asked.total(), "searches": searches}
             self._announce(items.title.lower(), counts, dollars)
         scheduler.run(items)

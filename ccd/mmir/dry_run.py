@@ -10,8 +10,6 @@ from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 from ccd.core.errors import ItemFailure
@@ -29,8 +27,6 @@ from ccd.mmir.records import Item, Mentions, MentionsRequest, NamedMention, Pres
 from ccd.mmir.status import read_status
 from ccd.mmir.text import NameIndex
 from ccd.store.cache import Answer, Outcome
-from ccd.store.ledger import Ledger
-from ccd.store.spending import Spending
 from ccd.store.workspace import Workspace
 
 
@@ -51,11 +47,8 @@ class MmirForecast(Record):
 
 
 def forecast(workspace: Workspace, options: BuildOptions, progress: Progress) -> MmirForecast:
-    with TemporaryDirectory() as scratch:
-        with workspace.reading() as real:
-            real.db.copy_to(copy := Path(scratch) / "ledger.sqlite")
-        with Ledger(copy) as ledger:
-            return _Rehearsal(workspace, ledger, replace(options, yes=True), progress).forecast()
+    with workspace.rehearsing() as ledger:
+        return _Rehearsal(workspace, ledger, replace(options, yes=True), progress).forecast()
 
 
 class _CopiesOfThoseRead(Copies):
@@ -79,10 +72,7 @@ class _Rehearsal(MmirBuild, Runner):
         ]
         requests = asked["mentions"] + sum(count for by, count in looks if by == "vlm")
         checks = sum(count for by, count in looks if by != "vlm")
-        price = settings.vlm.dollars(
-            rates.input_tokens_per_request, rates.output_tokens_per_request
-        )
-        most, spent = settings.budget.dollars, Spending(self.workspace.root).total()
+        price = rates.price(settings.vlm)
         return MmirForecast(
             new_images=round(asked["ingest"] + found_images),
             requests=round(requests),
@@ -92,7 +82,7 @@ class _Rehearsal(MmirBuild, Runner):
             gpu_hours=round(requests * rates.gpu_seconds_per_request * (not price) / 3600, 2),
             cpu_hours=round(checks * rates.cpu_seconds_per_check / 3600, 2),
             dollars=round(requests * price, 4),
-            dollars_left=None if most is None else max(0, most - spent),
+            dollars_left=self._steps.deps.budget.left(),
             rates=rates,
         )
 

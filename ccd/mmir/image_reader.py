@@ -1,10 +1,9 @@
 """Reads photos and candidate images through the scanner, and keeps count of failing links."""
 
-from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import count, groupby
+from itertools import count, groupby, tee
 
 from ccd.core.errors import ItemFailure
 from ccd.core.records import Picture
@@ -38,30 +37,17 @@ class ImageReader:
 
     def read(self, runner: Runner, images: Iterable[ImageRequest]) -> Iterator[ImageRequest]:
         """In order, each with its probe."""
-        for _, group in groupby(images, key=lambda image: id(image.corpus)):
-            yield from self._read_from_one_corpus(runner, group)
-
-    def _read_from_one_corpus(
-        self, runner: Runner, images: Iterator[ImageRequest]
-    ) -> Iterator[ImageRequest]:
-        started = deque([next(images)])
-        corpus = replace(started[0].corpus, is_bare=True)
-        scanner = Scanner(self._ledger, runner, self._context, corpus, is_pool=False)
-
-        def entries() -> Iterator[Entry]:
-            yield started[0].entry
-            for image in images:
-                started.append(image)
-                yield image.entry
-
-        for entry, probe in scanner.scan(entries()):
-            image, number = started.popleft(), next(self._numbers)
-            image.probe = probe
-            self.is_final &= not probe.is_transient
-            self.failed.note(number, entry, probe)
-            if probe.awaits_download:
-                self._failing[number] = (image, scanner)
-            yield image
+        for corpus, group in groupby(images, key=lambda image: image.corpus):
+            bare, (ahead, behind) = replace(corpus, is_bare=True), tee(group)
+            scanner = Scanner(self._ledger, runner, self._context, bare, is_pool=False)
+            for entry, probe in scanner.scan(image.entry for image in ahead):
+                image, number = next(behind), next(self._numbers)
+                image.probe = probe
+                self.is_final &= not probe.is_transient
+                self.failed.note(number, entry, probe)
+                if probe.awaits_download:
+                    self._failing[number] = (image, scanner)
+                yield image
 
     def may_be_placeholder(self, picture: Picture) -> bool:
         # A dry run has no pixels.

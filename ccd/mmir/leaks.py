@@ -3,12 +3,12 @@
 import re
 from collections.abc import Iterable, Mapping, MutableMapping
 from itertools import product, starmap
-from typing import Protocol
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 from ccd.core.records import Picture
 from ccd.corpus.cells import IMAGE_SUFFIXES, is_url, usual_split
 from ccd.corpus.entries import Entry
+from ccd.engine.copies import Copies
 from ccd.images.compare import SAME_PHASH_WITHIN, phash_distance
 from ccd.images.hash_index import HashIndex
 from ccd.mmir.records import Leak, Likeness
@@ -86,25 +86,14 @@ def _title(name: str) -> str:
     return name[0].upper() + name[1:].replace("_", " ")
 
 
-class CopyTest(Protocol):
-    def hashes(self, picture: Picture) -> tuple[str, ...]: ...
-
-    def are(self, first: Picture, second: Picture) -> bool: ...
-
-
 class LeakIndex:
     """Pictures under their ids, to be found again by their pixels or their addresses."""
 
     def __init__(
-        self,
-        copies: CopyTest,
-        radius: int,
-        pictures: MutableMapping[str, Picture] | None = None,
+        self, copies: Copies, radius: int, pictures: MutableMapping[str, Picture] | None = None
     ) -> None:
         """`pictures` is where to keep them, if not in memory."""
-        self._copies = copies
-        self._radius = radius
-        self._index = HashIndex()
+        self._copies, self._radius, self._index = copies, radius, HashIndex()
         self._pictures = {} if pictures is None else pictures
         self._splits: dict[str, str] = {}
         self._addresses: dict[str, set[tuple[str, str]]] = {}

@@ -17,6 +17,8 @@ from ccd.mmir.stages.ingest import PhotoIngest
 from ccd.mmir.status import results
 from ccd.store.ledger import Ledger
 
+_GONE = "it is no longer listed, or its pixels have changed"
+
 
 class Fingerprint:
     """Of all that decides what a build makes, taken without reading any image."""
@@ -67,7 +69,8 @@ def guard_photos(losses: LossGuard, ingested: PhotoIngest, corpora: Iterable[Cor
     beyond = set[str]()
     if not ingested.is_whole:
         left = {photo.name for photo in results(ledger, Photo) if photo.id not in ingested.photos}
-        beyond = still_listed(left - faults.keys() - _names(ingested), corpora)
+        left -= {*faults, *(photo.name for photo in ingested.photos.values())}
+        beyond = still_listed(left, corpora)
     if not losses.has_new_limit():
         faults, beyond = faults | dict.fromkeys(beyond, DISPLACED), set()
 
@@ -75,11 +78,11 @@ def guard_photos(losses: LossGuard, ingested: PhotoIngest, corpora: Iterable[Cor
         for photo in results(ledger, Photo):
             had = len(ledger.slots.items_starting(f"{photo.id}-"))
             was_released = ledger.takedowns.was_released(photo.id)
-            if not (had or was_released) or photo.name in beyond or _is_barred(losses, photo.id):
+            if not (had or was_released) or photo.name in beyond or ledger.takedowns.why(photo.id):
                 continue
             fault = None
             if photo.id not in ingested.photos:
-                fault = faults.get(photo.name, "it is no longer listed, or its pixels have changed")
+                fault = faults.get(photo.name, _GONE)
             elif (has := ingested.captions.count_starting(f"{photo.id}-")) < had:
                 fault = f"{has} of its {had} captions are left"
             yield Expected(photo.id, photo.name, was_released, fault, photo.id in ingested.photos)
@@ -88,10 +91,6 @@ def guard_photos(losses: LossGuard, ingested: PhotoIngest, corpora: Iterable[Cor
         "The corpus", "photos", expected(), ingested.photos.__contains__, ingested.skipped()
     )
     losses.note_limit()
-
-
-def _names(ingested: PhotoIngest) -> set[str]:
-    return {photo.name for photo in ingested.photos.values()}
 
 
 def guard_entity_images(losses: LossGuard, catalogue: Catalogue) -> None:
@@ -105,21 +104,13 @@ def guard_entity_images(losses: LossGuard, catalogue: Catalogue) -> None:
             read.add(probe.sha256[:ID_DIGITS])
         else:
             faults[name] = probe.detail
-    expected = (
-        Expected(
-            image.id,
-            image.name,
-            losses.ledger.takedowns.was_released(image.id),
-            None
-            if image.id in read or image.name in unread
-            else faults.get(image.name, "it is no longer listed, or its pixels have changed"),
-        )
-        for entity in results(losses.ledger, RankedEntity)
-        for image in entity.images
-        if image.source in ("table", "folder") and not _is_barred(losses, image.id)
-    )
-    losses.check("The source of entities", "images", expected, read.__contains__)
 
+    def expected() -> Iterator[Expected]:
+        takedowns = losses.ledger.takedowns
+        for image in (i for entity in results(losses.ledger, RankedEntity) for i in entity.images):
+            if image.source in ("table", "folder") and not takedowns.why(image.id):
+                is_there = image.id in read or image.name in unread
+                fault = None if is_there else faults.get(image.name, _GONE)
+                yield Expected(image.id, image.name, takedowns.was_released(image.id), fault)
 
-def _is_barred(losses: LossGuard, image_id: str) -> bool:
-    return losses.ledger.takedowns.why(image_id) is not None
+    losses.check("The source of entities", "images", expected(), read.__contains__)

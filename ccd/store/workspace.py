@@ -6,6 +6,7 @@ import shutil
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import ClassVar, Self
 
 from pydantic import ValidationError
@@ -52,6 +53,15 @@ class Workspace:
 
     def reading(self) -> Ledger:
         return self._open(is_writer=False)
+
+    @contextmanager
+    def rehearsing(self) -> Iterator[Ledger]:
+        """A copy of the ledger, to be written and thrown away."""
+        with TemporaryDirectory() as scratch:
+            with self.reading() as real:
+                real.db.copy_to(copy := Path(scratch) / "ledger.sqlite")
+            with Ledger(copy) as ledger:
+                yield ledger
 
     @contextmanager
     def writing(self) -> Iterator[Ledger]:

@@ -1,5 +1,6 @@
 """Pays for requests within the budget. Each is counted, at the most it can cost, before it goes."""
 
+import math
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -54,6 +55,12 @@ class DollarBudget:
 
     def refund(self, dollars: float) -> None:
         self._spending.add(-dollars)
+
+    def left(self) -> float | None:
+        """None if there is no limit."""
+        if self._limit is None or math.isinf(self._limit):
+            return None
+        return max(0, self._limit - self._spending.total())
 
     def _reserve(self, dollars: float) -> None:
         with not_counted(), self._settled:

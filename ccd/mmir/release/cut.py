@@ -73,9 +73,8 @@ class MmirCut(Cut[MmirManifest]):
             raise InputError(
                 "No query is finished, so there is nothing to release. See `ccd status`."
             )
-        found = hashlib.sha256(
-            digest(self._rated, self.steps.settings.images.jpeg_quality).encode()
-        )
+        quality = self.steps.settings.images.jpeg_quality
+        found = hashlib.sha256(digest(self._rated, quality).encode())
         for result in chain(*(stored(self.ledger, kind) for kind in (Query, RankedEntity, Leaked))):
             found.update(result.encode())
         return found.hexdigest()
@@ -198,15 +197,10 @@ def _entity_rows(entity: RankedEntity, jpegs: dict[str, str]) -> Iterator[Entity
 
 def write_documents(release: Path, manifest: MmirManifest) -> list[str]:
     """Returns their names."""
-    helpers = {"terms": terms, "licence_url": licence_url, "leak_meanings": leaks.MEANINGS}
+    helpers = {"terms": terms, "licence_url": licence_url, "configs": LOADERS}
+    meanings = {"meanings": MmirDiff.meanings, "leak_meanings": leaks.MEANINGS}
     texts = {
-        "README.md": render(
-            "mmir/card.md",
-            manifest=manifest,
-            configs=LOADERS,
-            meanings=MmirDiff.meanings,
-            **helpers,
-        ),
+        "README.md": render("mmir/card.md", manifest=manifest, **helpers, **meanings),
         f"{ENTITY_FOLDER}/README.md": render("mmir/entity_card.md", manifest=manifest),
     }
     for name, text in texts.items():

@@ -1,10 +1,10 @@
 """Turns each linked caption into a query that does not give its photo away."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from ccd.core.errors import Rejection
-from ccd.engine.item_slots import ItemSlots, Unfinished
+from ccd.engine.item_slots import ItemSlots
 from ccd.mmir.leaks import MEANINGS
 from ccd.mmir.records import (
     EntityImage,
@@ -18,13 +18,12 @@ from ccd.mmir.records import (
     RankedEntity,
 )
 from ccd.mmir.stages.ingest import Caption
-from ccd.mmir.stages.passes import Pass, PassRun, all_that_pass, hold, key
+from ccd.mmir.stages.passes import Pass, PassRun, all_that_pass, held, key
 from ccd.mmir.stages.rank import looking_for
 from ccd.mmir.text import has_words, mask_name, masked
 
 
-@dataclass(frozen=True)
-class _Seen:
+class _Seen(NamedTuple):
     link: Link
     entity: RankedEntity
     presence: PresenceResult
@@ -67,12 +66,10 @@ class Composing(Pass[None]):
         """The caption's entities that have an image and can be seen in the photo."""
         links, photo = self._linked[caption.id].links, self._ingested.photos[caption.photo_id]
         if late := [link.entity_id for link in links if link.entity_id not in self._entities]:
-            hold(item_slots, "query", f"it waits for the images of {late[0]}")
-            raise Unfinished
+            raise held(item_slots, "query", f"it waits for the images of {late[0]}")
         doubts = []
 
-        def look(numbered: tuple[int, Link]) -> _Seen:
-            number, link = numbered
+        def look(number: int, link: Link) -> _Seen:
             entity = self._entities[link.entity_id]
             request = looking_for(entity, photo.picture)
             presence = item_slots.resolve(key("find", number), request).read(PresenceResult)
@@ -82,14 +79,12 @@ class Composing(Pass[None]):
                 raise Rejection("not_in_photo")
             return _Seen(link, entity, presence)
 
-        pictured = [
-            pair for pair in enumerate(links, 1) if self._entities[pair[1].entity_id].images
-        ]
+        pictured = [(n, k) for n, k in enumerate(links, 1) if self._entities[k.entity_id].images]
         if not pictured:
             names = ", ".join(self._entities[link.entity_id].name for link in links)
             detail = f"no candidate passed for {names}"
             raise item_slots.reject(key("query"), "no_entity_image", detail)
-        if seen := all_that_pass(look, pictured):
+        if seen := all_that_pass(lambda pair: look(*pair), pictured):
             return seen
         raise item_slots.reject(key("query"), "not_in_photo", "; ".join(doubts))
 

@@ -76,9 +76,9 @@ class PhotoIngest:
         images = sample.merged(parts, lambda image: image.entry)
         is_exhausted, failed = False, self.reader.failed
         # A link that may yet work keeps its place, so faults do not change which are taken.
-        while (
-            not is_exhausted and (wanted := limit and limit - len(self.photos) - len(failed)) != 0
-        ):
+        while not is_exhausted:
+            if (wanted := limit and limit - len(self.photos) - len(failed)) == 0:
+                break
             is_exhausted = True
             for image in self.reader.read(runner, islice(images, wanted)):
                 is_exhausted = False

@@ -30,9 +30,10 @@ def key(step: str, number: int = WHOLE_GROUP) -> SlotKey:
     return SlotKey(number, 0, step)
 
 
-def hold(item_slots: ItemSlots, step: str, detail: str) -> None:
+def held(item_slots: ItemSlots, step: str, detail: str) -> Unfinished:
     """Note that the item waits for another, whose own slot gives the cause."""
     item_slots.visited[key(step)] = Slot(STAGES.of_step(step), "", Outcome.PENDING, detail=detail)
+    return Unfinished()
 
 
 def all_that_pass(step: Callable[[A], T], items: Iterable[A]) -> list[T]:
@@ -84,9 +85,8 @@ class Pass(ABC, Generic[T]):
         if any(slot.question is None for slot in item_slots.stored.values()):
             self._record_questions(item_id)
             item_slots.stored = self._ledger.slots.of_group(item_id)
-        item_slots.stored = {
-            key: s for key, s in item_slots.stored.items() if s.stage in self.stages
-        }
+        stored = item_slots.stored.items()
+        item_slots.stored = {key: slot for key, slot in stored if slot.stage in self.stages}
         self.unfinished.discard(item_id)
         try:
             with suppress(Rejection):
@@ -106,13 +106,10 @@ class Pass(ABC, Generic[T]):
             was = recorder.stored.get(source, now)
             if (was.result, was.detail) == (now.result, now.detail):
                 continue
+            decided = _ASKED_ABOUT.get(source.step, ())
             for own, slot in recorder.stored.items():
                 is_about = source.strategy in (WHOLE_GROUP, own.strategy)
-                if (
-                    slot.question is None
-                    and is_about
-                    and own.step in _ASKED_ABOUT.get(source.step, ())
-                ):
+                if slot.question is None and is_about and own.step in decided:
                     recorder.asked.pop(own, None)
                     self._ledger.slots.remove(item_id, [own])
         recorder.record()

@@ -9,7 +9,7 @@ from ccd.core.hashing import ID_DIGITS
 from ccd.core.licences import allowed_by
 from ccd.core.records import UNKNOWN_LICENCE, Credit, Picture
 from ccd.engine.duplicates import RETRACTED
-from ccd.engine.item_slots import ItemSlots, Unfinished
+from ccd.engine.item_slots import ItemSlots
 from ccd.mmir.entities import Entity, Offer
 from ccd.mmir.image_reader import ImageRequest
 from ccd.mmir.leaks import LeakIndex, commons_file, urls_of
@@ -21,7 +21,7 @@ from ccd.mmir.records import (
     PresenceResult,
     RankedEntity,
 )
-from ccd.mmir.stages.passes import Pass, PassRun, all_that_pass, hold, key
+from ccd.mmir.stages.passes import Pass, PassRun, all_that_pass, held, key
 
 
 @dataclass
@@ -53,10 +53,7 @@ class Ranking(Pass[RankedEntity]):
         self, run: PassRun, entities: Collection[str], new_leak_index: Callable[[], LeakIndex]
     ) -> None:
         super().__init__(run, entities)
-        ingested = run.ingested
-        self._entities = ingested.catalogue.entities
-        self._settings = ingested.settings.entities
-        self._policy = ingested.settings.licences.policy
+        self._settings = run.ingested.settings.entities
         self._new_leak_index = new_leak_index
 
     def unread(self) -> list[ImageRequest]:
@@ -66,7 +63,7 @@ class Ranking(Pass[RankedEntity]):
 
     def _shortlist(self, item_id: str) -> Iterator[tuple[int, Offer, Rejection | None]]:
         """Each candidate by position, with what rules it out before it is read."""
-        room, offers = self._settings.max_candidates, self._entities[item_id].offers
+        room, offers = self._settings.max_candidates, self._catalogue.entities[item_id].offers
         for number, offer in enumerate(sorted(offers, key=lambda o: o.position), start=1):
             licence = offer.image.entry.licence
             fault = None if licence == UNKNOWN_LICENCE else self._licence_fault(licence)
@@ -75,22 +72,19 @@ class Ranking(Pass[RankedEntity]):
             yield number, offer, fault
 
     def _licence_fault(self, licence: str) -> Rejection | None:
-        detail = f"its licence is {licence}, and the policy is {self._policy}"
-        is_allowed = allowed_by(self._policy, licence)
-        return None if is_allowed else Rejection("licence_not_allowed", detail)
+        policy = self._ingested.settings.licences.policy
+        detail = f"its licence is {licence}, and the policy is {policy}"
+        return None if allowed_by(policy, licence) else Rejection("licence_not_allowed", detail)
 
     def _follow(self, item_id: str, item_slots: ItemSlots) -> RankedEntity:
-        entity = self._entities[item_id]
+        entity = self._catalogue.entities[item_id]
         if entity.awaits_wikidata:
             # Its names and category enter every request, so all would be asked again.
-            hold(item_slots, "candidates", "it waits for Wikidata")
-            raise Unfinished
-        obtained = all_that_pass(
-            lambda each: self._obtain(item_slots, *each), self._shortlist(item_id)
-        )
-        images = all_that_pass(
-            partial(self._confirm, item_slots, entity), self._merged(item_slots, obtained)
-        )
+            raise held(item_slots, "candidates", "it waits for Wikidata")
+        shortlist = self._shortlist(item_id)
+        obtained = all_that_pass(lambda each: self._obtain(item_slots, *each), shortlist)
+        distinct = self._merged(item_slots, obtained)
+        images = all_that_pass(partial(self._confirm, item_slots, entity), distinct)
         ranked = RankedEntity(
             id=entity.id,
             name=entity.name,
@@ -113,8 +107,7 @@ class Ranking(Pass[RankedEntity]):
         if fault:
             raise refused(fault.reason, fault.detail)
         if probe is None or probe.awaits_download:
-            hold(item_slots, "candidates", f"{name} has yet to be downloaded")
-            raise Unfinished
+            raise held(item_slots, "candidates", f"{name} has yet to be downloaded")
         if not (probe.picture and probe.sha256):
             raise refused(probe.reason or "unreadable", probe.detail)
         own, urls = probe.sha256[:ID_DIGITS], set(urls_of(offer.image.entry))
@@ -160,9 +153,8 @@ class Ranking(Pass[RankedEntity]):
         self, item_slots: ItemSlots, entity: Entity, candidate: _CandidateImage
     ) -> EntityImage:
         picture, number = candidate.picture, candidate.number
-        seen = item_slots.resolve(key("confirm", number), looking_for(entity, picture)).read(
-            PresenceResult
-        )
+        request = looking_for(entity, picture)
+        seen = item_slots.resolve(key("confirm", number), request).read(PresenceResult)
         if seen.confidence < (needed := self._settings.threshold(entity.category)):
             detail = f"{candidate.name}: the confidence is {seen.confidence:.2f}, under {needed:g}"
             raise item_slots.reject(key("ranked", number), "not_shown", detail)

@@ -1,1 +1,0 @@
-"""The models and services that an mmir build asks."""
