@@ -23,9 +23,8 @@ from ccd.evaluation.audit.run import default_models, run_audit
 from ccd.images.codec import decode, encode_jpeg, resized, with_long_side
 from ccd.images.mending import Mended
 from ccd.images.registration import register
-from ccd.pipeline.align import align
 from ccd.pipeline.ingest.additions import add_table
-from ccd.pipeline.screen import rejection_of
+from ccd.pipeline.screen import align, rejection_of
 from tests.support import fakes
 from tests.support.photos import write_rows, zoomed
 from tests.support.projects import Project
@@ -141,7 +140,7 @@ def audit(folder, rows):
                     print(f"  {found.check}, {found.twins}, {found.pairs} pairs: {figures}")
 
         baseline("with paste-back")
-        with patch("ccd.pipeline.align.paste_back", return_value=None):
+        with patch("ccd.pipeline.screen.paste_back", return_value=None):
             baseline("without")
 
 

@@ -42,7 +42,7 @@ def register() -> None:
     size = int(os.environ.get("STAND_IN_BATCH", "128"))
     fakes.script = fakes.Script(batch_size=size, calls=deque(maxlen=0))
     fakes.script.hooks["propose"] = lambda request: [fakes.strategy("red")]
-    backends.EDITORS.makers["fake"] = ReadyEditor
+    backends.EDITORS["fake"] = ReadyEditor
     SiglipSpotter.batching = Batching("stand-in", batch_size=size, batches_at_once=2)
     SiglipSpotter.look = lambda self, request: PresenceResult(confidence=1, made_by="stand-in")
 

@@ -4,7 +4,7 @@ import re
 import shlex
 from collections.abc import Iterable
 
-_SHOWN_OF_A_KIND = 3
+_SHOWN_OF_A_KIND, _MOST_NAMED = 3, 5
 # What differs from row to row: quoted text, and any word with a digit.
 _PARTICULARS = re.compile(r"'[^']*'|\S*\d\S*")
 
@@ -16,6 +16,11 @@ def command(*words: object) -> str:
 def money(dollars: float) -> str:
     """A small sum keeps two digits that are not zero."""
     return f"${dollars:.2g}" if 0.0001 <= dollars < 0.0995 else f"${dollars:,.2f}"
+
+
+def first_few(items: list[str]) -> str:
+    more = len(items) - _MOST_NAMED
+    return "; ".join(items[:_MOST_NAMED]) + f"; and {more} more" * (more > 0)
 
 
 def summed_up(warnings: Iterable[str]) -> list[str]:

@@ -2,43 +2,41 @@
 
 import os
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 from ccd.core.accidents import Accident
 from ccd.core.files import read_inside
 from ccd.core.hashing import sha256, sha256_of_file
-from ccd.core.messages import command
+from ccd.core.messages import command, first_few
 from ccd.core.progress import Progress
 from ccd.core.releases import DamagedRelease, all_releases, checksums_of
 from ccd.engine.steps import Steps
 from ccd.store.ledger import Ledger
-from ccd.store.lost_blobs import LostBlobs, Use
 from ccd.store.pictures import BlobStore
-from ccd.store.references import References
+from ccd.store.references import LostBlobs, Use
 from ccd.store.workspace import Workspace
 
 _CHECKED = "blobs checked"
-_MOST_NAMED = 5
 
 
+@dataclass
 class BlobGuard:
     """`look` before the sources are read, `mend` after, and `settle` before a release."""
 
-    def __init__(
-        self, workspace: Workspace, ledger: Ledger, progress: Progress, *, is_confirmed: bool
-    ) -> None:
-        self._workspace = workspace
-        self._ledger = ledger
-        self._progress = progress
-        self._is_confirmed = is_confirmed
-        self._blobs = BlobStore(workspace.blobs)
-        self._records = LostBlobs(ledger.db)
-        self._found: set[str] = set()
-        self._awaited: set[str] = set()
+    workspace: Workspace
+    ledger: Ledger
+    progress: Progress
+    # Whether the user has said that the loss is meant.
+    is_confirmed: bool
+
+    def __post_init__(self) -> None:
+        self._blobs, self._records = BlobStore(self.workspace.blobs), LostBlobs(self.ledger.db)
+        self._found, self._awaited = set[str](), set[str]()
 
     def look(self) -> set[str]:
         """The blobs that are lost. Only a file that has changed since the last look is read."""
-        checked = self._ledger.db.get_meta(_CHECKED) or [-1, 0]
+        checked = self.ledger.db.get_meta(_CHECKED) or [-1, 0]
         changes = self._blobs.change_times()
         state = [len(changes), max(changes.values(), default=0)]
         if state == checked:
@@ -49,7 +47,7 @@ class BlobGuard:
                 os.unlink(path)
                 del changes[blob]
         lost = self._records.among(set(changes))
-        self._ledger.db.set_meta(_CHECKED, [-1, state[1]] if lost else state)
+        self.ledger.db.set_meta(_CHECKED, [-1, state[1]] if lost else state)
         self._found |= lost
         return lost
 
@@ -59,10 +57,10 @@ class BlobGuard:
             return
         uses = [use for use in self._records.uses(lost) if _makes_images(use, steps)]
         costly = [use for use in uses if not _is_free(use, steps)]
-        if costly and not self._is_confirmed:
+        if costly and not self.is_confirmed:
             raise self._accident(costly)
         self._awaited |= {use.blob for use in uses}
-        with self._ledger.db.transaction():
+        with self.ledger.db.transaction():
             self._records.reopen(uses)
             self._records.forget_answers(self._awaited)
 
@@ -77,16 +75,15 @@ class BlobGuard:
             if lost:
                 self._give_up(lost)
         if mended := sum(self._blobs.path(blob).exists() for blob in self._found):
-            self._progress.say(f"{mended} missing or altered blob(s) were made again.")
+            self.progress.say(f"{mended} missing or altered blob(s) were made again.")
         self._found, self._awaited = set(), set()
 
     def _give_up(self, lost: set[str]) -> None:
-        with self._ledger.db.transaction():
-            references = References(self._ledger.db)
-            references.forget_blobs(lost - set(references.needed(self._blobs)))
+        with self.ledger.db.transaction():
+            self._records.forget_blobs(lost - set(self._records.needed(self._blobs)))
             if kept := lost.intersection(self._records.named()):
                 self._records.write_off(kept)
-        self._progress.say(
+        self.progress.say(
             f"{len(lost)} missing or altered blob(s), such as {self._blobs.path(min(lost))}, were "
             "not made again. No group in the corpus needs them now."
         )
@@ -94,7 +91,7 @@ class BlobGuard:
     def _still_lost(self) -> set[str]:
         """After those that a release holds have been copied from it."""
         lost = {blob for blob in self._found if not self._blobs.path(blob).exists()}
-        for release in reversed(all_releases(self._workspace.releases)):
+        for release in reversed(all_releases(self.workspace.releases)):
             with suppress(DamagedRelease):
                 lost -= self._copy_from(release, lost) if lost else set()
         return lost
@@ -108,16 +105,12 @@ class BlobGuard:
         return found
 
     def _accident(self, uses: list[Use]) -> Accident:
-        first = list({use.blob: use for use in uses}.values())
-        named = "; ".join(
-            f"the {use.step} of {use.name} ({self._blobs.path(use.blob)})"
-            for use in first[:_MOST_NAMED]
-        )
-        more = f"; and {len(first) - _MOST_NAMED} more" * (len(first) > _MOST_NAMED)
-        confirm = command("build", self._workspace.root, "--allow-loss")
+        first = {self._blobs.path(use.blob): use for use in uses}
+        named = first_few([f"the {use.step} of {use.name} ({at})" for at, use in first.items()])
+        confirm = command("build", self.workspace.root, "--allow-loss")
         return Accident(
             f"{len(first)} image blob(s) are missing or altered, and cannot be made again for "
-            f"free: {named}{more}. Nothing was released. Mount their disk, copy them from a "
+            f"free: {named}. Nothing was released. Mount their disk, copy them from a "
             f"backup, or `ccd add` those that were added. Or run {confirm} "
             "to have new ones made, which may differ."
         )

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import ClassVar, Literal, Protocol, Self, cast
+from typing import Any, ClassVar, Literal, Protocol, Self, cast
 
 from ccd.core.accidents import Accident
 from ccd.core.errors import FaultCause, InputError
@@ -17,11 +17,14 @@ from ccd.engine.blob_guard import BlobGuard
 from ccd.engine.item_slots import GIVE_UP_AFTER, Granted
 from ccd.engine.jobs import NeedsWorkers, Runner
 from ccd.engine.losses import LossGuard
+from ccd.engine.outages import FEW_ITEMS
 from ccd.engine.scheduler import Scheduler
 from ccd.engine.status import Status
 from ccd.engine.steps import Context, steps_for
 from ccd.store.ledger import Ledger
 from ccd.store.workspace import Workspace
+
+_MOST_WARNINGS = 10
 
 
 @dataclass(frozen=True)
@@ -42,16 +45,14 @@ class BuildOptions:
     @property
     def as_arguments(self) -> list[object]:
         """For `ccd build`."""
+        until = self.until != RELEASE and self.until
         named: dict[str, object] = {
             "limit" if self.seed is None else "sample": self.limit,
             "seed": self.seed,
         }
-        named |= {
-            "until": self.until != RELEASE and self.until,
-            "redo": self.redo,
-            "only": self.only,
-        }
-        return [part for name, value in named.items() if value for part in (f"--{name}", value)]
+        named |= {"until": until, "redo": self.redo, "only": self.only}
+        valued = [part for name, value in named.items() if value for part in (f"--{name}", value)]
+        return [*valued, *["--yes"] * self.yes, *["--allow-loss"] * self.allow_loss]
 
     @classmethod
     def parse(
@@ -60,11 +61,9 @@ class BuildOptions:
         until: str | None = None,
         redo: str | None = None,
         only: str | None = None,
-        *,
-        yes: bool = False,
         sample: int | None = None,
         seed: int | None = None,
-        allow_loss: bool = False,
+        **confirmed: Any,
     ) -> Self:
         if sample is not None and limit is not None:
             raise InputError("--sample and --limit both say how many anchors to take. Give one.")
@@ -76,28 +75,16 @@ class BuildOptions:
             raise InputError("--only narrows --redo. Add --redo STAGE.")
         if only and redo == INGEST:
             raise InputError("--redo ingest reads the whole corpus again. Leave out --only.")
-        return cls(
-            _limit(sample or limit),
-            until or RELEASE,
-            redo,
-            only,
-            yes,
-            (seed or 0) if sample else None,
-            allow_loss,
-        )
+        seed = (seed or 0) if sample else None
+        return cls(_limit(sample or limit), until or RELEASE, redo, only, seed=seed, **confirmed)
 
 
 def _limit(value: int | str | None) -> int | Literal["all"] | None:
-    if value is None:
-        return None
-    if value == "all":
-        return "all"
+    if value is None or value == "all":
+        return "all" if value else None
     if str(value).isdecimal() and int(value) > 0:
         return int(value)
     raise InputError(f"--limit takes a number from 1 up, or 'all'; not '{value}'.")
-
-
-_MOST_WARNINGS, _FEW_ITEMS = 10, 3
 
 
 class Reviews(Protocol):
@@ -152,7 +139,7 @@ class Build(ABC):
         self._model_calls = 0
         share, is_confirmed = self.context.settings.release.max_loss, options.allow_loss
         self._losses = LossGuard(ledger, workspace.root, share, is_confirmed, progress)
-        self._blob_guard = BlobGuard(workspace, ledger, progress, is_confirmed=is_confirmed)
+        self._blob_guard = BlobGuard(workspace, ledger, progress, is_confirmed)
         if options.redo and options.redo != INGEST:
             self._redo(options.redo, options.only, options.yes)
         if options.limit is not None:
@@ -232,11 +219,8 @@ class Build(ABC):
         status, is_new = self.status(), False
         self._blob_guard.settle(is_finished=not status.is_open)
         is_due = not status.is_open or self.context.settings.release.partial
-        if (
-            self.until == RELEASE
-            and (self._cannot_wait(status) or is_due)
-            and self._has_content(status)
-        ):
+        is_due = self.until == RELEASE and (self._cannot_wait(status) or is_due)
+        if is_due and self._has_content():
             release, is_new = self._cut()
             # The yields say what the newest release holds.
             status = self.status() if is_new else status
@@ -246,7 +230,7 @@ class Build(ABC):
     def _cannot_wait(self, status: Status) -> bool:
         """Unfinished items hold up no takedown, no spent budget, and a few of them not for long."""
         db, newest = self._ledger.db, newest_release(self.workspace.releases)
-        is_held = bool(status.faults) and 0 < status.unfinished_groups <= _FEW_ITEMS
+        is_held = bool(status.faults) and 0 < status.unfinished_groups <= FEW_ITEMS
         db.set_meta("builds held", held := is_held * (1 + (db.get_meta("builds held") or 0)))
         if not status.is_open:
             return False
@@ -292,7 +276,7 @@ class Build(ABC):
     def status(self) -> Status: ...
 
     @abstractmethod
-    def _has_content(self, status: Status) -> bool: ...
+    def _has_content(self) -> bool: ...
 
     @abstractmethod
     def _cut(self) -> tuple[Path, bool]:

@@ -1,6 +1,8 @@
 """The slots that one walk over an item goes through: where the ledger is replayed."""
 
+from collections.abc import Callable, Iterable
 from dataclasses import replace
+from typing import TypeVar
 
 from ccd.backends.protocols import Batching
 from ccd.core.errors import FaultCause, Rejection
@@ -16,6 +18,9 @@ from ccd.store.slots import GroupSlots, Slot, SlotKey
 BUDGET = "budget"
 GIVE_UP_AFTER = 3
 GAVE_UP = "gave_up"
+_TOLD_BY_AN_ANSWER = ("outcome", "reason", "detail", "cause", "limit", "result")
+A = TypeVar("A")
+T = TypeVar("T")
 # For each budget, the hashes of the requests charged to it.
 Granted = dict[str, set[str]]
 
@@ -54,17 +59,8 @@ def answered(slot: Slot, answer: Answer, build: int) -> Slot:
     failures = slot.failures + (answer.outcome is Outcome.FAILED)
     if answer.outcome is Outcome.FAILED and (failures >= GIVE_UP_AFTER or answer.is_last_try):
         answer = answer.model_copy(update={"outcome": Outcome.REJECTED, "reason": GAVE_UP})
-    return replace(
-        slot,
-        outcome=answer.outcome,
-        reason=answer.reason,
-        detail=answer.detail,
-        cause=answer.cause,
-        limit=answer.limit,
-        result=answer.result,
-        failures=failures,
-        build=build,
-    )
+    told = {name: getattr(answer, name) for name in _TOLD_BY_AN_ANSWER}
+    return replace(slot, **told, failures=failures, build=build)
 
 
 class ItemSlots:
@@ -130,26 +126,13 @@ class ItemSlots:
 
     def _slot_for(self, key: SlotKey, request: Request) -> Slot:
         """The stored one if it stands, else a new one."""
-        step, slot, question = (
-            self.steps[key.step],
-            self.stored.get(key),
-            self.question(key, request),
-        )
+        slot, question = self.stored.get(key), self.question(key, request)
         if slot and slot.question == question and self._stands(key, slot.maker):
-            is_revived = _is_revived(slot, step.batching)
-            return (
-                replace(slot, outcome=Outcome.PENDING, failures=0, cut_offs=0)
-                if is_revived
-                else slot
-            )
-        maker = self._makers[key.step].id
-        return Slot(
-            self.stage_of(key.step),
-            digest(question, maker),
-            Outcome.PENDING,
-            question=question,
-            maker=maker,
-        )
+            if _is_revived(slot, self.steps[key.step].batching):
+                return replace(slot, outcome=Outcome.PENDING, failures=0, cut_offs=0)
+            return slot
+        stage, maker = self.stage_of(key.step), self._makers[key.step].id
+        return Slot(stage, digest(question, maker), Outcome.PENDING, question=question, maker=maker)
 
     def _cached(self, key: SlotKey, slot: Slot) -> Slot | None:
         answers = self._ledger.cache.answers_to(slot.question or "")
@@ -163,10 +146,8 @@ class ItemSlots:
         """It keeps its key through an upgrade, and so the parts of it that are paid for."""
         if slot.outcome is not Outcome.PENDING and slot.build == self._build:
             return slot
-        step, slot = (
-            self.steps[key.step],
-            replace(slot, maker=self._makers[key.step].id, cause=None),
-        )
+        step = self.steps[key.step]
+        slot = replace(slot, maker=self._makers[key.step].id, cause=None)
         if step.budget and not self._budget.grant(step, slot.request):
             detail = f"budget.{step.budget} allows {self._budget.limits[step.budget]} in each build"
             return replace(slot, outcome=Outcome.WAITING, reason=BUDGET, detail=detail)
@@ -211,15 +192,9 @@ class ItemSlots:
 
     def accept(self, key: SlotKey, result: Record | None = None, kind: str | None = None) -> None:
         """Record a step that the ledger's writer decides for itself. `status` counts by `kind`."""
-        slot = Slot(
-            self.stage_of(key.step),
-            "",
-            Outcome.DONE,
-            reason=kind,
-            result=result.model_dump_json() if result else None,
-            pinned=self.pinned(key) is not None,
-        )
-        self.pass_through(key, slot)
+        stored = result.model_dump_json() if result else None
+        stage, is_pinned = self.stage_of(key.step), self.pinned(key) is not None
+        self.visited[key] = Slot(stage, "", Outcome.DONE, kind, result=stored, pinned=is_pinned)
 
     def reject(self, key: SlotKey, reason: str, detail: str) -> Rejection:
         self.visited[key] = Slot(self.stage_of(key.step), "", Outcome.REJECTED, reason, detail)
@@ -253,3 +228,18 @@ class ItemSlots:
         self._ledger.slots.put(self._anchor_id, changed)
         for key in self._to_pin:
             self._ledger.slots.pin(self._anchor_id, key)
+
+
+def all_that_pass(step: Callable[[A], T], items: Iterable[A]) -> list[T]:
+    """Every item is tried before any is waited for, so that their jobs run side by side."""
+    passed, is_unfinished = [], False
+    for item in items:
+        try:
+            passed.append(step(item))
+        except Rejection:
+            continue
+        except Unfinished:
+            is_unfinished = True
+    if is_unfinished:
+        raise Unfinished
+    return passed

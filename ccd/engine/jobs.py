@@ -12,7 +12,7 @@ from typing import TypeVar
 from PIL import Image
 
 from ccd.backends.protocols import LIGHT_RESOURCES, Batching
-from ccd.core.errors import Fault, ItemFailure, LastTry, Rejection, Unavailable
+from ccd.core.errors import ItemFailure, LastTry, Rejection, Unavailable
 from ccd.core.records import Request
 from ccd.core.secrets import redact
 from ccd.core.usage import metered
@@ -36,15 +36,8 @@ class Runner:
     """Runs a build's work. This one has no workers, and so finds out whether any are needed."""
 
     def submit(
-        self,
-        name: str,
-        function: BatchFunction[Item, Result],
-        context: Context,
-        batch: Sequence[Item],
+        self, name: str, work: BatchFunction[Item, Result], context: Context, batch: Sequence[Item]
     ) -> Future[list[Result]]:
-        return self._start(name, partial(function, context, batch))
-
-    def _start(self, name: str, work: Callable[[], Result]) -> Future[Result]:
         raise NeedsWorkers
 
     def here(self, name: str, work: Callable[[], Result]) -> Result:
@@ -56,14 +49,16 @@ class Runner:
         return 1
 
 
+@dataclass
 class Threads(Runner):
     """For work that is too short to start Prefect for."""
 
-    def __init__(self, threads: ThreadPoolExecutor) -> None:
-        self._threads = threads
+    threads: ThreadPoolExecutor
 
-    def _start(self, name: str, work: Callable[[], Result]) -> Future[Result]:
-        return self._threads.submit(work)
+    def submit(
+        self, name: str, work: BatchFunction[Item, Result], context: Context, batch: Sequence[Item]
+    ) -> Future[list[Result]]:
+        return self.threads.submit(work, context, batch)
 
 
 def is_in_process(batching: Batching) -> bool:
@@ -125,11 +120,8 @@ def _run(step: Step, outages: list[Answer], job: Job) -> Answer:
     with metered(job.salt, job.slot.cut_offs, job.hash) as usage:
         try:
             result = step.run(job.request)
-            answer = Answer(
-                outcome=Outcome.DONE,
-                result=result.model_dump_json(),
-                by_products=step.by_products(result),
-            )
+            made = step.by_products(result)
+            answer = Answer(outcome=Outcome.DONE, result=result.model_dump_json(), by_products=made)
         except Rejection as error:
             answer = Answer(
                 outcome=Outcome.REJECTED,
@@ -138,19 +130,18 @@ def _run(step: Step, outages: list[Answer], job: Job) -> Answer:
                 result=error.found and redact(error.found.model_dump_json()),
             )
         except ItemFailure as error:
-            answer = _unanswered(Outcome.FAILED, None, error)
+            answer = answer_after(error)
         except Unavailable as error:
-            answer = _unanswered(Outcome.WAITING, error.reason, error)
-            outages.append(answer)
+            outages.append(answer := answer_after(error))
     return job.labelled(answer).model_copy(update={"usage": usage})
 
 
-def _unanswered(outcome: Outcome, reason: str | None, fault: Fault) -> Answer:
-    detail = redact(str(fault))
+def answer_after(fault: ItemFailure | Unavailable) -> Answer:
+    reason = fault.reason if isinstance(fault, Unavailable) else None
     return Answer(
-        outcome=outcome,
+        outcome=Outcome.WAITING if reason else Outcome.FAILED,
         reason=reason,
-        detail=detail,
+        detail=redact(str(fault)),
         cause=fault.cause,
         limit=fault.limit,
         is_last_try=isinstance(fault, LastTry),
@@ -178,15 +169,12 @@ def _load(location: Location) -> Image.Image:
     return decode(location.read())
 
 
-T = TypeVar("T")
-
-
 @cache
 def _thread_of(resource: str) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(1, thread_name_prefix=resource)
 
 
-def on_own_thread(resource: str, work: Callable[[], T]) -> T:
+def on_own_thread(resource: str, work: Callable[[], Result]) -> Result:
     try:
         return _thread_of(resource).submit(copy_context().run, work).result()
     finally:

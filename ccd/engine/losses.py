@@ -6,13 +6,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ccd.core.accidents import Accident
-from ccd.core.messages import command
+from ccd.core.messages import command, first_few
 from ccd.core.progress import Progress
 from ccd.corpus.entries import Corpus
 from ccd.corpus.probe import PLACEHOLDER
 from ccd.store.ledger import Ledger
 
-_MOST_NAMED = 5
 DISPLACED = "others now come before it, and fill the limit"
 
 
@@ -96,11 +95,10 @@ class LossGuard:
         if self.is_confirmed:
             self.progress.say(f"{count}, which --allow-loss confirms.")
             return
-        named = "; ".join(f"{item.name} ({item.fault})" for item in lost[:_MOST_NAMED])
-        more = f"; and {len(lost) - _MOST_NAMED} more" * (len(lost) > _MOST_NAMED)
+        named = first_few([f"{item.name} ({item.fault})" for item in lost])
         confirm = command("build", self.root, "--allow-loss")
         raise Accident(
-            f"{count}: {named}{more}. Nothing was released. Check that it is wholly mounted and "
+            f"{count}: {named}. Nothing was released. Check that it is wholly mounted and "
             f"written, and build again. If the loss is meant, run {confirm} "
             f"once, or raise release.max_loss (now {self.share:g}) in ccd.toml."
         )

@@ -9,13 +9,14 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ccd.core.errors import OUTAGE_REMEDY
+from ccd.core.errors import OUTAGE_REMEDY, FaultCause, Unavailable
+from ccd.engine.jobs import answer_after
 from ccd.store.cache import Answer, Outcome
 from ccd.store.ledger import Ledger
 from ccd.store.slots import SlotKey
 
 # So many items may fail alike by their own fault, or this share of all if that is more.
-_FEW = 3
+FEW_ITEMS = 3
 _SMALL_SHARE = 0.1
 # After so many failures with no answer between them, the step's other requests are not sent.
 _IN_A_ROW, _WITH_A_PRICE = 32, 13
@@ -32,7 +33,7 @@ class Unanswered(NamedTuple):
 
 
 def is_many(failed: int, tried: int) -> bool:
-    return failed > max(_FEW, _SMALL_SHARE * tried)
+    return failed > max(FEW_ITEMS, _SMALL_SHARE * tried)
 
 
 def kind_of(detail: str) -> str:
@@ -70,19 +71,19 @@ class OutageWatch:
         tally.in_a_row += 1
         tally.last_detail = failure.answer.detail
 
-    def halted_by(self, step: str) -> str | None:
+    def halt(self, step: str) -> Answer | None:
         """Each build of an outage tries further, so a run of bad items cannot block the rest."""
         tally = self._tallies[step]
         most = _WITH_A_PRICE if step in self._priced else _IN_A_ROW
         is_halted = tally.in_a_row >= most * (1 + self._before.get(step, 0))
-        return tally.last_detail if is_halted else None
+        return waiting_out(step, tally.last_detail) if is_halted else None
 
     def take_failures(self, step: str) -> list[Unanswered]:
         failures, self._tallies[step].failures = self._tallies[step].failures, []
         return failures
 
     def is_outage(self, step: str, failures: list[Unanswered]) -> bool:
-        is_out = bool(self.halted_by(step)) or self._points_at_the_step(step, failures)
+        is_out = bool(self.halt(step)) or self._points_at_the_step(step, failures)
         if is_out:
             self._now[step] = self._before.get(step, 0) + 1
             self._ledger.db.set_meta(_OUTAGES, self._now)
@@ -90,12 +91,12 @@ class OutageWatch:
 
     def _points_at_the_step(self, step: str, failures: list[Unanswered]) -> bool:
         tally, items = self._tallies[step], {failure.item_id for failure in failures}
-        if len(items) <= _FEW and all(failure.answer.is_last_try for failure in failures):
+        if len(items) <= FEW_ITEMS and all(failure.answer.is_last_try for failure in failures):
             return False
         if not tally.answered and (step in self._now or not all(map(self._was_blamed, items))):
             return True
         since = {each.item_id for each in failures if each.turn > tally.last_answered_turn}
-        if tally.answered and (len(since) >= _FEW or len(items) > max(1, tally.answered)):
+        if tally.answered and (len(since) >= FEW_ITEMS or len(items) > max(1, tally.answered)):
             return True
         alike = defaultdict(set)
         for failure in failures:
@@ -105,8 +106,9 @@ class OutageWatch:
 
     def _count_answered(self, step: str) -> int:
         final = (Outcome.DONE, Outcome.REJECTED)
+        tally = self._ledger.slots.tally()
         return sum(
-            n for _, s, end, *_, n in self._ledger.slots.tally() if s == step and end in final
+            count for _, own, outcome, *_, count in tally if own == step and outcome in final
         )
 
     def _was_blamed(self, item_id: str) -> bool:
@@ -114,9 +116,7 @@ class OutageWatch:
         return any(slot.failures for slot in self._ledger.slots.of_group(item_id).values())
 
 
-def outage_detail(step: str, detail: str) -> str:
+def waiting_out(step: str, detail: str) -> Answer:
     last_line = detail.strip().rpartition("\n")[2].rstrip(".")
-    return (
-        f"Requests for {step} fail one after another, which is taken for an outage: {last_line}. "
-        f"{OUTAGE_REMEDY}"
-    )
+    said = f"Requests for {step} fail one after another, which is taken for an outage: {last_line}."
+    return answer_after(Unavailable(f"{said} {OUTAGE_REMEDY}", FaultCause.OUTAGE))

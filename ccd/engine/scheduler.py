@@ -8,11 +8,11 @@ from heapq import heappop, heappush
 from itertools import count
 from typing import Protocol
 
-from ccd.core.errors import BudgetSpent, FaultCause, Unavailable
+from ccd.core.errors import BudgetSpent, FaultCause
 from ccd.core.progress import Progress
 from ccd.engine.item_slots import answered
-from ccd.engine.jobs import Job, Runner, batches_at_once, is_in_process, run_jobs
-from ccd.engine.outages import OutageWatch, Unanswered, outage_detail
+from ccd.engine.jobs import Job, Runner, answer_after, batches_at_once, is_in_process, run_jobs
+from ccd.engine.outages import OutageWatch, Unanswered, waiting_out
 from ccd.engine.steps import Context, Step, steps_for
 from ccd.store.cache import Answer, Outcome
 from ccd.store.ledger import Ledger
@@ -25,12 +25,10 @@ _ALONE = (
     "Nothing shows that {step} works for other items, so the one that failed is not blamed, and "
     "each build tries it again. `ccd release`, or the third such build, releases without it."
 )
-_BEYOND_BUDGET = Answer(
-    outcome=Outcome.WAITING,
-    reason=BudgetSpent.reason,
-    detail="What is left of the workspace's budget is unlikely to finish another group. Raise "
+_BEYOND_BUDGET = BudgetSpent(
+    "What is left of the workspace's budget is unlikely to finish another group. Raise "
     "budget.dollars in ccd.toml to go on.",
-    cause=FaultCause.DOLLARS,
+    FaultCause.DOLLARS,
 )
 
 
@@ -83,20 +81,17 @@ class Scheduler:
         self._steps = steps = steps_for(context)
         self._build = (ledger.db.get_meta("builds") or 0) + 1
         ledger.db.set_meta("builds", self._build)
-        ledger.db.set_meta(
-            "lanes", {name: step.batching.resource for name, step in steps.by_name.items()}
-        )
+        batchings = {name: step.batching for name, step in steps.by_name.items()}
+        ledger.db.set_meta("lanes", {name: each.resource for name, each in batchings.items()})
         ledger.makers.note_build(steps.makers)
-        self._batchings = list(
-            {step.batching.resource: step.batching for step in steps.by_name.values()}.values()
-        )
+        self._batchings = {each.resource: each for each in batchings.values()}.values()
         # Heaps, in which an item that was begun earlier comes first, also with a retry.
         self._queues: dict[str, list[tuple[int, int, Job]]] = defaultdict(list)
         self._running: dict[Future[list[Answer]], tuple[Step, list[Job]]] = {}
         # Two slots with the same request share one job.
         self._awaited_by: dict[str, set[tuple[str, SlotKey]]] = {}
         self._outages: dict[str, Answer] = {}
-        self._watch = OutageWatch(ledger, {n for n, s in steps.by_name.items() if s.batching.price})
+        self._watch = OutageWatch(ledger, {name for name, each in batchings.items() if each.price})
         self._turns: dict[str, int] = {}
         self._next_turn = count()
         # The items under way, each with its place in the order of admission.
@@ -172,7 +167,9 @@ class Scheduler:
         if is_affordable:
             self._enqueue(item_id, jobs)
         for key, job in () if is_affordable else jobs.items():
-            self._note_unanswered(Unanswered(item_id, key, job.hash, _BEYOND_BUDGET, 0))
+            self._note_unanswered(
+                Unanswered(item_id, key, job.hash, answer_after(_BEYOND_BUDGET), 0)
+            )
         self._walk(plan, () if is_affordable else [item_id])
         return True
 
@@ -187,10 +184,8 @@ class Scheduler:
     def _enqueue(self, item_id: str, jobs: dict[SlotKey, Job]) -> None:
         jobs = {key: job for key, job in jobs.items() if job.slot.stage in self._reached}
         if self._withheld is not None:
-            steps = self._steps.by_name
-            self._withheld |= {
-                j.hash: j.step for j in jobs.values() if steps[j.step].batching.is_costly
-            }
+            costly = (j for j in jobs.values() if self._steps.by_name[j.step].batching.is_costly)
+            self._withheld |= {job.hash: job.step for job in costly}
             jobs = {key: job for key, job in jobs.items() if job.hash not in self._withheld}
         for key, job in jobs.items():
             if job.hash not in self._awaited_by:
@@ -216,7 +211,7 @@ class Scheduler:
         for step in reversed(self._steps.by_name.values()):
             queue, batching = self._queues[step.name], step.batching
             outage = self._outages.get(batching.resource) or self.examiner.outage(step)
-            if queue and (outage := outage or self._halt(step)):
+            if queue and (outage := outage or self._watch.halt(step.name)):
                 jobs = [job for *_, job in queue]
                 queue.clear()
                 self._record(plan, step, jobs, [outage] * len(jobs))
@@ -229,10 +224,6 @@ class Scheduler:
                 self._running[future] = (step, jobs)
                 self._turns.update((job.hash, next(self._next_turn)) for job in jobs)
                 busy[batching.resource] += 1
-
-    def _halt(self, step: Step) -> Answer | None:
-        detail = self._watch.halted_by(step.name)
-        return waiting_out(step, detail) if detail else None
 
     def _keep(self, step: Step, jobs: list[Job], answers: list[Answer]) -> None:
         ledger = self._ledger
@@ -297,18 +288,11 @@ class Scheduler:
             if len({failure.item_id for failure in failures}) == 1:
                 self._progress.say(_ALONE.format(step=step.name))
                 return
-            self._progress.say(outage_detail(step.name, failures[0].answer.detail))
+            self._progress.say(waiting_out(step.name, failures[0].answer.detail).detail)
             # Code that runs here keeps its own account of each failure, for `ccd why`.
             if is_in_process(step.batching):
                 return
         for failure, slot in failed:
-            answer = waiting_out(step, failure.answer.detail) if is_outage else failure.answer
+            answer = waiting_out(step.name, failure.answer.detail) if is_outage else failure.answer
             judged = answered(slot, answer, self._build)
             self._ledger.slots.put(failure.item_id, {failure.key: judged})
-
-
-def waiting_out(step: Step, detail: str) -> Answer:
-    detail = outage_detail(step.name, detail)
-    return Answer(
-        outcome=Outcome.WAITING, reason=Unavailable.reason, detail=detail, cause=FaultCause.OUTAGE
-    )

@@ -19,7 +19,7 @@ from ccd.backends.vlm.chat import Chat
 from ccd.backends.vlm.local import LocalChat
 from ccd.backends.vlm.server import ServerChat
 from ccd.core.hashing import digest
-from ccd.core.records import Record, Request
+from ccd.core.records import Picture, Record, Request
 from ccd.core.settings import Settings
 from ccd.core.stages import Stages
 from ccd.core.taxonomy import ASPECTS, TAXONOMY_FILE
@@ -51,9 +51,8 @@ class Context(Record):
     @classmethod
     def of(cls, workspace: Workspace) -> Self:
         kind: Any = cls.model_fields["settings"].annotation
-        settings = parse_settings(
-            kind, values := read_toml(workspace.config), str(workspace.config)
-        )
+        values = read_toml(workspace.config)
+        settings = parse_settings(kind, values, str(workspace.config))
         named = {"stated": _names(values), "of_profile": _names(kind.implied_by(values))}
         return cls(root=workspace.root, settings=settings, **named)
 
@@ -125,9 +124,8 @@ class Steps(ABC):
         for role, model in identity.models.items():
             values[f"{table}.model" if table else f"models.{role}"] = model
         for key, value in identity.settings.items():
-            values[
-                f"{table}.{key}" if hasattr(getattr(self.settings, table, None), key) else key
-            ] = value
+            is_setting = hasattr(getattr(self.settings, table, None), key)
+            values[f"{table}.{key}" if is_setting else key] = value
         if not (context.root / TAXONOMY_FILE).exists():
             defaults.add(ASPECTS)
         for name, text in identity.prompts.items():
@@ -156,19 +154,22 @@ class Steps(ABC):
         ]
 
     def take_in(self, image: Image.Image, data: bytes) -> Probe:
-        """Store a corpus image, with all that later stages would have to decode it again for."""
-        limits = self.settings.images
-        if max(image.size) > limits.max_side:
-            picture = self.pictures.save(image := with_long_side(image, limits.max_side))
+        """Store a corpus image."""
+        if max(image.size) > (longest := self.settings.images.max_side):
+            picture = self.pictures.save(image := with_long_side(image, longest))
         else:
             picture = self.pictures.save(image, data)
         self.deps.thumbnails.keep(picture.blob, image)
+        return Probe(picture=picture, by_products=self.by_products(picture, image))
+
+    def by_products(self, picture: Picture, image: Image.Image) -> dict[str, str]:
+        """For the cache: all that later stages would have to decode the picture again for."""
         made = {borders_request(picture.blob): " ".join(inner_hashes(image))}
-        if not self.encodes_early:
-            return Probe(picture=picture, by_products=made)
-        jpeg = self.pictures.for_release(image, limits.jpeg_quality)
-        made[encoding_request(picture.blob, limits.jpeg_quality)] = jpeg
-        return Probe(picture=picture, by_products=made)
+        if self.encodes_early:
+            quality = self.settings.images.jpeg_quality
+            jpeg = self.pictures.for_release(image, quality)
+            made[encoding_request(picture.blob, quality)] = jpeg
+        return made
 
 
 _making = threading.Lock()

@@ -11,8 +11,8 @@ from ccd.core.progress import Progress
 from ccd.core.releases import MANIFEST, DamagedRelease, all_releases, checksums_of
 from ccd.recipes import of_workspace
 from ccd.release.verify import file_faults
-from ccd.store.lost_blobs import LostBlobs
 from ccd.store.pictures import BlobStore
+from ccd.store.references import LostBlobs
 from ccd.store.release_log import seal_of
 from ccd.store.workspace import Workspace
 

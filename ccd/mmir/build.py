@@ -16,13 +16,13 @@ from ccd.engine.jobs import Runner
 from ccd.engine.redo import EVERYTHING, Target, redo
 from ccd.engine.sampling import Sample
 from ccd.engine.scheduler import Scheduler
-from ccd.engine.status import Status
 from ccd.engine.steps import steps_for
 from ccd.mmir import STAGES
 from ccd.mmir.entities import Catalogue, read_entities
 from ccd.mmir.image_reader import ImageReader
 from ccd.mmir.leaks import LeakIndex
 from ccd.mmir.ratings import update_sample
+from ccd.mmir.records import Query
 from ccd.mmir.release.cut import MmirCut
 from ccd.mmir.release.format import read_manifest
 from ccd.mmir.sources import Fingerprint, guard_entity_images, guard_photos
@@ -31,7 +31,7 @@ from ccd.mmir.stages.ingest import PhotoIngest
 from ccd.mmir.stages.link import Linking, Lookups
 from ccd.mmir.stages.passes import Pass, PassRun, key
 from ccd.mmir.stages.rank import Ranking
-from ccd.mmir.status import CONSISTENT, MmirStatus, read_status
+from ccd.mmir.status import CONSISTENT, MmirStatus, count_of, read_status
 from ccd.mmir.steps import MmirContext
 from ccd.mmir.why import find_items
 from ccd.mmir.wit import open_with_pages
@@ -200,9 +200,8 @@ class MmirBuild(Build):
     def status(self) -> MmirStatus:
         return read_status(self.workspace, self._ledger)
 
-    def _has_content(self, status: Status) -> bool:
-        assert isinstance(status, MmirStatus)
-        return bool(status.queries)
+    def _has_content(self) -> bool:
+        return bool(count_of(self._ledger, Query))
 
     def _cut(self) -> tuple[Path, bool]:
         return MmirCut(self.workspace, self._ledger, self._steps, self.progress).run()

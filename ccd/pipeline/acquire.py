@@ -118,10 +118,8 @@ def gives_way(attempt: Attempt) -> bool:
 
 def has_cost_enough(attempt: Attempt) -> bool:
     """A photo that a paid editor has been given up for gets no further attempt."""
-    slot, editor = (
-        attempt.group.slots.visited.get(attempt.key("edit")),
-        attempt.group.backends.editor,
-    )
+    slot = attempt.group.slots.visited.get(attempt.key("edit"))
+    editor = attempt.group.backends.editor
     return bool(slot and slot.reason == GAVE_UP and editor and editor.batching.is_paid)
 
 

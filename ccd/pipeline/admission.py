@@ -5,7 +5,6 @@ from collections.abc import Collection
 from ccd.pipeline.dry_run import Forecaster
 from ccd.pipeline.steps import TwinContext
 from ccd.store.ledger import Ledger
-from ccd.store.spending import Spending
 
 # Times a group's expected cost. Before any is finished, the assumed rates may well be too high.
 _MARGIN, _FOR_THE_FIRST = 1.25, 0.5
@@ -20,7 +19,8 @@ class Admission:
 
     def can_afford(self, anchor_id: str, under_way: Collection[str]) -> bool:
         """Those under way count in full, whatever they have spent."""
-        if (over := len(self._costs.keys() - {anchor_id, *under_way})) >= self._next_estimate:
+        over = len(self._costs) - sum(each in self._costs for each in {anchor_id, *under_way})
+        if over >= self._next_estimate:
             self._forecaster = Forecaster(self._ledger, self._context, self._until)
             self._next_estimate = 2 * over
         settings = self._context.settings
@@ -31,5 +31,5 @@ class Admission:
         promised = sum(self._costs.get(each, 0) for each in under_way)
         # Each request is first counted at the most that it can cost.
         headroom = settings.vlm.dollars(settings.vlm.max_tokens, settings.vlm.max_tokens)
-        spent = Spending(self._context.root).total()
-        return not cost or spent + promised + cost + headroom <= (settings.budget.dollars or 0)
+        left = self._context.steps.deps.budget.left()
+        return not cost or left is None or promised + cost + headroom <= left

@@ -1,10 +1,8 @@
 """The backend for each of the paper's roles, as `ccd.toml` chooses it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Generic, TypeVar
+from typing import Any, TypeVar, cast
 
-from ccd.backends.deps import BackendDeps
 from ccd.backends.edit.local import LocalEditor
 from ccd.backends.edit.remote import RemoteEditor
 from ccd.backends.plugins import PluginCheck, PluginEditor, PluginSearcher
@@ -31,25 +29,36 @@ from ccd.pipeline.settings import TwinSettings
 
 B = TypeVar("B")
 V = TypeVar("V", bound=VlmRole)
+Choices = dict[str, Callable[["TwinBackends"], B]]
 
 
 class TwinBackends:
     def __init__(self, steps: Steps, settings: TwinSettings, pool_index: str | None) -> None:
-        self._chat, self.deps, self.settings = steps.shared_chat, (deps := steps.deps), settings
-        self.pictures, self.pool_index = deps.pictures, pool_index
+        self._chat, self.by_products = steps.shared_chat, steps.by_products
+        self.deps = deps = steps.deps
+        self.settings, self.pictures, self.pool_index = settings, deps.pictures, pool_index
         self.taxonomy = load_taxonomy(deps.root)
         chosen = settings.backends
-        self.describer: Describer = DESCRIBERS.make(chosen.describer, self)
-        self.proposer: Proposer = PROPOSERS.make(chosen.proposer, self)
-        self.editor: Editor | None = EDITORS.make(chosen.editor, self)
-        self.checker: Checker | None = CHECKERS.make(chosen.checker, self)
-        self.captioner: Captioner = CAPTIONERS.make(chosen.captioner, self)
-        self.searchers: dict[str, Searcher] = {
-            name: searcher for name in chosen.search if (searcher := SEARCHERS.make(name, self))
-        }
+        self.describer = self._make("describer", chosen.describer, DESCRIBERS)
+        self.proposer = self._make("proposer", chosen.proposer, PROPOSERS)
+        self.editor = self._make("editor", chosen.editor, EDITORS, PluginEditor)
+        self.checker = self._make("checker", chosen.checker, CHECKERS)
+        self.captioner = self._make("captioner", chosen.captioner, CAPTIONERS)
+        searchers = {n: self._make("search", n, SEARCHERS, PluginSearcher) for n in chosen.search}
+        self.searchers = {name: searcher for name, searcher in searchers.items() if searcher}
         self.checks = [
             PluginCheck(n, deps.root, "screen.checks", deps.budget) for n in settings.screen.checks
         ]
+
+    def _make(self, setting: str, name: str, choices: Choices[B], plugin: Any = None) -> B:
+        if plugin and is_plugin(name):
+            return cast(B, plugin(name, self.deps))
+        if name not in choices:
+            raise InputError(
+                f"{self.deps.root / CONFIG_FILE}: backends.{setting} cannot be '{name}'. Choose "
+                f"from: {', '.join(choices)}{', or your own module:attribute' * bool(plugin)}."
+            )
+        return choices[name](self)
 
     def vlm(self, role: type[V]) -> V:
         return role(self._chat(), self.deps.prompts, self.taxonomy, self.deps.receipts)
@@ -64,24 +73,6 @@ class TwinBackends:
         )
 
 
-@dataclass(frozen=True)
-class Choices(Generic[B]):
-    setting: str
-    makers: dict[str, Callable[[TwinBackends], B]]
-    plugin: Callable[[str, BackendDeps], B] | None = None
-
-    def make(self, name: str, chosen: TwinBackends) -> B:
-        if self.plugin and is_plugin(name):
-            return self.plugin(name, chosen.deps)
-        if name not in self.makers:
-            own = ", or your own module:attribute" * bool(self.plugin)
-            raise InputError(
-                f"{chosen.deps.root / CONFIG_FILE}: backends.{self.setting} cannot be '{name}'. "
-                f"Choose from: {', '.join(self.makers)}{own}."
-            )
-        return self.makers[name](chosen)
-
-
 def _pool(chosen: TwinBackends) -> PoolSearcher | None:
     index = chosen.pool_index
     return PoolSearcher(chosen.deps, index, chosen.settings.min_likeness) if index else None
@@ -93,53 +84,32 @@ def _vlm_captioner(chosen: TwinBackends) -> VlmCaptioner:
     return captioner
 
 
-DESCRIBERS: Choices[Describer] = Choices(
-    "describer",
-    {
-        "small-models": lambda p: SmallDescriber(p.deps.models, p.deps.prompts),
-        "vlm": lambda p: p.vlm(VlmDescriber),
-    },
-)
-PROPOSERS: Choices[Proposer] = Choices(
-    "proposer",
-    {
-        "grounded": lambda p: GroundedProposer(p.deps.models, p.pictures, p.deps.prompts),
-        "vlm": lambda p: p.vlm(VlmProposer),
-    },
-)
-EDITORS: Choices[Editor | None] = Choices(
-    "editor",
-    {
-        "pixel": lambda p: PixelEditor(
-            p.deps.models, p.pictures, p.settings.strategies.pixel_edits
-        ),
-        "diffusers": lambda p: LocalEditor(p.deps),
-        "url": lambda p: RemoteEditor(p.deps, is_own_server=True),
-        "hosted": lambda p: RemoteEditor(p.deps, is_own_server=False),
-        "none": lambda p: None,
-    },
-    PluginEditor,
-)
-CHECKERS: Choices[Checker | None] = Choices(
-    "checker",
-    {
-        "small-models": lambda p: SmallModelChecker(
-            p.deps.models, p.pictures, p.deps.prompts, p.settings.min_likeness
-        ),
-        "vlm": lambda p: p.vlm(VlmChecker),
-        UNCHECKED: lambda p: None,
-    },
-)
-CAPTIONERS: Choices[Captioner] = Choices(
-    "captioner", {"rules": lambda p: RuleCaptioner(), "vlm": _vlm_captioner}
-)
-SEARCHERS: Choices[Searcher | None] = Choices(
-    "search",
-    {
-        "pool": _pool,
-        "openverse": lambda p: Openverse(p.deps),
-        "wikimedia": lambda p: Wikimedia(p.deps),
-        "google": lambda p: None if is_closed(p.settings) else Google(p.deps),
-    },
-    PluginSearcher,
-)
+DESCRIBERS: Choices[Describer] = {
+    "small-models": lambda p: SmallDescriber(p.deps.models, p.deps.prompts),
+    "vlm": lambda p: p.vlm(VlmDescriber),
+}
+PROPOSERS: Choices[Proposer] = {
+    "grounded": lambda p: GroundedProposer(p.deps.models, p.pictures, p.deps.prompts),
+    "vlm": lambda p: p.vlm(VlmProposer),
+}
+EDITORS: Choices[Editor | None] = {
+    "pixel": lambda p: PixelEditor(p.deps.models, p.pictures, p.settings.strategies.pixel_edits),
+    "diffusers": lambda p: LocalEditor(p.deps),
+    "url": lambda p: RemoteEditor(p.deps, is_own_server=True),
+    "hosted": lambda p: RemoteEditor(p.deps, is_own_server=False),
+    "none": lambda p: None,
+}
+CHECKERS: Choices[Checker | None] = {
+    "small-models": lambda p: SmallModelChecker(
+        p.deps.models, p.pictures, p.deps.prompts, p.settings.min_likeness
+    ),
+    "vlm": lambda p: p.vlm(VlmChecker),
+    UNCHECKED: lambda p: None,
+}
+CAPTIONERS: Choices[Captioner] = {"rules": lambda p: RuleCaptioner(), "vlm": _vlm_captioner}
+SEARCHERS: Choices[Searcher | None] = {
+    "pool": _pool,
+    "openverse": lambda p: Openverse(p.deps),
+    "wikimedia": lambda p: Wikimedia(p.deps),
+    "google": lambda p: None if is_closed(p.settings) else Google(p.deps),
+}

@@ -116,11 +116,8 @@ class TwinBuild(Build):
             forecaster = Forecaster(self._ledger, self.context, self.until)
             reopened = sum(forecaster.count_group(own) for own in ids)
             found = forecaster.project()
-            counts = {
-                "model requests": found.requests,
-                "edits": found.edits,
-                "searches": found.searches,
-            }
+            kinds = ("model requests", "edits", "searches")
+            counts = dict(zip(kinds, (found.requests, found.edits, found.searches), strict=True))
             self._announce(f"{reopened} group(s)", counts, found.dollars)
 
     def status(self) -> Status:
@@ -135,7 +132,7 @@ class TwinBuild(Build):
             forecaster.count_group(anchor_id)
         return result.model_copy(update={"dollars_to_finish": forecaster.project().dollars})
 
-    def _has_content(self, status: Status) -> bool:
+    def _has_content(self) -> bool:
         return self._ledger.groups.any_finished()
 
     def _cut(self) -> tuple[Path, bool]:

@@ -3,10 +3,7 @@
 from collections import Counter
 from dataclasses import astuple, dataclass
 from itertools import islice
-from math import isfinite
 from operator import add
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Self
 
 from ccd.core.progress import Progress
@@ -26,7 +23,6 @@ from ccd.pipeline.why import find
 from ccd.store.cache import Outcome
 from ccd.store.ledger import Ledger
 from ccd.store.slots import WHOLE_GROUP
-from ccd.store.spending import Spending
 from ccd.store.workspace import Workspace
 
 
@@ -68,9 +64,7 @@ class Pilot(Record):
     @classmethod
     def of(cls, ledger: Ledger, vlm_steps: list[str]) -> Self | None:
         asked, spent = ledger.slots.asked_in_finished_groups(), ledger.spend.by_step()
-        usages = [
-            usage for step, (_, usage) in spent.items() if step in vlm_steps and "trial" not in step
-        ]
+        usages = [spent[step][1] for step in vlm_steps if step in spent and "trial" not in step]
         calls = sum(usage.model_calls for usage in usages) or 1
         if not (anchors := asked.get("propose", 0)):
             return None
@@ -127,18 +121,14 @@ class _Remaining:
 
 def forecast(workspace: Workspace, options: BuildOptions, progress: Progress) -> Forecast:
     STAGES.require(options.until, options.redo)
-    with TemporaryDirectory() as scratch:
-        copy = Path(scratch) / "ledger.sqlite"
-        with workspace.reading() as real:
-            real.db.copy_to(copy)
-        with Ledger(copy) as ledger, ledger.db.transaction():
-            context = TwinContext.without_ingest(workspace, ledger)
-            plan = GroupPlan(ledger, context, INGEST)
-            plan.keeps_older = context.steps.any_is_costly
-            if options.redo and options.redo != INGEST:
-                target = find(ledger, options.only) if options.only else EVERYTHING
-                redo(ledger, STAGES, options.redo, target, True, progress)
-            return Forecaster(ledger, context, options.until).of_corpus(options, plan)
+    with workspace.rehearsing() as ledger, ledger.db.transaction():
+        context = TwinContext.without_ingest(workspace, ledger)
+        plan = GroupPlan(ledger, context, INGEST)
+        plan.keeps_older = context.steps.any_is_costly
+        if options.redo and options.redo != INGEST:
+            target = find(ledger, options.only) if options.only else EVERYTHING
+            redo(ledger, STAGES, options.redo, target, True, progress)
+        return Forecaster(ledger, context, options.until).of_corpus(options, plan)
 
 
 class Forecaster:
@@ -157,11 +147,8 @@ class Forecaster:
 
     def _assumed_rates(self) -> Rates:
         rates, settings = Rates(), self._settings
-        changes = {
-            "strategies_per_anchor": min(
-                rates.strategies_per_anchor, settings.strategies.per_anchor
-            )
-        }
+        planned = min(rates.strategies_per_anchor, settings.strategies.per_anchor)
+        changes = {"strategies_per_anchor": planned}
         if settings.backends.proposer == "grounded":
             changes |= {"strategies_per_anchor": 1.25, "attempts_per_strategy": 1.05}
         if settings.edit.preset == "paper":
@@ -211,10 +198,8 @@ class Forecaster:
 
     def count_group(self, anchor_id: str) -> bool:
         """As its last walk left it. False if it needs nothing."""
-        anchor, slots = (
-            self._ledger.groups.anchor(anchor_id),
-            self._ledger.slots.of_group(anchor_id),
-        )
+        anchor = self._ledger.groups.anchor(anchor_id)
+        slots = self._ledger.slots.of_group(anchor_id)
         assert anchor
         is_open = (Outcome.PENDING, Outcome.WAITING, Outcome.FAILED)
         steps = [key for key, slot in slots.items() if slot.live and slot.outcome in is_open]
@@ -271,18 +256,13 @@ class Forecaster:
         trial = rates.requests_to_try_the_checker * bool(checks + captions) * with_trials
         counts |= {"check": looks, "trial twins": trial, "trial captions": trial}
         asked = (step for step in self._vlm_steps if STAGES.of_step(step) in self._reached)
-        to_vlm, acquires = (
-            sum(counts.get(step, checks) for step in asked),
-            "acquire" in self._reached,
-        )
-        return to_vlm, edits * acquires, searches * acquires
+        acquires = "acquire" in self._reached
+        return sum(counts.get(s, checks) for s in asked), edits * acquires, searches * acquires
 
     def project(self, new_anchors: int = 0) -> Forecast:
         left, rates, settings = self._begun + self._fresh, self._rates, self._settings
         requests, edits, searches = self._requests()
         acquiring = left.to_edit + left.to_search + left.to_fetch
-        dollars = self._dollars(requests, edits)
-        budget, spent = settings.budget.dollars, Spending(self._context.root).total()
         coming = {
             Gate.STRATEGIES: left.to_propose,
             Gate.TWINS: (acquiring + left.to_check) * rates.share_of_strategies_with_a_twin,
@@ -299,17 +279,10 @@ class Forecaster:
             n * review.of(gate).people * rates.annotator_seconds[gate] for gate, n in tasks.items()
         )
         gpu = requests * rates.gpu_seconds_per_request * (settings.vlm.api == "vllm")
-        gpu += (
-            edits
-            * rates.gpu_seconds_per_edit
-            * (settings.backends.editor not in ("pixel", "hosted"))
-        )
-        cpu = (
-            left.to_propose
-            * rates.cpu_seconds_per_anchor
-            * (settings.backends.proposer == "grounded")
-        )
-        has_quota = "openverse" in settings.backends.search
+        chosen = settings.backends
+        gpu += edits * rates.gpu_seconds_per_edit * (chosen.editor not in ("pixel", "hosted"))
+        cpu = left.to_propose * rates.cpu_seconds_per_anchor * (chosen.proposer == "grounded")
+        on_quota = searches * rates.requests_per_search * ("openverse" in chosen.search)
         return Forecast(
             new_anchors=new_anchors,
             requests=round(requests),
@@ -318,14 +291,10 @@ class Forecaster:
             review_tasks=round(sum(tasks.values())),
             gpu_hours=round(gpu / 3600, 2),
             cpu_hours=round(cpu / 3600, 2),
-            quota_days=round(
-                searches * has_quota * rates.requests_per_search / rates.searches_per_day, 2
-            ),
+            quota_days=round(on_quota / rates.searches_per_day, 2),
             annotator_hours=round(annotator / 3600, 2),
             rates=rates,
-            dollars=round(dollars, 4),
-            dollars_left=max(0, budget - spent)
-            if budget is not None and isfinite(budget)
-            else None,
+            dollars=round(self._dollars(requests, edits), 4),
+            dollars_left=self._context.steps.deps.budget.left(),
             pilot=self._pilot,
         )

@@ -6,7 +6,7 @@ passed costs one check.
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 from PIL import Image, ImageOps
@@ -15,6 +15,7 @@ from ccd.backends.plugins import PluginCheck
 from ccd.backends.protocols import NO_MODEL, Identity
 from ccd.core.errors import InputError, Rejection
 from ccd.core.records import (
+    Alignment,
     Box,
     Candidate,
     Picture,
@@ -29,16 +30,15 @@ from ccd.core.settings import Gate, ImageSettings
 from ccd.core.taxonomy import ASPECTS, Taxonomy, load_taxonomy
 from ccd.corpus.probe import require_usable
 from ccd.engine.steps import Step
-from ccd.images.codec import decode, over, resized, with_long_side
+from ccd.images.codec import decode, encode_png, over, resized, with_long_side
 from ccd.images.compare import Comparison, compare, phash
-from ccd.images.mending import BORDER, SHAPE, mended
+from ccd.images.mending import BORDER, SHAPE, Mended, mended, unmendable
+from ccd.images.paste_back import paste_back
 from ccd.images.registration import VISIBLE, Registration, register
-from ccd.images.same_picture import inner_hashes, is_same_picture, views_of
-from ccd.pipeline.align import Aligned, align
+from ccd.images.same_picture import is_same_picture, views_of
 from ccd.pipeline.backends import TwinBackends
 from ccd.pipeline.settings import TwinScreenSettings
 from ccd.pipeline.state import Attempt, GroupTwin, review_key
-from ccd.store.cache import borders_request, encoding_request
 from ccd.store.pictures import Pictures
 from ccd.store.slots import Slot
 
@@ -48,18 +48,24 @@ _LARGEST_CAST = 6
 _SLIGHT_DRIFT = 0.03
 # Another processor or library moves a colour by so many levels, which is worth no new check.
 _ROUNDING = 2
+# These change the whole picture, also where it changes too little to be seen as a region.
+_GLOBAL_DIMENSIONS = ("scene.", "style.")
+
+
+@dataclass(frozen=True)
+class Aligned:
+    image: Image.Image
+    alignment: Alignment | None = None
+    region: Box | None = None
+    mended: tuple[str, ...] = ()
 
 
 def steps(backends: TwinBackends) -> Iterator[Step]:
     def encode_early(screened: Screened) -> dict[str, str]:
-        blob, image = screened.picture.blob, pictures.open(screened.picture)
-        return {
-            encoding_request(blob, quality): pictures.for_release(image, quality),
-            borders_request(blob): " ".join(inner_hashes(image)),
-        }
+        return backends.by_products(screened.picture, pictures.open(screened.picture))
 
     pictures, settings, taxonomy = backends.pictures, backends.settings.screen, backends.taxonomy
-    quality, checks = backends.settings.images.jpeg_quality, backends.checks
+    checks = backends.checks
     limits = settings.model_dump(exclude={"duplicate_radius", "min_likeness"})
     limits["checks"] = [[check.name, check.version] for check in checks]
     local = [aspect.id for aspect in taxonomy.aspects if aspect.local]
@@ -86,9 +92,7 @@ def align_and_screen(attempt: Attempt, candidate: Candidate) -> GroupTwin:
     )
     screened = group.slots.resolve(attempt.key("screen"), request).read(Screened)
     twin = Twin(
-        id=twin_id(anchor.id, screened.picture),
-        picture=screened.picture,
-        strategy=strategy,
+        id=twin_id(anchor.id, screened.picture), picture=screened.picture, strategy=strategy
     )
     return GroupTwin(twin, *place, candidate, attempt.hit, added, screened.alignment)
 
@@ -115,7 +119,8 @@ def screen(
         _require_size(found := pictures.decoded(candidate.blob), size, settings)
         is_edit = strategy.method == "edit"
         twin = resized(found, size) if is_edit else with_long_side(found, max(size))
-        comparison = compare(pictures.for_comparing(anchor), twin, (anchor.phash, phash(twin)))
+        own = phash(twin)
+        comparison = compare(pictures.for_comparing(anchor), twin, (anchor.phash, own))
         if is_edit:
             _require_exact(pictures, anchor, twin, comparison, strategy, candidate.region)
         else:
@@ -126,15 +131,15 @@ def screen(
         aligned, comparison = _screened(
             pictures.open(anchor), found, strategy.aspect, settings, taxonomy
         )
+        own = phash(aligned.image)
     for check in checks:
         check.require_pass(pictures.open(anchor), aligned.image, strategy)
     if request.earlier and pictures.shows(request.earlier, aligned.image, _ROUNDING):
         picture = request.earlier
-    elif aligned.image is found:
-        own = phash(found)
-        picture = Picture(blob=candidate.blob, width=found.width, height=found.height, phash=own)
     else:
-        picture = pictures.save(aligned.image)
+        image = aligned.image
+        blob = candidate.blob if image is found else pictures.blobs.put(encode_png(image))
+        picture = Picture(blob=blob, width=image.width, height=image.height, phash=own)
     return Screened(
         picture=picture,
         phash_distance=comparison.phash_distance,
@@ -196,12 +201,8 @@ def _screened(
     if registration and is_sure and registration.drift > settings.max_drift:
         raise Rejection("shifted", f"the picture moved or zoomed by {registration.drift:.0%}")
     aspect, most = taxonomy.get(aspect_id), settings.max_local_change
-    if (
-        most is not None
-        and aspect
-        and aspect.local
-        and (share := comparison.changed_share()) > most
-    ):
+    share = comparison.changed_share() if aspect and aspect.local else 0
+    if most is not None and share > most:
         raise Rejection("too_different", f"{share:.0%} of it changed, for a local edit")
     return align(edit, aspect_id), comparison
 
@@ -239,3 +240,14 @@ def _require_exact(
             raise Rejection("too_different", "it is not the anchor's mirror image")
     elif region and (spill := comparison.changed_share(outside=region)) > _LARGEST_SPILL:
         raise Rejection("too_different", f"{spill:.1%} of it changed outside the subject")
+
+
+def align(edit: Mended, aspect: str) -> Aligned:
+    """Pastes a local change onto the anchor's own pixels."""
+    if edit.registration is None:
+        return Aligned(edit.image, "redrawn", None, edit.faults)
+    if not aspect.startswith(_GLOBAL_DIMENSIONS) and (pasted := paste_back(edit.registration)):
+        return Aligned(pasted.image, "pasted", pasted.region, edit.faults)
+    if edit.is_cut:
+        raise unmendable(edit.faults, "a part is cut off, and the change cannot be pasted")
+    return Aligned(edit.image, "as_delivered", None, edit.faults)

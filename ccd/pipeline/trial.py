@@ -8,7 +8,8 @@ from ccd.core.checker_scores import CaseRequest, CaseResult, CheckerScore, Evide
 from ccd.core.hashing import digest
 from ccd.engine.item_slots import Granted
 from ccd.engine.jobs import Job
-from ccd.engine.scheduler import Examiner, waiting_out
+from ccd.engine.outages import waiting_out
+from ccd.engine.scheduler import Examiner
 from ccd.engine.steps import Step, Steps
 from ccd.store.cache import Answer, Outcome
 from ccd.store.ledger import Ledger
@@ -132,5 +133,5 @@ class CheckerTrial(Examiner):
 
 def _as_outage(step: Step, answer: Answer) -> Answer:
     is_waiting = answer.outcome is Outcome.WAITING
-    told = answer if is_waiting else waiting_out(step, answer.detail)
+    told = answer if is_waiting else waiting_out(step.name, answer.detail)
     return told.model_copy(update={"usage": None})

@@ -64,7 +64,6 @@ def _keep_paid_edit(backends: TwinBackends, request: EditRequest, salt: int, job
         name = digest(made, request.model_dump(exclude=request.ASIDES), salt)
         with suppress(FileNotFoundError):
             old = backends.deps.root / "receipts" / f"{name}.reply"
-            write_atomically(
-                backends.deps.receipts.part(REPLY, job), old.read_bytes(), private=True
-            )
+            new = backends.deps.receipts.part(REPLY, job)
+            write_atomically(new, old.read_bytes(), private=True)
             old.unlink()

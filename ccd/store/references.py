@@ -1,8 +1,9 @@
-"""Which blobs the ledger's records need, and the forgetting of those that `ccd gc` frees."""
+"""Which blobs the ledger names and needs, and what follows when some are freed or lost."""
 
 import json
 import re
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from ccd.store.database import LedgerPart
 from ccd.store.pictures import BlobStore
@@ -11,16 +12,16 @@ from ccd.store.pictures import BlobStore
 _NAME = re.compile(r"[0-9a-f]{64}")
 _FREE_MAKERS = re.compile(r"pool|download|file|pixel \w+")
 # An attempt that the screen or the checker turned down keeps its outcome without its pixels.
-IS_SPENT = """EXISTS (
+_IS_SPENT = """EXISTS (
     SELECT 1 FROM slots AS judged
     WHERE (judged.anchor_id, judged.strategy, judged.attempt)
         = (slots.anchor_id, slots.strategy, slots.attempt)
     AND judged.step IN ('screen', 'check') AND +judged.outcome = 'rejected' AND +judged.live
 )"""
 _NEEDED_SLOTS = f"""slots LEFT JOIN groups USING (anchor_id) LEFT JOIN cache USING (request)
-    WHERE pinned OR (present AND state IN ('pending', 'in review')) OR (live AND NOT {IS_SPENT})
+    WHERE pinned OR (present AND state IN ('pending', 'in review')) OR (live AND NOT {_IS_SPENT})
 """
-_RECORDS = (
+_NEEDING = (
     "SELECT anchor, finished FROM groups",
     # An answer may be in the cache before it is in its slot.
     f"SELECT result, answer FROM {_NEEDED_SLOTS}",
@@ -31,6 +32,18 @@ _RECORDS = (
     "SELECT answer FROM verdicts",
     "SELECT value FROM meta WHERE key NOT IN ('blobs written off', 'drawn')",
 )
+# A result is JSON inside JSON, so its quotes may be escaped. A JPEG's result is its bare name.
+_BLOB = re.compile(r'(?:blob|imported|result)\\*": ?\\*"([0-9a-f]{64})')
+_NAMING = (
+    "SELECT anchor FROM groups",
+    "SELECT finished FROM groups",
+    "SELECT result FROM slots WHERE NOT freed",
+    "SELECT answer FROM cache",
+    "SELECT addition FROM additions",
+    "SELECT picture FROM retractions",
+    "SELECT task FROM review_tasks",
+)
+_WRITTEN_OFF = "blobs written off"
 
 
 def names_in(*texts: str | None) -> set[str]:
@@ -39,7 +52,7 @@ def names_in(*texts: str | None) -> set[str]:
 
 class References(LedgerPart):
     def needed(self, blobs: BlobStore) -> Iterator[str]:
-        for query in _RECORDS:
+        for query in _NEEDING:
             for row in self._db.run(query):
                 yield from names_in(*row)
         for imported in self._db.column("SELECT json_extract(anchor, '$.imported') FROM groups"):
@@ -69,17 +82,69 @@ class References(LedgerPart):
         for table in ("groups", "slots", "lost_to"):
             self._db.run_many(f"DELETE FROM {table} WHERE anchor_id = ?", departed)
 
+    def forget_answers(self, blobs: set[str]) -> None:
+        """An answer that names one of them has to be asked for again, should it ever be wanted."""
+        requests = self._naming("SELECT request, answer FROM cache", blobs)
+        self._db.run_many("DELETE FROM cache WHERE request = ?", requests)
+
     def forget_blobs(self, blobs: set[str]) -> None:
-        """An answer that names a freed blob has to be asked for again, should it ever be wanted."""
-
-        def naming(query: str) -> list[tuple[object]]:
-            return [
-                (key,) for key, text in self._db.run(query) if not blobs.isdisjoint(names_in(text))
-            ]
-
-        self._db.run_many(
-            "DELETE FROM cache WHERE request = ?", naming("SELECT request, answer FROM cache")
-        )
-        slots = naming("SELECT rowid, result FROM slots")
+        self.forget_answers(blobs)
+        slots = self._naming("SELECT rowid, result FROM slots", blobs)
         self._db.run_many("DELETE FROM slots WHERE rowid = ? AND NOT live", slots)
         self._db.run_many("UPDATE slots SET freed = 1 WHERE rowid = ?", slots)
+
+    def _naming(self, query: str, blobs: set[str]) -> list[tuple[object]]:
+        return [(key,) for key, text in self._db.run(query) if blobs & names_in(text)]
+
+
+def blobs_in(text: str | None) -> list[str]:
+    return _BLOB.findall(text) if text else []
+
+
+class Use(NamedTuple):
+    """A step of a group in the corpus whose result holds a lost blob."""
+
+    blob: str
+    anchor_id: str
+    name: str
+    step: str
+    stage: str
+    maker: str | None
+    pinned: bool
+    # False for an image that came through `ccd add`.
+    was_requested: bool
+
+
+class LostBlobs(References):
+    def named(self) -> Iterator[str]:
+        for query in _NAMING:
+            for (text,) in self._db.run(query):
+                yield from blobs_in(text)
+        yield from filter(None, [self._db.get_meta("pool_index")])
+
+    def among(self, stored: set[str]) -> set[str]:
+        """Those that are named, and neither stored nor written off."""
+        lost = {blob for blob in self.named() if blob not in stored}
+        return lost - set(self._db.get_meta(_WRITTEN_OFF) or ())
+
+    def uses(self, lost: set[str]) -> list[Use]:
+        rows = self._db.run(
+            "SELECT result, anchor_id, name, step, stage, maker, pinned, request != '' "
+            "FROM slots JOIN groups USING (anchor_id) "
+            f"WHERE present AND live AND NOT freed AND NOT {_IS_SPENT}"
+        )
+        return [Use(blob, *row[1:]) for row in rows for blob in lost.intersection(blobs_in(row[0]))]
+
+    def reopen(self, uses: list[Use]) -> None:
+        """Forget these steps' results, so that the next walk asks for them again."""
+        self._db.run_many(
+            "DELETE FROM slots WHERE anchor_id = ? AND step = ? AND instr(result, ?)",
+            ((use.anchor_id, use.step, use.blob) for use in uses),
+        )
+        self._db.run_many(
+            "UPDATE groups SET state = 'pending' WHERE anchor_id = ?",
+            ((use.anchor_id,) for use in uses),
+        )
+
+    def write_off(self, lost: set[str]) -> None:
+        self._db.set_meta(_WRITTEN_OFF, sorted({*lost, *(self._db.get_meta(_WRITTEN_OFF) or ())}))

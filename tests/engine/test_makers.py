@@ -27,7 +27,7 @@ from ccd.core.records import (
 )
 from ccd.mmir.records import CreditRequest, Lookup, MentionsRequest, PresenceRequest
 from ccd.pipeline import screen
-from ccd.pipeline.align import align
+from ccd.pipeline.screen import align
 from ccd.pipeline.settings import TwinSettings
 from ccd.store.makers import Maker
 from tests.support.fakes import strategy

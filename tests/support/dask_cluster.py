@@ -47,9 +47,7 @@ def logged(root, name):
 def register():
     fakes.register()
     for name, batching in _PACES.items():
-        backends.EDITORS.makers[name] = lambda parts, batching=batching: WorkerEditor(
-            batching, parts
-        )
+        backends.EDITORS[name] = lambda parts, batching=batching: WorkerEditor(batching, parts)
 
 
 def dask_setup(worker):

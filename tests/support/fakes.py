@@ -121,7 +121,7 @@ class FakeCaptioner(Fake):
 
 
 def register():
-    backends.PROPOSERS.makers["fake"] = lambda parts: FakeProposer("propose", parts)
-    backends.EDITORS.makers["fake"] = lambda parts: FakeEditor("edit", parts)
-    backends.CHECKERS.makers["fake"] = lambda parts: FakeChecker("check", parts)
-    backends.CAPTIONERS.makers["fake"] = lambda parts: FakeCaptioner("caption", parts)
+    backends.PROPOSERS["fake"] = lambda parts: FakeProposer("propose", parts)
+    backends.EDITORS["fake"] = lambda parts: FakeEditor("edit", parts)
+    backends.CHECKERS["fake"] = lambda parts: FakeChecker("check", parts)
+    backends.CAPTIONERS["fake"] = lambda parts: FakeCaptioner("caption", parts)

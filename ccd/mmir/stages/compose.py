@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from ccd.core.errors import Rejection
-from ccd.engine.item_slots import ItemSlots
+from ccd.engine.item_slots import ItemSlots, all_that_pass
 from ccd.mmir.leaks import MEANINGS
 from ccd.mmir.records import (
     EntityImage,
@@ -18,7 +18,7 @@ from ccd.mmir.records import (
     RankedEntity,
 )
 from ccd.mmir.stages.ingest import Caption
-from ccd.mmir.stages.passes import Pass, PassRun, all_that_pass, held, key
+from ccd.mmir.stages.passes import Pass, PassRun, held, key
 from ccd.mmir.stages.rank import looking_for
 from ccd.mmir.text import has_words, mask_name, masked
 

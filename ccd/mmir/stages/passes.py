@@ -1,7 +1,7 @@
 """Runs one pass over its items for the scheduler."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, ClassVar, Generic, TypeVar
@@ -18,7 +18,6 @@ from ccd.store.ledger import Ledger
 from ccd.store.scratch_map import ScratchMap
 from ccd.store.slots import WHOLE_GROUP, Slot, SlotKey
 
-A = TypeVar("A")
 T = TypeVar("T")
 
 # For a result that comes from the sources, the steps whose requests it decides.
@@ -34,21 +33,6 @@ def held(item_slots: ItemSlots, step: str, detail: str) -> Unfinished:
     """Note that the item waits for another, whose own slot gives the cause."""
     item_slots.visited[key(step)] = Slot(STAGES.of_step(step), "", Outcome.PENDING, detail=detail)
     return Unfinished()
-
-
-def all_that_pass(step: Callable[[A], T], items: Iterable[A]) -> list[T]:
-    """Every item is tried before any is waited for, so that their jobs run side by side."""
-    passed, is_unfinished = [], False
-    for item in items:
-        try:
-            passed.append(step(item))
-        except Rejection:
-            continue
-        except Unfinished:
-            is_unfinished = True
-    if is_unfinished:
-        raise Unfinished
-    return passed
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from ccd.core.hashing import ID_DIGITS
 from ccd.core.licences import allowed_by
 from ccd.core.records import UNKNOWN_LICENCE, Credit, Picture
 from ccd.engine.duplicates import RETRACTED
-from ccd.engine.item_slots import ItemSlots
+from ccd.engine.item_slots import ItemSlots, all_that_pass
 from ccd.mmir.entities import Entity, Offer
 from ccd.mmir.image_reader import ImageRequest
 from ccd.mmir.leaks import LeakIndex, commons_file, urls_of
@@ -21,7 +21,7 @@ from ccd.mmir.records import (
     PresenceResult,
     RankedEntity,
 )
-from ccd.mmir.stages.passes import Pass, PassRun, all_that_pass, held, key
+from ccd.mmir.stages.passes import Pass, PassRun, held, key
 
 
 @dataclass
