@@ -1,6 +1,6 @@
 """Shows the estimate of `build --dry-run`."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -23,31 +23,18 @@ def show_forecast(folder: Path, options: BuildOptions, *, as_json: bool) -> None
     if as_json:
         status = status_of(workspace).model_dump(mode="json")
         print_json(status | {"model_calls": 0, "forecast": found.model_dump(mode="json")})
-    elif isinstance(found, Forecast):
-        _show(found)
     else:
-        _show_queries(found)
+        _show(found) if isinstance(found, Forecast) else _show_queries(found)
+        _show_cost(found)
     same = command("build", folder, *options.as_arguments)
     say_next(f"nothing was changed; {same} does the work.", aside=as_json)
 
 
 def _show(found: Forecast) -> None:
     say(f"Still to do, with {found.new_anchors} anchors not yet read:")
-    work = {
-        "requests to the vision-language model": found.requests,
-        "edits": found.edits,
-        "searches": found.searches,
-        "review tasks": found.review_tasks,
-        "GPU hours": found.gpu_hours,
-        "hours of small models on the CPU": found.cpu_hours,
-        "days of search quota": found.quota_days,
-        "annotator hours": found.annotator_hours,
-    }
-    for name, amount in work.items():
-        if amount:
-            say(f"  {amount:>8,} {name}")
-    if not any(work.values()):
-        say("  nothing")
+    own = {"edits": found.edits, "searches": found.searches}
+    slow = {"days of search quota": found.quota_days, "annotator hours": found.annotator_hours}
+    _show_work(found, own | slow)
     # A rate is shown only where there is work of its kind.
     kinds = {"gpu": found.gpu_hours, "cpu": found.cpu_hours, "search": found.searches}
     kinds |= {"annotator": found.annotator_hours, "request": found.requests}
@@ -59,28 +46,37 @@ def _show(found: Forecast) -> None:
     else:
         say("These rates are assumed, not measured here:")
         _list(found.rates.model_dump(), idle)
-    _show_cost(found)
 
 
 def _show_queries(found: mmir.MmirForecast) -> None:
     say(f"Still to do, with {found.new_images} images not yet read:")
-    say(f"  {found.requests:>8} requests to the vision-language model")
-    say(f"  {found.checks:>8} checks by small models")
-    say(f"  {found.searches:>8} look-ups in Wikidata and Commons")
-    say(f"  {found.review_tasks:>8} review tasks")
-    say(f"About {found.gpu_hours:g} GPU hours, and {found.cpu_hours:g} hours of small models.")
+    own = {
+        "checks by small models": found.checks,
+        "look-ups in Wikidata and Commons": found.searches,
+    }
+    _show_work(found, own)
     say("Each image is taken to show its entity. These rates are assumed, not measured here:")
     _list(found.rates.model_dump())
-    _show_cost(found)
+
+
+def _show_work(found: Forecast | mmir.MmirForecast, own: Mapping[str, float]) -> None:
+    work = {
+        "requests to the vision-language model": found.requests,
+        **own,
+        "review tasks": found.review_tasks,
+        "GPU hours": found.gpu_hours,
+        "hours of small models on the CPU": found.cpu_hours,
+    }
+    lines = [f"  {amount:>8,} {name}" for name, amount in work.items() if amount]
+    say("\n".join(lines) or "  nothing")
 
 
 def _show_cost(found: Forecast | mmir.MmirForecast) -> None:
     if found.dollars:
         say(f"It will cost about {money(found.dollars)}, at the prices in ccd.toml.", "bold")
         if (left := found.dollars_left) is not None:
-            short = ", so the groups that it cannot finish will wait until you raise it" * (
-                left < found.dollars
-            )
+            waiting = ", so the groups that it cannot finish will wait until you raise it"
+            short = waiting * (left < found.dollars)
             say(f"budget.dollars has {money(left)} left{short}.", "yellow" if short else None)
 
 

@@ -1,12 +1,13 @@
 """`ccd serve` and `ccd schedule`: the commands that keep running."""
 
+import os
 import shlex
 import signal
 from typing import Annotated
 
 import typer
 
-from ccd.cli.console import WorkspaceArgument, command, say, say_next
+from ccd.cli.console import WorkspaceArgument, command, open_workspace, say, say_next
 
 app = typer.Typer(
     help="Start a server for a workspace.", no_args_is_help=True, rich_markup_mode=None
@@ -35,14 +36,11 @@ def vllm(
     ] = False,
 ) -> None:
     """Install vLLM in a private environment, and serve the workspace's vision-language model."""
-    import os
-
     from ccd.cli.progress import TerminalProgress
     from ccd.recipes import settings_of
     from ccd.servers.vllm import QUIET, VERSION, card_numbers, serve_vllm, vllm_command
-    from ccd.store.workspace import Workspace
 
-    workspace = Workspace(folder)
+    workspace = open_workspace(folder)
     numbers = card_numbers(device)
     if numbers and gpus not in (1, len(numbers)):
         raise typer.BadParameter(f"--device names {len(numbers)} card(s).", param_hint="--gpus")
@@ -80,14 +78,11 @@ def label_studio(
     ] = None,
 ) -> None:
     """Install Label Studio in a private environment, and serve the workspace's review projects."""
-    from ccd.cli.console import say
     from ccd.cli.progress import TerminalProgress
     from ccd.recipes import settings_of
     from ccd.servers.label_studio import running_label_studio
-    from ccd.servers.processes import wait_until_stopped
-    from ccd.store.workspace import Workspace
 
-    workspace = Workspace(folder)
+    workspace = open_workspace(folder)
     with running_label_studio(workspace, host, port, public_url, TerminalProgress()) as server:
         say(f"Label Studio is ready at {server.account.public_url}")
         say(f"The owner's login is in {server.account.file(workspace)}")
@@ -98,7 +93,7 @@ def label_studio(
             )
         invite, build = command("review", "invite", folder), command("build", folder, "--watch")
         say_next(f"leave this running. In another terminal, {invite} and {build}.")
-        wait_until_stopped(server.process, server.log)
+        server.wait_until_stopped()
 
 
 @app.command()
@@ -109,19 +104,16 @@ def prefect(
     ] = None,
 ) -> None:
     """Serve Prefect, which fires the workspace's scheduled rebuilds and shows their history."""
-    from ccd.cli.console import say
     from ccd.cli.progress import TerminalProgress
     from ccd.servers.prefect import serving_prefect
-    from ccd.servers.processes import wait_until_stopped
-    from ccd.store.workspace import Workspace
 
-    workspace = Workspace(folder)
+    workspace = open_workspace(folder)
     with serving_prefect(workspace, port, TerminalProgress()) as server:
         say(f"Prefect is ready at {server.account.url}")
         say(f"Its login is in {server.account.file(workspace)}")
         schedule = command("schedule", folder, "--cron", "0 3 * * *")
         say_next(f"leave this running. In another terminal, {schedule} rebuilds every night.")
-        wait_until_stopped(server.process, server.log)
+        server.wait_until_stopped()
 
 
 def schedule(
@@ -134,14 +126,13 @@ def schedule(
     ] = "UTC",
 ) -> None:
     """Rebuild on a schedule through Prefect, for as long as this command runs."""
-    from ccd.flows.deployment import Schedule, deployed
-    from ccd.store.workspace import Workspace
+    from ccd.flows.deployment import Schedule, deployed, serve
 
-    workspace, schedule = Workspace(folder), Schedule.parse(cron, timezone)
-    with deployed(workspace, schedule) as deployment:
+    workspace, schedule = open_workspace(folder), Schedule.parse(cron, timezone)
+    with deployed(workspace, schedule) as (runner, page):
         say(f"The first rebuild is at {schedule.next_time():%Y-%m-%d %H:%M:%S} {timezone}.")
-        say_next(f"leave this running. Its runs are shown at {deployment.page}")
-        deployment.serve()
+        say_next(f"leave this running. Its runs are shown at {page}")
+        serve(runner)
     say("Stopped. What was finished is kept.")
     again = command("schedule", folder, "--cron", cron, "--timezone", timezone)
     say_next(f"{again} starts the schedule again.")

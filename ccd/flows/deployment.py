@@ -62,9 +62,8 @@ def run_here(build: Build, progress: Progress) -> BuildResult:
         is_stopped = isinstance(run.error, KeyboardInterrupt)
         # One for each stage, and two for the exchange with Label Studio.
         tasks = len(build.stages.names) + 2 if run.result else 1
-        is_recorded = _await_record(
-            flow_run, tasks, _AFTER_CTRL_C_SECONDS if is_stopped else _LAST_WORDS_SECONDS
-        )
+        patience = _AFTER_CTRL_C_SECONDS if is_stopped else _LAST_WORDS_SECONDS
+        is_recorded = _await_record(flow_run, tasks, patience)
     if run.error:
         raise run.error
     if not run.result:
@@ -131,35 +130,23 @@ class Schedule:
         return dates[0].astimezone(ZoneInfo(self.timezone))
 
 
-@dataclass(frozen=True)
-class Deployment:
-    runner: Runner
-    page: str
-
-    def serve(self) -> None:
-        """Starts each run in a process of its own, until Ctrl-C or SIGTERM."""
-        # Keeps the user's own modules, in the current folder, from shadowing ours in a run.
-        os.environ["PYTHONSAFEPATH"] = "1"
-        try:
-            with suppress(KeyboardInterrupt), _without_outage_tracebacks():
-                asyncio.run(self.runner.start())
-        except Exception as error:
-            if not _is_outage(error):
-                raise
-            raise Unavailable(
-                "The Prefect server stopped answering. Start it, then run `ccd schedule` again."
-            ) from None
-
-
-@contextmanager
-def _without_outage_tracebacks() -> Iterator[None]:
-    """Prefect's logs go to standard error. It prints only to list its failed polls."""
-    with (
-        open(os.devnull, "w") as nowhere,
-        redirect_stdout(nowhere),
-        muted("prefect.FlowRunCancellingObserver"),
-    ):
-        yield
+def serve(runner: Runner) -> None:
+    """Starts each run in a process of its own, until Ctrl-C or SIGTERM."""
+    # Keeps the user's own modules, in the current folder, from shadowing ours in a run.
+    os.environ["PYTHONSAFEPATH"] = "1"
+    try:
+        # Prefect's logs go to standard error. It prints only to list its failed polls.
+        quiet = muted("prefect.FlowRunCancellingObserver")
+        with open(os.devnull, "w") as nowhere, redirect_stdout(nowhere), quiet:
+            asyncio.run(runner.start())
+    except KeyboardInterrupt:
+        return
+    except Exception as error:
+        if not _is_outage(error):
+            raise
+        raise Unavailable(
+            "The Prefect server stopped answering. Start it, then run `ccd schedule` again."
+        ) from None
 
 
 def _is_outage(error: BaseException) -> bool:
@@ -170,7 +157,8 @@ def _is_outage(error: BaseException) -> bool:
 
 
 @contextmanager
-def deployed(workspace: Workspace, schedule: Schedule) -> Iterator[Deployment]:
+def deployed(workspace: Workspace, schedule: Schedule) -> Iterator[tuple[Runner, str]]:
+    """Yields what to `serve`, and the address of the deployment's page."""
     check_worker_setting(workspace, settings_of(workspace).workers.dask)
     busy = f"`ccd schedule` is already running for {workspace.root}. Stop it to change its times."
     with (
@@ -180,7 +168,7 @@ def deployed(workspace: Workspace, schedule: Schedule) -> Iterator[Deployment]:
         runner = Runner(name=name_of(workspace), limit=_RUNS_AT_ONCE)
         deployment_id: Any = runner.add_deployment(_definition(workspace, schedule))
         ui = get_current_settings().ui_url
-        yield Deployment(runner, f"{ui}/deployments/deployment/{deployment_id}")
+        yield runner, f"{ui}/deployments/deployment/{deployment_id}"
 
 
 def _definition(workspace: Workspace, schedule: Schedule | None) -> RunnerDeployment:

@@ -24,12 +24,8 @@ def prepare_build(
 
 
 def check_worker_setting(workspace: Workspace, dask: int | str) -> None:
-    if isinstance(dask, int):
-        is_valid = dask >= 0
-    else:
-        address = _ADDRESS.fullmatch(dask)
-        is_valid = address is not None and 0 < int(address["port"]) < 2**16
-    if not is_valid:
+    address = _ADDRESS.fullmatch(str(dask))
+    if not (dask >= 0 if isinstance(dask, int) else address and 0 < int(address["port"]) < 2**16):
         raise InputError(
             f"{workspace.config}: workers.dask is a number of local workers, such as 2, or a "
             'scheduler\'s address, such as "tcp://127.0.0.1:8786".'

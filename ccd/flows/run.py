@@ -1,13 +1,13 @@
 """One run of the flow: its workspace, its progress and logs in Prefect, and its cancelling."""
 
 import logging
-import threading
 import time
 import traceback
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar, copy_context
 from dataclasses import dataclass, field
+from threading import Event, Thread
 from typing import Any
 from uuid import UUID
 
@@ -157,10 +157,8 @@ class RunProgress(Progress):
     @contextmanager
     def shown(self) -> Iterator[None]:
         """From a thread of its own, so that a slow or dead server never holds the work up."""
-        is_over = threading.Event()
-        thread = threading.Thread(
-            target=copy_context().run, args=[self._show, is_over], daemon=True
-        )
+        is_over = Event()
+        thread = Thread(target=copy_context().run, args=[self._show, is_over], daemon=True)
         thread.start()
         try:
             yield
@@ -168,7 +166,7 @@ class RunProgress(Progress):
             is_over.set()
             thread.join(_LOOK_EVERY_SECONDS)
 
-    def _show(self, is_over: threading.Event) -> None:
+    def _show(self, is_over: Event) -> None:
         bar: Any = None
         is_last = False
         while not is_last:
@@ -179,7 +177,5 @@ class RunProgress(Progress):
                     update_progress_artifact(bar, percent, self._line())
                 elif not is_last:
                     bar = create_progress_artifact(percent, description=self._line())
-                state = client.read_flow_run(flow_run.id).state
-                self._is_cancelled |= bool(
-                    state and (state.is_cancelling() or state.is_cancelled())
-                )
+                if state := client.read_flow_run(flow_run.id).state:
+                    self._is_cancelled |= state.is_cancelling() or state.is_cancelled()

@@ -12,7 +12,7 @@ from contextvars import Context as Variables
 from contextvars import copy_context
 from functools import partial
 from queue import SimpleQueue
-from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from prefect import State, Task, allow_failure, get_run_logger
 from prefect.cache_policies import NO_CACHE
@@ -33,7 +33,7 @@ from ccd.flows.reports import state_after
 if TYPE_CHECKING:
     from ccd.flows.dask.cluster import Cluster
 
-R = TypeVar("R", contravariant=True)
+R = TypeVar("R")
 
 # The scheduler limits the batches in flight; threads are made only as needed.
 _MOST_THREADS = 512
@@ -47,11 +47,7 @@ def _as_task(
     return Task(work, name, about, task_run_name=name, cache_policy=NO_CACHE, persist_result=False)
 
 
-class LedgerTask(Protocol[R]):
-    def __call__(self, run: R, after: object = None) -> State[Any]: ...
-
-
-def ledger_task(work: Callable[[R], str | None]) -> LedgerTask[R]:
+def ledger_task(work: Callable[[R], str | None]) -> Callable[..., State[Any]]:
     """A task on the flow's own thread, which alone writes the ledger.
 
     If it returns an outage, it fails and the flow goes on. If it raises, the flow ends.
@@ -163,23 +159,18 @@ class StageTasks(Runner):
                 self._queues[stage].end = Failed(message=redact(str(fault)))
 
     def submit(
-        self,
-        name: str,
-        function: BatchFunction[Item, Result],
-        context: Context,
-        batch: Sequence[Item],
+        self, name: str, work: BatchFunction[Item, Result], context: Context, batch: Sequence[Item]
     ) -> Future[list[Result]]:
-        work = partial(function, context, batch)
         if cluster := self._open_cluster():
-            work = partial(cluster.run, name, function, context, batch)
+            work = partial(cluster.run, name, work)
         if name not in steps_for(context).by_name:
             # Images are read for the task that asks.
-            return self._readers.submit(copy_context().run, work)
+            return self._readers.submit(copy_context().run, work, context, batch)
         queue, future = self._queues[context.STAGES.of_step(name)], Future[list[Result]]()
 
         def answer() -> None:
             try:
-                future.set_result(queue.run(work))
+                future.set_result(queue.run(partial(work, context, batch)))
             except BaseException as error:
                 future.set_exception(error)
 

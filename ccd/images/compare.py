@@ -144,11 +144,9 @@ def _align(reference: Floats, moving: Floats) -> Floats | None:
     # Coarse to fine: fine texture alone cannot pull a cropped copy into place.
     for blur, rounds in ((15, 20), (3, 15)):
         stop = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, rounds, 1e-4)
-        lightness = (cv2.GaussianBlur(lab[..., 0], (blur, blur), 0) for lab in (reference, moving))
+        one, other = (cv2.GaussianBlur(lab[..., 0], (blur, blur), 0) for lab in (reference, moving))
         try:
-            _, found = cv2.findTransformECC(
-                next(lightness), next(lightness), warp, cv2.MOTION_AFFINE, stop
-            )
+            _, found = cv2.findTransformECC(one, other, warp, cv2.MOTION_AFFINE, stop)
         except cv2.error:
             return None
         warp = np.asarray(found, np.float32)

@@ -9,6 +9,7 @@ from PIL import Image
 
 from ccd.images.borders import Edges, insides
 from ccd.images.codec import Pixels, resized
+from ccd.images.compare import Floats
 from ccd.images.registration import by_features, shrunk
 
 # Of the variance at 64 by 64, what is left at 8 by 8. Photos keep over twice as much.
@@ -68,17 +69,9 @@ def watermark(anchor: Pixels, edit: Pixels, *, is_aligned: bool) -> Edges | None
     """New pale or dark strokes, alone in a corner. Unless the two are aligned, a line of them."""
     pale = [shrunk(pixels, _MARK_SIDE) for pixels in (anchor, edit)]
     # A pale stroke is so in every channel, and a dark one is pale in the negative.
-    views = [
-        [cv2.min(cv2.min(p[..., 0], p[..., 1]), p[..., 2]) for p in pair]
-        for pair in (pale, [~p for p in pale])
-    ]
-    for (was, now), contrast in product(views, _MARK_CONTRASTS):
-        old, new = (cv2.morphologyEx(v, cv2.MORPH_TOPHAT, np.ones((19, 19))) for v in (was, now))
-        # Both paler than the anchor there, and thinner: a change of tone makes no new strokes.
-        gains = [
-            cv2.subtract(b, cv2.dilate(a, np.ones((3, 3)))) for a, b in ((was, now), (old, new))
-        ]
-        strokes = np.minimum(*gains) > contrast
+    views = [_stroke_strengths(*pair) for pair in (pale, [~p for p in pale])]
+    for (was, now, strength), contrast in product(views, _MARK_CONTRASTS):
+        strokes = strength > contrast
         for left, top, right, bottom in _in_corners(strokes.astype(np.uint8)):
             part = np.s_[max(0, top - 4) : bottom + 4, max(0, left - 8) : right + 8]
             own, across, down = strokes[part].astype(np.uint8), right - left, bottom - top
@@ -92,6 +85,15 @@ def watermark(anchor: Pixels, edit: Pixels, *, is_aligned: bool) -> Edges | None
                 x, y = max(0, int((left - 12) * scale)), max(0, int((top - 8) * scale))
                 return x, y, int((right + 12) * scale), int((bottom + 8) * scale)
     return None
+
+
+def _stroke_strengths(*pair: Pixels) -> tuple[Floats, Floats, Floats]:
+    """How pale the anchor and the edit are, and by how much a new stroke stands out."""
+    was, now = (cv2.min(cv2.min(p[..., 0], p[..., 1]), p[..., 2]) for p in pair)
+    old, new = (cv2.morphologyEx(v, cv2.MORPH_TOPHAT, np.ones((19, 19))) for v in (was, now))
+    # Both paler than the anchor there, and thinner: a change of tone makes no new strokes.
+    gains = [cv2.subtract(b, cv2.dilate(a, np.ones((3, 3)))) for a, b in ((was, now), (old, new))]
+    return was, now, np.minimum(*gains)
 
 
 def _in_corners(marked: Pixels) -> Iterator[Edges]:

@@ -8,7 +8,7 @@ from PIL import Image
 
 from ccd.images.codec import resized
 from ccd.images.compare import THUMBNAIL_SIZE, Floats, to_lab
-from ccd.images.registration import blurred
+from ccd.images.registration import blurred, scaling
 
 _SIDE = 1024
 # In pixels: about a letter, and about a word.
@@ -51,9 +51,8 @@ def _differ(one: Floats, other: Floats, warp: Floats, is_graphic: bool) -> bool:
         # A watermark adds to the marks that are there, and other words replace them.
         likeness = both / np.minimum(ours, theirs)
     # What lies at the edge of either may have been cut off, or be the rest of a border.
-    shared = cv2.warpAffine(
-        np.ones(likeness.shape, np.uint8), warp, size, flags=cv2.WARP_INVERSE_MAP
-    )
+    whole = np.ones(likeness.shape, np.uint8)
+    shared = cv2.warpAffine(whole, warp, size, flags=cv2.WARP_INVERSE_MAP)
     likeness[cv2.erode(shared, np.ones((2 * _LETTER + 1,) * 2, np.uint8), borderValue=0) == 0] = 1
     if is_graphic:
         return bool(likeness.min() < _ALIKE_FROM)
@@ -64,9 +63,8 @@ def _differ(one: Floats, other: Floats, warp: Floats, is_graphic: bool) -> bool:
         least, _, (x, y), _ = cv2.minMaxLoc(likeness)
         if least >= _REPLACED_BELOW:
             break
-        word = np.s_[
-            max(0, y - _WORD // 2) : y + _WORD // 2, max(0, x - _WORD // 2) : x + _WORD // 2
-        ]
+        half = _WORD // 2
+        word = np.s_[max(0, y - half) : y + half, max(0, x - half) : x + half]
         if _is_lettering(one[word]) and _is_lettering(other[word]):
             return True
         likeness[word] = 1
@@ -86,9 +84,7 @@ def _is_lettering(patch: Floats) -> bool:
 
 
 def _scaled(warp: Floats, old: tuple[int, int], new: tuple[int, int]) -> Floats:
-    x, y = new[0] / old[0], new[1] / old[1]
-    enlarge = np.array([[x, 0, (x - 1) / 2], [0, y, (y - 1) / 2], [0, 0, 1]])
-    whole = enlarge @ np.vstack([warp, (0, 0, 1)]) @ np.linalg.inv(enlarge)
+    whole = scaling(old, new) @ np.vstack([warp, (0, 0, 1)]) @ scaling(new, old)
     return np.array(whole[:2], np.float32)
 
 

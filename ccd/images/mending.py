@@ -89,8 +89,4 @@ def _without_watermark(
         if not registration or np.percentile(rim, 80) > _LARGEST_SEAM or mends > _MOST_MARKS:
             raise Rejection(WATERMARK, "it has a watermark that the anchor cannot replace")
         edit[part] = under[part]
-    return (
-        (replace(registration, edit=edit), True)
-        if registration and mends
-        else (registration, False)
-    )
+    return replace(registration, edit=edit) if registration and mends else registration, mends > 0

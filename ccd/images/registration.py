@@ -1,5 +1,6 @@
 """Finds how an edit lies on its anchor, and what differs once it is laid there."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -130,14 +131,14 @@ def _fitted_warp(anchor: Pixels, edit: Pixels) -> Floats | None:
         return None
     if max(abs(warp[0, 1]), abs(warp[1, 0])) > _LARGEST_SHEAR * scales.mean():
         return None
-    to_edit = np.linalg.inv(_scaling(edit, greys[1]))
-    full: Floats = to_edit @ np.vstack([warp, [0, 0, 1]]) @ _scaling(anchor, greys[0])
-    return full[:2]
+    to_grey = scaling(anchor.shape[1::-1], greys[0].shape[::-1])
+    to_edit = scaling(greys[1].shape[::-1], edit.shape[1::-1])
+    return np.asarray(to_edit @ np.vstack([warp, [0, 0, 1]]) @ to_grey)[:2]
 
 
-def _scaling(pixels: Pixels, small: Pixels) -> Floats:
-    across, down = np.divide(small.shape, pixels.shape[:2])[::-1]
-    # Resizing keeps the pixels' centres in place, not their corners.
+def scaling(old: Sequence[int], new: Sequence[int]) -> Floats:
+    """The map from the pixels of one size to those of another. It keeps their centres in place."""
+    across, down = np.divide(new, old)
     return np.array([[across, 0, (across - 1) / 2], [0, down, (down - 1) / 2], [0, 0, 1]])
 
 

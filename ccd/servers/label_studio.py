@@ -12,14 +12,7 @@ from ccd.core.errors import InputError
 from ccd.core.files import TEMPLATES
 from ccd.core.progress import Progress
 from ccd.recipes import settings_of
-from ccd.servers.processes import (
-    RunningServer,
-    free_port,
-    installed,
-    isolated,
-    loopback_for,
-    running,
-)
+from ccd.servers.processes import RunningServer, free_port, installed, isolated, running
 from ccd.store.workspace import Workspace, locked
 
 # The layouts rely on Repeater, which a later version may drop, and the add-on on its inner parts.
@@ -74,7 +67,8 @@ def _account(
     workspace: Workspace, host: str, port: int | None, public_url: str | None
 ) -> OwnServer:
     earlier = OwnServer.load(workspace)
-    url = f"http://{loopback_for(host)}:{free_port(host, port, earlier, _USUAL_PORT)}"
+    port = free_port(host, port, earlier, _USUAL_PORT)
+    url = f"http://{_LOOPBACK if host == '0.0.0.0' else host}:{port}"
     account = OwnServer(
         url=url,
         public_url=(public_url or url).rstrip("/"),
@@ -89,6 +83,7 @@ def _account(
 
 def _environment(programs: Path, folder: Path, account: OwnServer) -> dict[str, str]:
     public = urlsplit(account.public_url)
+    quiet = {"SENTRY_DSN": "", "FRONTEND_SENTRY_DSN": "", "DO_NOT_TRACK": "1"}
     own = {
         "COLLECT_ANALYTICS": "false",
         "LATEST_VERSION_CHECK": "false",
@@ -102,21 +97,17 @@ def _environment(programs: Path, folder: Path, account: OwnServer) -> dict[str, 
         "LOCAL_FILES_DOCUMENT_ROOT": str(folder / "files"),
         # Whatever its name, this puts SQLite in WAL mode, so that a pull holds up no submission.
         "AZURE_MOUNT_FIX": "true",
-        "SENTRY_DSN": "",
-        "FRONTEND_SENTRY_DSN": "",
+        **quiet,
     }
     if account.public_url != account.url:
-        own |= {
-            "HOST": account.public_url,
-            "CSRF_TRUSTED_ORIGINS": f"{public.scheme}://{public.netloc}",
-        }
+        own["HOST"] = account.public_url
+        own["CSRF_TRUSTED_ORIGINS"] = f"{public.scheme}://{public.netloc}"
     # Label Studio also reads unprefixed names, such as HOST and DEBUG, which shells often set.
     inherited = {
         name: value
         for name, value in isolated(programs).items()
         if not name.startswith("LABEL_STUDIO_") and name not in (*own, "HOST", "PORT", "DEBUG")
     }
-    quiet = {"SENTRY_DSN": "", "FRONTEND_SENTRY_DSN": "", "DO_NOT_TRACK": "1"}
     add_on = {"PYTHONPATH": str(_ADD_ON), "DJANGO_SETTINGS_MODULE": "ccd_settings"}
     prefixed = {f"LABEL_STUDIO_{name}": value for name, value in own.items()}
     return inherited | quiet | add_on | prefixed

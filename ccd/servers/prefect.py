@@ -57,10 +57,8 @@ def served_prefect(workspace: Workspace) -> OwnPrefect | None:
 def serving_prefect(
     workspace: Workspace, port: int | None, progress: Progress
 ) -> Iterator[RunningServer[OwnPrefect]]:
-    folder, busy = (
-        own_folder(workspace),
-        InputError(f"Prefect is already running for {workspace.root}."),
-    )
+    folder = own_folder(workspace)
+    busy = InputError(f"Prefect is already running for {workspace.root}.")
     if served_prefect(workspace):
         raise busy
     if is_locked(folder / "history.lock"):
@@ -125,9 +123,8 @@ def _launched(
         # -P keeps the user's own modules, in the current folder, from shadowing ours.
         command = [sys.executable, "-P", "-m", __name__, listener.fileno()]
         log, health = folder / "server.log", f"{account.api}/health"
-        with running(
-            command, inherited | PREFECT_QUIET | own, log, health, listener, meanwhile
-        ) as child:
+        environment = inherited | PREFECT_QUIET | own
+        with running(command, environment, log, health, listener, meanwhile) as child:
             yield RunningServer(child, account, log)
 
 

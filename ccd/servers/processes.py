@@ -36,6 +36,11 @@ class RunningServer(Generic[A]):
     account: A
     log: Path
 
+    def wait_until_stopped(self) -> None:
+        with suppress(KeyboardInterrupt):
+            self.process.wait()
+            raise _stopped(self.log)
+
 
 def free_port(
     host: str, given: int | None = None, earlier: ServerAccount | None = None, usual: int = 0
@@ -46,10 +51,6 @@ def free_port(
         with suppress(OSError), socket.create_server((host, port)) as probe:
             return int(probe.getsockname()[1])
     raise InputError(f"Cannot listen on {host}, port {wanted}. Choose another --port or --host.")
-
-
-def loopback_for(host: str) -> str:
-    return "127.0.0.1" if host == "0.0.0.0" else host
 
 
 @contextmanager
@@ -95,17 +96,10 @@ def running(
             process.kill()
 
 
-def wait_until_stopped(process: Process, log: Path) -> None:
-    with suppress(KeyboardInterrupt):
-        process.wait()
-        raise _stopped(log)
-
-
 def _answers(url: str) -> bool:
-    try:
+    with suppress(httpx.HTTPError):
         return httpx.get(url, timeout=5, trust_env=False).is_success
-    except httpx.HTTPError:
-        return False
+    return False
 
 
 def _stopped(log: Path) -> Unavailable:
@@ -113,14 +107,10 @@ def _stopped(log: Path) -> Unavailable:
     return Unavailable(f"The server stopped: {redact(last_words)} Its log is {log}.")
 
 
-def environment_of(package: str, version: str) -> Path:
-    python = f"py{sys.version_info.major}.{sys.version_info.minor}"
-    return user_cache_path("ccd") / f"{package}-{version}-{python}"
-
-
 def installed(package: str, version: str, progress: Progress) -> Path:
     """The `bin` folder of an environment that holds the package, installing it on first use."""
-    folder = environment_of(package, version)
+    python = f"py{sys.version_info.major}.{sys.version_info.minor}"
+    folder = user_cache_path("ccd") / f"{package}-{version}-{python}"
     finished = folder / "installed"
     folder.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(f"{folder}.lock"):
@@ -131,11 +121,8 @@ def installed(package: str, version: str, progress: Progress) -> Path:
             shutil.rmtree(folder, ignore_errors=True)
             venv.create(folder, with_pip=True, symlinks=True)
             pip = [str(folder / "bin" / "python"), "-I", "-m", "pip", "--disable-pip-version-check"]
-            run = subprocess.run(
-                [*pip, "install", "--quiet", f"{package}=={version}"],
-                capture_output=True,
-                text=True,
-            )
+            install = [*pip, "install", "--quiet", f"{package}=={version}"]
+            run = subprocess.run(install, capture_output=True, text=True)
             if run.returncode:
                 last_words = " ".join(run.stderr.strip().splitlines()[-3:])
                 raise Unavailable(f"Could not install {package} {version}: {last_words}")

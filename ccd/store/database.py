@@ -161,10 +161,7 @@ class LedgerPart:
 
 def copy_database(source: Path, target: Path) -> None:
     """A consistent copy of any SQLite file, also while another process writes it."""
-    with (
-        closing(_open_to_copy(source)) as live,
-        closing(sqlite3.connect(target)) as copy,
-    ):
+    with closing(_open_to_copy(source)) as live, closing(sqlite3.connect(target)) as copy:
         live.backup(copy)
 
 

@@ -169,14 +169,10 @@ class Groups(LedgerPart):
         form = finished and finished.model_dump_json()
         if form != self._db.value("SELECT finished FROM groups WHERE anchor_id = ?", anchor_id):
             self.note_new_content()
-        self._db.run(
-            "UPDATE groups SET state = ?, basis = ?, twins = ?, finished = ? WHERE anchor_id = ?",
-            state,
-            plan_hash,
-            twins,
-            form,
-            anchor_id,
+        query = (
+            "UPDATE groups SET state = ?, basis = ?, twins = ?, finished = ? WHERE anchor_id = ?"
         )
+        self._db.run(query, state, plan_hash, twins, form, anchor_id)
 
     def note_new_content(self) -> None:
         """Forget which release holds the finished groups, so that the next one is compared."""

@@ -17,6 +17,7 @@ WHOLE_GROUP = 0
 # In place of an anchor's id.
 EVERY_GROUP = ""
 _PLANNING = "propose"
+_AT_KEY = "anchor_id = ? AND strategy = ? AND attempt = ? AND step = ?"
 _DONE = "FROM slots WHERE live = 1 AND stage = ? AND step = ? AND outcome = 'done'"
 # Naming both values of `live` lets the query use the index that starts with it.
 _OF_STAGE = "FROM slots WHERE live IN (0, 1) AND stage = ?"
@@ -162,11 +163,8 @@ class Slots(LedgerPart):
         )
 
     def remove(self, anchor_id: str, keys: Iterable[SlotKey]) -> None:
-        self._db.run_many(
-            "DELETE FROM slots WHERE anchor_id = ? AND strategy = ? AND attempt = ? AND step = ? "
-            "AND NOT pinned",
-            ((anchor_id, *key) for key in keys),
-        )
+        query = f"DELETE FROM slots WHERE {_AT_KEY} AND NOT pinned"
+        self._db.run_many(query, ((anchor_id, *key) for key in keys))
 
     def remove_stage(self, stage: str) -> None:
         self._db.run(f"DELETE {_OF_STAGE}", stage)
@@ -193,11 +191,8 @@ class Slots(LedgerPart):
     def pin(self, anchor_id: str, shown: SlotKey) -> None:
         """Pin a slot that goes to people, and all that it was made from."""
         slots = self.of_group(anchor_id)
-        self._db.run_many(
-            "UPDATE slots SET pinned = 1 "
-            "WHERE anchor_id = ? AND strategy = ? AND attempt = ? AND step = ?",
-            ((anchor_id, *key) for key in lineage(slots, shown)),
-        )
+        keys = ((anchor_id, *key) for key in lineage(slots, shown))
+        self._db.run_many(f"UPDATE slots SET pinned = 1 WHERE {_AT_KEY}", keys)
 
 
 def _marks(values: Collection[object]) -> str:
@@ -212,18 +207,12 @@ def _pinned(stages: Sequence[str]) -> str:
     )
 
 
-def _slot(stage: str, request: str, outcome: str, *rest: Any) -> Slot:
-    cause = rest[9] and FaultCause(rest[9])
-    rest = (
-        *rest[:5],
-        bool(rest[5]),
-        bool(rest[6]),
-        *rest[7:9],
-        cause,
-        *rest[10:12],
-        bool(rest[12]),
-    )
-    return Slot(stage, request, Outcome(outcome), *rest)
+def _slot(*row: Any) -> Slot:
+    """SQLite gives plain text for an enum, and a number for a flag."""
+    values = dict(zip(Slot.__dataclass_fields__, row, strict=True))
+    values |= {flag: bool(values[flag]) for flag in ("pinned", "live", "freed")}
+    values["cause"] = values["cause"] and FaultCause(values["cause"])
+    return Slot(**values | {"outcome": Outcome(values["outcome"])})
 
 
 def lineage(slots: GroupSlots, shown: SlotKey) -> list[SlotKey]:
@@ -245,19 +234,12 @@ class Salts(LedgerPart):
     """How often each stage has been redone. The count enters the hash of its requests."""
 
     def raise_salt(self, stage: str, anchor_id: str, strategy: int) -> None:
-        self._db.run(
-            "INSERT INTO salts VALUES (?, ?, ?, 1) ON CONFLICT DO UPDATE SET salt = salt + 1",
-            anchor_id,
-            strategy,
-            stage,
-        )
+        query = "INSERT INTO salts VALUES (?, ?, ?, 1) ON CONFLICT DO UPDATE SET salt = salt + 1"
+        self._db.run(query, anchor_id, strategy, stage)
 
     def of_group(self, anchor_id: str) -> Callable[[str, int], int]:
-        rows = self._db.run(
-            "SELECT stage, strategy, salt FROM salts WHERE anchor_id IN (?, ?)",
-            anchor_id,
-            EVERY_GROUP,
-        ).fetchall()
+        query = "SELECT stage, strategy, salt FROM salts WHERE anchor_id IN (?, ?)"
+        rows = self._db.run(query, anchor_id, EVERY_GROUP).fetchall()
         return lambda stage, strategy: sum(
             salt for at, number, salt in rows if at == stage and number in (WHOLE_GROUP, strategy)
         )

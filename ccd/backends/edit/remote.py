@@ -135,10 +135,10 @@ class RemoteEditor(GenerativeEditor):
             reply = parsed(self._pay_once(partial(forms.send, client, settings, order, form)))
             data = forms.image_in(reply, client.url, self._deps.settings.download)
         else:
-            form = client.editor_of(settings.model).provider
+            form = (helper := client.editor_of(settings.model)).provider
             fields = {"prompt": order.instruction} | forms.options(settings, order, form)
             jpeg = encode_jpeg(order.image, 95)
-            data = client.edit_image(jpeg, settings.model, fields, self._pay_once)
+            data = client.edit_image(helper, jpeg, settings.model, fields, self._pay_once)
         try:
             image = decode(data, keeps_alpha=True)
         except Rejection:

@@ -69,14 +69,14 @@ class HuggingFaceClient:
         with self._explained(is_lookup=True):
             return get_provider_helper(cast(Any, provider or None), "image-to-image", name)
 
-    def edit_image(self, jpeg: bytes, model: str, fields: dict[str, Any], pay: Sender) -> bytes:
-        """`pay` gets the request that costs money. The library then collects the image."""
-        helper, given = self.editor_of(model), {"inputs": jpeg, "parameters": fields}
+    def edit_image(
+        self, helper: Any, jpeg: bytes, model: str, fields: dict[str, Any], pay: Sender
+    ) -> bytes:
+        """`pay` gets the request that costs money. The library's helper then collects the image."""
+        given = {"inputs": jpeg, "parameters": fields, "model": model.partition(":")[0]}
         with self._explained(is_lookup=True):
-            name, headers = model.partition(":")[0], dict(self._billing)
-            order = helper.prepare_request(
-                **given, headers=headers, model=name, api_key=self._token()
-            )
+            headers = dict(self._billing)
+            order = helper.prepare_request(**given, headers=headers, api_key=self._token())
         reply = pay(lambda: self._ask("POST", order.url, order.headers, json=order.json))
         _watch_the_session()
         _collecting.set((time.monotonic() + self._timeout, self._timeout))

@@ -5,9 +5,9 @@ import tempfile
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import CancelledError, Future, wait
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from typing import Any
 
 import dask
@@ -20,12 +20,11 @@ from ccd.core.errors import CcdError, InputError, Unavailable
 from ccd.core.files import write_atomically
 from ccd.core.progress import Progress
 from ccd.corpus.entries import Location
-from ccd.engine.jobs import BatchFunction, is_in_process
+from ccd.engine.jobs import BatchFunction, answer_after, is_in_process
 from ccd.engine.steps import Context, steps_for
 from ccd.flows.connection import muted
 from ccd.flows.dask import on_worker
 from ccd.flows.dask.local_workers import GPU, cluster_spec
-from ccd.store.cache import Answer, Outcome
 from ccd.store.workspace import Workspace
 
 _FRESH_SECONDS = 1
@@ -39,9 +38,8 @@ _POLL_SECONDS = 0.5
 
 
 class WorkerPool:
-    def __init__(self, client: Client, place: str) -> None:
+    def __init__(self, client: Client) -> None:
         self._client: Any = client
-        self._place = place
         self._lock = threading.RLock()
         self._has_gpu: dict[str, bool] = {}
         self._asked = -float("inf")
@@ -55,12 +53,6 @@ class WorkerPool:
             if not self.is_lost and time.monotonic() - self._asked > _FRESH_SECONDS:
                 self._refresh()
             return [address for address, has in self._has_gpu.items() if has or not with_gpu]
-
-    def require_scheduler(self) -> None:
-        if self.is_lost:
-            raise Unavailable(
-                f"The Dask scheduler {self._place} stopped answering. Start it, and build again."
-            )
 
     @contextmanager
     def least_busy(self, workers: list[str], batching: Batching) -> Iterator[str]:
@@ -103,7 +95,7 @@ class Cluster:
         self._place = place
         self._context = context
         self._progress = progress
-        self._pool = WorkerPool(client, place)
+        self._pool = WorkerPool(client)
         self._joined: set[tuple[str, str | None]] = set()
         self._holding: set[tuple[str, str]] = set()
         self._closed = threading.Event()
@@ -134,34 +126,26 @@ class Cluster:
         self, name: str, function: BatchFunction[Any, Any], context: Context, batch: Sequence[Any]
     ) -> list[Any]:
         """Requests to servers are made from this process, where their limits hold for all."""
+        self._context, work = context, (function, context, list(batch))
         step = steps_for(context).by_name.get(name)
         if step and is_in_process(step.batching):
             try:
-                return self._on_a_worker(step.batching, [], function, context, batch)
+                return self._on_a_worker(step.batching, context, [], *work)
             except Unavailable as outage:
-                waiting = Answer(outcome=Outcome.WAITING, reason=outage.reason, detail=str(outage))
-                return [waiting] * len(batch)
+                return [answer_after(outage)] * len(batch)
         if all(isinstance(item, Location) and not item.url for item in batch):
             files = [item.path for item in batch if os.access(item.path, os.R_OK)]
             batching = NO_MODEL if name == "ingest" else SMALL_MODELS
-            return self._on_a_worker(batching, files, function, context, batch)
+            return self._on_a_worker(batching, context, files, *work)
         return function(context, batch)
 
-    def _on_a_worker(
-        self,
-        batching: Batching,
-        files: list[str],
-        function: BatchFunction[Any, Any],
-        context: Context,
-        batch: Sequence[Any],
-    ) -> list[Any]:
-        self._context = context
+    def _on_a_worker(self, batching: Batching, context: Context, *work: Any) -> list[Any]:
+        """`work` is for `run_seeing`."""
         for _ in range(_MOST_TRIES):
             with self._pool.least_busy(self._await_workers(batching), batching) as worker:
                 try:
                     self._join(worker, context)
-                    work = (files, function, context, list(batch))
-                    return list(self._call(worker, batching, on_worker.run_seeing, work))
+                    return list(self._call(worker, batching, on_worker.run_seeing, *work))
                 except _WorkerLost:
                     self._progress.say(f"The Dask worker at {worker} was lost with a batch.")
         raise Unavailable(
@@ -172,7 +156,9 @@ class Cluster:
     def _await_workers(self, batching: Batching) -> list[str]:
         deadline, has_said = time.monotonic() + WORKER_SECONDS, False
         while not (workers := self.workers_for(batching)):
-            self._pool.require_scheduler()
+            if self._pool.is_lost:
+                said = "stopped answering. Start it, and build again."
+                raise Unavailable(f"The Dask scheduler {self._place} {said}")
             is_late = time.monotonic() > deadline
             if batching.needs_gpu and (is_late or not self._pool.has_had_gpu):
                 raise Unavailable(
@@ -198,7 +184,7 @@ class Cluster:
             return
         arguments = (context, self._token, on_worker.fingerprints(context), _pool_sample(context))
         try:
-            self._call(worker, NO_MODEL, on_worker.join_build, arguments)
+            self._call(worker, NO_MODEL, on_worker.join_build, *arguments)
         except (CcdError, CancelledError, _WorkerLost):
             raise
         except Exception as error:
@@ -208,13 +194,7 @@ class Cluster:
             ) from error
         self._joined.add((worker, context.pool_index))
 
-    def _call(
-        self,
-        worker: str,
-        batching: Batching,
-        function: Callable[..., Any],
-        arguments: tuple[Any, ...],
-    ) -> Any:
+    def _call(self, worker: str, batching: Batching, function: Any, *arguments: Any) -> Any:
         if self._closed.is_set():
             raise CancelledError
         if worker not in self._pool.workers():
@@ -263,11 +243,13 @@ def _pool_sample(context: Context) -> list[str]:
 
 @contextmanager
 def open_cluster(context: Context, progress: Progress) -> Iterator[Cluster]:
-    setting = context.settings.workers.dask
-    place = f"at {setting}" if isinstance(setting, str) else "on this machine"
     with ExitStack() as stack:
         stack.enter_context(muted("distributed", "prefect.task_runner"))
-        runner = _remote(setting) if isinstance(setting, str) else _local(context, setting, stack)
+        if isinstance(setting := context.settings.workers.dask, str):
+            place = f"at {setting}"
+            runner = DaskTaskRunner(address=setting, client_kwargs={"timeout": CONNECT_SECONDS})
+        else:
+            place, runner = "on this machine", _local(context, setting, stack)
         try:
             client = stack.enter_context(runner).client
         except (OSError, RuntimeError, TypeError) as error:
@@ -275,25 +257,15 @@ def open_cluster(context: Context, progress: Progress) -> Iterator[Cluster]:
                 f"Cannot use the Dask scheduler {place}: {str(error).rstrip('.')}. Start it, mend "
                 f"workers.dask in {Workspace(context.root).config}, or set that to 0."
             ) from error
-        cluster = Cluster(client, place, context, progress)
-        stack.callback(cluster.close)
+        cluster = stack.enter_context(closing(Cluster(client, place, context, progress)))
         cluster.open()
         yield cluster
 
 
-def _remote(address: str) -> DaskTaskRunner:
-    return DaskTaskRunner(address=address, client_kwargs={"timeout": CONNECT_SECONDS})
-
-
 def _local(context: Context, count: int, stack: ExitStack) -> DaskTaskRunner:
-    scratch = stack.enter_context(
-        tempfile.TemporaryDirectory(prefix="ccd-dask-", ignore_cleanup_errors=True)
-    )
-    spec = cluster_spec(context, count, scratch)
+    scratch = tempfile.TemporaryDirectory(prefix="ccd-dask-", ignore_cleanup_errors=True)
+    spec = cluster_spec(context, count, stack.enter_context(scratch))
     # Dask would put these in this process's environment too, and hold torch to one core.
     stack.enter_context(dask.config.set({"distributed.nanny.pre-spawn-environ": {}}))
-    return DaskTaskRunner(
-        cluster_class=SpecCluster,
-        cluster_kwargs=spec,
-        client_kwargs={"security": spec["security"]},
-    )
+    login = {"security": spec["security"]}
+    return DaskTaskRunner(cluster_class=SpecCluster, cluster_kwargs=spec, client_kwargs=login)

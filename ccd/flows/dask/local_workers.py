@@ -29,10 +29,10 @@ def cluster_spec(context: Context, count: int, scratch: str) -> dict[str, Any]:
         "dashboard_address": "127.0.0.1:0",
     }
     cards = _cards_by_worker(context)
+    cores = os.environ.get("OMP_NUM_THREADS", str(max(1, CPU_COUNT // count)))
     workers = {}
     for number in range(count):
-        environment = {"OMP_NUM_THREADS": os.environ.get("OMP_NUM_THREADS", _cores_each(count))}
-        environment["MKL_NUM_THREADS"] = environment["OMP_NUM_THREADS"]
+        environment = {"OMP_NUM_THREADS": cores, "MKL_NUM_THREADS": cores}
         options = {
             "nthreads": _THREADS,
             # Dask would take a loaded model for a leak, and pause its worker for good.
@@ -47,10 +47,6 @@ def cluster_spec(context: Context, count: int, scratch: str) -> dict[str, Any]:
         workers[number] = {"cls": Nanny, "options": private | options}
     scheduler = {"cls": Scheduler, "options": private | {"port": 0}}
     return {"scheduler": scheduler, "workers": workers, "security": security}
-
-
-def _cores_each(count: int) -> str:
-    return str(max(1, CPU_COUNT // count))
 
 
 def _cards_by_worker(context: Context) -> list[str]:

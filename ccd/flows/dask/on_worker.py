@@ -43,14 +43,11 @@ def join_build(
 
 
 def run_seeing(
-    files: Sequence[str],
-    function: BatchFunction[Item, Result],
-    context: Context,
-    batch: Sequence[Item],
+    files: Sequence[str], work: BatchFunction[Item, Result], context: Context, batch: Sequence[Item]
 ) -> list[Result]:
     """A photo that only this worker cannot see must not be rejected as missing."""
     _require_readable(files)
-    return function(context, batch)
+    return work(context, batch)
 
 
 def _require_readable(files: Sequence[str]) -> None:

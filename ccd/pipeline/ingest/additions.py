@@ -146,9 +146,8 @@ class _Adder:
         with self._ledger.db.transaction():
             if (outcome := self._ledger.additions.put(anchor.id, addition)) != "known":
                 self._ledger.groups.reopen(anchor.id)
-        self._added.counts[
-            ("twins" if name else "strategies") if outcome == "new" else outcome
-        ] += 1
+        kind = "twins" if name else "strategies"
+        self._added.counts[kind if outcome == "new" else outcome] += 1
 
     def _anchor(self, text: str) -> Anchor:
         if not text:
@@ -207,9 +206,8 @@ def _stem(name: str) -> str:
 
 
 def _text(row: dict[str, object], *columns: str) -> str:
-    text = next(
-        filter(None, (as_typed(caption_of(text_of(row.get(column)))) for column in columns)), ""
-    )
+    texts = (as_typed(caption_of(text_of(row.get(column)))) for column in columns)
+    text = next(filter(None, texts), "")
     if len(text) > _LONGEST_TEXT:
         raise _BadRow(f"its `{columns[0]}` has over {_LONGEST_TEXT:,} characters")
     return text
@@ -226,10 +224,8 @@ def _credit(row: dict[str, object]) -> Credit:
 
 def _captions(row: dict[str, object], anchor: Anchor) -> Captions:
     try:
-        cells = (
-            captions_in(cell) for name, cell in row.items() if caption_family(name) == "caption"
-        )
-        texts = [text for cell in cells for text in cell]
+        cells = (cell for name, cell in row.items() if caption_family(name) == "caption")
+        texts = [text for cell in cells for text in captions_in(cell)]
     except ValueError:
         raise _BadRow("its captions are not text") from None
     # In a spreadsheet, people put each on a line of one cell.

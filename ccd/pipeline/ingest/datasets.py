@@ -19,13 +19,12 @@ from ccd.core.releases import (
     Row,
     read_manifest,
 )
-from ccd.core.settings import Settings
 from ccd.core.taxonomy import TAXONOMY_FILE, load_taxonomy
 from ccd.corpus.entries import Corpus, Entry
 from ccd.corpus.probe import Probe, probe_of, require_usable
 from ccd.engine.jobs import Runner
 from ccd.engine.scanning import FileCache, Task, locate_for, recognised
-from ccd.engine.steps import Context, steps_for
+from ccd.engine.steps import Context, Steps, steps_for
 from ccd.images.codec import decode, resized, with_long_side
 from ccd.store.cache import encoding_request
 from ccd.store.ledger import Ledger
@@ -65,49 +64,43 @@ class _Request:
     is_finished: bool
 
 
-def _import_group(request: _Request, pictures: Pictures, settings: Settings) -> Import:
-    group = _GroupReader(request, pictures, settings)
-    first, *twins = request.entries
-    try:
-        anchor = group.read_anchor(first)
-    except (Rejection, ItemFailure) as fault:
-        detail = f"its anchor {first.twin_of or first.name} cannot be used"
-        left_out = tuple(LeftOut(name=t.name, reason="no_anchor", detail=detail) for t in twins)
-        found = dict(probe_of(fault)) | {"is_transient": group.may_pass}
-        return Import(**found, left_out=left_out)
-    members, lost = {anchor.picture.blob: anchor}, []
-    for entry in twins:
-        try:
-            twin = group.read_twin(entry, anchor)
-            if members.setdefault(twin.picture.blob, twin) is not twin:
-                raise Rejection("duplicate", "it is the same file as another image in its group")
-        except (Rejection, ItemFailure) as fault:
-            lost.append(
-                LeftOut(name=entry.name, **probe_of(fault).model_dump(include={"reason", "detail"}))
-            )
-    # A twin's id starts with its anchor's, so this puts the anchor first.
-    finished = FinishedGroup(
-        members=tuple(sorted(members.values(), key=lambda m: m.description.id))
-    )
-    described = anchor.description.model_dump(include={"id", "captions", "source_image", "split"})
-    blob = pictures.blobs.put(finished.model_dump_json().encode()) if request.is_finished else None
-    return Import(
-        anchor=Anchor(**described, picture=anchor.picture, credit=first.credit, imported=blob),
-        images=tuple(members),
-        left_out=tuple(lost),
-        is_transient=group.may_pass,
-    )
-
-
 class _GroupReader:
-    def __init__(self, request: _Request, pictures: Pictures, settings: Settings) -> None:
-        self._request = request
-        self._pictures = pictures
-        self._settings = settings
+    def __init__(self, request: _Request, steps: Steps) -> None:
+        self._request, self._pictures, self._settings = request, steps.pictures, steps.settings
         # Whether some bytes could not be had, so that the outcome must not be kept.
-        self.may_pass = False
+        self._may_pass = False
 
-    def read_anchor(self, entry: Entry) -> Member:
+    def read(self) -> Import:
+        first, *twins = self._request.entries
+        try:
+            anchor = self._anchor(first)
+        except (Rejection, ItemFailure) as fault:
+            detail = f"its anchor {first.twin_of or first.name} cannot be used"
+            left_out = tuple(LeftOut(name=t.name, reason="no_anchor", detail=detail) for t in twins)
+            found = dict(probe_of(fault)) | {"is_transient": self._may_pass}
+            return Import(**found, left_out=left_out)
+        members, lost = {anchor.picture.blob: anchor}, []
+        for entry in twins:
+            try:
+                twin = self._twin(entry, anchor)
+                if members.setdefault(twin.picture.blob, twin) is not twin:
+                    raise Rejection("duplicate", "another image in its group is the same file")
+            except (Rejection, ItemFailure) as fault:
+                why = probe_of(fault)
+                lost.append(LeftOut(name=entry.name, reason=why.reason, detail=why.detail))
+        # A twin's id starts with its anchor's, so this puts the anchor first.
+        finished = FinishedGroup(members=sorted(members.values(), key=lambda m: m.description.id))
+        stored = finished.model_dump_json().encode()
+        blob = self._pictures.blobs.put(stored) if self._request.is_finished else None
+        told = anchor.description.model_dump(include={"id", "captions", "source_image", "split"})
+        return Import(
+            anchor=Anchor(**told, picture=anchor.picture, credit=first.credit, imported=blob),
+            images=tuple(members),
+            left_out=tuple(lost),
+            is_transient=self._may_pass,
+        )
+
+    def _anchor(self, entry: Entry) -> Member:
         if entry.twin_of:
             raise Rejection("no_anchor", f"the dataset does not list its anchor, {entry.twin_of}")
         if entry.released:
@@ -119,7 +112,7 @@ class _GroupReader:
         picture = self._save(with_long_side(image, long_side), image, data)
         return Member(picture=picture, description=_describe(entry, sha256(data)[:ID_DIGITS]))
 
-    def read_twin(self, entry: Entry, anchor: Member) -> Member:
+    def _twin(self, entry: Entry, anchor: Member) -> Member:
         if entry.released:
             return self._as_released(entry, entry.released)
         image = decode(data := self._read(entry))
@@ -134,7 +127,7 @@ class _GroupReader:
         try:
             return entry.location.read()
         except (Rejection, ItemFailure) as fault:
-            self.may_pass |= isinstance(fault, ItemFailure) or not entry.location.url
+            self._may_pass |= isinstance(fault, ItemFailure) or not entry.location.url
             raise
 
     def _as_released(self, entry: Entry, row: Row) -> Member:
@@ -143,6 +136,10 @@ class _GroupReader:
 
     def _save(self, image: Image.Image, decoded: Image.Image, data: bytes) -> Picture:
         return self._pictures.save(image, data if image is decoded else None)
+
+
+def _read_groups(context: Context, requests: Sequence[_Request]) -> list[Import]:
+    return [_GroupReader(request, steps_for(context)).read() for request in requests]
 
 
 def released_member(row: Row, data: bytes, pictures: Pictures) -> Member:
@@ -217,7 +214,7 @@ class Importer:
         self._cache: FileCache[_Request, Import] = FileCache(
             ledger,
             Import,
-            lambda batch: runner.submit("import", _import_all, context, batch),
+            lambda batch: runner.submit("import", _read_groups, context, batch),
             lambda _, known: all(self._steps.pictures.blobs.path(b).exists() for b in known.blobs),
             amend=self._amend,
         )
@@ -227,16 +224,14 @@ class Importer:
             return found
         read = KnownPhoto(anchor.id, anchor.picture)
         known = recognised(self._ledger, self._steps, first.name, read, {})
-        changes = {
-            "anchor": anchor.model_copy(update=known._asdict()),
-            "images": (known.picture.blob,),
-        }
-        return found.model_copy(update=changes)
+        anchor = anchor.model_copy(update=known._asdict())
+        return found.model_copy(update={"anchor": anchor, "images": (known.picture.blob,)})
 
     def scan(self, groups: Iterator[list[Entry]]) -> Iterator[tuple[Entry, Import]]:
         """Each group's first entry, and what became of the group."""
         quality = self._context.settings.images.jpeg_quality
-        is_encoded_alike = self._released_quality() == quality
+        is_ours = next(self._dataset.entries()).released
+        is_encoded_alike = is_ours and quality_of(read_manifest(self._dataset.images)) == quality
         for first, found in self._cache.results((g[0], self.task_for(g)) for g in groups):
             if is_encoded_alike:
                 spare_encoding(self._ledger, found.images, quality)
@@ -271,15 +266,6 @@ class Importer:
             f"workspace's {TAXONOMY_FILE}."
         )
 
-    def _released_quality(self) -> object:
-        is_ours = next(self._dataset.entries()).released
-        return is_ours and quality_of(read_manifest(self._dataset.images))
-
 
 def quality_of(manifest: Manifest) -> int:
     return int(manifest.settings.get("images", {}).get("jpeg_quality", 0))
-
-
-def _import_all(context: Context, requests: Sequence[_Request]) -> list[Import]:
-    pictures = steps_for(context).pictures
-    return [_import_group(request, pictures, context.settings) for request in requests]
