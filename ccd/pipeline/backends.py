@@ -94,9 +94,9 @@ PROPOSERS: Choices[Proposer] = {
 }
 EDITORS: Choices[Editor | None] = {
     "pixel": lambda p: PixelEditor(p.deps.models, p.pictures, p.settings.strategies.pixel_edits),
-    "diffusers": lambda p: LocalEditor(p.deps),
-    "url": lambda p: RemoteEditor(p.deps, is_own_server=True),
-    "hosted": lambda p: RemoteEditor(p.deps, is_own_server=False),
+    "diffusers": lambda p: LocalEditor(p.settings.edit, p.deps),
+    "url": lambda p: RemoteEditor(p.settings.edit, p.deps, is_own_server=True),
+    "hosted": lambda p: RemoteEditor(p.settings.edit, p.deps, is_own_server=False),
     "none": lambda p: None,
 }
 CHECKERS: Choices[Checker | None] = {

@@ -212,7 +212,8 @@ def _slot(*row: Any) -> Slot:
     values = dict(zip(Slot.__dataclass_fields__, row, strict=True))
     values |= {flag: bool(values[flag]) for flag in ("pinned", "live", "freed")}
     values["cause"] = values["cause"] and FaultCause(values["cause"])
-    return Slot(**values | {"outcome": Outcome(values["outcome"])})
+    values["outcome"] = Outcome(values["outcome"])
+    return Slot(**values)
 
 
 def lineage(slots: GroupSlots, shown: SlotKey) -> list[SlotKey]:

@@ -93,7 +93,7 @@ def test_the_editor_takes_a_card_that_has_room(tmp_path, monkeypatch, free, sett
     tiny = sparse_checkpoint(tmp_path / "tiny", transformer=10**6)
     shutil.copy(tmp_path / "editor" / "model_index.json", tiny)
 
-    assert LocalEditor(deps_in(tmp_path, edit=EditSettings(**settings))).choose_device() == device
+    assert LocalEditor(EditSettings(**settings), deps_in(tmp_path)).choose_device() == device
 
 
 @pytest.mark.parametrize(
@@ -110,14 +110,14 @@ def test_without_room_the_editor_downloads_nothing(tmp_path, monkeypatch, free, 
     plug_in(monkeypatch, *(n * GB for n in free))
 
     with pytest.raises(NoRoom, match=f'needs {needed} GB.*--device 0.*"cuda:1"'):
-        _ = LocalEditor(deps_in(tmp_path, edit=EditSettings(**settings)))._loaded
+        _ = LocalEditor(EditSettings(**settings), deps_in(tmp_path))._loaded
 
 
 def test_a_card_that_is_not_there_is_named(tmp_path, monkeypatch):
     plug_in(monkeypatch, 79 * GB)
 
     with pytest.raises(Unavailable, match="last GPU here is cuda:0"):
-        LocalEditor(deps_in(tmp_path, edit=EditSettings(device="cuda:1"))).choose_device()
+        LocalEditor(EditSettings(device="cuda:1"), deps_in(tmp_path)).choose_device()
 
 
 @pytest.mark.parametrize(

@@ -49,7 +49,7 @@ def local_editor(tmp_path, pictures, pipeline="QwenImageEditPipeline", **setting
 
     save_qwen_image_edit(tmp_path / "editor", pipeline)
     values = {"model": "editor", "device": "cpu", "dtype": "float32", "steps": 2} | settings
-    return LocalEditor(deps_in(tmp_path, pictures=pictures, edit=EditSettings(**values)))
+    return LocalEditor(EditSettings(**values), deps_in(tmp_path, pictures=pictures))
 
 
 def edit_request(pictures, attempt):
@@ -133,7 +133,7 @@ def test_without_a_gpu_nothing_is_downloaded(tmp_path, pictures, monkeypatch):
     monkeypatch.setattr("torch.cuda.is_available", lambda: False)
 
     with pytest.raises(Unavailable, match="needs a CUDA GPU"):
-        LocalEditor(deps_in(tmp_path, pictures=pictures, edit=EditSettings())).edit(
+        LocalEditor(EditSettings(), deps_in(tmp_path, pictures=pictures)).edit(
             edit_request(pictures, 1)
         )
 
@@ -144,7 +144,7 @@ def test_flux_klein_edits_with_its_own_steps_and_guidance(tmp_path, pictures):
     settings = EditSettings(
         model=str(save_flux_klein(tmp_path / "klein")), device="cpu", dtype="float32"
     )
-    editor, passes = LocalEditor(deps_in(tmp_path, pictures=pictures, edit=settings)), []
+    editor, passes = LocalEditor(settings, deps_in(tmp_path, pictures=pictures)), []
     editor._loaded[0].transformer.register_forward_hook(lambda *_: passes.append(1))
 
     first, second = (editor.edit(edit_request(pictures, attempt)) for attempt in (1, 2))

@@ -21,6 +21,7 @@ from ccd.backends.edit.schedule import NEGATIVE_PROMPT, EditParams, EditSchedule
 from ccd.backends.models.loading import ModelSource
 from ccd.backends.models.weights import Weights
 from ccd.backends.protocols import Batching, GenerativeEditor
+from ccd.core.backend_settings import EditSettings
 from ccd.core.errors import InputError, Rejection, Unavailable
 from ccd.core.files import DATA
 from ccd.core.records import Candidate, EditRequest, Picture
@@ -44,8 +45,8 @@ _LIGHTNING_SCHEDULE = {
 
 
 class LocalEditor(GenerativeEditor):
-    def __init__(self, deps: BackendDeps) -> None:
-        self._deps, self._settings = deps, (settings := deps.settings.edit)
+    def __init__(self, settings: EditSettings, deps: BackendDeps) -> None:
+        self._settings, self._deps = settings, deps
         self.tries_once = settings.preset == "paper"
         self._kind = cache(self._read_kind)
         self.batching = Batching("editor", 2, needs_gpu=True, device=settings.device)

@@ -21,6 +21,7 @@ from ccd.backends.remote.refusals import (
     parsed,
 )
 from ccd.backends.remote.servers import Servers
+from ccd.core.backend_settings import EditSettings
 from ccd.core.errors import PROVIDER_REMEDY, FaultCause, InputError, ItemFailure, LastTry, Rejection
 from ccd.core.records import Candidate, EditRequest, Picture
 from ccd.core.retry import TransientError
@@ -44,8 +45,8 @@ _Bought = tuple[Image.Image, str]
 
 
 class RemoteEditor(GenerativeEditor):
-    def __init__(self, deps: BackendDeps, *, is_own_server: bool) -> None:
-        self._deps, self._settings = deps, (settings := deps.settings.edit)
+    def __init__(self, settings: EditSettings, deps: BackendDeps, *, is_own_server: bool) -> None:
+        self._settings, self._deps = settings, deps
         self.tries_once = settings.preset == "paper"
         self._form = form = VLLM_OMNI if is_own_server else settings.api
         self._schedule = schedule = EditSchedule(settings, on_server=True)
