@@ -6,6 +6,7 @@ from itertools import islice
 from operator import add
 from typing import Self
 
+from ccd.core.checker_scores import Evidence
 from ccd.core.progress import Progress
 from ccd.core.records import Record
 from ccd.core.secrets import secret
@@ -24,6 +25,9 @@ from ccd.store.cache import Outcome
 from ccd.store.ledger import Ledger
 from ccd.store.slots import WHOLE_GROUP
 from ccd.store.workspace import Workspace
+
+# Those that make the checker trusted, and those that confirm it at the end.
+_CASES_IN_A_BUILD = Evidence().cases_wanted + Evidence(is_trusted=True).cases_wanted
 
 
 class Rates(Record):
@@ -144,6 +148,11 @@ class Forecaster:
         self._vlm_steps = [n for n, s in context.steps.by_name.items() if s.identity.table == "vlm"]
         self._pilot = Pilot.of(ledger, self._vlm_steps) if is_priced else None
         self._open_tasks: Counter[str] = Counter()
+        trials = [spent for step, spent in ledger.spend.by_step().items() if "trial" in step]
+        if trials and self._pilot and (usual := self._pilot.input_tokens_per_request):
+            per_case = sum(usage.input_tokens for _, usage in trials) / sum(n for n, _ in trials)
+            measured = {"requests_to_try_the_checker": _CASES_IN_A_BUILD * per_case / usual}
+            self._rates = self._rates.model_copy(update=measured)
 
     def _assumed_rates(self) -> Rates:
         rates, settings = Rates(), self._settings

@@ -163,9 +163,9 @@ def test_an_outage_is_found_with_one_request_in_flight(hosted, provider, cli):
 def test_advice_fits_what_was_asked_and_what_is_running(hosted, provider, cli):
     project = hosted(provider, 30)
 
-    said = cli("build", project.root, "--dry-run", "--limit", 20).out
+    said = cli("build", project.root, "--dry-run", "--limit", 20, "--allow-loss").out
 
-    assert f"`ccd build {project.root} --limit 20` does the work" in said
+    assert f"`ccd build {project.root} --limit 20 --allow-loss` does the work" in said
     assert not re.search("(?i)gpu|cpu|search|annotator", said.replace(str(project.root), ""))
     with project.workspace.writing():
         assert "wait for the build that is running" in cli("status", project.root).out
@@ -189,7 +189,7 @@ def test_the_budget_leaves_work_waiting_until_it_is_raised(hosted, provider, cli
     assert (result.twins, bought_twice(provider)) == (6, 0)
     assert manifest["dollars_spent"] == result.dollars_spent == pytest.approx(provider.dollars)
     assert manifest["per_twin"]["dollars"] == pytest.approx(provider.dollars / 6, abs=1e-6)
-    assert "Each twin cost $0.0" in cli("status", project.root).out
+    assert f"Each twin cost ${provider.dollars / 6:.2g}" in cli("status", project.root).out
 
 
 def test_a_budget_of_nothing_sends_nothing(hosted, provider, cli):
@@ -209,7 +209,7 @@ def test_the_dry_run_goes_by_the_pilot(hosted, provider, cli):
 
     forecast = json.loads(ran.out)["forecast"]
     assert (forecast["pilot"]["anchors"], forecast["edits"], forecast["gpu_hours"]) == (2, 8, 0)
-    assert forecast["dollars"] == pytest.approx(provider.dollars - pilot, rel=0.15)
+    assert forecast["dollars"] == pytest.approx(provider.dollars - pilot, rel=0.02)
     assert forecast["dollars_left"] == pytest.approx(5 - pilot)
 
 
@@ -290,7 +290,8 @@ def test_kills_never_take_spending_past_the_budget(hosted, provider):
     result = project.build()
 
     assert {blocker.reason for blocker in result.holdups} == {"budget"}
-    assert budget - 0.2 < result.dollars_spent <= budget
+    # It stops where the next group, at $0.067 and its margin, no longer fits.
+    assert budget - 0.11 < result.dollars_spent <= budget
     assert result.dollars_spent - provider.dollars == pytest.approx(unknown, abs=1e-6)
     assert bought_twice(provider) <= kills * most_in_flight
 
@@ -315,7 +316,8 @@ def test_the_real_command_waits_for_paid_replies_and_loads_no_model(hosted, prov
 
     project.configure(workers={"dask": 1})
     assert start(*ccd_command("build", project.root)).wait(240) == 0
-    assert 0.06 < provider.dollars <= 0.2
+    # Less is left than one more group would cost.
+    assert 0.2 - 0.067 < provider.dollars <= 0.2
     project.configure(budget={"dollars": 1}, workers={"dask": 0})
     last = start(sys.executable, "-X", "importtime", "-m", "ccd", "build", project.root)
     imported = {line.rpartition("|")[2].strip() for line in last.communicate()[1].splitlines()}
