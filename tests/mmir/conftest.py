@@ -1,6 +1,6 @@
 import pytest
-from ccd.mmir.wikidata import Wikidata
 
+from ccd.mmir.wikidata import Wikidata
 from tests.support.wikimedia import Wikimedia
 
 
