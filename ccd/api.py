@@ -1,64 +1,138 @@
-"""The public functions."""
+"""The public functions. docs/python.md takes its reference from their docstrings."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, cast, overload
 
+from ccd import operations, recipes
 from ccd.backends.plugins import ImageEditor as ImageEditor
 from ccd.backends.plugins import ScreenCheck as ScreenCheck
 from ccd.backends.plugins import SearchProvider as SearchProvider
 from ccd.backends.plugins import VisionLanguageModel as VisionLanguageModel
 from ccd.core.environment import keep_loopback_direct, turn_off_telemetry
 from ccd.core.errors import CcdError as CcdError
+from ccd.core.errors import InputError
 from ccd.core.errors import Rejection as Rejection
 from ccd.core.errors import Unavailable as Unavailable
-from ccd.core.progress import Progress
-from ccd.engine.build import BuildOptions, BuildResult
+from ccd.core.progress import ShownProgress
+from ccd.core.releases import Release as Release
+from ccd.core.releases import Row as Row
+from ccd.core.releases import TwinGroup as TwinGroup
+from ccd.core.releases import recipe_of_release
+from ccd.core.settings import Profile
+from ccd.engine.build import BuildOptions
 from ccd.engine.settings_file import source_of
-from ccd.engine.status import Status
 from ccd.evaluation.models.own_model import EmbeddingModel as EmbeddingModel
 from ccd.evaluation.outputs import prepare_folder
 from ccd.evaluation.run import EvaluationRequest, given_instructions
-from ccd.operations import run_build
-from ccd.recipes import of_release, status_of
+from ccd.mmir.build import MmirResult
+from ccd.mmir.release.format import MmirRelease as MmirRelease
+from ccd.mmir.status import MmirStatus
+from ccd.pipeline.build import TwinResult
+from ccd.pipeline.status import TwinStatus
+from ccd.release.export.folder import Part
 from ccd.store.workspace import Workspace
 
-_Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
-_Model = str | os.PathLike[str] | EmbeddingModel
+if TYPE_CHECKING:
+    from datasets import Dataset, DatasetDict
+    from pandas import DataFrame
+
+_Path = str | os.PathLike[str]
+_Model = _Path | EmbeddingModel
+
+
+def init(
+    workspace: _Path,
+    corpus: "_Path | Dataset | DatasetDict | DataFrame",
+    *,
+    profile: Profile = "cpu",
+    recipe: Literal["twins", "mmir"] = "twins",
+    settings: Mapping[str, Any] | None = None,
+) -> Path:
+    """Makes a workspace and returns its folder. `settings` holds the tables of `ccd.toml`."""
+    values = {"profile": profile, "recipe": recipe, **(settings or {})}
+    made, opened = recipes.create_workspace(Path(workspace), corpus, values)
+    ShownProgress().warn(opened.warnings)
+    return made.root
 
 
 def build(
-    workspace: str | os.PathLike[str],
+    workspace: _Path,
     *,
     limit: int | Literal["all"] | None = None,
     until: str | None = None,
     sample: int | None = None,
     seed: int | None = None,
     allow_loss: bool = False,
-) -> BuildResult:
-    """Do what is missing in a workspace, as `ccd build` does."""
+) -> TwinResult | MmirResult:
+    """Does what is missing, and returns the status with `model_calls` and `new_release`. Items that
+    wait or fail raise nothing, so look at `waiting` and `failed`."""
     options = BuildOptions.parse(limit, until, sample=sample, seed=seed, allow_loss=allow_loss)
-    return run_build(Workspace(workspace), options, Progress())
+    with ShownProgress() as progress:
+        return cast(
+            TwinResult | MmirResult, operations.run_build(Workspace(workspace), options, progress)
+        )
 
 
-def status(workspace: str | os.PathLike[str]) -> Status:
-    """Where a workspace stands. It works while a build runs."""
-    return status_of(Workspace(workspace))
+def status(workspace: _Path) -> TwinStatus | MmirStatus:
+    """Returns an object whose attributes are the keys of `ccd status --json`."""
+    return recipes.status_of(Workspace(workspace))
 
 
-def load_release(path: str | os.PathLike[str]) -> Any:
-    """A release's version and rows, which are those of its recipe."""
-    folder = Path(path).expanduser().resolve()
-    return of_release(folder).load_release(folder)
+@overload
+def load_release(path: _Path | None, recipe: Literal["twins"] | None = None) -> Release: ...
+@overload
+def load_release(path: _Path | None, recipe: Literal["mmir"]) -> MmirRelease: ...
+def load_release(path: _Path | None, recipe: str | None = None) -> Release | MmirRelease:
+    """Opens a release. Naming its `recipe` refuses any other, and tells a type checker its type."""
+    folder = _folder(path)
+    if recipe not in (None, found := recipe_of_release(folder)):
+        raise InputError(f"{folder} is a release of the {found} recipe, not of {recipe}.")
+    return recipes.of_release(folder).load_release(folder)
+
+
+def audit(release: _Path, quick: bool = False, *, against: _Path | None = None) -> dict[str, Any]:
+    """Looks for shortcuts, copies and false negatives, and returns what `--json` prints."""
+    from ccd.evaluation.audit.run import audit_release
+
+    other = source_of(os.fspath(against)) if against else None
+    with ShownProgress() as progress:
+        return audit_release(_folder(release), progress, quick=quick, against=other).figures
+
+
+def verify(release: _Path) -> list[str]:
+    """Returns the faults of a release or a workspace. The list is empty if it is sound."""
+    with ShownProgress() as progress:
+        return operations.verify(_folder(release), progress)
+
+
+def export(
+    release: _Path,
+    format: str | None = None,
+    *,
+    out: _Path,
+    split: str | Sequence[str] = (),
+    aspect: str | Sequence[str] = (),
+    licence: Literal["commercial"] | None = None,
+    without_corpus_images: bool = False,
+) -> Path:
+    """Writes a release in [another format](export.md), and returns the folder."""
+    part, folder = Part(tuple(_listed(split)), tuple(_listed(aspect)), licence), _folder(out)
+    with ShownProgress() as progress:
+        done = recipes.export_release(
+            _folder(release), format, folder, part, progress, sealed=without_corpus_images
+        )
+    progress.warn(done.notes)
+    return folder
 
 
 def evaluate(
-    dataset: str | os.PathLike[str],
+    dataset: _Path,
     *,
     models: _Model | Sequence[_Model] = (),
-    embeddings: _Paths = (),
-    images: str | os.PathLike[str] | None = None,
+    embeddings: _Path | Sequence[_Path] = (),
+    images: _Path | None = None,
     split: str | None = None,
     image_column: str | None = None,
     caption_column: str | None = None,
@@ -69,9 +143,9 @@ def evaluate(
     t2i_candidate_instruction: str | None = None,
     trust_remote_code: bool = False,
     text_weight: float | None = None,
-    out: str | os.PathLike[str] | None = None,
+    out: _Path | None = None,
 ) -> dict[str, Any]:
-    """Score models or npz files on a dataset. Returns what `ccd evaluate --json` prints."""
+    """[Scores models](evaluation.md) or npz files, and returns what `--json` prints."""
     turn_off_telemetry()
     keep_loopback_direct()
     if out:
@@ -91,10 +165,18 @@ def evaluate(
     request = EvaluationRequest(
         source, _listed(models), files, instructions, trust_remote_code, text_weight
     )
-    outputs = of_release(request.folder).evaluate(request, Progress())
+    with ShownProgress() as progress:
+        outputs = recipes.of_release(request.folder).evaluate(request, progress)
+    progress.warn(outputs.warnings)
     if out:
         outputs.write(Path(out))
     return outputs.figures
+
+
+def _folder(path: _Path | None) -> Path:
+    if path is None:
+        raise InputError("There is no release yet. The build's `holdups` say what it waits for.")
+    return Path(path).expanduser().resolve()
 
 
 def _listed(given: Any) -> list[Any]:

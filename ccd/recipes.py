@@ -5,6 +5,8 @@ A recipe is imported only when it is used, which keeps `ccd status` quick.
 
 from __future__ import annotations
 
+import json
+import os
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,13 +21,16 @@ from ccd.store.ledger import Ledger
 from ccd.store.workspace import Workspace
 
 if TYPE_CHECKING:
+    from ccd.core.releases import Release
     from ccd.core.settings import Settings
     from ccd.corpus.entries import Corpus
     from ccd.engine.build import Build
-    from ccd.engine.status import Status
     from ccd.engine.steps import Context
     from ccd.evaluation.outputs import Outputs
     from ccd.evaluation.run import EvaluationRequest
+    from ccd.mmir.release.format import MmirRelease
+    from ccd.mmir.status import MmirStatus
+    from ccd.pipeline.status import TwinStatus
     from ccd.release.adoption import Recovery
     from ccd.release.diff import Diff
     from ccd.release.export.folder import Exported, Part
@@ -46,7 +51,7 @@ class Recipe:
     adopt: Callable[[Workspace, Ledger, list[Path], bool, Progress], Recovery]
     # The item and the blob of each image.
     released_images: Callable[[Path], Iterable[tuple[str, str]]]
-    load_release: Callable[[Path], Any]
+    load_release: Callable[[Path], Release | MmirRelease]
     verify: Callable[[Path, Progress], list[str]]
     diff: Callable[[Path, Path], Diff]
     evaluate: Callable[[EvaluationRequest, Progress], Outputs]
@@ -82,7 +87,7 @@ def _twins() -> Recipe:
         diff.TwinDiff.between,
         run_evaluation,
         export_twins,
-        lambda release: twin_loaders({r.split for r in releases.read_rows(release) if r.split}),
+        twin_loaders,
     )
 
 
@@ -138,11 +143,46 @@ def of_release(release: Path) -> Recipe:
     return named(recipe_of_release(release), release)
 
 
+def create_workspace(
+    root: Path, corpus: object, values: dict[str, Any]
+) -> tuple[Workspace, Corpus]:
+    """`values` are as in ccd.toml. A corpus that is in memory is stored in the workspace."""
+    create = named(values["recipe"], "--recipe").create_workspace
+    # A program may give its paths as objects.
+    values = json.loads(json.dumps(values, default=str))
+    source = values.setdefault("corpus", {})
+    if isinstance(corpus, str | os.PathLike):
+        source["path"] = os.fspath(corpus)
+        return create(root, values)
+    from ccd.engine.in_memory import stored
+
+    with stored(corpus, root, source):
+        return create(root, values)
+
+
+def export_release(
+    release: Path, format: str | None, out: Path, part: Part, progress: Progress, *, sealed: bool
+) -> Exported:
+    """`sealed` asks for the export without corpus images, in place of a format."""
+    from ccd.release.without_corpus import export_without_corpus_images
+
+    if sealed and (format or part.splits or part.aspects or part.licence):
+        raise InputError(
+            "--without-corpus-images writes the whole release, so that it can be restored. Leave "
+            "out --format, --licence, --split and --aspect; they work on the restored copy."
+        )
+    if sealed:
+        return export_without_corpus_images(release, out, progress)
+    if not format:
+        raise InputError("Give --format NAME, or --without-corpus-images.")
+    return of_release(release).export(release, format, out, part, progress)
+
+
 def settings_of(workspace: Workspace) -> Settings:
     return of_workspace(workspace).context.of(workspace).settings
 
 
-def status_of(workspace: Workspace) -> Status:
+def status_of(workspace: Workspace) -> TwinStatus | MmirStatus:
     from ccd.mmir import status as of_queries
     from ccd.pipeline import status as of_twins
 

@@ -1,22 +1,26 @@
 """The commands that build: `demo` and `build`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Any
 
 import typer
 
 from ccd.cli.console import JsonOption, WorkspaceArgument, command, print_json, say, say_next
+from ccd.cli.corpora import option
 from ccd.cli.interrupts import INTERRUPTED, end_soon
+from ccd.cli.progress import TerminalProgress
 from ccd.pipeline.stages import STAGES
 
 if TYPE_CHECKING:
     from ccd.engine.build import BuildOptions
 
 
+def _flag(name: str, help: str) -> Any:
+    return typer.Option(False, name, help=help)
+
+
 def demo(
-    folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="Where to put it.")] = Path(
-        "ccd-demo"
-    ),
+    folder: Path = typer.Argument("ccd-demo", metavar="[DIR]", help="Where to put it."),
 ) -> None:
     """Build a small release from photos that are already installed."""
     from ccd.cli.demo import demo_workspace
@@ -29,37 +33,16 @@ def demo(
 
 def build(
     folder: WorkspaceArgument,
-    limit: Annotated[
-        str | None,
-        typer.Option(metavar="N|all", help="Take the first N usable anchors. It is remembered."),
-    ] = None,
-    sample: Annotated[
-        int | None,
-        typer.Option(metavar="N", help="Take N usable anchors at random. It is remembered."),
-    ] = None,
-    seed: Annotated[
-        int | None, typer.Option(metavar="N", help="Which sample to take.  [default: 0]")
-    ] = None,
-    until: Annotated[
-        str | None,
-        typer.Option(metavar="STAGE", help=f"Stop after one of: {', '.join(STAGES.names)}."),
-    ] = None,
-    redo: Annotated[
-        str | None,
-        typer.Option(metavar="STAGE", help=f"Do one of these again: {', '.join(STAGES.redoable)}."),
-    ] = None,
-    only: Annotated[str | None, typer.Option(metavar="ID", help="Redo just this image.")] = None,
-    yes: Annotated[bool, typer.Option("--yes", help="Let --redo set verdicts aside.")] = False,
-    allow_loss: Annotated[
-        bool,
-        typer.Option("--allow-loss", help="Confirm that missing photos or images are gone."),
-    ] = False,
-    dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="Only estimate the work that is still to do.")
-    ] = False,
-    watch: Annotated[
-        bool, typer.Option("--watch", help="Go on as people's answers arrive, until the release.")
-    ] = False,
+    limit: str | None = option("N|all", "Take the first N usable anchors; it is remembered.", None),
+    sample: int | None = option("N", "Take N usable anchors at random; it is remembered.", None),
+    seed: int | None = option("N", "Which sample to take.  [default: 0]", None),
+    until: str | None = option("STAGE", f"Stop after one of: {', '.join(STAGES.names)}.", None),
+    redo: str | None = option("STAGE", f"Do one again: {', '.join(STAGES.redoable)}.", None),
+    only: str | None = option("ID", "Redo just this image.", None),
+    yes: bool = _flag("--yes", "Let --redo set verdicts aside."),
+    allow_loss: bool = _flag("--allow-loss", "Confirm that missing photos or images are gone."),
+    dry_run: bool = _flag("--dry-run", "Only estimate the work that is still to do."),
+    watch: bool = _flag("--watch", "Go on as people's answers arrive, until the release."),
     as_json: JsonOption = False,
 ) -> None:
     """Do what is missing, and cut a release when all is finished."""
@@ -77,7 +60,6 @@ def build(
 
 
 def _build(folder: Path, options: "BuildOptions", *, as_json: bool, watch: bool = False) -> None:
-    from ccd.cli.progress import TerminalProgress
     from ccd.cli.summary import next_step, show_status
     from ccd.core.errors import RunCancelled
     from ccd.operations import run_build, watch_build

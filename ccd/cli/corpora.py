@@ -1,10 +1,9 @@
 """The commands that need no workspace: `inspect`, `compare` and `init`."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
 from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any
 from urllib.parse import urlsplit
 
 import typer
@@ -16,39 +15,29 @@ if TYPE_CHECKING:
     from PIL import Image
 
     from ccd.corpus.entries import Corpus
-    from ccd.corpus.inspect import Findings
     from ccd.store.workspace import Workspace
 
-T = TypeVar("T")
 
-ImagesOption = Annotated[
-    str | None, typer.Option(metavar="DIR", help="The images' folder, if it is not found.")
-]
-SplitOption = Annotated[
-    str | None,
-    typer.Option(metavar="NAME|FILE", help="Take only this split, or the images in this list."),
-]
+def option(metavar: str, help: str, default: object = ...) -> Any:
+    return typer.Option(default, metavar=metavar, help=help)
+
+
+ImagesOption = Annotated[str | None, option("DIR", "The images' folder, if it is not found.")]
+SplitOption = Annotated[str | None, option("NAME|FILE", "Take this split, or the images listed.")]
 ImageColumnOption = Annotated[
-    str | None,
-    typer.Option(metavar="NAME", help="The column with the images, or JMESPath."),
+    str | None, option("NAME", "The column with the images, or JMESPath.")
 ]
-CaptionColumnOption = Annotated[
-    str | None,
-    typer.Option(metavar="NAME[,NAME]", help="The columns with captions, or JMESPath."),
-]
-EncodingOption = Annotated[
-    str | None, typer.Option(metavar="NAME", help="Of text that is not Unicode, such as gbk.")
-]
-LicencesFromOption = Annotated[
-    str | None,
-    typer.Option(metavar="PATH", help="COCO's captions file or folder, to take licences from."),
-]
-_MOST_WARNINGS = 10
+CaptionColumnOption = Annotated[str | None, option("NAME[,NAME]", "Caption columns, or JMESPath.")]
+EncodingOption = Annotated[str | None, option("NAME", "Of text that is not Unicode, such as gbk.")]
+LicencesFromOption = Annotated[str | None, option("PATH", "COCO's captions, for their licences.")]
+_CORPUS = "A captions file, a folder, or a dataset's id on Hugging Face."
+_MOST_WARNINGS, _MOST_EXAMPLES = 10, 20
 _BUILT_IN_SOURCES = ("pages", "wikidata")
 
 
 def inspect(
-    path: Annotated[str, typer.Argument(metavar="CORPUS", help="A captions file or a folder.")],
+    context: typer.Context,
+    path: Annotated[str, typer.Argument(metavar="CORPUS", help=_CORPUS)],
     images: ImagesOption = None,
     split: SplitOption = None,
     image_column: ImageColumnOption = None,
@@ -57,24 +46,25 @@ def inspect(
     licences_from: LicencesFromOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Read a corpus and say what is in it. Nothing is written or downloaded."""
+    """Read a corpus and say what is in it. Its links to images are not followed."""
     from ccd.corpus.reader import open_corpus
     from ccd.engine.settings_file import source_of
 
-    options = {
-        "images": images,
-        "split": split,
-        "image_column": image_column,
-        "caption_column": caption_column,
-        "encoding": encoding,
-        "licences_from": licences_from,
-    }
+    options = _corpus_options(context)
     corpus = open_corpus(source_of(path, **options), Path.cwd())
     say(_detected(corpus), aside=as_json)
     _report(corpus, as_json=as_json)
-    given = [(f"--{name.replace('_', '-')}", value) for name, value in options.items() if value]
+    given = [(f"--{name.replace('_', '-')}", value) for name, value in options.items()]
     init = command("init", "DIR", "--corpus", path, *chain.from_iterable(given))
     say_next(f"make a workspace with {init}.", aside=as_json)
+
+
+def _corpus_options(context: typer.Context) -> dict[str, str]:
+    """Those that were given, of the options that are named after a key of `[corpus]`."""
+    from ccd.core.settings import CorpusSettings
+
+    given = {name: context.params.get(name) for name in CorpusSettings.model_fields}
+    return {name: value for name, value in given.items() if value and name != "path"}
 
 
 def _detected(corpus: "Corpus") -> str:
@@ -83,58 +73,47 @@ def _detected(corpus: "Corpus") -> str:
 
 
 def _report(corpus: "Corpus", *, as_json: bool) -> None:
+    from ccd.core.licences import may_edit
     from ccd.core.settings import ScreenSettings
-    from ccd.corpus.inspect import Findings, inspect_corpus, nothing_usable, with_copies_noted
+    from ccd.corpus.inspect import NOT_DOWNLOADED, inspect_corpus, nothing_usable, with_copies_noted
     from ccd.pipeline.language import language_warnings
 
-    def counted(results: Iterable[T]) -> Iterator[T]:
-        for result in results:
-            progress.advance()
-            yield result
-
-    found = Findings()
+    totals, counts, licences, rejected = (Counter[str]() for _ in range(4))
+    examples: list[str] = []
     with TerminalProgress() as progress:
         progress.start("Reading images", corpus.size)
-        results = counted(inspect_corpus(corpus, ScreenSettings().min_side))
+        results = progress.counted(inspect_corpus(corpus, ScreenSettings().min_side))
         for entry, probe in with_copies_noted(results, corpus.warnings):
-            found.add(entry, probe)
             if as_json:
                 line = {"image": entry.name, "captions": entry.captions, "licence": entry.licence}
                 size = dict(zip(("width", "height"), probe.size or (), strict=False))
                 print_json(line | {"status": probe.reason or "ok"} | size)
+            # A link counts as usable until it is tried.
+            if probe.reason in (None, NOT_DOWNLOADED):
+                licences[entry.licence] += 1
+                totals["links, which a build downloads" if probe.reason else "usable images"] += 1
+                counts.update(captions=len(entry.captions), twins=bool(entry.twin_of))
+            else:
+                rejected[probe.reason or ""] += 1
+                if len(examples) < _MOST_EXAMPLES:
+                    examples.append(f"{entry.name}: {probe.detail} ({probe.reason})")
     show_warnings([*corpus.warnings, *language_warnings(corpus)])
-    if not found.licences:
-        raise nothing_usable(corpus, found.examples[0])
-    say(_summary(found, corpus), aside=as_json)
-    if found.rejected:
-        say(f"Unusable: {_tally(found.rejected)}.", "yellow", aside=as_json)
-        say("\n".join(f"  {example}" for example in found.examples), aside=as_json)
-        if (more := found.rejected.total() - len(found.examples)) and not as_json:
+    if not licences:
+        raise nothing_usable(corpus, examples[0])
+    captions = "for a model to caption" if corpus.is_bare else f"with {counts['captions']} captions"
+    twins = f" {counts['twins']} of them are twins, which a build keeps." * bool(counts["twins"])
+    editable = sum(count for licence, count in licences.items() if may_edit(licence))
+    say(f"{_tally(totals)}, {captions}.{twins}", aside=as_json)
+    say(f"Licences: {_tally(licences)}. {editable} images may be edited.", aside=as_json)
+    if rejected:
+        say(f"Unusable: {_tally(rejected)}.", "yellow", aside=as_json)
+        say("\n".join(f"  {example}" for example in examples), aside=as_json)
+        if (more := rejected.total() - len(examples)) and not as_json:
             say(f"  and {more} more, which --json lists")
 
 
-def _summary(found: "Findings", corpus: "Corpus") -> str:
-    from ccd.core.licences import may_edit
-
-    files = found.licences.total() - found.links
-    counts = [
-        *([f"{files} usable images"] if files else []),
-        *([f"{found.links} links, which a build downloads"] if found.links else []),
-    ]
-    twins = f" {found.twins} of them are twins, which a build keeps." if found.twins else ""
-    captions = "for a model to caption" if corpus.is_bare else f"with {found.captions} captions"
-    editable = sum(count for licence, count in found.licences.items() if may_edit(licence))
-    return (
-        f"{' and '.join(counts)}, {captions}.{twins}\n"
-        f"Licences: {_tally(found.licences)}. {editable} images may be edited."
-    )
-
-
 def show_warnings(warnings: list[str]) -> None:
-    from ccd.core.messages import summed_up
-
-    for warning in summed_up(warnings):
-        say(f"Warning: {warning}", "yellow", aside=True)
+    TerminalProgress().warn(warnings)
 
 
 def _tally(counts: Counter[str]) -> str:
@@ -144,10 +123,7 @@ def _tally(counts: Counter[str]) -> str:
 def compare(
     first: Annotated[Path, typer.Argument(metavar="IMAGE")],
     second: Annotated[Path, typer.Argument(metavar="IMAGE")],
-    aspect: Annotated[
-        str | None,
-        typer.Option(metavar="ID", help="Also screen the second as such an edit of the first."),
-    ] = None,
+    aspect: str | None = option("ID", "Also screen the second as an edit of this aspect.", None),
     as_json: JsonOption = False,
 ) -> None:
     """Say whether two files show the same picture, and how far the second has moved."""
@@ -194,103 +170,57 @@ def _open_image(path: Path, keeps_alpha: bool = False) -> "Image.Image":
 
 
 def init(
+    context: typer.Context,
     folder: WorkspaceArgument,
-    corpus: Annotated[str, typer.Option(metavar="CORPUS", help="A captions file or a folder.")],
+    corpus: str = option("CORPUS", _CORPUS),
     images: ImagesOption = None,
     split: SplitOption = None,
-    licence: Annotated[
-        str | None,
-        typer.Option(metavar="SPDX", help="The licence of corpus images that state none."),
-    ] = None,
+    licence: str | None = option("SPDX", "The licence of corpus images that state none.", None),
     image_column: ImageColumnOption = None,
     caption_column: CaptionColumnOption = None,
     encoding: EncodingOption = None,
     licences_from: LicencesFromOption = None,
-    extend: Annotated[
-        str | None,
-        typer.Option(metavar="DATASET", help="An earlier dataset whose groups are kept."),
-    ] = None,
-    pool: Annotated[
-        str | None, typer.Option(metavar="CORPUS", help="Licensed images to search for twins.")
-    ] = None,
-    profile: Annotated[
-        str, typer.Option(metavar="cpu|hosted|gpu", help="The set of default backends.")
-    ] = "cpu",
-    vlm_url: Annotated[
-        list[str] | None,
-        typer.Option(metavar="URL", help="An OpenAI-compatible server. Repeat it for several."),
-    ] = None,
-    edit_url: Annotated[
-        str | None, typer.Option(metavar="URL", help="An image-edit server.")
-    ] = None,
-    vlm_model: Annotated[
-        str | None, typer.Option(metavar="NAME", help="The vision-language model's name there.")
-    ] = None,
-    edit_model: Annotated[
-        str | None, typer.Option(metavar="NAME", help="The image editor's name there.")
-    ] = None,
-    review: Annotated[
-        str | None, typer.Option(metavar="none|label-studio", help="Who verifies the twins.")
-    ] = None,
-    review_url: Annotated[
-        str | None, typer.Option(metavar="URL", help="Your team's Label Studio.")
-    ] = None,
-    recipe: Annotated[
-        str,
-        typer.Option(metavar="twins|mmir", help="mmir makes masked captions with entity images."),
-    ] = "twins",
-    entities: Annotated[
-        list[str] | None,
-        typer.Option(
-            metavar="PATH|pages|wikidata",
-            help="For mmir: a source of entity images. Repeat for more.",
-        ),
-    ] = None,
-    entity_licence: Annotated[
-        str | None,
-        typer.Option(
-            metavar="SPDX", help="For mmir: the licence of entity images that state none."
-        ),
-    ] = None,
-    language: Annotated[
-        str | None,
-        typer.Option(metavar="CODE", help="For mmir: the language of captions that state none."),
-    ] = None,
-    also: Annotated[
-        list[str] | None,
-        typer.Option(
-            metavar="CORPUS", help="For mmir: a further corpus file, such as another split."
-        ),
-    ] = None,
+    extend: str | None = option("DATASET", "An earlier dataset whose groups are kept.", None),
+    pool: str | None = option("CORPUS", "Licensed images to search for twins.", None),
+    profile: str = option("cpu|hosted|gpu", "The set of default backends.", "cpu"),
+    vlm_url: list[str] = option("URL", "An OpenAI-compatible server. Repeat it for several.", []),
+    edit_url: str | None = option("URL", "An image-edit server.", None),
+    vlm_model: str | None = option("NAME", "The vision-language model's name there.", None),
+    edit_model: str | None = option("NAME", "The image editor's name there.", None),
+    review: str | None = option("none|label-studio", "Who verifies the twins.", None),
+    review_url: str | None = option("URL", "Your team's Label Studio.", None),
+    recipe: str = option("twins|mmir", "mmir makes masked captions with entity images.", "twins"),
+    entities: list[str] = option("PATH|pages|wikidata", "For mmir: entity images. Repeatable.", []),
+    entity_licence: str | None = option("SPDX", "For mmir: --licence for entity images.", None),
+    language: str | None = option("CODE", "For mmir: that of captions that state none.", None),
+    also: list[str] = option("CORPUS", "For mmir: a further file, such as another split.", []),
 ) -> None:
     """Make a workspace for a corpus."""
     from ccd.core.errors import InputError
-    from ccd.engine.settings_file import backend_options, split_settings
-    from ccd.recipes import named
+    from ccd.engine.settings_file import split_settings
+    from ccd.recipes import create_workspace
 
-    source = {
-        "images": images,
-        **split_settings(split),
-        "licence": licence,
-        "image_column": image_column,
-        "caption_column": caption_column,
-        "encoding": encoding,
-        "licences_from": licences_from,
-        "extends": extend,
+    source = _corpus_options(context) | split_settings(split) | {"extends": extend}
+    tables: dict[str, dict[str, Any]] = {
+        "corpus": source,
+        "pool": {"path": pool, "encoding": pool and encoding},
+        "vlm": {"urls": vlm_url, "model": vlm_model},
+        "edit": {"url": edit_url, "model": edit_model},
+        "review": {"tool": review or (review_url and "label-studio"), "url": review_url},
     }
-    values = {
-        **backend_options(profile, vlm_url, edit_url, review, review_url, vlm_model, edit_model),
-        "corpus": {"path": corpus} | source,
-        **({"pool": {"path": pool, "encoding": encoding}} if pool else {}),
-    }
-    chosen = named(recipe, "--recipe")
+    values: dict[str, Any] = {"profile": profile, "recipe": recipe}
     if recipe == "mmir":
-        values["also"] = [{"path": path} | source for path in also or ()]
-        values["entities"] = _entity_sources(entities or ["pages"]) | {"licence": entity_licence}
-        values["queries"] = {"language": language} if language else {}
+        named = {name: name in (entities or ["pages"]) for name in _BUILT_IN_SOURCES}
+        paths = [path for path in entities if path not in named]
+        tables["entities"] = named | {"paths": paths, "licence": entity_licence}
+        tables["queries"] = {"language": language}
+        values["also"] = [{"path": path} | source for path in also]
     elif entities or entity_licence or language or also:
         raise InputError("--entities, --entity-licence, --language and --also need --recipe mmir.")
-    workspace, opened = chosen.create_workspace(folder, values)
+    for name, table in tables.items():
+        if given := {key: value for key, value in table.items() if value}:
+            values[name] = given
+    workspace, opened = create_workspace(folder, corpus, values)
     say(_detected(opened))
     if opened.extends:
         say(f"It extends {opened.extends.format}, with images in {opened.extends.images}")
@@ -298,20 +228,12 @@ def init(
     if len(opened.warnings) > _MOST_WARNINGS:
         say("`ccd inspect` lists the other warnings.", aside=True)
     say(f"Settings: {workspace.config}")
+    pilot = command("build", folder, "--limit", 20 if profile == "hosted" else 10)
     if profile == "hosted":
         _show_providers(workspace)
-        estimate = command("build", folder, "--dry-run")
-        say_next(
-            f"see the cost with {estimate}, and try {command('build', folder, '--limit', 20)}."
-        )
-        return
-    pilot, full = command("build", folder, "--limit", 10), command("build", folder)
-    say_next(f"try a pilot with {pilot}, or build it all with {full}.")
-
-
-def _entity_sources(given: list[str]) -> dict[str, object]:
-    paths = [source for source in given if source not in _BUILT_IN_SOURCES]
-    return {source: True for source in _BUILT_IN_SOURCES if source in given} | {"paths": paths}
+        say_next(f"see the cost with {command('build', folder, '--dry-run')}, and try {pilot}.")
+    else:
+        say_next(f"try a pilot with {pilot}, or build it all with {command('build', folder)}.")
 
 
 def _show_providers(workspace: "Workspace") -> None:

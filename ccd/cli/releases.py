@@ -141,24 +141,12 @@ def export(
     ] = False,
 ) -> None:
     """Write a release in the format of another tool, or without the corpus's photos."""
-    from ccd.core.errors import InputError
-    from ccd.recipes import of_release
+    from ccd.recipes import export_release
     from ccd.release.export.folder import Part
-    from ccd.release.without_corpus import export_without_corpus_images
 
-    if without_corpus_images and (format or licence or split or aspect):
-        raise InputError(
-            "--without-corpus-images writes the whole release, so that it can be restored. Leave "
-            "out --format, --licence, --split and --aspect; they work on the restored copy."
-        )
-    if not (format or without_corpus_images):
-        raise InputError("Give --format NAME, or --without-corpus-images.")
     part = Part(tuple(split or ()), tuple(aspect or ()), licence)
     with TerminalProgress() as progress:
-        if format:
-            done = of_release(release).export(release, format, out, part, progress)
-        else:
-            done = export_without_corpus_images(release, out, progress)
+        done = export_release(release, format, out, part, progress, sealed=without_corpus_images)
     say(f"Wrote {done.contents} to {out}")
     if licence:
         say(f"Left out {done.left_out}.")

@@ -1,5 +1,7 @@
 """A release on disk: its rows, its manifest and its number, and the reading of them."""
 
+import base64
+import io
 import json
 import os
 import re
@@ -8,7 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar
 
 from pydantic import BaseModel, Field, ValidationError
 
@@ -28,6 +30,9 @@ from ccd.core.review_tasks import ErrorRate
 from ccd.core.settings import DatasetSettings
 from ccd.core.taxonomy import Taxonomy
 
+if TYPE_CHECKING:
+    import pandas
+
 FORMAT_VERSION = 3
 MANIFEST = "manifest.json"
 METADATA = "metadata.jsonl"
@@ -36,6 +41,7 @@ PACKED = "release.zip"
 
 Version = tuple[int, int, int]
 _FILE_FIELDS = ("file_name", "sha256")
+_SHOWN_GROUPS = 3
 _RESTORE = "Restore the release from a copy; `ccd verify` lists every fault."
 
 R = TypeVar("R", bound=Record)
@@ -82,6 +88,11 @@ class Description(Record):
     source_url: str | None
     verification: Literal["machine", "human"]
     provenance: Provenance
+    # The anchor's values in the corpus's `keep_columns`, as text.
+    extra: dict[str, str] = omitted_at_default({})
+
+    def __hash__(self) -> int:
+        return hash(self.id)
 
 
 class Row(Description):
@@ -218,15 +229,20 @@ class DamagedRelease(InputError):
     """A release's own files cannot be understood."""
 
 
+def _head_of(release: Path) -> bytes:
+    """The start of its manifest. Other tools write a manifest.json too."""
+    with suppress(OSError), (release / MANIFEST).open("rb") as file:
+        return head if b'"ccd_version"' in (head := file.read(4096)) else b""
+    return b""
+
+
+def is_release(folder: Path) -> bool:
+    return (folder / METADATA).is_file() and bool(_head_of(folder))
+
+
 def recipe_of_release(release: Path) -> str:
     """A manifest that names none, or cannot be read, is left to the main recipe's reader."""
-    try:
-        with (release / MANIFEST).open("rb") as file:
-            head = file.read(4096)
-    except OSError:
-        return MAIN_RECIPE
-    # Other tools write a manifest.json too.
-    named = b'"ccd_version"' in head and re.search(rb'"recipe":\s*"([\w-]+)"', head)
+    named = re.search(rb'"recipe":\s*"([\w-]+)"', _head_of(release))
     return named[1].decode() if named else MAIN_RECIPE
 
 
@@ -351,16 +367,87 @@ def next_version(previous: Version, old_metadata: Path, new_metadata: Path) -> V
     return major, minor, patch + 1
 
 
-@dataclass(frozen=True)
-class Release:
+@dataclass(frozen=True, repr=False)
+class LoadedRelease(Generic[R]):
+    """It can be passed wherever its path can."""
+
     path: Path
     version: str
-    rows: tuple[Row, ...]
+    rows: tuple[R, ...]
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __iter__(self) -> Iterator[R]:
+        return iter(self.rows)
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.version}: {len(self)} rows, in {self.path}>"
+
+    def to_pandas(self) -> "pandas.DataFrame":
+        """A table of the rows, in which each of their fields is a column."""
+        import pandas
+
+        return pandas.DataFrame(row.model_dump(mode="json") for row in self.rows)
+
+
+class Release(LoadedRelease[Row]):
+    """A release of twins. Jupyter shows its first groups."""
 
     def image_path(self, row: Row) -> Path:
+        """The row's JPEG file."""
         if path := inside(self.path, row.file_name):
             return path
         raise DamagedRelease(f"{row.id} names a file outside {self.path}: {row.file_name}")
+
+    def groups(self) -> list["TwinGroup"]:
+        """Each anchor with its twins."""
+        together = groupby(self.rows, key=lambda row: row.anchor_id or row.id)
+        return [TwinGroup(self, anchor, tuple(twins)) for _, (anchor, *twins) in together]
+
+    def pairs(self) -> list[tuple[Row, Row]]:
+        """The anchor's row and the twin's, for each twin."""
+        return [(group.anchor, twin) for group in self.groups() for twin in group.twins]
+
+    def _repr_html_(self) -> str:
+        shown = sorted(self.groups(), key=lambda group: not group.twins)
+        title = f"Release {self.version}: {len(shown)} anchors and {len(self) - len(shown)} twins"
+        return _as_html(title, shown[:_SHOWN_GROUPS])
+
+
+@dataclass(frozen=True, repr=False)
+class TwinGroup:
+    """The rows of an `anchor` and its `twins`. Jupyter shows their pictures and captions."""
+
+    release: Release
+    anchor: Row
+    twins: tuple[Row, ...]
+
+    def __repr__(self) -> str:
+        return (
+            f"<TwinGroup {self.anchor.id}: {len(self.twins)} twins of {self.anchor.source_image}>"
+        )
+
+    def _repr_html_(self) -> str:
+        return _as_html("", [self])
+
+
+def _as_html(title: str, groups: list[TwinGroup]) -> str:
+    from PIL import Image
+
+    from ccd.core.templating import render
+
+    def preview(path: Path) -> str:
+        """Inside the page, since a notebook's server gives out no other files."""
+        with Image.open(path, formats=["JPEG"]) as image:
+            image.thumbnail((480, 480))
+            image.save(small := io.BytesIO(), "JPEG", quality=85)
+        return f"data:image/jpeg;base64,{base64.b64encode(small.getvalue()).decode()}"
+
+    return render("groups.html", title=title, groups=groups, preview=preview)
 
 
 def load_release(path: str | os.PathLike[str]) -> Release:

@@ -2,14 +2,9 @@
 
 import re
 from enum import StrEnum
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import (
-    AfterValidator,
-    Field,
-    field_validator,
-    model_validator,
-)
+from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
 from ccd.core.backend_settings import DownloadSettings, ModelSettings, SearchSettings, VlmSettings
 from ccd.core.errors import InputError
@@ -30,6 +25,8 @@ def _known_licence(text: str | None) -> str | None:
 
 
 Licence = Annotated[str | None, AfterValidator(_known_licence)]
+# One name will do for a list of them.
+OR_ONE = BeforeValidator(lambda names: [names] if isinstance(names, str) else names)
 
 
 class CorpusSettings(SettingsTable):
@@ -58,6 +55,8 @@ class CorpusSettings(SettingsTable):
     Windows-1252, with a warning."""
     extends: str | None = None
     """An earlier dataset whose groups are kept as they are. For twins only."""
+    keep_columns: Annotated[tuple[str, ...], OR_ONE] = Field((), exclude_if=lambda kept: not kept)
+    """Columns to carry into each released row's `extra`. For twins only."""
 
 
 class Gate(StrEnum):
@@ -156,8 +155,7 @@ class ImageSettings(SettingsTable):
     """The quality of every released image."""
 
 
-def _one_line(text: str | None) -> str | None:
-    return text and " ".join(text.split())
+Line = Annotated[str, AfterValidator(lambda text: " ".join(text.split()))]
 
 
 def _web_address(text: str | None) -> str | None:
@@ -177,19 +175,14 @@ class ReleaseSettings(SettingsTable):
 class DatasetSettings(SettingsTable):
     """How cards and exports name and credit the dataset."""
 
-    name: Annotated[str | None, AfterValidator(_one_line)] = None
+    name: Line | None = None
     """The dataset's name, for its card, Croissant and the MTEB tasks."""
-    authors: tuple[Annotated[str, AfterValidator(_one_line), Field(min_length=1)], ...] = ()
+    authors: Annotated[tuple[Annotated[Line, Field(min_length=1)], ...], OR_ONE] = ()
     """A list of the people or organisations that made it."""
     url: Annotated[str | None, AfterValidator(_web_address)] = None
     """Its public address."""
     citation: str | None = None
     """How to cite it, best as BibTeX between `'''` and `'''`."""
-
-    @field_validator("authors", mode="before")
-    @classmethod
-    def _accept_one_author(cls, authors: Any) -> Any:
-        return [authors] if isinstance(authors, str) else authors
 
     @field_validator("citation")
     @classmethod
@@ -254,6 +247,12 @@ class Settings(SettingsTable):
             for table, defaults in cls.implied_by(values).items()
             if isinstance(values.get(table, {}), dict)
         }
+
+    @model_validator(mode="after")
+    def _refuse_what_would_be_ignored(self) -> Self:
+        if self.recipe != MAIN_RECIPE and (self.corpus.extends or self.corpus.keep_columns):
+            raise ValueError("`extends` and `keep_columns` are for twins only. Remove them")
+        return self
 
     @classmethod
     def implied_by(cls, values: dict[str, Any]) -> dict[str, dict[str, Any]]:

@@ -19,6 +19,8 @@ from ccd.core.errors import InputError
 MAX_TEXT_BYTES = 2**30
 MAX_LINE_CHARACTERS = 2**22
 JSON_LINES = (".jsonl", ".ndjson", ".jsonlines", ".jl", ".ldjson")
+LFS_POINTER = b"version https://git-lfs."
+NOT_PULLED = "is only a Git LFS pointer, which `git lfs pull` replaces with the file"
 # A larger file is read a line at a time, so nothing can be learnt from the whole of it.
 _STREAM_ABOVE_BYTES = 64 * 2**20
 # Space, and the fences of text that was copied from a page or a chat.
@@ -107,7 +109,10 @@ def plain_suffix(path: Path) -> str:
 
 def start_of(path: Path) -> bytes:
     with _opened(path) as file:
-        return file.read(512)
+        start = file.read(512)
+    if start.startswith(LFS_POINTER):
+        raise InputError(f"{path} {NOT_PULLED}.")
+    return start
 
 
 def _is_gzip(path: Path) -> bool:

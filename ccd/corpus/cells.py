@@ -14,8 +14,10 @@ IMAGE_SUFFIXES = frozenset(
     | {"heic", "heif", "mpo", "ppm", "pgm", "jp2"}
 )
 # Flickr's token files add "#" and the caption's number to a name.
-_FILE_NAME = re.compile(rf"[^\t|;]*\.({'|'.join(IMAGE_SUFFIXES)})(\.\d+)?(#\w+)*", re.IGNORECASE)
-_URL = re.compile(r"https?://\S+", re.IGNORECASE)
+_FILE_NAME = rf"[^\t|;]*\.({'|'.join(IMAGE_SUFFIXES)})(\.\d+)?(#\w+)*"
+_NAME = re.compile(rf"https?://\S+|{_FILE_NAME}", re.IGNORECASE)
+_BEFORE_LINK = re.compile(r"[\s,;|]+(?=https?://)")
+_BETWEEN_NAMES = re.compile(r"\s*[,;|\n]\s*")
 _LOGIN = re.compile(r"(?<=://)[^/?#]*@")
 _SECRET_VALUE = re.compile(
     r"([?&;#](?:[\w.-]*(?:token|secret|signature|password|credential|key|keyid|key-pair-id)"
@@ -52,9 +54,14 @@ def without_secrets(url: str) -> str:
 
 
 def looks_like_image(value: object) -> bool:
-    """Whether a value is the file name of an image, or a link."""
-    text = value.strip() if isinstance(value, str) else ""
-    return bool(_URL.fullmatch(text) or _FILE_NAME.fullmatch(text))
+    """Whether a value is the file name of an image or a link, or a few of them."""
+    return isinstance(value, str) and bool(_NAME.fullmatch(names_in(value.strip())[0]))
+
+
+def names_in(text: str) -> list[str]:
+    """A shop lists a product's photos in one cell. A link may have commas of its own."""
+    parts = (_BEFORE_LINK if is_url(text) else _BETWEEN_NAMES).split(text)
+    return parts if len(parts) > 1 and all(map(_NAME.fullmatch, parts)) else [text]
 
 
 def text_of(value: object) -> str:
@@ -140,7 +147,8 @@ def answerer_in(turn: object) -> str | None:
 
 def flag(fields: dict[str, Any]) -> str | None:
     """The field that marks a caption as not to be used."""
-    return next((k for k, v in fields.items() if (bad := flagging(k)) and _said(v) in bad), None)
+    said = {k: text_of(v).lower().removesuffix(".0") for k, v in fields.items() if flagging(k)}
+    return next((key for key in said if said[key] in flagging(key)), None)
 
 
 @lru_cache(maxsize=1024)
@@ -152,10 +160,6 @@ def flagging(key: object) -> tuple[str, ...]:
     if re.fullmatch("(is)?(accepted|approved|correct)|is(true|match)", name):
         return ("false", "0", "no", "n")
     return tuple(_FAULTS.split("|")) * name.endswith(("status", "verdict", "decision"))
-
-
-def _said(value: object) -> str:
-    return text_of(value).lower().removesuffix(".0")
 
 
 def split_in_name(name: str) -> str | None:

@@ -3,7 +3,8 @@
 import re
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any
 
 from ccd.core.errors import InputError
@@ -15,7 +16,7 @@ from ccd.corpus.expressions import found_by, is_expression, suggestion
 IMAGE_NAMES = (
     *("file_name", "filename", "image", "image_name", "image_path", "image_file", "filepath"),
     *("file_path", "img", "img_path", "path", "file", "photo", "picture", "image_url", "img_url"),
-    *("photo_url", "url", "link", "image_id"),
+    *("photo_url", "url", "link", "image_id", "image_src", "images"),
 )
 DETAILS = {
     "split": ("split",),
@@ -50,6 +51,7 @@ _PICTURE_LINK = re.compile(r"(?!.*/File:).*[.=](jpe?g|png|webp|gif|tiff?|avif)([
 _COMMON_WORDS = re.compile(r"(image|img|photo|file|name|path|url|id|caption|text|sentence)s?|_")
 
 
+@lru_cache(maxsize=4096, typed=True)
 def plain_name(cell: object) -> str:
     """A column's name, whatever its case, spaces and punctuation."""
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z][a-z])", " ", text_of(cell))
@@ -109,11 +111,14 @@ class FirstRows:
             for key, value in row.items():
                 self._values.setdefault(plain_name(key), []).append(value)
 
-    def columns(self, source: CorpusSettings, image: str | None = None) -> Columns:
-        """`image` is given where the format itself settles it."""
+    def columns(self, source: CorpusSettings, embedded: Sequence[str] = ()) -> Columns:
+        """`embedded` are the columns that the format itself says hold images."""
         if source.image_column:
             image = self._named(source.image_column, "--image-column")[0]
-        image = image or self._image_column()
+        elif len(embedded) > 1 and "image" not in embedded:
+            raise self._refusal("has several columns of images", "--image-column", embedded)
+        else:
+            image = "image" if "image" in embedded else (embedded or [self._image_column()])[0]
         if source.caption_column:
             columns = Columns(image, self._named(source.caption_column, "--caption-column"))
         else:
@@ -122,7 +127,7 @@ class FirstRows:
         if any(cells) and all(_captions(cell) is None for cell in cells if cell):
             problem = f"has no plain text in {', '.join(columns.captions)}"
             lacks = str(self._refusal(problem, "--caption-column", list(self._values)))
-            return Columns(image, columns.captions, columns.family, lacks)
+            return replace(columns, lacks_captions=lacks)
         return columns
 
     def _named(self, text: str, option: str) -> tuple[str, ...]:
@@ -136,7 +141,11 @@ class FirstRows:
         self, problem: str, option: str, names: Sequence[str], more: str = ""
     ) -> InputError:
         setting = option.removeprefix("--").replace("-", "_")
-        fit = _fit_for_images if setting == "image_column" else fit_for_captions
+        fit = (
+            (lambda _, text: looks_like_image(text))
+            if setting == "image_column"
+            else fit_for_captions
+        )
         return InputError(
             f"{self._origin} {problem}. Choose with {option} (`{setting}` in ccd.toml) from: "
             f"{', '.join(names[:30])}.{more or suggestion(option, self._rows, fit)}"
@@ -190,11 +199,8 @@ class FirstRows:
             or (["title"] if (image, others) == ("filepath", ["title"]) else [])
         )
         if len(likely) > 1:
-            problem, more = (
-                "has several columns that may hold captions",
-                " Put commas between several.",
-            )
-            raise self._refusal(problem, "--caption-column", likely, more)
+            problem = "has several columns that may hold captions"
+            raise self._refusal(problem, "--caption-column", likely, " Put commas between several.")
         if likely:
             return Columns(image, (likely[0],))
         lacks = self._refusal("has no column of captions", "--caption-column", others)
@@ -208,7 +214,8 @@ class FirstRows:
         images = [*self._image_columns(), *filter(_ONE_OF_SEVERAL.fullmatch, self._values)]
         rivals = set(map(_tag, images)) - {_tag(image)}
         theirs = [name for name in chosen if _tag(name) in rivals]
-        own = [n for n in self._values if _tag(n) == _tag(image) and _is_for_text(n)]
+        own = [n for n in self._values if _tag(n) == _tag(image)]
+        own = [name for name in own if caption_family(name) or "caption" in name]
         if theirs and own and set(chosen) <= {*own, *theirs}:
             return Columns(image, tuple(own))
         doubt = ""
@@ -238,10 +245,6 @@ def _tag(name: str) -> str:
     return _COMMON_WORDS.sub("", name)
 
 
-def _is_for_text(name: str) -> bool:
-    return bool(caption_family(name) or "caption" in name)
-
-
 def _point_at(answers: list[object], options: list[str]) -> bool:
     """Whether each could be an option's number or letter, or a yes or no; or one is an option."""
     marks = {*map(str, range(max(2, len(options) + (len(options) > 1)))), "true", "false"}
@@ -255,10 +258,6 @@ def _captions(value: object) -> list[str] | None:
     with suppress(ValueError):
         return captions_in(value)
     return None
-
-
-def _fit_for_images(path: str, text: str) -> int:
-    return looks_like_image(text)
 
 
 def fit_for_captions(path: str, text: str) -> int:

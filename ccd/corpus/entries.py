@@ -5,6 +5,7 @@ import stat
 import threading
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,6 +18,7 @@ from ccd.core.files import write_atomically
 from ccd.core.hashing import sha256
 from ccd.core.records import UNKNOWN_LICENCE, Credit, Record
 from ccd.core.releases import Row
+from ccd.core.text_files import LFS_POINTER, NOT_PULLED
 from ccd.images.codec import MAX_FILE_BYTES
 
 MAX_ROW_GROUP_BYTES = 2 * 2**30
@@ -31,6 +33,13 @@ class Cell(NamedTuple):
     column: str
 
 
+def arrow_batches(path: str) -> Iterator[Any]:
+    """Each is a view of the file, and takes memory only as far as it is read."""
+    import pyarrow  # type: ignore[import-untyped, unused-ignore]
+
+    yield from pyarrow.ipc.open_stream(pyarrow.memory_map(path))
+
+
 def _read_cell(path: str, stamp: str, cell: Cell) -> bytes:
     column, _, place = cell.column.partition("\0")
     value = _read_column(path, stamp, cell.row_group, column)[cell.row].as_py()
@@ -41,22 +50,23 @@ def _read_cell(path: str, stamp: str, cell: Cell) -> bytes:
     return data
 
 
-# Parquet gives up only a whole row group at a time, and neighbouring rows are asked for next.
+# A file gives up only a whole row group at a time, and neighbouring rows are asked for next.
 @cached(
     LRUCache(_KEPT_BYTES, lambda column: min(column.nbytes, _KEPT_BYTES // 2)),
     condition=threading.Condition(),
 )
 def _read_column(path: str, stamp: str, row_group: int, column: str) -> Any:
-    import pyarrow  # type: ignore[import-untyped, unused-ignore]
-    from pyarrow import parquet
+    from pyarrow import ArrowException, parquet
 
     try:
+        if path.endswith(".arrow"):
+            return next(islice(arrow_batches(path), row_group, None))[column]
         with parquet.ParquetFile(path) as file:
             if file.metadata.row_group(row_group).total_byte_size > MAX_ROW_GROUP_BYTES:
                 most = MAX_ROW_GROUP_BYTES // 2**30
                 raise Rejection("too_large", f"its row group in {path} is over {most} GiB")
             return file.read_row_group(row_group, columns=[column]).column(0)
-    except (pyarrow.ArrowException, OSError) as error:
+    except (ArrowException, OSError, StopIteration) as error:
         raise Rejection("unreadable", f"{path} is damaged: {error}") from error
 
 
@@ -105,18 +115,21 @@ class Location(Record):
         """Raises `Rejection`; for a URL also `ItemFailure`."""
         if self.url and not os.path.isfile(self.path):
             return self._fetch(self.url)
-        self.stamp()
+        stamp = self.stamp()
         try:
             if self.cell:
-                data = _read_cell(self.path, self.stamp(), self.cell)
-                _require_within_limit(len(data))
-                return data
-            with open(self.path, "rb") as file:
-                offset, size = self.span or (0, -1)
-                file.seek(offset)
-                return file.read(size)
+                data = _read_cell(self.path, stamp, self.cell)
+            else:
+                with open(self.path, "rb") as file:
+                    offset, size = self.span or (0, -1)
+                    file.seek(offset)
+                    data = file.read(size)
         except OSError as error:
             raise Rejection("unreadable", f"{self.path}: {error.strerror}") from error
+        _require_within_limit(len(data))
+        if data.startswith(LFS_POINTER):
+            raise Rejection("unreadable", f"it {NOT_PULLED}")
+        return data
 
     def _fetch(self, url: str) -> bytes:
         from ccd.corpus.download.downloader import Downloader
@@ -169,6 +182,10 @@ class Entry:
         return Credit(
             licence=self.licence, creator=self.creator, title=self.title, source_url=self.source_url
         )
+
+    def cells(self, column: str) -> tuple[str, ...]:
+        """The different values that its rows have in a kept column."""
+        return tuple(dict.fromkeys(filter(None, (row.cells.get(column) for row in self.rows))))
 
     def require_captions(self) -> None:
         if not self.captions:

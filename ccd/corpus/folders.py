@@ -9,7 +9,6 @@ from functools import partial
 from pathlib import Path, PurePosixPath
 
 from ccd.core.errors import InputError, Rejection
-from ccd.core.files import inside
 from ccd.core.text_files import JSON_LINES, decode_text, json_values, plain_suffix, start_of
 from ccd.corpus.cells import (
     IMAGE_SUFFIXES,
@@ -23,6 +22,7 @@ from ccd.corpus.cells import (
 from ccd.corpus.columns import Columns, caption_family, columns_in, fit_for_captions, plain_name
 from ccd.corpus.entries import Entry, Location
 from ccd.corpus.expressions import suggestion
+from ccd.corpus.hub import contained
 from ccd.corpus.image_folder import folded
 from ccd.corpus.listing import Listing, Reading, RowReader, Stream
 
@@ -55,10 +55,9 @@ _NOT_THE_PHOTO = re.compile(r"depth|mask|seg|normal|label|thumb|cond|edge|canny|
 
 def suffix_by_content(path: Path) -> str:
     """A publisher may choose any extension, or none."""
-    suffix = plain_suffix(path)
-    if suffix in (*_CAPTION_FILES, ".tar", ".parquet") and suffix != ".txt":
+    suffix, start = plain_suffix(path), start_of(path)
+    if suffix in (*_CAPTION_FILES, ".tar", ".parquet", ".arrow") and suffix != ".txt":
         return suffix
-    start = start_of(path)
     if start.startswith(b"PAR1") or start[257:262] == b"ustar":
         return ".parquet" if start.startswith(b"PAR1") else ".tar"
     text = start.decode("ascii", "ignore").replace("\0", "")
@@ -68,31 +67,30 @@ def suffix_by_content(path: Path) -> str:
     return ".txt" if is_text or not suffix else suffix
 
 
-def _described(
-    name: str, sidecars: Mapping[str, Location], origin: object, reading: Reading
-) -> Entry:
-    """`sidecars` are by extension."""
+def _described(name: str, files: Mapping[str, Location], origin: object, reading: Reading) -> Entry:
+    """An image with what its sidecar `files`, by extension, say of it."""
     entry = Entry(text_of(name))
-    for suffix in sorted(sidecars, key=lambda suffix: suffix != "json"):
+    for suffix in sorted(files, key=lambda suffix: suffix != "json"):
         where = f"{origin}: the .{suffix} file of {entry.name}"
         try:
-            if not entry.captions:
-                text = _text(sidecars[suffix], where, reading)
-                if suffix == "json":
-                    entry = _from_json(entry.name, text, where, reading)
-                else:
-                    entry.captions = _from_text(entry.name, text, where, reading)
+            text = _text(files[suffix], where, reading)
+            if suffix != "json":
+                entry.captions = _from_text(entry.name, text, where, reading)
+            elif len(found := [*json_values(text, where)]) == 1 and isinstance(found[0][1], dict):
+                entry = _from_fields(entry.name, found[0][1], where, reading)
+            else:
+                reading.warn(f"{where} is not a JSON object, and is left out.")
         except InputError as error:
             reading.warn(str(error))
+        if entry.captions:
+            break
     return entry
 
 
 def _from_text(name: str, text: str, where: str, reading: Reading) -> list[str]:
-    lines = list(filter(None, map(caption_of, text.split("\n"))))
-    if not lines:
-        return lines
+    lines = list(filter(None, map(reading.plain, map(caption_of, text.split("\n")))))
     labels = [line for line in lines if is_boxes(line) or re.fullmatch(r"[-\d.,\s]+", line)]
-    if 2 * len(labels) >= len(lines):
+    if labels and 2 * len(labels) >= len(lines):
         problem = "holds numbers, as a label or box does. Such files are not read as captions"
         reading.warn(f"{where} {problem}.", _LABELS)
         return []
@@ -101,7 +99,7 @@ def _from_text(name: str, text: str, where: str, reading: Reading) -> list[str]:
         row = fields if is_row else {"caption": fields}
         return _from_fields(name, row, where, reading).captions
     if reading.source.caption_column == _WHOLE:
-        return [caption_of(text)]
+        return [reading.plain(caption_of(text))]
     if len(lines) > 1 and _PROSE.search(text):
         reading.warn(
             f"{where} seems to hold one caption of several lines, but each line is read as a "
@@ -116,18 +114,10 @@ def _text(location: Location, where: str, reading: Reading) -> str:
         size = location.span[1] if location.span else Path(location.path).stat().st_size
         if size > MAX_SIDECAR_BYTES:
             raise InputError(f"{where} is over {MAX_SIDECAR_BYTES // 2**20} MiB, and is left out.")
-        return decode_text(
-            location.read(), where, partial(reading.warn, kind="encoding"), reading.source.encoding
-        )
+        warn = partial(reading.warn, kind="encoding")
+        return decode_text(location.read(), where, warn, reading.source.encoding)
     except (Rejection, OSError) as error:
         raise InputError(f"{where} cannot be read: {error}.") from error
-
-
-def _from_json(name: str, text: str, where: str, reading: Reading) -> Entry:
-    fields, *more = [value for _, value in json_values(text, where)] or [None]
-    if more or not isinstance(fields, dict):
-        raise InputError(f"{where} is not a JSON object, and is left out.")
-    return _from_fields(name, fields, where, reading)
 
 
 def _from_fields(name: str, fields: dict[str, object], where: str, reading: Reading) -> Entry:
@@ -136,22 +126,16 @@ def _from_fields(name: str, fields: dict[str, object], where: str, reading: Read
     else:
         families = {caption_family(plain_name(key)) for key in fields}
         columns = Columns("", (), next((f for f in ("caption", "text") if f in families), None))
-        if not columns.family and (
-            hint := suggestion("--caption-column", [fields], fit_for_captions)
-        ):
-            reading.warn(
-                f"{where} has no caption. Name its key with --caption-column.{hint}", "key"
-            )
+        hint = not columns.family and suggestion("--caption-column", [fields], fit_for_captions)
+        if hint:
+            reading.warn(f"{where} has no caption. Name it with --caption-column.{hint}", "key")
     reader = RowReader(list(fields), columns, f"{where}, line", reading)
     return reader.read(1, list(fields.values()), name) or Entry(name)
 
 
 def read_tars(paths: Sequence[Path], reading: Reading) -> Listing:
-    def entries() -> Iterator[Entry]:
-        for path in paths:
-            yield from _entries_in(path, reading)
-
-    return Listing(f"WebDataset ({len(paths)} tar files)", Stream(entries), may_repeat=True)
+    entries = Stream(lambda: (entry for path in paths for entry in _entries_in(path, reading)))
+    return Listing(f"WebDataset ({len(paths)} tar files)", entries, may_repeat=True)
 
 
 def _entries_in(path: Path, reading: Reading) -> Iterator[Entry]:
@@ -232,9 +216,9 @@ def _files_in(path: Path, reading: Reading) -> Iterator[tarfile.TarInfo]:
                 raise tarfile.ReadError
     except (tarfile.TarError, OSError, ValueError) as error:
         if not count:
-            raise InputError(
-                f"{path} cannot be read as a tar file. If it is compressed, unpack it first."
-            ) from error
+            start_of(path)  # It names a Git LFS pointer.
+            remedy = "If it is compressed, unpack it first."
+            raise InputError(f"{path} cannot be read as a tar file. {remedy}") from error
         reading.warn(f"{path} is cut short or damaged after member {count}. Fetch it again.")
 
 
@@ -255,10 +239,7 @@ class FolderContents:
                 self.sidecars.setdefault(stem, {})[suffix] = name
             elif suffix not in IMAGE_SUFFIXES:
                 self._others.append(name)
-
-    @property
-    def text_sidecars(self) -> int:
-        return sum(not found.keys().isdisjoint(TEXT_SUFFIXES) for found in self.sidecars.values())
+        self.text_sidecars = sum(not {*f}.isdisjoint(TEXT_SUFFIXES) for f in self.sidecars.values())
 
     def with_suffix(self, suffix: str | tuple[str, ...]) -> list[Path]:
         return [self._folder / name for name in self._others if name.lower().endswith(suffix)]
@@ -274,29 +255,25 @@ class FolderContents:
         for file in self.with_suffix(".txt"):
             if not _NEVER_CAPTIONS.search(file.name.lower()) and not split_listed_in(file):
                 reading.warn(f"{file} has no image of the same name, and is not read.")
-        if unread := [
-            n for n in self._others if _stem_and_suffix(n)[1] not in (*SIDECAR_SUFFIXES, "parquet")
-        ]:
-            reading.warn(
-                f"{self._folder} has {len(unread)} files that are not read, such as {unread[0]}."
-            )
+        read = (*SIDECAR_SUFFIXES, "parquet")
+        if unread := [name for name in self._others if _stem_and_suffix(name)[1] not in read]:
+            problem = f"has {len(unread)} files that are not read, such as {unread[0]}"
+            reading.warn(f"{self._folder} {problem}.")
         entries = Stream(lambda: (self._entry(name, reading) for name in self.images))
         has_captions = self.sidecars and any(entry.captions for entry in entries)
-        if has_captions or (self.text_sidecars and not reading.has_warned(_LABELS)):
+        if has_captions or (self.text_sidecars and _LABELS not in reading.warned):
             each = "file" if reading.source.caption_column == _WHOLE else "line"
             kind = "images with caption files" + f" (one to a {each})" * bool(self.text_sidecars)
             return Listing(kind, entries, len(self.images), may_repeat=True)
-        return Listing(
-            "a folder of photos without captions", entries, len(self.images), is_bare=True
-        )
+        kind = "a folder of photos without captions"
+        return Listing(kind, entries, len(self.images), is_bare=True)
 
     def _entry(self, name: str, reading: Reading) -> Entry:
-        found = self.sidecars.get(_stem_and_suffix(name)[0], {}) | self.sidecars.get(
-            folded(name), {}
-        )
+        found = self.sidecars.get(_stem_and_suffix(name)[0], {})
+        found = found | self.sidecars.get(folded(name), {})
         sidecars = {}
         for suffix, sidecar in found.items():
-            if path := inside(self._folder, sidecar):
+            if path := contained(self._folder, sidecar):
                 sidecars[suffix] = Location(path=str(path))
             else:
                 reading.warn(f"{self._folder / sidecar} links out of its folder, and is not read.")

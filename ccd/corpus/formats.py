@@ -1,10 +1,12 @@
 """Tells what format a file or folder has, and whether it is a dataset that has twins already."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
 from ccd.core.errors import InputError
-from ccd.core.releases import MANIFEST, METADATA, read_groups, read_manifest, require_restored
+from ccd.core.releases import METADATA, read_groups, read_manifest, require_restored
+from ccd.core.releases import is_release as is_release
 from ccd.corpus.cells import IMAGE_SUFFIXES, split_in_name
 from ccd.corpus.entries import Entry
 from ccd.corpus.folders import (
@@ -16,8 +18,9 @@ from ccd.corpus.folders import (
     read_tars,
     suffix_by_content,
 )
+from ccd.corpus.hub import declared_shards, declares_files, is_saved
 from ccd.corpus.json_files import read_json
-from ccd.corpus.listing import Listing, Reading, Stream
+from ccd.corpus.listing import Listing, Reading, Stream, in_split
 from ccd.corpus.sheets import read_delimited, read_workbook
 
 _METADATA = (METADATA, "metadata.csv", "metadata.parquet")
@@ -42,8 +45,8 @@ def _read_file(path: Path, reading: Reading) -> Listing:
         return read_json(path, reading)
     if suffix == ".tar":
         return read_tars([path], reading)
-    if suffix == ".parquet":
-        return _read_parquet([path], reading)
+    if suffix in (".parquet", ".arrow"):
+        return _read_shards({path: None}, reading)
     if suffix in WORKBOOKS:
         return read_workbook(path, reading)
     raise InputError(f"ccd does not read {suffix} files such as {path}. {_remedy(suffix)}")
@@ -56,40 +59,51 @@ def _remedy(suffix: str) -> str:
         return "Unpack it, and name the folder."
     if suffix[1:] in IMAGE_SUFFIXES:
         return "Name the folder that holds it."
-    return "It reads JSON, JSONL, CSV, TSV, text, xlsx, Parquet and tar files, and folders."
+    return "It reads JSON, JSONL, CSV, TSV, text, xlsx, Parquet, Arrow and tar files, and folders."
 
 
-def _read_parquet(paths: list[Path], reading: Reading) -> Listing:
-    from ccd.corpus.parquet import read_parquet
+def _read_shards(splits: dict[Path, str | None], reading: Reading) -> Listing:
+    from ccd.corpus.shards import read_shards
 
-    return read_parquet(paths, reading)
+    return read_shards(splits, reading)
 
 
 def _read_folder(folder: Path, reading: Reading) -> tuple[Listing, Path]:
     require_restored(folder)
     if is_release(folder):
         return _read_release(folder), folder
+    if is_saved(folder):
+        return _read_shards(declared_shards(folder), reading), folder
     if files := [folder / name for name in _METADATA if (folder / name).exists()]:
         return _read_image_folder(folder, files, reading), folder
     contents = FolderContents(folder)
     if files := contents.with_suffix(tuple(f"/{name}" for name in _METADATA)):
         return _read_image_folder(folder, files, reading), folder
-    if 2 * contents.text_sidecars > len(contents.images):
-        return contents.photos(reading), folder
     if not contents.images and (tars := contents.with_suffix(".tar")):
         return read_tars(tars, reading), folder
-    if files := contents.caption_files():
-        if len(files) > 1:
-            names = ", ".join(str(file.relative_to(folder)) for file in files[:10])
-            raise InputError(
-                f"{folder} holds several caption files ({names}). Name the one to read."
-            )
+    files, shards = contents.caption_files(), contents.with_suffix(".parquet")
+    if shards and not contents.images and declares_files(folder):
+        return _read_shards(declared_shards(folder), reading), folder
+    if 2 * contents.text_sidecars > len(contents.images):
+        # A detector's labels give way to a file of captions, but not to its list of classes.
+        are_labels = files and contents.photos(Reading(reading.source)).is_bare
+        files = [file for file in files if are_labels and _has_captions(file, reading)]
+    if len(files) > 1:
+        names = ", ".join(str(file.relative_to(folder)) for file in files[:10])
+        raise InputError(f"{folder} holds several caption files ({names}). Name the one to read.")
+    if files:
         return _read_file(files[0], reading), files[0]
-    if not contents.sidecars and (shards := contents.with_suffix(".parquet")):
-        return _read_parquet(shards, reading), folder
+    if shards and not contents.sidecars:
+        return _read_shards(dict.fromkeys(shards), reading), folder
     if not contents.images:
         raise InputError(f"{folder} holds no images and no captions. Name a captions file.")
     return contents.photos(reading), folder
+
+
+def _has_captions(file: Path, reading: Reading) -> bool:
+    with suppress(InputError):
+        return any(entry.captions for entry in _read_file(file, Reading(reading.source)).entries)
+    return "caption" in file.name.lower()
 
 
 def _read_image_folder(folder: Path, files: list[Path], reading: Reading) -> Listing:
@@ -106,9 +120,8 @@ def _read_image_folder(folder: Path, files: list[Path], reading: Reading) -> Lis
     entries = []
     for file in files:
         listing, below = _read_file(file, reading), file.parent.relative_to(folder).as_posix()
-        for entry in listing.entries:
+        for entry in in_split(listing.entries, file.parent.name):
             entry.name = entry.name if entry.location else f"{below}/{entry.name}"
-            entry.split = entry.split or file.parent.name
             entries.append(entry)
     kind = f"image folders with {listing.format}"
     return Listing(kind, entries, lacks_captions=listing.lacks_captions)
@@ -122,15 +135,6 @@ def take_splits_from_paths(listing: Listing) -> None:
         splits = [split_in_name(name.rpartition("/")[0] or name) for name in names]
         for entry, split in zip(entries, splits, strict=True) if all(splits) else ():
             entry.split = split
-
-
-def is_release(folder: Path) -> bool:
-    """Other tools write a manifest.json too."""
-    manifest = folder / MANIFEST
-    if not (manifest.is_file() and (folder / METADATA).is_file()):
-        return False
-    with manifest.open("rb") as file:
-        return b'"ccd_version"' in file.read(4096)
 
 
 def _read_release(folder: Path) -> Listing:
@@ -163,17 +167,14 @@ def link_twins(listing: Listing) -> None:
     if not isinstance(entries, list) or not any(entry.aspect for entry in entries):
         return
     listing.format, listing.has_groups = f"CCD dataset in {listing.format}", True
-    anchors: dict[str, Entry] = {}
-    for spelling in (_without_suffix, _stem):
-        for entry in entries:
-            if not entry.aspect:
-                anchors.setdefault(spelling(entry.name), entry)
-    for twin in entries:
-        if twin.aspect:
-            names = _anchor_names(twin)
-            anchor = next((anchors[name] for name in names if name in anchors), None)
-            twin.twin_of = anchor.name if anchor else twin.twin_of or names[0]
-            twin.split = anchor.split if anchor else twin.split
+    # Of two anchors with one spelling, the first is meant, and a whole path comes before a stem.
+    plain = [entry for entry in reversed(entries) if not entry.aspect]
+    anchors = {spell(entry.name): entry for spell in (_stem, _without_suffix) for entry in plain}
+    for twin in (entry for entry in entries if entry.aspect):
+        names = _anchor_names(twin)
+        anchor = next((anchors[name] for name in names if name in anchors), None)
+        twin.twin_of = anchor.name if anchor else twin.twin_of or names[0]
+        twin.split = anchor.split if anchor else twin.split
 
 
 def _anchor_names(twin: Entry) -> list[str]:

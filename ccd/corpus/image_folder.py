@@ -7,7 +7,7 @@ import stat
 import unicodedata
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import islice, takewhile
 from pathlib import Path
 from urllib.parse import unquote, unquote_plus
@@ -15,8 +15,12 @@ from urllib.parse import unquote, unquote_plus
 from ccd.core.errors import InputError, Rejection
 from ccd.core.files import inside
 from ccd.corpus.cells import IMAGE_SUFFIXES
+from ccd.corpus.hub import contained
 
-_MOST_SUBFOLDERS = 30
+_MOST_SUBFOLDERS, _MOST_FOLDERS = 30, 100_000
+_SAMPLE_NAMES = 100
+# If a folder has this share of the photos, the rest were moved out of it on purpose.
+_NEARLY_ALL = 0.9
 # Captions in a folder like these have their images in a folder beside it.
 _CAPTION_FOLDERS = ("annotations", "annotation", "captions", "labels", "metadata", "text")
 _PADDED_NUMBER = re.compile(r"(?:coco_[a-z]+\d+_)?0*(\d+)")
@@ -29,13 +33,16 @@ def folded(name: str) -> str:
 
 
 class ImageFolder:
-    """`prefix` is the start of the corpus's names that this folder itself stands for."""
+    """`prefix` is the start of the corpus's names that this folder itself stands for.
 
-    def __init__(self, root: Path, prefix: str = "") -> None:
+    If it `is_deep`, a name may be that of a file in any folder below.
+    """
+
+    def __init__(self, root: Path, prefix: str = "", *, is_deep: bool = False) -> None:
         self.root = root
         self.prefix = prefix
         self._real_folder = lru_cache(maxsize=4096)(self._resolve_folder)
-        self._spellings = lru_cache(maxsize=256)(_spellings_in)
+        self._spellings = lru_cache(maxsize=256)(partial(_spellings_in, is_deep=is_deep))
 
     def find(self, name: str) -> str:
         """The file's path. Another case, Unicode form or slash will do, or no extension.
@@ -63,12 +70,19 @@ class ImageFolder:
             return os.path.isfile(self.find(name))
         return False
 
+    def count_sure(self, names: Sequence[str]) -> int:
+        """How many of these names, which have no folder, fit exactly one file."""
+        if not (files := self._spellings(self.root)):
+            return 0
+        fits = (files.get(folded(n)) or files.get("".join(_other_spellings(n)[:1])) for n in names)
+        return sum(len(found) == 1 for found in fits if found)
+
     def _resolve_folder(self, name: str) -> str | None:
         path = inside(self.root, name)
         return str(path) if path else None
 
     def _within(self, name: str) -> Path:
-        path = inside(self.root, name)
+        path = contained(self.root, name)
         if path is None or name[1:3] == ":/":
             raise Rejection("outside_root", f"its path, or a link on it, leads out of {self.root}")
         return path
@@ -85,17 +99,18 @@ class ImageFolder:
         return spelled
 
 
-def _spellings_in(folder: Path) -> dict[str, list[str]]:
+def _spellings_in(top: Path, is_deep: bool) -> dict[str, list[str]]:
     spellings: dict[str, list[str]] = {}
-    with suppress(OSError):
-        for name in os.listdir(folder):
-            key = folded(name)
-            spellings.setdefault(key, []).append(name)
-            stem, _, suffix = key.rpartition(".")
-            if suffix in IMAGE_SUFFIXES:
-                spellings.setdefault(stem, []).append(name)
-                if number := _PADDED_NUMBER.fullmatch(stem):
-                    spellings.setdefault(f"#{number[1]}", []).append(name)
+    for folder, below, files in islice(os.walk(top), _MOST_FOLDERS if is_deep else 1):
+        below[:] = [name for name in below if not (is_deep and name.startswith((".", "__MACOSX")))]
+        start = "" if folder == str(top) else f"{Path(folder).relative_to(top).as_posix()}/"
+        for name in (*below, *files):
+            stem, _, suffix = (key := folded(name)).rpartition(".")
+            keys = [key, stem] if suffix in IMAGE_SUFFIXES else [key]
+            if stem in keys and (number := _PADDED_NUMBER.fullmatch(stem)):
+                keys.append(f"#{number[1]}")
+            for key in keys:
+                spellings.setdefault(key, []).append(start + name)
     return spellings
 
 
@@ -104,21 +119,33 @@ def _other_spellings(name: str) -> list[str]:
     # pandas writes whole numbers with a point, in a column that has a gap.
     if (number := base.removesuffix(".0")).isdecimal():
         return [f"{folder}{slash}#{number.lstrip('0') or '0'}"]
-    return [unquote(name), unquote_plus(name)] if "%" in name or "+" in name else []
+    decoded = (unquote(name), unquote_plus(name)) if "%" in name or "+" in name else ()
+    return [each.replace("\\", "/") for each in decoded]
 
 
-def find_images(names: Sequence[str], home: Path, edition: str = "") -> ImageFolder:
+def find_images(
+    names: Sequence[str], home: Path, edition: str = "", *, is_named: bool = False
+) -> ImageFolder:
     """The folder in or next to `home` that has the most of these names; `home` if none has any.
 
-    `edition` is the folder that the captions file is named after, such as val2017.
+    `edition` is the folder that the captions file is named after, such as val2017. Where the user
+    has named `home`, nothing beside it is tried.
     """
-    best, most = [ImageFolder(home)], 0
-    for places in _places(home, edition):
-        fits = [best_fit(names, place) for place in places]
+    best, most, sample = [ImageFolder(home)], 0, names[:_SAMPLE_NAMES]
+    for places in _places(home, edition) if not is_named else [[home]]:
+        fits = [best_fit(sample, place) for place in places]
         if (count := max((count for count, _ in fits), default=0)) > most:
             best, most = [folder for found, folder in fits if found == count], count
-        if 2 * most > len(names):
+        if 2 * most > len(sample):
             break
+    # A catalogue spreads its photos over folders that its names leave out. Folders that repeat
+    # the names, as thumbnails do, make none of them surer.
+    bare = [name for name in names if "/" not in name and "\\" not in name]
+    surest, root = best[0].count_sure(bare), best[0].root
+    for top in (root, *(above for above in root.parents if above.is_relative_to(home))):
+        deep = ImageFolder(top, is_deep=True)
+        if surest < _NEARLY_ALL * len(bare) and (count := deep.count_sure(bare)) > surest:
+            best, surest = [deep], count
     if len(best) > 1:
         raise InputError(
             f"Both {best[0].root} and {best[1].root} have images with this corpus's names. "

@@ -1,15 +1,14 @@
 """Reads every image of a corpus without a workspace, and without downloading any."""
 
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
 from functools import partial
 from itertools import islice
 
 from PIL import Image
 
 from ccd.core.errors import InputError, Rejection
+from ccd.core.text_files import NOT_PULLED
 from ccd.corpus.entries import Corpus, Entry
 from ccd.corpus.probe import DETAIL, PLACEHOLDER, Placeholders, Probe, probe, probe_of
 from ccd.images.borders import may_be_placeholder
@@ -17,45 +16,19 @@ from ccd.images.borders import may_be_placeholder
 # The status of a link, which only a build follows.
 NOT_DOWNLOADED = "not_downloaded"
 _AT_ONCE = 4
-_MOST_EXAMPLES = 20
 _LINK = Probe(reason=NOT_DOWNLOADED, detail="a build downloads it")
 
 
-@dataclass
-class Findings:
-    """Totals over a corpus. A link counts as usable until it is tried."""
-
-    licences: Counter[str] = field(default_factory=Counter)
-    captions: int = 0
-    links: int = 0
-    twins: int = 0
-    rejected: Counter[str] = field(default_factory=Counter)
-    examples: list[str] = field(default_factory=list)
-
-    def add(self, entry: Entry, found: Probe) -> None:
-        if found.reason and found.reason != NOT_DOWNLOADED:
-            self.rejected[found.reason] += 1
-            if len(self.examples) < _MOST_EXAMPLES:
-                self.examples.append(f"{entry.name}: {found.detail} ({found.reason})")
-            return
-        self.licences[entry.licence] += 1
-        self.captions += len(entry.captions)
-        self.links += found.reason == NOT_DOWNLOADED
-        self.twins += bool(entry.twin_of)
-
-
 def nothing_usable(corpus: Corpus, example: str) -> InputError:
-    first = next(corpus.entries(), None)
-    if first and first.location:
-        return InputError(
-            f"None of the images in this corpus can be used. It was read as {corpus.format}; "
-            f"{example}. Mend that, or name another corpus."
+    first, place = next(corpus.entries(), None), ""
+    remedy = "Mend that, or name another corpus"
+    if not (first and first.location) and NOT_PULLED not in example:
+        place = f", and they were looked for in {corpus.images}"
+        remedy = (
+            "If they lie elsewhere, name the folder with --images, or with `images` in ccd.toml"
         )
-    return InputError(
-        f"None of the images in this corpus can be used. It was read as {corpus.format}, and they "
-        f"were looked for in {corpus.images}; {example}. If they lie elsewhere, name the folder "
-        "with --images, or with `images` in ccd.toml."
-    )
+    read = f"It was read as {corpus.format}{place}; {example}"
+    return InputError(f"None of the images in this corpus can be used. {read}. {remedy}.")
 
 
 def require_captions(corpus: Corpus) -> None:
@@ -75,20 +48,16 @@ def with_copies_noted(
     for entry, found in results:
         if content := found.sha256:
             placeholders.note(content, entry, partial(bool, found.may_be_placeholder))
-            if content in first_names:
-                copies.append(
-                    (content, f"{entry.name} is the same picture as {first_names[content]}")
-                )
+            if first := first_names.get(content):
+                copies.append((content, f"{entry.name} is the same picture as {first}"))
             first_names.setdefault(content, entry.name)
         held.append((entry, found))
         if len(held) == 1 and not found.may_be_placeholder:
             yield held.pop()
     rejection = {"reason": PLACEHOLDER, "detail": DETAIL}
     for entry, found in held:
-        yield (
-            entry,
-            found.model_copy(update=rejection if found.sha256 in placeholders.found else {}),
-        )
+        is_placeholder = found.sha256 in placeholders.found
+        yield entry, found.model_copy(update=rejection) if is_placeholder else found
     if examples := [text for content, text in copies if content not in placeholders.found]:
         warnings.append(
             f"{len(examples)} files are copies of others: {examples[0]}. A build of twins keeps "

@@ -3,7 +3,7 @@
 import gc
 import re
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -24,18 +24,22 @@ from ccd.corpus.cells import (
 )
 from ccd.corpus.columns import IMAGE_NAMES, caption_family, plain_name
 from ccd.corpus.entries import Entry
-from ccd.corpus.listing import Listing, Reading, read_records
+from ccd.corpus.listing import Listing, Reading, in_split, read_records
 
 _COCO_NAME = re.compile(r"(?:^|[/\\])coco_(?:train|val|test)20\d\d_\d{12}\.\w+$", re.IGNORECASE)
 # The 2014 and 2017 editions name one photo differently, but by the same number.
 _NUMBER = re.compile(r"(?:^|_)(\d{12})\.\w+$")
 _ID = re.compile(r"(?!(?:train|val|test|dev))[^\s.]*\d{2}\S*|\d+")
+_ONLY_CAPTIONS = "ccd reads COCO's captions_*.json files."
 _CONSEQUENCE = "A third of COCO forbids edits, and an image with no licence is edited."
 
 
 def read_json(path: Path, reading: Reading) -> Listing:
     values = partial(read_json_values, path, reading.warn, reading.source.encoding)
-    with _without_collection():
+    with ExitStack() as afterwards:
+        # The collector would walk a million fresh objects again and again, and free none.
+        afterwards.callback(gc.enable if gc.isenabled() else gc.disable)
+        gc.disable()
         (_, document), *more = islice(values(), 2)
         if not more and not (plain_suffix(path) in JSON_LINES and _is_nested_row(document)):
             listing = _read_document(document, path, reading)
@@ -56,27 +60,13 @@ def json_items(
             yield f"{path}, line {line}", value
 
 
-@contextmanager
-def _without_collection() -> Iterator[None]:
-    """The collector would walk a million fresh objects again and again, and free none."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
-
-
 def _read_document(document: Any, path: Path, reading: Reading) -> Listing:
-    if _is_coco(document):
+    if isinstance(document, dict) and {"images", "annotations"} <= document.keys():
         return _read_coco(document, path, reading)
     kind, records = _records_in(document, path, reading.source.image_column)
     listing = read_records(kind, lambda: enumerate(records, start=1), f"{path}, item", reading)
     # BLIP has one file for each split.
-    if isinstance(listing.entries, list) and (split := split_in_name(path.stem)):
-        for entry in listing.entries:
-            entry.split = entry.split or split
+    listing.through(partial(in_split, split=split_in_name(path.stem)))
     return listing
 
 
@@ -89,12 +79,9 @@ def _records_in(document: Any, path: Path, image_key: str | None) -> tuple[str, 
         case {"columns": list(names), "data": [list(), *_] as rows}:
             return "JSON table", [dict(zip(names, row, strict=False)) for row in rows]
         case dict() if any(map(looks_like_image, document)):
-            return "JSON by image name", [
-                {**value, "file_name": name}
-                if isinstance(value, dict)
-                else {"file_name": name, "captions": value}
-                for name, value in document.items()
-            ]
+            rows = (v if isinstance(v, dict) else {"captions": v} for v in document.values())
+            named = zip(document, rows, strict=True)
+            return "JSON by image name", [row | {"file_name": name} for name, row in named]
         case dict() if _is_one_row(document, image_key):
             return "JSONL", [document]
         case dict() if records := _records_in_object(document, path, image_key):
@@ -177,18 +164,10 @@ def _with_folder(image: Any) -> Any:
     return image
 
 
-def _is_coco(document: object) -> bool:
-    return isinstance(document, dict) and {"images", "annotations"} <= document.keys()
-
-
 def _read_coco(document: dict[str, Any], path: Path, reading: Reading) -> Listing:
     entries = _read_coco_images(document, path, reading)
     captions_of = {image_id: entry.captions for image_id, entry in entries.items()}
     number = 0
-
-    def is_flagged(annotation: dict[str, Any], number: int) -> bool:
-        return reading.drops(annotation, f"{path}: annotations[{number}]")
-
     try:
         keys, asked = set().union(*document["annotations"]), reading.source.caption_column
         has_flags = any(map(flagging, keys))
@@ -200,12 +179,10 @@ def _read_coco(document: dict[str, Any], path: Path, reading: Reading) -> Listin
             is_plain = type(text) is str and text.isascii() and text.isprintable()
             caption = text.strip() if is_plain else caption_of(text_of(text))
             if captions is not None and caption:
-                if not (has_flags and is_flagged(annotation, number)):
-                    captions.append(caption)
+                if not (has_flags and reading.drops(annotation, f"{path}: annotations[{number}]")):
+                    captions.append(reading.plain(caption))
             elif "caption" not in annotation and "category_id" in annotation:
-                raise InputError(
-                    f"{path} holds objects, not captions. Name COCO's captions_*.json."
-                )
+                raise InputError(f"{path} holds objects, not captions. {_ONLY_CAPTIONS}")
             else:
                 problem = "is for an image that is not listed" if caption else "has no caption"
                 reading.warn(f"{path}: annotations[{number}] {problem}.")
@@ -232,6 +209,7 @@ def _read_coco_images(
                     split=split,
                     licence=licences.get(_id(image.get("license")), UNKNOWN_LICENCE),
                     source_url=without_secrets(source_url) or None,
+                    rows=reading.kept(image, ()) if reading.kept_columns else (),
                 )
             else:
                 reading.warn(f"{path}: {place} names no image, and is left out.")
@@ -255,11 +233,19 @@ def _licence(item: dict[str, Any]) -> str:
 
 def _not_coco(path: Path, place: str, error: Exception) -> InputError:
     problem = f"has no {error}" if isinstance(error, KeyError) else "does not have COCO's form"
-    return InputError(f"{path}: {place} {problem}. ccd reads COCO's captions_*.json files.")
+    return InputError(f"{path}: {place} {problem}. {_ONLY_CAPTIONS}")
 
 
 def join_licences(listing: Listing, path: Path, reading: Reading) -> None:
-    known = _licensed_images(path, reading)
+    known: dict[str, Entry] = {}
+    for file in sorted(path.glob("captions*.json")) if path.is_dir() else [path]:
+        for _, document in read_json_values(file):
+            if isinstance(document, dict) and document.get("licenses"):
+                images = _read_coco_images(document, file, reading).values()
+                known |= {_coco_key(entry.name): entry for entry in images}
+    remedy = "Name the folder that holds COCO's captions_train*.json and captions_val*.json."
+    if not known:
+        raise InputError(f"{path} gives no licences. {remedy}")
 
     def joined(entries: Iterable[Entry]) -> Iterator[Entry]:
         found, missing, example = 0, 0, ""
@@ -272,16 +258,11 @@ def join_licences(listing: Listing, path: Path, reading: Reading) -> None:
             elif not entry.twin_of:
                 missing, example = missing + 1, example or entry.name
             yield entry
-        remedy = "Name the folder that holds both captions_train*.json and captions_val*.json."
+        named = f"images, such as {example}."
         if not found:
-            raise InputError(
-                f"{path} lists none of this corpus's images, such as {example}. {remedy}"
-            )
+            raise InputError(f"{path} lists none of this corpus's {named} {remedy}")
         if missing:
-            reading.warn(
-                f"{path} has no licence for {missing} images, such as {example}. "
-                f"{_CONSEQUENCE} {remedy}"
-            )
+            reading.warn(f"{path} has no licence for {missing} {named} {_CONSEQUENCE} {remedy}")
 
     listing.through(joined)
 
@@ -292,20 +273,6 @@ def warn_of_unlicensed_coco(sample: Iterable[Entry], reading: Reading) -> None:
             f"These are COCO's images, without their licences. {_CONSEQUENCE} Name COCO's "
             "annotations folder with --licences-from (`licences_from` in ccd.toml)."
         )
-
-
-def _licensed_images(path: Path, reading: Reading) -> dict[str, Entry]:
-    known = {}
-    for file in sorted(path.glob("captions*.json")) if path.is_dir() else [path]:
-        for _, document in read_json_values(file):
-            if isinstance(document, dict) and document.get("licenses"):
-                images = _read_coco_images(document, file, reading).values()
-                known.update({_coco_key(entry.name): entry for entry in images})
-    if not known:
-        raise InputError(
-            f"{path} gives no licences. Name one of COCO's captions_*.json files, or their folder."
-        )
-    return known
 
 
 def _coco_key(name: str) -> str:

@@ -1,10 +1,13 @@
 """Turns rows into a listing: what a format's reader hands back, before images are looked for."""
 
+import html
+import json
+import re
 import unicodedata
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import islice
 from typing import Any
 
@@ -13,11 +16,13 @@ from ccd.core.licences import may_edit, read_licence
 from ccd.core.records import UNKNOWN_LICENCE
 from ccd.core.settings import CorpusSettings
 from ccd.corpus.cells import (
+    caption_of,
     captions_in,
     flag,
     flagging,
     images_in,
     is_url,
+    names_in,
     text_of,
     without_secrets,
 )
@@ -30,6 +35,10 @@ SAMPLE_ROWS = 200
 MOST_HELD_ROWS = 10_000
 # In a list that is not held whole, the rows of one image must lie within this many images.
 MERGE_WINDOW = 1000
+_ENTITY = re.compile(r"&#?\w+;")
+_BLOCK = re.compile(r"</?(p|br|hr|div|[uo]l|li|h[1-6]|table|t[rdh])(\s[^<>]*)?/?>", re.IGNORECASE)
+_STYLED = re.compile(r"</(strong|em|span|font|a)>", re.IGNORECASE)
+_TAG = re.compile(r"</\w+>|<img\s", re.IGNORECASE)
 
 Records = Callable[[], Iterable[tuple[int, object]]]
 
@@ -40,20 +49,19 @@ class Reading:
 
     source: CorpusSettings
     warnings: list[str] = field(default_factory=list)
-    # Columns to keep for each row, by their `plain_name`.
+    # Columns to keep for each row, by their `plain_name`; and every column that has been met.
     kept_columns: tuple[str, ...] = ()
-    _given: set[str] = field(default_factory=set)
+    met_columns: set[str] = field(default_factory=set)
+    # The kind of each warning so far, or else its text.
+    warned: set[str] = field(default_factory=set)
 
     def warn(self, message: str, kind: str = "") -> None:
         """A file may be read several times, so each warning, or each `kind`, is kept once."""
-        if len(self._given) >= _MOST_WARNINGS and (kind or message) not in self._given:
+        if len(self.warned) >= _MOST_WARNINGS and (kind or message) not in self.warned:
             kind, message = "", f"There are more warnings than these {_MOST_WARNINGS:,}."
-        if (kind or message) not in self._given:
-            self._given.add(kind or message)
+        if (kind or message) not in self.warned:
+            self.warned.add(kind or message)
             self.warnings.append(message)
-
-    def has_warned(self, kind: str) -> bool:
-        return kind in self._given
 
     def drops(self, fields: dict[str, Any], place: str) -> bool:
         if key := flag(fields):
@@ -61,10 +69,27 @@ class Reading:
             return True
         return False
 
-    def columns(
-        self, rows: list[dict[Any, Any]], origin: object, image: str | None = None
-    ) -> Columns:
-        return FirstRows(rows, origin, self.warn).columns(self.source, image)
+    def kept(self, row: dict[Any, Any], captions: Iterable[str]) -> tuple[KeptRow]:
+        """The row's cells in the kept columns, as text. A list or an object is written as JSON."""
+        cells = {plain_name(key): cell for key, cell in row.items()}
+        self.met_columns.update(cells)
+        dump = partial(json.dumps, ensure_ascii=False, default=str)
+        own = ((name, cells[name]) for name in self.kept_columns if name in cells)
+        texts = {n: text_of(dump(c) if c and isinstance(c, list | dict) else c) for n, c in own}
+        return (KeptRow(tuple(captions), texts),)
+
+    def plain(self, text: str, *, is_description: bool = False) -> str:
+        """Without HTML. Outside a description, a lone `<b>` may be meant as it is written."""
+        if "<" not in text and "&" not in text:
+            return text
+        text = _ENTITY.sub(lambda entity: html.unescape(entity[0]), text)
+        if _BLOCK.search(text) or (_TAG if is_description else _STYLED).search(text):
+            from bs4 import BeautifulSoup
+
+            text = " ".join(BeautifulSoup(_BLOCK.sub(r" \g<0>", text), "html.parser").text.split())
+        elif _TAG.search(text):
+            self.warn(f"Captions such as {text[:80]!r} hold HTML tags, kept as text.", "tags")
+        return caption_of(text)
 
 
 @dataclass(frozen=True)
@@ -107,24 +132,17 @@ class RowReader:
         self._expressions = list(filter(is_expression, (columns.image, *columns.captions)))
         self._has_flags = any(map(flagging, header))
         names = [*map(plain_name, header), *self._expressions]
-        self._place = place
-        self._reading = reading
-        self._columns = columns
+        self._place, self._reading, self._columns = place, reading, columns
         self._image = names.index(columns.image) if columns.image in names else None
         self.caption_cells = [at for at, name in enumerate(names) if columns.holds_captions(name)]
         if not columns.family:
             self.caption_cells.sort(key=lambda at: columns.captions.index(names[at]))
-        free = {
-            name: at
-            for at, name in enumerate(names)
-            if at != self._image and at not in self.caption_cells
+        free = {n: at for at, n in enumerate(names) if at not in (self._image, *self.caption_cells)}
+        places = {
+            detail: [free[n] for n in known if n in free] for detail, known in DETAILS.items()
         }
-        self._details = {
-            detail: found
-            for detail, known in DETAILS.items()
-            if (found := [free[name] for name in known if name in free])
-        }
-        self._kept = {name: names.index(name) for name in reading.kept_columns if name in names}
+        self._details = {detail: found for detail, found in places.items() if found}
+        self._is_description = bool(re.search("desc|body|html", " ".join(columns.captions)))
 
     def warn(self, number: int, problem: str) -> None:
         self._reading.warn(f"{self._place} {number}, {problem}.")
@@ -132,7 +150,7 @@ class RowReader:
     def read(self, number: int, cells: Sequence[object], name: str = "") -> Entry | None:
         """`name` is given where the row is a file beside its image."""
         row: dict[Any, Any] = {}
-        if self._expressions or self._has_flags:
+        if self._expressions or self._has_flags or self._reading.kept_columns:
             row = dict(zip(self._header, cells, strict=False))
             cells = [*cells, *(found_by(expression, row) for expression in self._expressions)]
         cell = cells[self._image] if self._image is not None else None
@@ -145,25 +163,29 @@ class RowReader:
             self.warn(number, several if images else "names no image, and is left out")
             return None
         ((name, stored),) = images
+        if isinstance(cell, str) and len(listed := names_in(name)) > 1:
+            several = "has several images in one cell. The first of such a cell is taken"
+            self._reading.warn(f"{self._place} {number}, {several}.", "several")
+            name = listed[0]
         entry = Entry(name, location=stored if isinstance(stored, Location) else None)
-        if is_url(name) and not entry.location:
-            entry.location = Location(url=name)
         if is_url(name):
+            entry.location = entry.location or Location(url=name)
             entry.name = entry.source_url = without_secrets(name)
-        if not (row and self._reading.drops(row, f"{self._place} {number},")):
+        if not (self._has_flags and self._reading.drops(row, f"{self._place} {number},")):
             entry.captions = self._captions(number, cells)
         if self._details:
             self._describe(entry, cells)
         if self._reading.kept_columns:
-            kept = {name: text_of(cells[at]) for name, at in self._kept.items()}
-            entry.rows = (KeptRow(tuple(entry.captions), kept),)
+            entry.rows = self._reading.kept(row, entry.captions)
         return entry
 
     def _captions(self, number: int, cells: Sequence[object]) -> list[str]:
         captions = []
         for at in self.caption_cells:
             try:
-                captions += captions_in(cells[at])
+                for text in captions_in(cells[at]):
+                    if text := self._reading.plain(text, is_description=self._is_description):
+                        captions.append(text)
             except ValueError:
                 self.warn(number, "has a caption that is not text, which is left out")
         if self._columns.captions and not captions:
@@ -198,7 +220,7 @@ def read_records(kind: str, records: Records, place: str, reading: Reading) -> L
     sample = [record for _, record in islice(objects(), SAMPLE_ROWS)]
     if not any(sample):
         raise InputError(f"{origin} lists no images.")
-    columns = reading.columns(sample, origin)
+    columns = FirstRows(sample, origin, reading.warn).columns(reading.source)
     reader_for = lru_cache(maxsize=256)(lambda keys: RowReader(keys, columns, place, reading))
 
     def entries() -> Iterator[Entry]:
@@ -222,6 +244,13 @@ def listing_of(
     else:
         listing.entries = list(merged(entries(), reading))
     return listing
+
+
+def in_split(entries: Iterable[Entry], split: str | None) -> Iterator[Entry]:
+    """For the rows that name no split of their own."""
+    for entry in entries:
+        entry.split = entry.split or split
+        yield entry
 
 
 def _name_key(entry: Entry) -> str:
@@ -271,14 +300,10 @@ def absorb(entry: Entry, later: Entry, reading: Reading) -> None:
     entry.row_count += 1
     entry.rows += later.rows
     # Where rows disagree, one that forbids edits is believed.
-    if entry.licence == UNKNOWN_LICENCE or (
-        may_edit(entry.licence) and not may_edit(later.licence)
-    ):
+    if entry.licence == UNKNOWN_LICENCE or may_edit(entry.licence) > may_edit(later.licence):
         entry.licence = later.licence
-    entry.split = entry.split or later.split
-    entry.creator = entry.creator or later.creator
-    entry.title = entry.title or later.title
-    entry.source_url = entry.source_url or later.source_url
+    for detail in ("split", "creator", "title", "source_url"):
+        setattr(entry, detail, getattr(entry, detail) or getattr(later, detail))
 
 
 def _are_stored_alike(

@@ -30,7 +30,10 @@ def read_plain_table(
     if suffix in JSON:
         return _objects(json_items(path, reading.warn, reading.source.encoding), on_bad_row)
     if suffix == ".parquet":
-        return _objects(_parquet_items(path), on_bad_row)
+        from ccd.corpus.shards import shard_rows
+
+        numbered = enumerate(shard_rows(path, reading), start=1)
+        return _objects(((f"{path}, row {number}", row) for number, row in numbered), on_bad_row)
     if suffix in WORKBOOKS:
         tables = {f"sheet {title}, row": iter(rows) for title, rows in visible_sheets(path).items()}
     elif suffix in DELIMITED:
@@ -57,14 +60,6 @@ def _objects(items: Iterable[tuple[str, object]], on_bad_row: _Handler) -> Itera
             yield place, {plain_name(key): value for key, value in item.items()}
         else:
             on_bad_row(f"{place}, is not an object.")
-
-
-def _parquet_items(path: Path) -> Iterator[tuple[str, object]]:
-    from ccd.corpus.parquet import opened
-
-    with opened(path) as file:
-        rows = (row for batch in file.iter_batches() for row in batch.to_pylist())
-        yield from ((f"{path}, row {number}", row) for number, row in enumerate(rows, 1))
 
 
 def _under(

@@ -71,9 +71,7 @@ def probe(
         return probe_of(failure)
     except Rejection as rejection:
         is_transient = data is None and not location.url
-        return Probe(
-            reason=rejection.reason, detail=rejection.detail, size=size, is_transient=is_transient
-        )
+        return probe_of(rejection).model_copy(update={"size": size, "is_transient": is_transient})
     kept = keep(image, data) if keep else Probe()
     return kept.model_copy(update={"sha256": sha256(data), "size": size})
 

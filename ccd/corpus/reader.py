@@ -3,6 +3,8 @@
 import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
@@ -12,9 +14,11 @@ from ccd.core.records import UNKNOWN_LICENCE
 from ccd.core.settings import CorpusSettings
 from ccd.core.text_files import read_lines
 from ccd.corpus.cells import IMAGE_SUFFIXES, split_in_name, split_listed_in, text_of, usual_split
+from ccd.corpus.columns import plain_name
 from ccd.corpus.entries import Corpus, Entry, Location
 from ccd.corpus.formats import link_twins, read_listing, take_splits_from_paths
-from ccd.corpus.image_folder import ImageFolder, best_fit, find_images, folded
+from ccd.corpus.hub import hub_address, snapshot_of
+from ccd.corpus.image_folder import ImageFolder, find_images, folded
 from ccd.corpus.json_files import join_licences, warn_of_unlicensed_coco
 from ccd.corpus.listing import MERGE_WINDOW, Listing, Reading, absorb, merged
 
@@ -26,10 +30,26 @@ def open_corpus(source: CorpusSettings, base: Path, kept_columns: tuple[str, ...
     images = existing(base, source.images, "images folder") if source.images else None
     if images and not images.is_dir():
         raise InputError(f"{images} is a file. --images names the folder that holds the images.")
-    reading = Reading(source, kept_columns=kept_columns)
-    corpus = _open(existing(base, source.path, "corpus"), base, reading, images)
+    reading = Reading(source, kept_columns=(*kept_columns, *map(plain_name, source.keep_columns)))
+    address = hub_address(source.path, base)
+    path = existing(base, str(snapshot_of(address)) if address else source.path, "corpus")
+    corpus = _open(path, base, reading, images)
+    if lacking := [
+        name for name in source.keep_columns if plain_name(name) not in reading.met_columns
+    ]:
+        known = ", ".join(sorted(reading.met_columns)[:30]) or "none that can be kept"
+        raise InputError(
+            f"{path} has no column '{lacking[0]}', which corpus.keep_columns or release.split_by "
+            f"names. It has: {known}."
+        )
     if source.extends:
-        corpus.extends = _open_dataset(source.extends, base, corpus)
+        reading = Reading(CorpusSettings(path=source.extends), corpus.warnings)
+        corpus.extends = _open(path := existing(base, source.extends, "dataset"), base, reading)
+        if not corpus.extends.has_groups:
+            raise InputError(
+                f"{path} has no twins, so there is nothing to extend. Name a release, or JSONL "
+                "with contrastive_aspect."
+            )
     return corpus
 
 
@@ -55,8 +75,10 @@ def _open(path: Path, base: Path, reading: Reading, images: Path | None = None) 
     if not source.licences_from:
         warn_of_unlicensed_coco(sample, reading)
     if source.licence:
-        _assume_licence(listing, source.licence)
-    folder = _image_folder(sample, home, images)
+        listing.through(partial(map, partial(_licensed, source.licence)))
+    folder = _image_folder(
+        listing.entries if isinstance(listing.entries, list) else sample, home, images
+    )
 
     def locate(entry: Entry) -> Location:
         return entry.location or Location(path=folder.find(entry.name))
@@ -66,29 +88,11 @@ def _open(path: Path, base: Path, reading: Reading, images: Path | None = None) 
     if isinstance(listing.entries, list):
         listing.entries = _one_for_each_file(listing.entries, folder, reading)
         listing.size = len(listing.entries)
+    about = {k: v for k, v in vars(listing).items() if k not in ("entries", "may_repeat")}
+    entries = listing.entries.__iter__
     return Corpus(
-        format=listing.format,
-        images=folder.root,
-        entries=lambda: iter(listing.entries),
-        locate=locate,
-        warnings=reading.warnings,
-        size=listing.size,
-        is_bare=listing.is_bare,
-        has_groups=listing.has_groups,
-        lacks_captions=listing.lacks_captions,
+        **about, images=folder.root, entries=entries, locate=locate, warnings=reading.warnings
     )
-
-
-def _open_dataset(text: str, base: Path, corpus: Corpus) -> Corpus:
-    path = existing(base, text, "dataset")
-    reading = Reading(CorpusSettings(path=text), corpus.warnings)
-    dataset = _open(path, base, reading)
-    if not dataset.has_groups:
-        raise InputError(
-            f"{path} has no twins, so there is nothing to extend. Name a release, or JSONL with "
-            "contrastive_aspect."
-        )
-    return dataset
 
 
 def _take_split(listing: Listing, home: Path, base: Path, reading: Reading) -> None:
@@ -104,25 +108,17 @@ def _take_split(listing: Listing, home: Path, base: Path, reading: Reading) -> N
         _take_named(listing, split, home)
 
 
-def _assume_licence(listing: Listing, licence: str) -> None:
-    def licensed(entries: Iterable[Entry]) -> Iterator[Entry]:
-        for entry in entries:
-            if entry.licence == UNKNOWN_LICENCE:
-                entry.licence = licence
-            yield entry
-
-    listing.through(licensed)
+def _licensed(licence: str, entry: Entry) -> Entry:
+    return replace(entry, licence=licence) if entry.licence == UNKNOWN_LICENCE else entry
 
 
-def _image_folder(sample: list[Entry], home: Path, images: Path | None) -> ImageFolder:
-    names = [entry.name for entry in sample if not entry.location]
-    if images:
-        return best_fit(names, images)[1]
-    folder = home if home.is_dir() else home.parent
-    if not names or sample[0].released:
+def _image_folder(entries: list[Entry], home: Path, images: Path | None) -> ImageFolder:
+    names = [entry.name for entry in entries if not entry.location]
+    folder = images or (home if home.is_dir() else home.parent)
+    if not names or (entries[0].released and not images):
         return ImageFolder(folder)
     edition = re.search(r"(train|val|test)20\d\d", home.name)
-    return find_images(names, folder, edition[0] if edition else "")
+    return find_images(names, folder, edition[0] if edition else "", is_named=bool(images))
 
 
 def _store_once(
@@ -152,10 +148,9 @@ def _one_for_each_file(entries: list[Entry], folder: ImageFolder, reading: Readi
         return entries
     kept: dict[object, Entry] = {}
     for entry in entries:
-        try:
-            key: object = id(entry) if entry.location else folder.find(entry.name)
-        except Rejection:
-            key = id(entry)
+        key: object = id(entry)
+        with suppress(Rejection):
+            key = key if entry.location else folder.find(entry.name)
         if kept.setdefault(key, entry) is not entry:
             absorb(kept[key], entry, reading)
     return list(kept.values())
@@ -170,11 +165,8 @@ def _take_named(listing: Listing, split: str, path: Path) -> None:
                 yield entry
         if wanted not in map(usual_split, seen):
             splits = ", ".join(sorted(filter(None, seen))[:20])
-            remedy = (
-                f"Its splits are: {splits}."
-                if splits
-                else "It has no splits. Give --split a file that lists the images to take."
-            )
+            none = "It has no splits. Give --split a file that lists the images to take."
+            remedy = f"Its splits are: {splits}." if splits else none
             raise InputError(f"{path} has no split '{split}'. {remedy}")
 
     listing.size = None
@@ -184,21 +176,15 @@ def _take_named(listing: Listing, split: str, path: Path) -> None:
 def _list_beside(path: Path, split: str) -> Path | None:
     """The list of a split's images, as Flickr8k and Flickr30k ship it next to their captions."""
     folder = path if path.is_dir() else path.parent
-    found = [
-        file
-        for file in folder.glob("*.txt")
-        if usual_split(split_listed_in(file)) == usual_split(split)
-    ]
+    wanted = usual_split(split)
+    found = [file for file in folder.glob("*.txt") if usual_split(split_listed_in(file)) == wanted]
     return found[0] if len(found) == 1 and found[0] != path else None
 
 
 def _take_listed(listing: Listing, file: Path, split: str | None, reading: Reading) -> None:
     split = split or split_in_name(file.stem) or file.stem
-    wanted = {
-        _listed_key(name): number
-        for number, line in read_lines(file, None, reading.source.encoding)
-        if (name := text_of(line))
-    }
+    lines = read_lines(file, None, reading.source.encoding)
+    wanted = {_listed_key(name): number for number, line in lines if (name := text_of(line))}
 
     def chosen(entries: Iterable[Entry]) -> Iterator[Entry]:
         absent = dict(wanted)

@@ -7,19 +7,26 @@ import zipfile
 import zlib
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass
 from functools import partial
 from itertools import chain, islice, tee
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from ccd.core.errors import InputError
 from ccd.core.settings import CorpusSettings
 from ccd.core.text_files import MAX_LINE_CHARACTERS, read_lines
 from ccd.corpus.cells import looks_like_image, split_in_name, text_of
-from ccd.corpus.columns import IMAGE_NAMES, caption_family, plain_name
+from ccd.corpus.columns import IMAGE_NAMES, FirstRows, caption_family, plain_name
 from ccd.corpus.entries import Entry
-from ccd.corpus.listing import SAMPLE_ROWS, Listing, Reading, RowReader, listing_of, merged
+from ccd.corpus.listing import (
+    SAMPLE_ROWS,
+    Listing,
+    Reading,
+    RowReader,
+    in_split,
+    listing_of,
+    merged,
+)
 
 # A row's number in its file, and its cells up to the last that is filled in. None is empty.
 TableRow = tuple[int, list[str]]
@@ -30,6 +37,7 @@ _KINDS = {"\t": "TSV", ",": "CSV", ";": "CSV with semicolons", "|": "CSV with pi
 _ID = re.compile(r"\s*(?=\S*\d)[\w./\\#-]+\s*")
 _HEADING = re.compile(r"[A-Za-z_]+")
 _MOST_LINES_IN_A_ROW = 500
+_NAME_THE_IMAGES = "Give it a header such as image,caption, or name the column with --image-column."
 _TOKEN_THEN_SPACES = re.compile(r"^([\w./-]+(?:#\w+)*#\d+|\S+\.\w+#\d+) +")
 
 csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_CHARACTERS))
@@ -40,8 +48,7 @@ _MERGED = re.compile(rb'mergeCell ref="([A-Z]+)(\d+):[A-Z]+(\d+)"')
 _DAMAGE = (zipfile.BadZipFile, zlib.error, OSError, LookupError, ValueError, TypeError, SyntaxError)
 
 
-@dataclass(frozen=True)
-class Shape:
+class Shape(NamedTuple):
     header: list[str]
     # How many rows come before the first row of data.
     skipped: int
@@ -70,14 +77,9 @@ def _find_shape(rows: Sequence[TableRow], source: CorpusSettings) -> Shape | Non
     else:
         return _shape_with_ids(cells, source)
     has_header = at >= 0 and bool(best or sum(map(bool, cells[at])) > 1)
-    widths = [len(cells[place]) for place in with_images if len(cells[place]) > 1]
-    if has_header:
-        header = [
-            name if plain_name(name) else f"column {column}"
-            for column, name in enumerate(cells[at], start=1)
-        ]
-    else:
-        header = [str(column + 1) for column in range(min(widths, default=1))]
+    width = min((len(cells[place]) for place in with_images if len(cells[place]) > 1), default=1)
+    named = enumerate(cells[at] if has_header else map(str, range(1, width + 1)), start=1)
+    header = [name if plain_name(name) else f"column {column}" for column, name in named]
     return Shape(header, at + 1, has_header)
 
 
@@ -122,19 +124,24 @@ def _read_table(
         raise InputError(f"{origin} lists no images: it has a header and no rows.")
     blank = dict.fromkeys(shape.header, "")
     sample = [blank | dict(zip(shape.header, cells, strict=False)) for cells in body]
-    columns = reading.columns(sample, origin)
+    columns = FirstRows(sample, origin, reading.warn).columns(reading.source)
     reader = RowReader(shape.header, columns, place, reading)
     for number, cells in above:
         if any(map(looks_like_image, cells)):
             reader.warn(number, "lies above the header, and is left out")
-    fitter = _RowFitter(shape.header, reader, delimiter)
-    header_row = above[-1][1] if shape.has_header else None
+    is_flickr = [*map(plain_name, shape.header[-2:])] == ["comment_number", "comment"]
+    header_row, width = above[-1][1] if shape.has_header else None, len(shape.header)
 
     def entries() -> Iterator[Entry]:
         for number, cells in islice(rows(), shape.skipped, None):
             # Files that were joined end to end repeat their header.
-            fitted = fitter.fit(number, cells) if cells != header_row else None
-            if fitted and (entry := reader.read(number, fitted)):
+            if cells == header_row:
+                continue
+            if len(cells) > width or is_flickr:
+                cells, problem = _mended(cells, width, delimiter, reader.caption_cells)
+                if problem:
+                    reader.warn(number, problem)
+            if cells and (entry := reader.read(number, cells + [""] * (width - len(cells)))):
                 if not entry.location and "#" in entry.name:
                     entry.name = _CAPTION_NUMBER.sub("", entry.name)
                 yield entry
@@ -143,53 +150,28 @@ def _read_table(
     return listing_of(kind, columns, entries, reading)
 
 
-class _RowFitter:
-    """Fits rows to the header's width, and says so wherever that changes their reading."""
-
-    def __init__(self, header: list[str], reader: RowReader, delimiter: str | None) -> None:
-        names = [plain_name(name) for name in header]
-        self._width = len(header)
-        self._reader = reader
-        self._delimiter = delimiter
-        self._ends_with_caption = reader.caption_cells == [len(header) - 1]
-        self._is_flickr = names[-2:] == ["comment_number", "comment"]
-
-    def fit(self, number: int, cells: list[str]) -> list[str] | None:
-        if len(cells) > self._width:
-            return self._shortened(number, cells)
-        if self._is_flickr:
-            cells = self._repaired_flickr(number, cells)
-        return cells + [""] * (self._width - len(cells))
-
-    def _shortened(self, number: int, cells: list[str]) -> list[str] | None:
-        last = self._width - 1
-        if self._delimiter is None:
-            self._reader.warn(number, "has cells under no heading, which are left out")
-            return cells[: self._width]
-        if self._ends_with_caption:
-            self._reader.warn(number, "has more cells than columns; they are read as one caption")
-            return [*cells[:last], self._delimiter.join(cells[last:])]
-        self._reader.warn(
-            number,
-            "has more cells than columns, and is left out. Put quotes around a caption that "
-            f"holds {self._delimiter!r}",
-        )
-        return None
-
-    def _repaired_flickr(self, number: int, cells: list[str]) -> list[str]:
-        """Two kinds of damage that copies of Flickr30k's results.csv are known for."""
-        if len(cells) == self._width - 1 and (found := _NUMBER_AND_CAPTION.fullmatch(cells[-1])):
-            self._reader.warn(number, "lacks the separator before its caption, which is still read")
-            return [*cells[:-1], found[1], found[2]]
-        caption = cells[-1] if len(cells) == self._width else ""
-        # Its captions have a space before each comma, which a cut leaves behind.
-        if self._delimiter == "," and caption.endswith(" ") and caption.rstrip()[-1] not in ".!?":
-            self._reader.warn(
-                number,
-                f"seems to have been cut at a comma ('{text_of(caption)[-40:]}'). The original "
-                "results.csv, separated by |, has the whole caption",
-            )
-        return cells
+def _mended(
+    cells: list[str], width: int, delimiter: str | None, captions_at: list[int]
+) -> tuple[list[str], str]:
+    """A row that is too long, or has the damage known of copies of Flickr30k's results.csv."""
+    last = width - 1
+    if len(cells) > width:
+        if delimiter is None:
+            return cells[:width], "has cells under no heading, which are left out"
+        if captions_at == [last]:
+            whole = [*cells[:last], delimiter.join(cells[last:])]
+            return whole, "has more cells than columns; they are read as one caption"
+        remedy = f"Put quotes around a caption that holds {delimiter!r}"
+        return [], f"has more cells than columns, and is left out. {remedy}"
+    if len(cells) == last and (found := _NUMBER_AND_CAPTION.fullmatch(cells[-1])):
+        problem = "lacks the separator before its caption, which is still read"
+        return [*cells[:-1], *found.groups()], problem
+    caption = cells[-1] if len(cells) == width else ""
+    # Its captions have a space before each comma, which a cut leaves behind.
+    if delimiter == "," and caption.endswith(" ") and caption.rstrip()[-1] not in ".!?":
+        remedy = "The original results.csv, separated by |, has the whole caption"
+        return cells, f"seems to have been cut at a comma ('{text_of(caption)[-40:]}'). {remedy}"
+    return cells, ""
 
 
 def read_delimited(path: Path, reading: Reading) -> Listing:
@@ -199,13 +181,9 @@ def read_delimited(path: Path, reading: Reading) -> Listing:
     if not (head := list(islice(rows(), 2 * SAMPLE_ROWS))):
         raise InputError(f"{path} is empty.")
     if not (shape := _find_shape(head, reading.source)):
-        raise InputError(
-            f"{path} has no column that names images. Give it a header such as image,caption, "
-            "or name the column with --image-column (`image_column` in ccd.toml)."
-        )
-    return _read_table(
-        _KINDS.get(delimiter, "Text"), rows, shape, f"{path}, line", reading, delimiter
-    )
+        raise InputError(f"{path} has no column that names images. {_NAME_THE_IMAGES}")
+    kind = _KINDS.get(delimiter, "Text")
+    return _read_table(kind, rows, shape, f"{path}, line", reading, delimiter)
 
 
 def delimiter_of(path: Path, keys: Collection[str], reading: Reading) -> str:
@@ -221,12 +199,17 @@ def delimiter_of(path: Path, keys: Collection[str], reading: Reading) -> str:
         names = set(map(plain_name, chain.from_iterable(others))) - {""}
         ids = sum(bool(_ID.fullmatch(row[0])) for row in rows)
         is_on_every_line = len(rows) >= sum(bool(line.strip()) for _, line in head)
-        return len(rows) - len(others) + (not names.isdisjoint(keys)), ids, is_on_every_line
+        with_images = _count_lines(rows) - _count_lines(others)
+        return with_images + (not names.isdisjoint(keys)), ids, is_on_every_line
 
     best = max(_KINDS, key=fit)
     starts = (word for _, line in head for word in line.split()[:1])
     has_names = any(_ID.fullmatch(word) or looks_like_image(word) for word in starts)
     return " " if has_names and not any(fit(best)[:2]) and any(fit(" ")[:2]) else best
+
+
+def _count_lines(rows: list[list[str]]) -> int:
+    return len(rows) + sum(cell.count("\n") for row in rows for cell in row)
 
 
 def delimited_rows(path: Path, delimiter: str, reading: Reading) -> Iterator[TableRow]:
@@ -286,29 +269,19 @@ def _row_from(first: str, later: Iterator[tuple[int, str]], delimiter: str) -> I
 def read_workbook(path: Path, reading: Reading) -> Listing:
     """Every visible sheet that holds a table of images is read."""
     sheets = visible_sheets(path)
-    shapes = {
-        title: _find_shape(rows[: 2 * SAMPLE_ROWS], reading.source)
-        for title, rows in sheets.items()
-    }
     listings: dict[str, Listing] = {}
-    for title, shape in shapes.items():
-        if shape and len(sheets[title]) > shape.skipped:
-            place, rows = f"{path}, sheet {title}, row", partial(iter, sheets[title])
-            listings[title] = _read_table(f"Excel sheet {title}", rows, shape, place, reading)
+    for title, rows in sheets.items():
+        shape = _find_shape(rows[: 2 * SAMPLE_ROWS], reading.source)
+        if shape and len(rows) > shape.skipped:
+            kind, place = f"Excel sheet {title}", f"{path}, sheet {title}, row"
+            listings[title] = _read_table(kind, partial(iter, rows), shape, place, reading)
     if not listings:
-        raise InputError(
-            f"{path} has no sheet with rows that name images. Give it a header such as image, "
-            "caption, or name the column with --image-column (`image_column` in ccd.toml)."
-        )
+        raise InputError(f"{path} has no sheet with rows that name images. {_NAME_THE_IMAGES}")
     listings = {t: each for t, each in listings.items() if not each.lacks_captions} or listings
     for title, unread in sheets.items():
         if unread and title not in listings:
             reading.warn(f"{path}, sheet {title}, has no images with captions, and is left out.")
-    entries: list[Entry] = []
-    for title, listing in listings.items():
-        for entry in listing.entries:
-            entry.split = entry.split or split_in_name(title)
-            entries.append(entry)
+    entries = (e for t, each in listings.items() for e in in_split(each.entries, split_in_name(t)))
     first = next(iter(listings.values()))
     formats = " and ".join(listing.format for listing in listings.values())
     return Listing(formats, list(merged(entries, reading)), lacks_captions=first.lacks_captions)

@@ -8,6 +8,7 @@ from ccd.core.errors import InputError
 from ccd.core.files import write_atomically
 from ccd.core.settings import CONFIG_FILE, CorpusSettings, Settings
 from ccd.corpus.entries import Corpus
+from ccd.corpus.hub import hub_address
 from ccd.corpus.inspect import NOT_DOWNLOADED, inspect_corpus, nothing_usable
 from ccd.corpus.reader import open_corpus
 from ccd.engine.settings_file import settings_text
@@ -47,7 +48,10 @@ def _require_usable(corpus: Corpus, min_side: int, *, needs_captions: bool) -> N
 
 def seen_from(root: Path, source: CorpusSettings) -> CorpusSettings:
     paths = {name: text for name in CorpusSettings.PATHS if (text := getattr(source, name))}
-    return source.model_copy(update={name: path_from(root, text) for name, text in paths.items()})
+    seen = {name: path_from(root, text) for name, text in paths.items()}
+    if address := hub_address(source.path, Path.cwd()):
+        seen["path"] = address[0]
+    return source.model_copy(update=seen)
 
 
 def path_from(root: Path, text: str) -> str:

@@ -4,10 +4,10 @@ import os
 from collections import Counter, deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cache, partial
-from itertools import islice
-from typing import Any, Generic, TypeVar
+from itertools import chain, islice
+from typing import Any, Generic, TypeVar, cast
 
 from ccd.backends.protocols import NO_MODEL
 from ccd.core.errors import ItemFailure, Rejection, Unavailable
@@ -48,14 +48,6 @@ class Task(Generic[Item]):
 
 
 @dataclass
-class _Batch(Generic[Subject, Item, Found]):
-    subjects: list[Subject] = field(default_factory=list)
-    results: dict[int, Found] = field(default_factory=dict)
-    unread: dict[int, Task[Item]] = field(default_factory=dict)
-    future: Future[list[Found]] | None = None
-
-
-@dataclass
 class FileCache(Generic[Item, Found]):
     ledger: Ledger
     kind: type[Found]
@@ -70,13 +62,12 @@ class FileCache(Generic[Item, Found]):
     def results(
         self, work: Iterator[tuple[Subject, Task[Item] | Found]]
     ) -> Iterator[tuple[Subject, Found]]:
-        started: deque[_Batch[Subject, Item, Found]] = deque()
+        started: deque[Iterator[tuple[Subject, Found]]] = deque()
         while batch := list(islice(work, _BATCH)):
             started.append(self._start(batch))
             if len(started) > self.batches_ahead():
-                yield from self._finish(started.popleft())
-        while started:
-            yield from self._finish(started.popleft())
+                yield from started.popleft()
+        yield from chain.from_iterable(started)
 
     def keep(self, task: Task[Item], found: Found) -> None:
         passing = {"reached_server", "by_products"}
@@ -86,36 +77,29 @@ class FileCache(Generic[Item, Found]):
 
     def _start(
         self, work: list[tuple[Subject, Task[Item] | Found]]
-    ) -> _Batch[Subject, Item, Found]:
-        batch = _Batch[Subject, Item, Found]()
-        for place, (subject, task) in enumerate(work):
-            batch.subjects.append(subject)
-            if not isinstance(task, Task):
-                batch.results[place] = task
-            elif known := self._known(task):
-                batch.results[place] = known
-            else:
-                batch.unread[place] = task
-        if batch.unread:
-            batch.future = self.submit([task.item for task in batch.unread.values()])
-        return batch
+    ) -> Iterator[tuple[Subject, Found]]:
+        """What is not known is submitted at once, and waited for only when the results are read."""
+        known = [(self._known(t) or t) if isinstance(t, Task) else t for _, t in work]
+        unread = {place: task for place, task in enumerate(known) if isinstance(task, Task)}
+        future = self.submit([task.item for task in unread.values()]) if unread else None
+
+        def finish() -> Iterator[tuple[Subject, Found]]:
+            if future:
+                results = future.result()
+                with self.ledger.db.transaction():
+                    for (place, task), found in zip(unread.items(), results, strict=True):
+                        known[place] = found = self.amend(work[place][0], found)
+                        # A file that could not be opened may open next time with the same stamp.
+                        if not found.is_transient:
+                            self.keep(task, found)
+            yield from zip((subject for subject, _ in work), cast(list[Found], known), strict=True)
+
+        return finish()
 
     def _known(self, task: Task[Item]) -> Found | None:
         stored = self.ledger.photos.probe(task.key, task.stamp)
         known = self.kind.model_validate_json(stored) if stored else None
         return known if known and self.is_intact(task.item, known) else None
-
-    def _finish(self, batch: _Batch[Subject, Item, Found]) -> Iterator[tuple[Subject, Found]]:
-        if batch.future:
-            results = batch.future.result()
-            with self.ledger.db.transaction():
-                for (place, task), found in zip(batch.unread.items(), results, strict=True):
-                    found = batch.results[place] = self.amend(batch.subjects[place], found)
-                    # A file that could not be opened may open next time with the same stamp.
-                    if not found.is_transient:
-                        self.keep(task, found)
-        for place, subject in enumerate(batch.subjects):
-            yield subject, batch.results[place]
 
 
 def recognised(
@@ -209,16 +193,14 @@ class Scanner:
 def _download_then(
     probe_all: BatchFunction[Location, Probe], context: Context, locations: Sequence[Location]
 ) -> list[Probe]:
-    wanted = {
-        at: each for at, each in enumerate(locations) if each.url and not os.path.exists(each.path)
-    }
+    fetch = partial(_download, context)
+    wanted = [at for at, each in enumerate(locations) if each.url and not os.path.exists(each.path)]
     with ThreadPoolExecutor(_DOWNLOADS_PER_BATCH) as threads:
         faults = dict(
-            zip(wanted, threads.map(partial(_download, context), wanted.values()), strict=True)
+            zip(wanted, threads.map(lambda at: fetch(locations[at]), wanted), strict=True)
         )
-    read = iter(
-        probe_all(context, [each for at, each in enumerate(locations) if not faults.get(at)])
-    )
+    there = [each for at, each in enumerate(locations) if not faults.get(at)]
+    read = iter(probe_all(context, there))
     probes = [faults.get(at) or next(read) for at in range(len(locations))]
     for at in wanted:
         if probes[at].reason in (None, DOWNLOAD_FAILED):

@@ -54,29 +54,6 @@ def source_of(path: str, split: str | None = None, **options: str | None) -> Cor
         raise InputError(f"--{problem['loc'][0]}: {said}.") from error
 
 
-def backend_options(
-    profile: str,
-    vlm_urls: list[str] | None,
-    edit_url: str | None,
-    review: str | None,
-    review_url: str | None,
-    vlm_model: str | None = None,
-    edit_model: str | None = None,
-) -> dict[str, Any]:
-    """The settings that `ccd init`'s options stand for."""
-    values: dict[str, Any] = {"profile": profile}
-    tables: dict[str, dict[str, Any]] = {
-        "vlm": {"urls": vlm_urls, "model": vlm_model},
-        "edit": {"url": edit_url, "model": edit_model},
-    }
-    for table, options in tables.items():
-        if given := {key: value for key, value in options.items() if value}:
-            values[table] = given
-    if review_url or review not in (None, "none"):
-        values["review"] = {"tool": review or "label-studio", "url": review_url}
-    return values
-
-
 def load_settings(kind: type[S], path: Path) -> S:
     return parse_settings(kind, read_toml(path), str(path))
 

@@ -118,13 +118,6 @@ class MmirSettings(Settings):
         roles = {"entities": {"checker": "vlm"}, "queries": {"linker": "vlm", "checker": "vlm"}}
         return super().implied_by(values) | roles
 
-    @field_validator("corpus")
-    @classmethod
-    def _extends_nothing(cls, corpus: CorpusSettings) -> CorpusSettings:
-        if corpus.extends:
-            raise ValueError("`extends` is for twins only. Remove it")
-        return corpus
-
     @model_validator(mode="after")
     def _has_entities(self) -> Self:
         entities = self.entities

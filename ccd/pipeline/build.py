@@ -64,7 +64,7 @@ class TwinBuild(Build):
     def _open(self) -> TwinContext:
         context = TwinContext.of(self.workspace)
         settings, root = context.settings, context.root
-        self._corpus = open_corpus(settings.corpus, root)
+        self._corpus = open_corpus(settings.source, root)
         uses_pool = "pool" in settings.backends.search
         self._pool = open_corpus(settings.pool, root) if settings.pool and uses_pool else None
         if "google" in settings.backends.search and is_closed(settings):

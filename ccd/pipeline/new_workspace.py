@@ -15,7 +15,7 @@ def create_workspace(root: Path, values: dict[str, Any]) -> tuple[Workspace, Cor
     """`values` are settings as in ccd.toml, with paths relative to the current folder."""
     root = require_free(root)
     settings = parse_settings(TwinSettings, values, "The options")
-    corpus = open_usable(settings.corpus, settings.screen.min_side, needs_captions=True)
+    corpus = open_usable(settings.source, settings.screen.min_side, needs_captions=True)
     corpus.warnings[:0] = language_warnings(corpus, settings)
     places = {"corpus": seen_from(root, settings.corpus)}
     if settings.pool:

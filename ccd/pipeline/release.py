@@ -1,6 +1,6 @@
 """Release: describes each finished group, and writes them all with their card and report."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from itertools import tee
@@ -19,6 +19,8 @@ from ccd.core.releases import (
     Member,
     Provenance,
     Row,
+    is_release,
+    less_rejected,
     newest_release,
     read_groups,
     read_manifest,
@@ -31,7 +33,8 @@ from ccd.engine.error_rates import error_rates
 from ccd.evaluation.audit.cheap import SAMPLED_GROUPS, cheap_audit
 from ccd.pipeline.amendments import DROPPED, Amendment, amendments_of
 from ccd.pipeline.corrected_captions import own_captions
-from ccd.pipeline.shaping import OVER_MAX_SHARE, over_the_cap, shaped
+from ccd.pipeline.shaping import OVER_MAX_SHARE, over_the_cap
+from ccd.pipeline.splits import splits_of, tied_anchors
 from ccd.pipeline.state import Captioned, GroupRun, GroupTwin
 from ccd.pipeline.status import read_status
 from ccd.pipeline.steps import TwinSteps
@@ -46,6 +49,20 @@ from ccd.store.slots import WHOLE_GROUP, GroupSlots
 from ccd.store.workspace import Workspace
 
 Passed = dict[Gate, tuple[str, ...]]
+_TALLIED = {
+    "aspects": "aspect",
+    "origins": "origin",
+    "licences": "licence",
+    "verification": "verification",
+}
+_STRADDLING = (
+    "have a near copy in another of the corpus's own splits. `ccd audit` names the pairs, and "
+    "release.splits draws new splits that keep them together."
+)
+_MOVED = (
+    "change their split, to follow new shares, a near copy or release.split_by. Do not test on "
+    "this release a model that was trained on the earlier splits."
+)
 
 
 def _reviews(passed: Passed) -> dict[str, tuple[str, ...]]:
@@ -61,9 +78,7 @@ def finished_group(
     strategy_reviewers: tuple[str, ...],
     captioned: Captioned,
 ) -> FinishedGroup:
-    """An anchor with no twin keeps its own captions."""
     anchor, accepted = group.anchor, group.accepted
-    captioned = captioned if accepted else Captioned(anchor.captions, {anchor.id: anchor.captions})
     shared = Provenance(
         described_by=anchor.described_by, captioned_by=captioned.writer_of(anchor.id)
     )
@@ -155,9 +170,11 @@ class TwinCut(Cut[Manifest]):
         settle_released(self.workspace, self.ledger)
         return found
 
-    def _stamp(self) -> int:
+    def _stamp(self) -> object:
         # A change to any finished group makes the ledger forget the stamp.
-        return self.steps.settings.images.jpeg_quality
+        settings = self.steps.settings
+        own = [*settings.corpus.keep_columns, *settings.release.splits]
+        return [settings.images.jpeg_quality, own] if own else settings.images.jpeg_quality
 
     @cached_property
     def _left_out(self) -> dict[str, str]:
@@ -172,15 +189,71 @@ class TwinCut(Cut[Manifest]):
             raise InputError(
                 "No group is finished yet, so there is nothing to release. Run `ccd build`."
             )
-        left_out, splits = self._left_out, self.steps.settings.release.splits
-        groups = self.ledger.groups.finished()
-        members, ahead = tee(m for group in groups for m in shaped(group, left_out, splits))
-        jpegs = self._jpegs(((m.description.id, m.picture) for m in ahead), count - len(left_out))
-        rows = (
-            Row(**dict(m.description), file_name=f"images/{m.description.id}.jpg", sha256=blob)
-            for m, blob in zip(members, jpegs, strict=True)
+        left_out, groups = self._left_out, self.ledger.groups.finished()
+        extras, splits = self._extras(), self._splits()
+        members, ahead = tee(
+            m
+            for group in groups
+            for m in less_rejected(group, lambda twin: twin.id in left_out).members
         )
-        write_table(draft / METADATA, rows)
+        jpegs = self._jpegs(((m.description.id, m.picture) for m in ahead), count - len(left_out))
+
+        def row(image: Description, blob: str) -> Row:
+            anchor = image.anchor_id or image.id
+            shaping = {"extra": extras[anchor], "split": splits.get(anchor, image.split)}
+            return Row(**dict(image) | shaping, file_name=f"images/{image.id}.jpg", sha256=blob)
+
+        write_table(draft / METADATA, map(row, (m.description for m in members), jpegs))
+
+    def _extras(self) -> dict[str, dict[str, str]]:
+        """By anchor. All have the same keys, also where some come from an earlier dataset."""
+        settings, found, read = self.steps.settings, {}, set[str]()
+        for group in self.ledger.groups.in_corpus_order():
+            read.update(cells := group.anchor.cells)
+            own = {
+                name: "; ".join(cells[name])
+                for name in settings.corpus.keep_columns
+                if name in cells
+            }
+            if (
+                extra := (group.finished.members[0].description.extra if group.finished else {})
+                | own
+            ):
+                found[group.anchor.id] = extra
+        if unread := sorted({*settings.source.keep_columns} - read):
+            raise InputError(f"No build has read the column {unread[0]} yet. Run `ccd build`.")
+        blank = dict.fromkeys((name for extra in found.values() for name in extra), "")
+        return defaultdict(blank.copy, {anchor: blank | extra for anchor, extra in found.items()})
+
+    def _splits(self) -> dict[str, str | None]:
+        """By anchor, where they are not simply the corpus's own."""
+        wanted, groups = self.steps.settings.release, self.ledger.groups.in_corpus_order
+        stated = {} if wanted.splits else {g.anchor.id: g.anchor.split for g in groups()}
+        if not (wanted.splits or len(set(stated.values())) > 1):
+            return {}
+        released, shares = self._earlier_splits()
+        tied = tied_anchors(groups(), wanted.split_by or "", self.steps.pictures)
+        # Other shares ask for a new draw.
+        splits = splits_of(
+            tied, stated or (released if shares == wanted.splits else {}), wanted.splits
+        )
+        is_left_alone = stated and not wanted.split_by
+        was = stated if is_left_alone else stated | released
+        if moved := [
+            g.anchor for g in groups() if was.get(g.anchor.id) not in (None, splits[g.anchor.id])
+        ]:
+            news = _STRADDLING if is_left_alone else _MOVED
+            self.progress.say(f"{len(moved)} photos, such as {moved[0].source_image}, {news}")
+        return {} if is_left_alone else splits
+
+    def _earlier_splits(self) -> tuple[dict[str, str | None], object]:
+        """Those of the newest release, or of the one that is extended; and its shares."""
+        extended = self.workspace.root / (self.steps.settings.corpus.extends or "")
+        earlier = newest_release(self.workspace.releases) or extended
+        if not is_release(earlier):
+            return {}, None
+        shares = read_manifest(earlier).settings.get("release", {}).get("splits")
+        return {row.id: row.split for row in read_rows(earlier) if not row.anchor_id}, shares
 
     def _manifest(self, draft: Path, making_of: dict[str, Any]) -> Manifest:
         status = read_status(self.workspace, self.ledger)
@@ -191,6 +264,8 @@ class TwinCut(Cut[Manifest]):
                 include={"funnel", "unfinished_groups", "per_twin", "older_results", "checker"}
             ),
             counts=counts,
+            # So that a workspace which extends this release bars them too.
+            withdrawn=dict.fromkeys(sorted(self.ledger.takedowns.pictures()), RETRACTED),
             yields=read_yields(self.ledger, counts),
             error_rates=error_rates(self.ledger, self.steps.chosen.settings.review),
             taxonomy=self.steps.chosen.taxonomy,
@@ -201,6 +276,7 @@ class TwinCut(Cut[Manifest]):
     ) -> Manifest:
         withdrawn = withdrawals(previous, draft, before.withdrawn, self.ledger)
         withdrawn |= dict.fromkeys(withdrawn.keys() & self._left_out, OVER_MAX_SHARE)
+        withdrawn = dict(sorted((withdrawn | manifest.withdrawn).items()))
         manifest = manifest.model_copy(update={"withdrawn": withdrawn})
         return super()._following(previous, draft, before, manifest)
 
@@ -224,30 +300,19 @@ def settle_released(workspace: Workspace, ledger: Ledger) -> None:
 
 
 def count_contents(groups: Iterator[list[Row]], left_out: dict[str, int]) -> Counts:
-    splits: Counter[str] = Counter()
-    totals: Counter[str] = Counter()
-    tallies: dict[str, Counter[str]] = {
-        field: Counter() for field in ("aspect", "origin", "licence", "verification")
-    }
+    totals, tallies = Counter[str](), defaultdict[str, Counter[str]](Counter)
     for group in groups:
         totals.update(anchors=1, anchors_with_twins=len(group) > 1, twins=len(group) - 1)
-        splits.update(filter(None, [group[0].split]))
+        tallies["splits"].update(filter(None, [group[0].split]))
         for row in group:
-            totals["captions"] += len(row.captions)
-            totals["unchecked"] += row.provenance.checked_by == UNCHECKED
-            for field, tally in tallies.items():
-                if value := getattr(row, field):
-                    tally[value] += 1
-    aspects, origins, licences, verification = (dict(t.most_common()) for t in tallies.values())
-    return Counts(
-        **totals,
-        aspects=aspects,
-        origins=origins,
-        licences=licences,
-        verification=verification,
-        splits=dict(sorted(splits.items())),
-        over_max_share=left_out,
-    )
+            totals.update(
+                captions=len(row.captions), unchecked=row.provenance.checked_by == UNCHECKED
+            )
+            for name, field in _TALLIED.items():
+                tallies[name].update(filter(None, [getattr(row, field)]))
+    most_first = {name: dict(tallies[name].most_common()) for name in _TALLIED}
+    splits = dict(sorted(tallies["splits"].items()))
+    return Counts(**totals, **most_first, splits=splits, over_max_share=left_out)
 
 
 def withdrawals(old: Path, new: Path, earlier: Mapping[str, str], ledger: Ledger) -> dict[str, str]:
@@ -260,7 +325,7 @@ def withdrawals(old: Path, new: Path, earlier: Mapping[str, str], ledger: Ledger
         for row in before:
             if row.id not in kept:
                 reasons[row.id] = _reason(row, ledger) if after else _reason(before[0], ledger)
-    return dict(sorted(reasons.items()))
+    return reasons
 
 
 def _reason(row: Row, ledger: Ledger) -> str:
@@ -297,7 +362,7 @@ def write_documents(release: Path, manifest: Manifest) -> None:
     card = render(
         "card.md",
         manifest=manifest,
-        configs=twin_loaders(manifest.counts.splits),
+        configs=twin_loaders(release),
         audit=cheap_audit(release),
         sampled_groups=SAMPLED_GROUPS,
         meaning=TwinDiff.explain,

@@ -3,12 +3,7 @@
 import re
 from typing import Annotated, Any, Self
 
-from pydantic import (
-    BeforeValidator,
-    Field,
-    field_validator,
-    model_validator,
-)
+from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from ccd.core.backend_settings import EditSettings
 from ccd.core.files import CONFIG_FILE as CONFIG_FILE
@@ -88,6 +83,9 @@ class TwinReleaseSettings(ReleaseSettings):
     workspace](releases.md#caps-and-splits)."""
     splits: dict[str, Share] = Field({}, examples=[{"train": 0.8, "test": 0.2}])
     """The share of the groups for each split. It replaces the corpus's own splits."""
+    split_by: str | None = None
+    """A column, such as a patient's id. Photos with one value [stay in one
+    split](corpora.md#your-own-columns-and-splits), and the value is not released."""
 
     @field_validator("splits")
     @classmethod
@@ -180,6 +178,12 @@ class TwinSettings(Settings):
                 "of twins, or take google out of backends.search"
             )
         return self
+
+    @property
+    def source(self) -> CorpusSettings:
+        """The corpus, with every column that a release needs."""
+        columns = (*self.corpus.keep_columns, *filter(None, [self.release.split_by]))
+        return self.corpus.model_copy(update={"keep_columns": columns})
 
     @property
     def min_likeness(self) -> float:

@@ -30,6 +30,7 @@ MEANINGS = {
     "strategy": "the description of the difference changed",
     "credit": "the licence, creator or source changed",
     "source": "the name in the corpus, or the split, changed",
+    "extra": "a column that is kept from the corpus changed",
     "verification": "it went from `machine` to `human`, or back",
     "provenance": "other models or people made or checked it",
     "file": "the image was encoded or scaled differently",
@@ -38,6 +39,7 @@ _FIELDS = {
     "aspect": ("aspect",),
     "credit": ("licence", "creator", "source_url"),
     "source": ("source_image", "split"),
+    "extra": ("extra",),
     "verification": ("verification",),
     "file": ("sha256", "file_name"),
 }

@@ -9,7 +9,7 @@ from types import NoneType, UnionType
 from typing import Any, Literal, Union, get_args, get_origin
 
 from ccd.core.records import Record
-from ccd.core.releases import METADATA, Row
+from ccd.core.releases import METADATA, Row, read_rows
 from ccd.core.templating import render
 from ccd.corpus.cells import usual_split
 
@@ -39,7 +39,14 @@ def features_of(row: type[Record]) -> list[dict[str, Any]]:
 
 
 def _fields(record: type[Record]) -> list[dict[str, Any]]:
-    return [{"name": n, **_feature(f.annotation)} for n, f in record.model_fields.items()]
+    # The keys of `extra` differ from release to release.
+    fields = {name: field for name, field in record.model_fields.items() if name != "extra"}
+    return [{"name": name, **_feature(field.annotation)} for name, field in fields.items()]
+
+
+def _extra(names: Collection[str]) -> list[dict[str, Any]]:
+    columns = [{"name": name, "dtype": "string"} for name in names]
+    return [{"name": "extra", "struct": columns}] if columns else []
 
 
 def _feature(kind: Any) -> dict[str, Any]:
@@ -59,23 +66,24 @@ def loader_config(name: str, split: str, row: type[Record], folder: str = "") ->
     return {"config_name": name, "data_files": files, "features": features_of(row)}
 
 
-def twin_loaders(splits: Collection[str]) -> list[dict[str, Any]]:
+def twin_loaders(release: Path) -> list[dict[str, Any]]:
     """The first loads every row. Where there are several splits, each has one of its own."""
     spellings: dict[str, list[str]] = {}
-    for split in sorted(splits):
+    for split in sorted({row.split for row in read_rows(release) if row.split}):
         spellings.setdefault(split_name(split), []).append(split)
+    features = {"features": features_of(Row) + _extra(next(read_rows(release)).extra)}
     if len(spellings) < 2:
-        return [loader_config("default", next(iter(spellings), "test"), Row)]
-    return [loader_config("default", "full", Row)] + [
-        loader_config(split, split, Row) | {"filters": [["split", "in", written]]}
+        return [loader_config("default", next(iter(spellings), "test"), Row) | features]
+    return [loader_config("default", "full", Row) | features] + [
+        loader_config(split, split, Row) | features | {"filters": [["split", "in", written]]}
         for split, written in spellings.items()
     ]
 
 
-def records_loader(splits: Iterable[str]) -> dict[str, Any]:
+def records_loader(splits: Iterable[str], extra: Collection[str]) -> dict[str, Any]:
     """For an export whose rows have no images, and stand in a file for each split."""
     files = [{"split": split, "path": f"records/{split}.jsonl"} for split in splits]
-    return {"config_name": "default", "data_files": files, "features": _fields(Row)}
+    return {"config_name": "default", "data_files": files, "features": _fields(Row) + _extra(extra)}
 
 
 def in_subfolder(name: str) -> str:

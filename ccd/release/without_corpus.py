@@ -89,7 +89,7 @@ def _document(selection: SelectedGroups, folder: Path, counts: dict[str, int]) -
         write_table(folder / "records" / f"{split}.jsonl", selection.rows(split))
     write_licence(folder, manifest.counts.licences)
     write_report(folder, manifest, selection.groups(), lambda row: not shows_a_photo(row))
-    configs = [records_loader(selection.splits)]
+    configs = [records_loader(selection.splits, next(selection.rows()).extra)]
     card = render("without_corpus_card.md", manifest=manifest, configs=configs, **counts)
     (folder / "README.md").write_text(card, encoding="utf-8")
 

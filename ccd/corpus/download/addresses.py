@@ -3,7 +3,6 @@
 import ipaddress
 import socket
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 
 from ccd.core.errors import ItemFailure, Rejection
 
@@ -25,27 +24,24 @@ def resolve_with_system(host: str) -> list[str]:
     return list(dict.fromkeys(str(address[0]) for *_, address in found))
 
 
-def checked_addresses(host: str, resolve: Resolver, *, allow_private: bool) -> Sequence[str]:
-    addresses = [host] if _is_address(host) else _look_up(host, resolve)
+def checked_addresses(
+    host: str, resolve: Resolver, *, allow_private: bool, has_proxy: bool = False
+) -> Sequence[str]:
+    """Behind a proxy, this machine may know no outside name. The proxy then has the last word."""
+    addresses: Sequence[str] = [host] if _is_address(host) else []
+    if not (addresses or (has_proxy and allow_private)):
+        addresses = _look_up(host, resolve, may_fail=has_proxy)
     if not allow_private and not all(map(is_public, addresses)):
         raise Rejection(
             "address_not_allowed",
             f"{host} is a private address, and download.allow_private_addresses is off",
         )
-    return addresses
+    return [host] if has_proxy else addresses
 
 
 def is_loopback(host: str) -> bool:
     is_named = f".{host}".rstrip(".").endswith(".localhost")
     return is_named or (_is_address(host) and ipaddress.ip_address(host).is_loopback)
-
-
-def require_public_behind_proxy(host: str, resolve: Resolver) -> None:
-    """Behind a proxy, this machine may know no outside name. The proxy then has the last word."""
-    known: Sequence[str] = []
-    with suppress(OSError, UnicodeError):
-        known = resolve(host) if not _is_address(host) else []
-    checked_addresses(host, lambda _: known, allow_private=False)
 
 
 def is_public(text: str) -> bool:
@@ -68,12 +64,14 @@ def _is_address(host: str) -> bool:
     return True
 
 
-def _look_up(host: str, resolve: Resolver) -> Sequence[str]:
+def _look_up(host: str, resolve: Resolver, *, may_fail: bool) -> Sequence[str]:
     try:
         return resolve(host)
-    except UnicodeError:
-        raise Rejection("dead_link", "its host name is not valid") from None
-    except OSError as error:
+    except (OSError, UnicodeError) as error:
+        if may_fail:
+            return []
+        if isinstance(error, UnicodeError):
+            raise Rejection("dead_link", "its host name is not valid") from None
         # Some systems say "no such name" of every name when they are offline.
         if error.errno in _NO_SUCH_NAME and is_online(resolve):
             raise Rejection("dead_link", f"the name {host} does not exist") from None

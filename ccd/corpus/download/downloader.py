@@ -4,12 +4,10 @@ import base64
 import re
 import threading
 import time
-from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, suppress
 from functools import cache, partial
 from importlib.metadata import version
-from typing import TypeVar
 from urllib.parse import quote
 from urllib.request import getproxies, proxy_bypass
 
@@ -24,15 +22,12 @@ from ccd.corpus.download.addresses import (
     Unreachable,
     checked_addresses,
     is_loopback,
-    require_public_behind_proxy,
     resolve_with_system,
 )
 from ccd.corpus.download.deadline import Deadline
 from ccd.corpus.download.replies import AGENT_NAME, opt_out, read_body, retry_after
 from ccd.images.codec import decode
 from ccd.images.compare import is_blank
-
-T = TypeVar("T")
 
 # For each host: when it may be asked again, and how long that pause is.
 _pauses: dict[bytes, tuple[float, float]] = {}
@@ -105,8 +100,12 @@ class Downloader:
 
     def _ask_patiently(self, url: httpx.URL, deadline: Deadline) -> bytes | httpx.URL:
         try:
-            with _turn_at(url.host, deadline):
-                self._wait_out_pause(url, deadline)
+            with ExitStack() as turn:
+                # Waiting behind our own downloads, or out a pause, is not the server's slowness.
+                with deadline.paused():
+                    if _WIKIMEDIA.search(url.host):
+                        turn.enter_context(_wikimedia_slots)
+                    self._wait_out_pause(url)
                 return with_retries(lambda: self._ask(url, deadline), _RETRIES, deadline.left)
         except TransientError as fault:
             raise ItemFailure(str(fault)) from None
@@ -115,33 +114,35 @@ class Downloader:
             failure = ItemFailure if deadline.has_connected else Unreachable
             raise failure(f"{url.host} took more than {seconds:g} seconds") from None
 
-    def _wait_out_pause(self, url: httpx.URL, deadline: Deadline) -> None:
+    def _wait_out_pause(self, url: httpx.URL) -> None:
         pause = seconds_left(url.netloc)
         if pause > self._settings.timeout_seconds:
             raise ItemFailure(f"{url.host} answered 429, and is left alone for {pause:.0f} seconds")
         if pause:
-            with deadline.paused():
-                time.sleep(pause)
+            time.sleep(pause)
 
     def _ask(self, url: httpx.URL, deadline: Deadline) -> bytes | httpx.URL:
         """The body, or where the server redirects to."""
-        if proxy := self._proxy_for(url):
-            return self._ask_through(proxy, url, deadline)
-        allowed = self._settings.allow_private_addresses
-        addresses = self._look_up(partial(checked_addresses, allow_private=allowed), url, deadline)
-        problem = "it has no address"
+        proxy, allowed = self._proxy_for(url), self._settings.allow_private_addresses
+        check = partial(checked_addresses, allow_private=allowed, has_proxy=bool(proxy))
+        # The system's resolver takes no time limit, so it is left behind on a thread.
+        thread = ThreadPoolExecutor(1)
+        found = thread.submit(check, url.raw_host.decode(), self._resolve)
+        thread.shutdown(wait=False)
+        addresses, problem = found.result(deadline.left()), "it has no address"
         for place, address in enumerate(addresses):
             # One address that swallows packets must leave time for the next.
             to_connect = deadline.left() / min(2, len(addresses) - place)
             try:
-                return self._exchange(url, address, deadline, to_connect)
-            except (httpx.ConnectError, httpx.ConnectTimeout) as error:
+                return self._exchange(url, address, deadline, to_connect, proxy)
+            except (httpx.ProxyError, httpx.ConnectError, httpx.ConnectTimeout) as error:
                 problem = str(error)
             except httpx.TransportError as error:
                 deadline.left()
                 raise TransientError(f"{url.host} broke off ({type(error).__name__})") from None
         deadline.left()
-        raise Unreachable(f"cannot connect to {url.host}: {problem}")
+        way = " through download.proxy" * bool(proxy)
+        raise Unreachable(f"cannot connect to {url.host}{way}: {problem}")
 
     def _proxy_for(self, url: httpx.URL) -> str | None:
         if is_loopback(url.host) or not (proxy := self._settings.proxy):
@@ -152,33 +153,8 @@ class Downloader:
         found = named.get(url.scheme) or named.get("all")
         return found and (found if "://" in found else f"http://{found}")
 
-    def _ask_through(self, proxy: str, url: httpx.URL, deadline: Deadline) -> bytes | httpx.URL:
-        if not self._settings.allow_private_addresses:
-            self._look_up(require_public_behind_proxy, url, deadline)
-        try:
-            return self._exchange(url, url.host, deadline, deadline.left(), proxy)
-        except (httpx.ProxyError, httpx.ConnectError, httpx.ConnectTimeout) as error:
-            raise Unreachable(f"cannot reach {url.host} through download.proxy: {error}") from None
-        except httpx.TransportError as error:
-            deadline.left()
-            raise TransientError(f"{url.host} broke off ({type(error).__name__})") from None
-
-    def _look_up(
-        self, check: Callable[[str, Resolver], T], url: httpx.URL, deadline: Deadline
-    ) -> T:
-        # The system's resolver takes no time limit, so it is left behind on a thread.
-        thread = ThreadPoolExecutor(1)
-        found = thread.submit(check, url.raw_host.decode(), self._resolve)
-        thread.shutdown(wait=False)
-        return found.result(deadline.left())
-
     def _exchange(
-        self,
-        url: httpx.URL,
-        address: str,
-        deadline: Deadline,
-        to_connect: float,
-        proxy: str | None = None,
+        self, url: httpx.URL, address: str, deadline: Deadline, to_connect: float, proxy: str | None
     ) -> bytes | httpx.URL:
         # A bare transport, since a client would log the URL. It is not shared, since a pool
         # would reuse one name's connection for another name at the same address.
@@ -233,30 +209,13 @@ class Downloader:
 
 
 def _parse(text: str, base: httpx.URL | None = None) -> httpx.URL:
-    try:
+    with suppress(httpx.InvalidURL, ValueError):
         url = base.join(text) if base else httpx.URL(text)
-        is_valid = url.host and "%" not in url.host and 0 < (url.port or 80) < 2**16
-    except (httpx.InvalidURL, ValueError):
-        raise Rejection("dead_link", "it is not a valid URL") from None
-    if url.scheme not in ("http", "https"):
-        raise Rejection("address_not_allowed", "only http and https URLs are fetched")
-    if not is_valid:
-        raise Rejection("dead_link", "it is not a valid URL")
-    return url
-
-
-@contextmanager
-def _turn_at(host: str, deadline: Deadline) -> Iterator[None]:
-    if not _WIKIMEDIA.search(host):
-        yield
-        return
-    # Waiting behind our own downloads is not the server's slowness.
-    with deadline.paused():
-        _wikimedia_slots.acquire()
-    try:
-        yield
-    finally:
-        _wikimedia_slots.release()
+        if url.scheme not in ("http", "https"):
+            raise Rejection("address_not_allowed", "only http and https URLs are fetched")
+        if url.host and "%" not in url.host and 0 < (url.port or 80) < 2**16:
+            return url
+    raise Rejection("dead_link", "it is not a valid URL")
 
 
 def _require_picture(data: bytes) -> bytes:

@@ -12,7 +12,14 @@ from pydantic import Field
 
 from ccd.core.files import inside
 from ccd.core.records import Record
-from ccd.core.releases import METADATA, BaseManifest, DamagedRelease, read_manifest_as, read_records
+from ccd.core.releases import (
+    METADATA,
+    BaseManifest,
+    DamagedRelease,
+    LoadedRelease,
+    read_manifest_as,
+    read_records,
+)
 from ccd.mmir import RECIPE
 from ccd.mmir.ratings import RatingSummary
 from ccd.mmir.records import Leak, Source, Span
@@ -147,11 +154,10 @@ class MmirManifest(BaseManifest):
         return json.dumps(values, indent=1, ensure_ascii=False)
 
 
-@dataclass(frozen=True)
-class MmirRelease:
-    path: Path
-    version: str
-    rows: tuple[QueryRow, ...]
+@dataclass(frozen=True, repr=False)
+class MmirRelease(LoadedRelease[QueryRow]):
+    """A release of [mmir](mmir.md#releases): its `rows` are queries, beside its `entities`."""
+
     entities: tuple[EntityRow, ...]
 
     def image_path(self, row: QueryRow | MaskRow | EntityRow) -> Path:

@@ -5,13 +5,14 @@ from collections.abc import Iterator
 from functools import partial
 from importlib.metadata import version
 from itertools import islice
-from typing import Any
+from typing import Any, cast
 
 from ccd.backends.search.pool import PoolImage, PoolIndex
 from ccd.core.hashing import ID_DIGITS, digest
 from ccd.core.progress import Progress
 from ccd.core.records import UNKNOWN_LICENCE, Anchor
 from ccd.core.releases import FinishedGroup
+from ccd.corpus.columns import plain_name
 from ccd.corpus.entries import Corpus, Entry, Location
 from ccd.corpus.inspect import nothing_usable, require_captions
 from ccd.corpus.probe import DETAIL, PLACEHOLDER, Placeholders, Probe
@@ -26,6 +27,7 @@ from ccd.images.hash_index import HashIndex
 from ccd.pipeline.corrected_captions import with_struck_names
 from ccd.pipeline.ingest.adoption import as_adopted
 from ccd.pipeline.ingest.datasets import Import, Importer, groups_in
+from ccd.pipeline.settings import TwinSettings
 from ccd.store.departures import Departures
 from ccd.store.groups import StagedAnchors
 from ccd.store.ledger import Ledger
@@ -92,8 +94,8 @@ class AnchorStaging:
         elif imported.credit.licence == UNKNOWN_LICENCE != own.credit.licence:
             joined = imported.model_copy(update={"credit": own.credit})
         else:
-            return
-        self.listed.put(position, joined)
+            joined = imported
+        self.listed.put(position, joined.model_copy(update={"cells": own.cells}))
 
     def _earlier_copy(self, anchor: Anchor) -> tuple[int, Anchor] | None:
         # A released anchor keeps the id of its source, whose bytes it no longer has.
@@ -135,11 +137,11 @@ class Source:
     def facts(self, unit: list[Entry]) -> bytes:
         """All that decides what becomes of a unit, without reading any image."""
         if self._importer:
-            return self._importer.task_for(unit).stamp.encode()
+            return f"{self._importer.task_for(unit).stamp}{unit[0].rows}".encode()
         entry, task = unit[0], self.scanner.task_for(unit[0])
         state = (task.key, task.stamp) if isinstance(task, Task) else (task.reason, task.detail)
         credit = (entry.licence, entry.creator, entry.title, entry.source_url)
-        return repr((entry.name, entry.captions, entry.split, credit, state)).encode()
+        return repr((entry.name, entry.captions, entry.split, credit, entry.rows, state)).encode()
 
 
 class CorpusReading:
@@ -147,6 +149,7 @@ class CorpusReading:
         radius = context.settings.screen.duplicate_radius
         self._staging = AnchorStaging(ledger, steps_for(context).pictures, radius)
         self._failed = FailedDownloads(ledger)
+        self._columns = cast(TwinSettings, context.settings).source.keep_columns
         self._ledger = ledger
         self.fingerprint = fingerprint
         # Off if reading the same files again might end otherwise.
@@ -186,6 +189,9 @@ class CorpusReading:
         self._failed.note(position, entry, probe)
         if anchor := _anchor_of(entry, probe):
             self._usable += 1
+            if entry.rows:
+                cells = {name: entry.cells(plain_name(name)) for name in self._columns}
+                anchor = anchor.model_copy(update={"cells": cells})
             anchor = with_struck_names(anchor, self._ledger.groups.anchor(anchor.id))
             if not staging.turns_down(position, anchor := as_adopted(anchor, self._ledger), entry):
                 staging.add(position, anchor)
@@ -306,7 +312,10 @@ class Ingest:
 
     def _fingerprint(self, limit: int | None) -> "hashlib._Hash":
         settings = self._context.settings
-        given = digest(version("ccd"), limit, settings.screen.duplicate_radius, settings.images)
+        columns = cast(TwinSettings, settings).source.keep_columns
+        given = digest(
+            version("ccd"), limit, settings.screen.duplicate_radius, settings.images, columns
+        )
         return hashlib.sha256(given.encode())
 
     def _is_unchanged(self, last: dict[str, Any], limit: int | None) -> bool:

@@ -1,10 +1,11 @@
 """Parquet shards with the images inside, and the export that is one such table with Croissant."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any, Literal
+from urllib.parse import quote
 
 import pyarrow as pa  # type: ignore[import-untyped]
 import pyarrow.parquet as pq  # type: ignore[import-untyped]
@@ -73,14 +74,18 @@ def image_cell(selection: SelectedGroups, row: Row) -> dict[str, object]:
 
 
 def write_shards(
-    folder: Path, columns: dict[str, Kind], rows: Iterable[dict[str, Any]], split: str = "test"
+    folder: Path,
+    columns: dict[str, Kind],
+    rows: Iterable[dict[str, Any]],
+    split: str = "test",
+    extra: Collection[str] = (),
 ) -> None:
-    """Only one row group is in memory at a time."""
-    features = {name: _KINDS[kind][1] for name, kind in columns.items()}
-    schema = pa.schema(
-        {name: _KINDS[kind][0] for name, kind in columns.items()},
-        metadata={"huggingface": json.dumps({"info": {"features": features}})},
-    )
+    """Only one row group is in memory at a time. `extra` names the parts of a last column."""
+    kinds = {name: _KINDS[kind] for name, kind in columns.items()}
+    if extra:
+        kinds["extra"] = pa.struct(dict.fromkeys(extra, pa.string())), dict.fromkeys(extra, _STRING)
+    features = json.dumps({"info": {"features": {name: kinds[name][1] for name in kinds}}})
+    schema = pa.schema({name: kinds[name][0] for name in kinds}, {"huggingface": features})
     size, rest = _ROWS_PER_GROUP * (1 if "image" in columns.values() else 100), iter(rows)
     groups = iter(lambda: list(islice(rest, size)), [])
     folder.mkdir(parents=True, exist_ok=True)
@@ -94,7 +99,7 @@ def write_parquet(selection: SelectedGroups, folder: Path) -> None:
     kinds = {name: kind for name, (kind, _) in COLUMNS.items()}
     for split in selection.splits:
         cells = (_cells(selection, row) for row in selection.rows(split))
-        write_shards(folder / "data", kinds, cells, split)
+        write_shards(folder / "data", kinds, cells, split, next(selection.rows()).extra)
     croissant = json.dumps(_croissant(selection, folder), indent=1)
     (folder / "croissant.json").write_text(croissant + "\n", encoding="utf-8")
     if not (selection.manifest.dataset.authors and selection.manifest.dataset.url):
@@ -122,6 +127,8 @@ def _croissant(selection: SelectedGroups, folder: Path) -> dict[str, Any]:
     ]
     file_set = {"@type": "cr:FileSet", "@id": "shards", "includes": "data/*.parquet"}
     fields = [_field(name, *column) for name, column in COLUMNS.items()]
+    for name in next(selection.rows()).extra:
+        fields.append(_field("extra", "text", f"The corpus's column {name}", name))
     about = manifest.dataset
     authors = [{"@type": "sc:Person", "name": name} for name in about.authors]
     return {
@@ -144,13 +151,15 @@ def _croissant(selection: SelectedGroups, folder: Path) -> dict[str, Any]:
     }
 
 
-def _field(name: str, kind: Kind, description: str) -> dict[str, Any]:
+def _field(name: str, kind: Kind, description: str, part: str = "") -> dict[str, Any]:
     source: dict[str, Any] = {"fileSet": {"@id": "shards"}, "extract": {"column": name}}
-    if kind == "image":
-        source["transform"] = {"jsonPath": "bytes"}
+    if kind == "image" or part:
+        source["transform"] = {
+            "jsonPath": json.dumps(part, ensure_ascii=False) if part else "bytes"
+        }
     return {
         "@type": "cr:Field",
-        "@id": f"images/{name}",
+        "@id": f"images/{name}" + f"_{quote(part, safe='')}" * bool(part),
         "description": description,
         "dataType": "sc:ImageObject" if kind == "image" else "sc:Text",
         "source": source,

@@ -59,12 +59,16 @@ def write_authors(selection: SelectedGroups, folder: Path) -> None:
                 reshaped += len(row.captions) != _CAPTIONS
                 captions = list(islice(cycle(row.captions), _CAPTIONS))
                 line = {"image": image_name(row), "captions": captions}
-                lines.write(json.dumps(line | _twin_fields(selection, row)) + "\n")
+                lines.write(json.dumps(line | _twin_fields(selection, row) | _extra(row)) + "\n")
     if reshaped:
         selection.notes.append(
             f"{reshaped} images do not have five captions, which this format needs. Theirs were "
             "repeated or cut to five, so scores can differ from those on the release."
         )
+
+
+def _extra(row: Row) -> _Cells:
+    return row.model_dump(include={"extra"})
 
 
 def _twin_fields(selection: SelectedGroups, row: Row) -> dict[str, str | None]:
@@ -134,6 +138,7 @@ def _coco_document(selection: SelectedGroups, rows: Iterator[Row], folder: Path)
                 "flickr_url": row.source_url,
                 "anchor_id": numbers.get(row.anchor_id),
                 "aspect": row.aspect,
+                **_extra(row),
             }
         )
         for caption in row.captions:
@@ -295,6 +300,10 @@ def _write_documents(
     write_attribution(
         folder, map(renamed, rows) if format in WRITERS else rows, selection.manifest.format_version
     )
+    # These formats' readers take no further column.
+    if format in ("mteb", "clip-benchmark", "triplets") and next(selection.rows()).extra:
+        lines = (json.dumps({"id": row.id} | _extra(row)) + "\n" for row in selection.rows())
+        (folder / "extra.jsonl").write_text("".join(lines), newline="\n")
     card = render(
         "export_card.md",
         selection=selection,
