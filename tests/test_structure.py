@@ -15,8 +15,12 @@ STATEMENT = re.compile(r"\b(SELECT|INSERT|UPDATE|DELETE|CREATE|DROP|ALTER|PRAGMA
 
 @pytest.fixture(scope="module")
 def nodes():
-    trees = {path: ast.parse(path.read_bytes()) for path in PACKAGE.rglob("*.py")}
-    return [(path.relative_to(PACKAGE), n) for path, tree in trees.items() for n in ast.walk(tree)]
+    return [
+        (path, node)
+        for path in (each.relative_to(PACKAGE) for each in PACKAGE.rglob("*.py"))
+        for node in ast.walk(ast.parse((PACKAGE / path).read_bytes()))
+        if isinstance(node, ast.ClassDef) or is_sql(node)
+    ]
 
 
 def is_sql(node):

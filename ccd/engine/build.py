@@ -182,7 +182,7 @@ class Build(ABC):
             if isinstance(error, Accident):
                 self._ledger.note_stop(str(error))
             (steps := steps_for(self.context)).stopping.set()
-            steps.paid_jobs.wait(self.progress)
+            steps.deps.receipts.wait(self.progress)
             raise
 
     def ingest(self, runner: Runner) -> None:

@@ -110,7 +110,7 @@ def _answer(steps: Steps, step: Step, outages: list[Answer], job: Job) -> Answer
     if outages:
         return outages[0]
     work = partial(_run, step, outages, job)
-    answer = steps.paid_jobs.answer(job.hash, work) if step.batching.is_paid else work()
+    answer = steps.deps.receipts.answer(job.hash, work) if step.batching.is_paid else work()
     if answer.is_final and step.batching.is_costly:
         steps.deps.receipts.drop_parts(job.hash)
     return answer

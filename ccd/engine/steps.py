@@ -25,12 +25,10 @@ from ccd.core.stages import Stages
 from ccd.core.taxonomy import ASPECTS, TAXONOMY_FILE
 from ccd.core.text_files import read_toml
 from ccd.corpus.probe import Probe
-from ccd.engine.paid_jobs import PaidJobs
 from ccd.engine.settings_file import parse_settings
 from ccd.images.codec import with_long_side
 from ccd.images.same_picture import inner_hashes
-from ccd.store.cache import borders_request, encoding_request
-from ccd.store.makers import Maker
+from ccd.store.cache import Maker, borders_request, encoding_request
 from ccd.store.workspace import Workspace
 
 
@@ -104,7 +102,6 @@ class Steps(ABC):
         self.backends: dict[str, Backend] = {}
         self.by_name = {step.name: step for step in self._make_steps(context)}
         self.makers = {name: self._maker(step, context) for name, step in self.by_name.items()}
-        self.paid_jobs = PaidJobs(self.deps.receipts)
 
     @abstractmethod
     def _make_steps(self, context: Context) -> list[Step]:

@@ -9,9 +9,8 @@ from dataclasses import replace
 from ccd.core.records import Request
 from ccd.engine.item_slots import Budget, ItemSlots, Unfinished
 from ccd.engine.steps import Steps
-from ccd.store.cache import Outcome
+from ccd.store.cache import UNRECORDED, Maker, Outcome
 from ccd.store.ledger import Ledger
-from ccd.store.makers import UNRECORDED, Maker
 from ccd.store.slots import Slot, SlotKey
 
 

@@ -30,8 +30,7 @@ from prefect.types.entrypoint import EntrypointType
 from ccd.core.errors import InputError, Unavailable
 from ccd.core.progress import Progress
 from ccd.engine.build import Build, BuildResult
-from ccd.flows.connection import muted, using_lasting_server
-from ccd.flows.prepare import check_worker_setting
+from ccd.flows.prepare import check_worker_setting, muted, using_lasting_server
 from ccd.flows.rebuild import rebuild
 from ccd.flows.reports import SERVER_FAULTS, name_of
 from ccd.flows.run import PREPARED, BuildRun

@@ -6,7 +6,7 @@ from importlib import import_module
 from ccd.core.progress import Progress
 from ccd.engine.build import Build, BuildResult
 from ccd.engine.jobs import NeedsWorkers, Runner
-from ccd.flows.connection import has_lasting_server, using, using_lasting_server
+from ccd.flows.prepare import has_lasting_server, using, using_lasting_server
 from ccd.servers.prefect import OwnPrefect, prefect_for_a_build
 
 

@@ -27,8 +27,7 @@ from ccd.core.files import write_atomically
 from ccd.core.progress import Progress
 from ccd.core.secrets import redact
 from ccd.engine.build import Build, BuildOptions, BuildResult
-from ccd.flows.connection import muted
-from ccd.flows.prepare import prepare_build
+from ccd.flows.prepare import muted, prepare_build
 from ccd.flows.reports import SERVER_FAULTS
 from ccd.flows.tasks import LOG_EVERY_SECONDS, StageTasks
 from ccd.servers.prefect import own_folder

@@ -34,13 +34,9 @@ def verify_workspace(
         return [str(fault)]
     except sqlite3.DatabaseError as error:
         return [f"The ledger is damaged: {error}. {RESTORE_LEDGER}"]
-    wanted = seals if every_release else list(seals)[-1:]
+    wanted = (workspace.releases / name for name in (seals if every_release else list(seals)[-1:]))
     return [
-        *(
-            f"{workspace.releases / name} is missing"
-            for name in wanted
-            if not (workspace.releases / name).is_dir()
-        ),
+        *(f"{release} is missing" for release in wanted if not release.is_dir()),
         *_blob_faults(blobs, named, progress),
         *_release_faults(workspace, seals, progress),
     ]
@@ -56,8 +52,7 @@ def _blob_faults(blobs: BlobStore, named: set[str], progress: Progress) -> Itera
     in_order = iter(sorted(names))
     with ThreadPoolExecutor(os.cpu_count()) as threads:
         while batch := list(islice(in_order, _BLOBS_PER_BATCH)):
-            yield from filter(None, threads.map(fault_of, batch))
-            progress.advance(len(batch))
+            yield from filter(None, progress.counted(threads.map(fault_of, batch)))
 
 
 def _release_faults(

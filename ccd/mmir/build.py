@@ -138,11 +138,6 @@ class MmirBuild(Build):
         self._warn(self._warnings)
 
     def _run_passes(self, ingested: PhotoIngest, scheduler: Scheduler, runner: Runner) -> None:
-        def read_images() -> None:
-            self.progress.start("Reading entity images", len(unread := ranking.unread()))
-            for _ in ingested.reader.read(runner, unread):
-                self.progress.advance()
-
         ledger = self._ledger
         run = PassRun(ledger, self._steps, ingested, self._new_budget())
         linking = self._link(run, scheduler)
@@ -153,7 +148,9 @@ class MmirBuild(Build):
             entities = sorted({link.entity_id for link in links})
         ranking = Ranking(run, entities, self._new_leak_index)
         if "acquire" in STAGES.up_to(self.until):
-            runner.here("acquire", read_images)
+            self.progress.start("Reading entity images", len(unread := ranking.unread()))
+            reading = self.progress.counted(ingested.reader.read(runner, unread))
+            runner.here("acquire", lambda: list(reading))
         with ledger.db.transaction():
             guard_entity_images(self._losses, ingested.catalogue)
             ingested.reader.count_failures()

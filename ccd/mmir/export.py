@@ -103,7 +103,6 @@ def write_parquet(selection: SelectedQueries, folder: Path) -> None:
     """Tables with the images inside: the queries of each split, and the entity images."""
 
     def cells(query: QueryRow) -> dict[str, Any]:
-        selection.progress.advance()
         return dict(query) | {
             "entity_images": [selection.image(mask.image) for mask in query.entities],
             "image": selection.image(query.file_name),
@@ -112,7 +111,8 @@ def write_parquet(selection: SelectedQueries, folder: Path) -> None:
         }
 
     for split, queries in selection.splits.items():
-        write_shards(folder / "queries", _QUERY_COLUMNS, map(cells, queries), split)
+        rows = map(cells, selection.progress.counted(queries))
+        write_shards(folder / "queries", _QUERY_COLUMNS, rows, split)
     entities = (dict(row) | {"image": selection.image(row.path)} for row in selection.entities)
     write_shards(folder / "entities", _ENTITY_COLUMNS, entities, "train")
 

@@ -15,8 +15,7 @@ from ccd.engine.jobs import Runner
 from ccd.engine.redo import EVERYTHING, redo
 from ccd.engine.scheduler import Scheduler
 from ccd.engine.status import Status
-from ccd.pipeline.admission import Admission
-from ccd.pipeline.dry_run import Forecaster
+from ccd.pipeline.dry_run import Admission, Forecaster
 from ccd.pipeline.ingest.corpus import Ingest, index_pool
 from ccd.pipeline.language import language_warnings
 from ccd.pipeline.rejected import write_rejected_page

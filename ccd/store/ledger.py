@@ -4,11 +4,10 @@ from pathlib import Path
 from typing import Self, cast
 
 from ccd.core.accidents import Accident
-from ccd.store.cache import Cache, Spend
+from ccd.store.cache import Cache, Makers, Spend
 from ccd.store.claims import Claims, Takedowns
 from ccd.store.database import Database
 from ccd.store.groups import Additions, Groups, Skipped
-from ccd.store.makers import Makers
 from ccd.store.photos import Photos
 from ccd.store.release_log import ReleaseLog
 from ccd.store.reviews import ReviewQueue, Verdicts

@@ -16,7 +16,7 @@ from ccd.backends.vlm.local import LocalChat
 from ccd.core.backend_settings import EditSettings
 from ccd.core.errors import InputError, Unavailable
 from ccd.evaluation.models.checkpoint import LocalEmbedder
-from ccd.flows.dask import local_workers
+from ccd.flows.dask import workers as dask_workers
 from ccd.pipeline.steps import TwinContext
 from ccd.servers import vllm
 from tests.support.backends import deps_in
@@ -176,7 +176,7 @@ def test_local_workers_keep_off_a_busy_card(gpu_project, monkeypatch, free, vlm,
     plug_in(monkeypatch, *(n * GB for n in free))
     context = TwinContext.of(gpu_project(vlm=vlm, **IN_PROCESS).workspace)
 
-    workers = local_workers.cluster_spec(context, 3, "scratch")["workers"].values()
+    workers = dask_workers.cluster_spec(context, 3, "scratch")["workers"].values()
 
     assert [w["options"]["env"].get("CUDA_VISIBLE_DEVICES") for w in workers] == expected
 
@@ -186,6 +186,7 @@ def marks(doctor):
     return {part: mark for mark, part in lines}
 
 
+@pytest.mark.slow
 def test_on_one_card_doctor_tries_the_model_whose_turn_it_is(
     gpu_project, servers, cli, monkeypatch
 ):
@@ -210,6 +211,7 @@ def test_on_one_card_doctor_tries_the_model_whose_turn_it_is(
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("cuda", "disk", "part", "said"),
     [(12040, 500, "gpu", "driver 580 or later"), (13000, 20, "disk", "set HF_HOME")],
@@ -238,6 +240,7 @@ def test_evaluation_says_why_it_leaves_a_gpu_unused(monkeypatch, caplog, free, i
     assert ("driver 580 or later" in caplog.text) == is_said
 
 
+@pytest.mark.slow
 def test_a_pipeline_that_does_not_edit_is_refused_before_its_download(gpu_project, monkeypatch):
     plug_in(monkeypatch, 79 * GB)
     project = gpu_project(backends=IN_PROCESS["backends"], edit={"model": "Qwen/Qwen-Image"})

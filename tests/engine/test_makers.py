@@ -29,7 +29,7 @@ from ccd.mmir.records import CreditRequest, Lookup, MentionsRequest, PresenceReq
 from ccd.pipeline import screen
 from ccd.pipeline.screen import align
 from ccd.pipeline.settings import TwinSettings
-from ccd.store.makers import Maker
+from ccd.store.cache import Maker
 from tests.support.fakes import strategy
 from tests.support.photos import write_corpus
 from tests.support.projects import Project, metadata_of, rows_of
@@ -127,6 +127,7 @@ def asked_by(project, provider, **options):
     return dict(provider.asked)
 
 
+@pytest.mark.slow
 def test_a_changed_built_in_prompt_repeats_no_paid_call(
     hosted, provider, reword_prompts, tmp_path, cli
 ):
@@ -146,6 +147,7 @@ def test_a_changed_built_in_prompt_repeats_no_paid_call(
     assert "caption" not in hosted.build().older_results
 
 
+@pytest.mark.slow
 def test_half_written_captions_outlast_a_changed_prompt(hosted, provider, reword_prompts):
     provider.intercept = lambda r: is_caption_check(r) and refusal(503, "Busy.")
     assert hosted.build().release is None
@@ -155,6 +157,7 @@ def test_half_written_captions_outlast_a_changed_prompt(hosted, provider, reword
     assert asked_by(hosted, provider) == {"caption check": 1}
 
 
+@pytest.mark.slow
 def test_changed_defaults_repeat_no_paid_call(hosted, provider, monkeypatch):
     hosted.build()
     implied_by = TwinSettings.implied_by
@@ -171,6 +174,7 @@ def test_changed_defaults_repeat_no_paid_call(hosted, provider, monkeypatch):
     assert list(hosted.build().older_results) == ["propose", "acquire", "check", "caption"]
 
 
+@pytest.mark.slow
 def test_what_the_user_changes_is_asked_again_and_the_way_back_is_free(hosted, provider):
     first = hosted.build()
     hosted.configure(vlm={"temperature": 0, "model": provider.vlm})
@@ -191,6 +195,7 @@ def test_what_the_user_changes_is_asked_again_and_the_way_back_is_free(hosted, p
     assert metadata_of(hosted.build()) == metadata_of(first)
 
 
+@pytest.mark.slow
 def test_another_profile_is_the_users_change(hosted, provider):
     hosted.build()
     hosted.configure(profile="gpu", backends={"editor": "hosted"}, vlm={"schema_in_prompt": True})
@@ -199,6 +204,7 @@ def test_another_profile_is_the_users_change(hosted, provider):
     assert asked_by(hosted, provider, until="propose") == {"propose": 1}
 
 
+@pytest.mark.slow
 def test_each_answer_says_readably_how_it_was_made(hosted, provider):
     hosted.configure(vlm={"temperature": 0.2})
     hosted.build()
@@ -224,6 +230,7 @@ def newer_screen(monkeypatch, **changes):
         monkeypatch.setattr(screen, name, value)
 
 
+@pytest.mark.slow
 def test_free_work_is_redone_and_a_twin_that_looks_the_same_keeps_its_id(
     hosted, provider, monkeypatch
 ):
@@ -262,6 +269,7 @@ def test_a_correction_says_what_it_will_cost_and_keeps_to_the_budget(
     assert hosted.versions() == ["1.0.0", "2.0.0"]
 
 
+@pytest.mark.slow
 def test_a_newer_screen_does_not_bring_back_a_retracted_edit(hosted, provider, monkeypatch, cli):
     hosted.configure(strategies={"edit_attempts": 1})
     twin = rows_of(hosted.build())[1]

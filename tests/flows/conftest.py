@@ -2,7 +2,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from ccd.flows.connection import using
+from ccd.flows.prepare import using
 from ccd.servers.prefect import OwnPrefect
 from tests.support.photos import write_corpus
 from tests.support.projects import Project

@@ -13,9 +13,9 @@ from ccd.core.errors import ItemFailure
 from ccd.core.progress import Progress
 from ccd.engine.build import BuildOptions
 from ccd.engine.jobs import Runner, batches_at_once, probe_anchors
-from ccd.flows.connection import has_lasting_server
-from ccd.flows.dask import local_workers, on_worker
+from ccd.flows.dask import workers as dask_workers
 from ccd.flows.deployment import Schedule
+from ccd.flows.prepare import has_lasting_server
 from ccd.flows.reports import final_state, funnel_page, name_of
 from ccd.pipeline.build import TwinBuild
 from ccd.pipeline.steps import TwinContext
@@ -130,10 +130,10 @@ def test_a_build_with_nothing_to_do_starts_neither_prefect_nor_dask(project):
 def test_a_worker_must_see_this_very_workspace_and_the_corpus(project, tmp_path):
     context = context_of(project)
 
-    with pytest.raises(on_worker.UnfitWorker, match="cannot see or write the workspace"):
-        on_worker.join_build(context, project.root / "scratch" / "token", {}, [])
-    with pytest.raises(on_worker.UnfitWorker, match="Mount the corpus"):
-        on_worker.run_seeing([str(tmp_path / "unmounted.png")], probe_anchors, context, [])
+    with pytest.raises(dask_workers.UnfitWorker, match="cannot see or write the workspace"):
+        dask_workers.join_build(context, project.root / "scratch" / "token", {}, [])
+    with pytest.raises(dask_workers.UnfitWorker, match="Mount the corpus"):
+        dask_workers.run_seeing([str(tmp_path / "unmounted.png")], probe_anchors, context, [])
 
 
 @pytest.mark.parametrize(
@@ -147,9 +147,9 @@ def test_a_worker_must_see_this_very_workspace_and_the_corpus(project, tmp_path)
 def test_local_workers_share_out_the_cards(project, monkeypatch, editor, device, expected):
     dask_cluster.register()
     project.configure(backends={"editor": editor}, edit={"device": device})
-    monkeypatch.setattr(local_workers, "visible_cards", lambda: ["4", "6"])
+    monkeypatch.setattr(dask_workers, "visible_cards", lambda: ["4", "6"])
 
-    spec = local_workers.cluster_spec(context_of(project), 3, "scratch")
+    spec = dask_workers.cluster_spec(context_of(project), 3, "scratch")
 
     workers = [worker["options"] for worker in spec["workers"].values()]
     assert [worker["env"].get("CUDA_VISIBLE_DEVICES") for worker in workers] == expected

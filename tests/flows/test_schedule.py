@@ -12,7 +12,7 @@ from prefect.states import Running
 
 import ccd
 from ccd.core.errors import ItemFailure, Unavailable
-from ccd.flows.connection import using
+from ccd.flows.prepare import using
 from ccd.flows.rebuild import rebuild
 from ccd.flows.reports import final_state, name_of
 from tests.support.photos import write_corpus

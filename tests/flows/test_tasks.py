@@ -11,7 +11,7 @@ from prefect.client.schemas.sorting import FlowRunSort
 
 import ccd
 from ccd.core.errors import ItemFailure, Unavailable
-from ccd.flows.connection import using
+from ccd.flows.prepare import using
 from ccd.flows.rebuild import rebuild
 from ccd.mmir import STAGES as MMIR_STAGES
 from ccd.pipeline.stages import STAGES

@@ -12,6 +12,7 @@ def throttled(*names):
     return lambda request: request.path.endswith(names) and Response(status=503)
 
 
+@pytest.mark.slow
 def test_throttled_hits_give_way_to_the_next_for_good(gpu_project, servers):
     servers.search.intercept = throttled("photo0.jpg", "photo1.jpg", "photo2.jpg")
     project = gpu_project()
@@ -24,6 +25,7 @@ def test_throttled_hits_give_way_to_the_next_for_good(gpu_project, servers):
     assert not project.build().new_release
 
 
+@pytest.mark.slow
 def test_while_no_hit_can_be_had_none_is_given_up(gpu_project, servers):
     servers.search.intercept = throttled(".jpg")
     project = gpu_project()
@@ -35,6 +37,7 @@ def test_while_no_hit_can_be_had_none_is_given_up(gpu_project, servers):
     assert found_by(project.build()) == ["photo0"]
 
 
+@pytest.mark.slow
 def test_no_match_falls_back_to_an_edit_where_the_licence_allows(
     gpu_project, servers, tmp_path, cli
 ):

@@ -157,6 +157,7 @@ def test_plans_come_back_filled_in(project, script, own, cli, editor):
     )
 
 
+@pytest.mark.slow
 def test_a_group_holds_eight_twins(project, own, cli):
     rows = [row(own, 1, str(n), photo(100 + n)) for n in range(7)]
     cli("add", project.root, table(own, *rows))

@@ -135,6 +135,7 @@ def test_what_cannot_be_pasted_is_left_to_the_check_as_delivered(
     )
 
 
+@pytest.mark.slow
 def test_compare_gives_the_drift_and_the_screens_verdict(cli, tmp_path):
     def compared(image, *options):
         ANCHOR.save(tmp_path / "a.png")

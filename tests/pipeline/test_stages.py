@@ -21,6 +21,7 @@ def rejections_by_stage(result):
     return {row.stage: row.rejected for row in result.funnel if row.rejected}
 
 
+@pytest.mark.slow
 def test_the_models_rejections_are_counted_under_check(project, script):
     def refuse_red(request):
         if "red" in request.strategy.after:

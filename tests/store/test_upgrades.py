@@ -111,6 +111,7 @@ def test_a_gpu_workspace_rebuilds_with_no_request(old):
     assert [bool(row.provenance.alignment) for row in rows if row.origin == "edit"] == [True] * 2
 
 
+@pytest.mark.slow
 def test_it_grows_without_changing_its_old_rows(old):
     upgraded = old.project.build()
     write_corpus(old.project.root / "corpus", [1, 2, 3, 4])
@@ -122,6 +123,7 @@ def test_it_grows_without_changing_its_old_rows(old):
     assert len(old.vlm.of_kind("propose")) == 1
 
 
+@pytest.mark.slow
 def test_status_counts_older_results_and_redo_renews_them(old, cli):
     before = cli("status", old.project.root).out
     assert "3 results of caption come from an older ccd; `--redo caption`" in before
@@ -132,6 +134,7 @@ def test_status_counts_older_results_and_redo_renews_them(old, cli):
     assert len(old.vlm.of_kind("caption_write")) == 3
 
 
+@pytest.mark.slow
 def test_a_prompt_or_a_default_that_the_user_changes_is_still_a_change(old):
     old.project.build()
     prompts = old.project.root / "prompts"
@@ -146,6 +149,7 @@ def test_a_prompt_or_a_default_that_the_user_changes_is_still_a_change(old):
     assert len(old.vlm.of_kind("propose")) == 3
 
 
+@pytest.mark.slow
 def test_a_raised_limit_revives_what_an_older_ccd_gave_up(old):
     old.project.configure(vlm={"max_tokens": 20_000})
 
@@ -181,6 +185,7 @@ STILL_TO_BUY = {"hosted-3": {"edit": 4, "check": 3, "caption": 2, "caption check
 STILL_TO_BUY["hosted-2"] = STILL_TO_BUY["hosted-3"] | {"caption": 3}
 
 
+@pytest.mark.slow
 def test_a_hosted_workspace_buys_only_what_it_had_not_paid_for(hosted, cli):
     project, provider = hosted.project, hosted.provider
     before = cli("status", project.root, "--json")
@@ -203,6 +208,7 @@ def test_its_finished_and_departed_groups_need_no_request(hosted, cli):
     assert (hosted.provider.requests, result.twins, result.rejected) == ([], 6, {"unrealistic": 1})
 
 
+@pytest.mark.slow
 def test_its_edit_that_was_made_ahead_is_found(hosted):
     write_small_corpus(hosted.project, [1, 2, 4, 5])
     hosted.provider.checks_to_fail = 1
@@ -307,6 +313,7 @@ def anchors_of(result):
     return {row.source_image: row for row in rows_of(result) if not row.anchor_id}
 
 
+@pytest.mark.slow
 def test_what_an_older_ccd_misread_is_corrected(tmp_path, script, cli):
     """It has a case of each kind that ccd now reads, decodes or compares otherwise."""
     project = stored("misread-1", tmp_path)
@@ -341,6 +348,7 @@ def test_a_corpus_that_is_half_gone_at_the_upgrade_is_still_an_accident(tmp_path
         project.build()
 
 
+@pytest.mark.slow
 def test_a_takedown_before_the_first_build_meets_the_new_test_of_copies(tmp_path, script, cli):
     project = stored("misread-1", tmp_path)
 

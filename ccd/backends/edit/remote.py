@@ -10,8 +10,7 @@ from ccd.backends.edit import forms
 from ccd.backends.edit.forms import VLLM_OMNI, Order
 from ccd.backends.edit.schedule import EditParams, EditSchedule, Padded, working_size
 from ccd.backends.protocols import Batching, GenerativeEditor, Identity
-from ccd.backends.remote.clients import OpenAiClient
-from ccd.backends.remote.hugging_face import HuggingFaceClient
+from ccd.backends.remote.clients import HuggingFaceClient, OpenAiClient
 from ccd.backends.remote.refusals import (
     CONTENT_REFUSED,
     DeadJob,

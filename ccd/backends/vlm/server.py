@@ -9,8 +9,7 @@ from typing import Any
 
 from ccd.backends.deps import BackendDeps
 from ccd.backends.protocols import Batching
-from ccd.backends.remote.clients import OpenAiClient
-from ccd.backends.remote.hugging_face import HuggingFaceClient
+from ccd.backends.remote.clients import HuggingFaceClient, OpenAiClient
 from ccd.backends.remote.refusals import CONTENT_REFUSED, Refusal, found_in, parsed
 from ccd.backends.remote.servers import Servers
 from ccd.backends.vlm.chat import (

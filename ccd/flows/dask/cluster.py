@@ -22,9 +22,16 @@ from ccd.core.progress import Progress
 from ccd.corpus.entries import Location
 from ccd.engine.jobs import BatchFunction, answer_after, is_in_process
 from ccd.engine.steps import Context, steps_for
-from ccd.flows.connection import muted
-from ccd.flows.dask import on_worker
-from ccd.flows.dask.local_workers import GPU, cluster_spec
+from ccd.flows.dask.workers import (
+    GPU,
+    UnfitWorker,
+    cluster_spec,
+    fingerprints,
+    join_build,
+    run_seeing,
+    stop_after_current_item,
+)
+from ccd.flows.prepare import muted
 from ccd.store.workspace import Workspace
 
 _FRESH_SECONDS = 1
@@ -116,7 +123,7 @@ class Cluster:
         self._token.unlink(missing_ok=True)
         if busy:
             with suppress(OSError):
-                stop = on_worker.stop_after_current_item
+                stop = stop_after_current_item
                 self._client.run(stop, self._context, workers=list(busy), on_error="ignore")
 
     def workers_for(self, batching: Batching) -> list[str]:
@@ -145,7 +152,7 @@ class Cluster:
             with self._pool.least_busy(self._await_workers(batching), batching) as worker:
                 try:
                     self._join(worker, context)
-                    return list(self._call(worker, batching, on_worker.run_seeing, *work))
+                    return list(self._call(worker, batching, run_seeing, *work))
                 except _WorkerLost:
                     self._progress.say(f"The Dask worker at {worker} was lost with a batch.")
         raise Unavailable(
@@ -182,9 +189,9 @@ class Cluster:
         # Indexing the pool adds steps, so workers are checked again after it.
         if (worker, context.pool_index) in self._joined:
             return
-        arguments = (context, self._token, on_worker.fingerprints(context), _pool_sample(context))
+        arguments = (context, self._token, fingerprints(context), _pool_sample(context))
         try:
-            self._call(worker, NO_MODEL, on_worker.join_build, *arguments)
+            self._call(worker, NO_MODEL, join_build, *arguments)
         except (CcdError, CancelledError, _WorkerLost):
             raise
         except Exception as error:
@@ -206,7 +213,7 @@ class Cluster:
         self._holding.add((worker, future.key))
         try:
             return self._result(worker, future)
-        except on_worker.UnfitWorker as fault:
+        except UnfitWorker as fault:
             raise InputError(f"The Dask worker at {worker} {fault}") from None
         except (KilledWorker, CancelledError):
             if self._closed.is_set():

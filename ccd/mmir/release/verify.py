@@ -61,7 +61,7 @@ def _record_faults(release: Path, manifest: MmirManifest, progress: Progress) ->
     # With a blank ledger, every comparison is made anew.
     with TemporaryDirectory() as scratch, Ledger(Path(scratch) / "ledger.sqlite") as ledger:
         copies = Copies(ledger, files)
-        for path in paths:
+        for path in progress.counted(paths):
             try:
                 width, height = (image := files.decoded(path)).size
                 pictures[path] = Picture(blob=path, width=width, height=height, phash=phash(image))
@@ -69,7 +69,6 @@ def _record_faults(release: Path, manifest: MmirManifest, progress: Progress) ->
                 copies.hashes(pictures[path])
             except Rejection as error:
                 yield f"{path} cannot be read: {error.detail}"
-            progress.advance()
         index = LeakIndex(copies, manifest.settings.get("screen", {}).get("duplicate_radius", 0))
         yield from _leaks(index, queries, images, pictures, progress)
 
@@ -110,14 +109,13 @@ def _leaks(
         index.add_urls(query.photo_id, query.urls)
     matches = cache(index.matches)
     progress.start("Looking for leaks", len(readable))
-    for query in readable:
+    for query in progress.counted(readable):
         for mask in query.entities:
             row = images.get((mask.entity_id, mask.image))
             if not (row and (shown := pictures.get(row.path))):
                 continue
             if leak := index.leak(query.photo_id, shown, matches(shown, row.urls)):
                 yield f"{query.id} leaks through {mask.image}: {MEANINGS[leak]}"
-        progress.advance()
 
 
 def _mask_faults(query: QueryRow, images: dict[tuple[str, str], EntityRow]) -> Iterator[str]:

@@ -80,10 +80,9 @@ class PhotoIngest:
             if (wanted := limit and limit - len(self.photos) - len(failed)) == 0:
                 break
             is_exhausted = True
-            for image in self.reader.read(runner, islice(images, wanted)):
+            for image in progress.counted(self.reader.read(runner, islice(images, wanted))):
                 is_exhausted = False
                 self._take(image)
-                progress.advance()
                 if not self.photos:
                     failed.require_online()
         self.is_whole = is_exhausted

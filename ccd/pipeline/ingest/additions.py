@@ -87,12 +87,11 @@ def add_table(
             )
         adder = _Adder(ledger, context.steps.chosen, ImageFolder(images or table.parent), added)
         progress.start("Adding", len(rows))
-        for place, row in rows:
+        for place, row in progress.counted(rows):
             try:
                 adder.add(place, row)
             except _BadRow as fault:
                 added.bad_rows.append(f"{place}: {fault}.")
-            progress.advance()
         ledger.db.flush()
     return added
 
