@@ -1,3 +1,5 @@
+import pytest
+
 from ccd.recipes import settings_of
 from tests.support.loopback import Response
 from tests.support.photos import photo_row, write_rows
