@@ -131,7 +131,8 @@ class LostBlobs(References):
         rows = self._db.run(
             "SELECT result, anchor_id, name, step, stage, maker, pinned, request != '' "
             "FROM slots JOIN groups USING (anchor_id) "
-            f"WHERE present AND live AND NOT freed AND NOT {_IS_SPENT}"
+            f"WHERE present AND live AND NOT freed AND NOT {_IS_SPENT} "
+            "AND anchor_id NOT IN (SELECT item_id FROM retractions)"
         )
         return [Use(blob, *row[1:]) for row in rows for blob in lost.intersection(blobs_in(row[0]))]
 
