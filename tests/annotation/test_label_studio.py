@@ -18,6 +18,8 @@ from PIL import Image
 
 from ccd.annotation import pull, push
 from ccd.annotation.sync import Sync
+from ccd.core.hashing import sha256_of_file
+from ccd.core.records import twin_id
 from ccd.images.compare import compare
 from ccd.store.database import copy_database
 from tests.support import fakes
@@ -37,6 +39,7 @@ from tests.support.loopback import Response, Service
 from tests.support.photos import photo_row, write_corpus, write_rows
 from tests.support.projects import REPOSITORY, Project, ccd_command, rows_of, run_ccd
 from tests.support.search_servers import SearchServer
+from tests.support.verdicts import waiting
 from tests.support.watching import watched
 
 pytestmark = pytest.mark.slow
@@ -335,6 +338,7 @@ def test_planted_twins_and_the_blind_test_are_scored_and_never_released(studio, 
         is_wrong = len(task["data"]["images"]) == 2
         studio.cy.annotate(task, [choice("answer", "AB"[right[task["data"]["key"]] ^ is_wrong])])
     cli("review", "sync", project.root)
+    assert bo.call("GET", f"/api/projects/{bo.project(title(project, 'Blind test'))}/next/")
 
     report = json.loads(cli("review", "report", project.root, "--json").out)
     assert [one["planted_caught"]["count"] for one in report["annotators"]] == [6, 0, 0]
@@ -614,7 +618,7 @@ def test_the_list_a_withdrawn_task_and_an_open_one_lose_nothing(studio, team, br
     submit(page, "Control+Enter")
     assert "adjudication" in {held.reason for held in build(project).holdups}
 
-    with page.expect_response(lambda response: response.url.endswith("/hold")) as held:
+    with page.expect_response(lambda response: "/hold?" in response.url) as held:
         open_stream(page, url, number)
     assert held.value.status == 204
     press(page, "m", "l")
@@ -626,15 +630,201 @@ def test_the_list_a_withdrawn_task_and_an_open_one_lose_nothing(studio, team, br
     page.wait_for_selector(".ccd-message:has-text('withdrawn')")
     wait_for_task(page, other_than=task)
 
-    # As on a team's own server.
+    submit(page)
+    assert page.locator(".ccd-message").count() == 0
+
+    open_plain(page, url, number)
+    key = page.evaluate("Htx.task.dataObj.key")
+    press(page, "1")
+    values = [each["value"] for each in submit_plain(page)["result"]]
+    assert values == [{"choices": ["Accept"]}, {"text": [key]}]
+
+
+def open_plain(page, url, project):
+    """As on a team's own server."""
     page.route("**/ccd/screens.js", lambda route: route.abort())
-    page.reload()
+    page.goto(f"{url}/projects/{project}/data?labeling=1")
     page.wait_for_selector(".ccd .plain-keys")
     page.wait_for_function("!Htx.isLoading && document.querySelector('.ccd img').naturalWidth")
-    press(page, "1")
+
+
+def submit_plain(page):
+    page.evaluate("document.activeElement.blur()")
     with page.expect_response(lambda response: "/annotations" in response.url) as saved:
         press(page, "Control+Enter")
-    assert [each["value"] for each in saved.value.json()["result"]] == [{"choices": ["Accept"]}]
+    return saved.value.json()
+
+
+@pytest.mark.parametrize(
+    ("name", "gates"),
+    [("1 Strategies", ONLY_PLANS), ("2 Twins", ONLY_TWINS), ("3 Captions", ONLY_CAPTIONS)],
+)
+def test_a_stale_page_answers_nothing(studio, team, script, browser, tmp_path, cli, name, gates):
+    gate, url = name[2:].lower(), studio.own.url
+    project = team(**gates, **{gate: {"people": 3}})
+    project.configure(strategies={"edit_attempts": 2 if gate == "twins" else 1})
+    if gate == "twins":
+        script.hooks["propose"] = lambda request: [fakes.strategy("red")]
+    build(project)
+    (old,) = studio.ann.tasks(title(project, name))
+    number = studio.ann.project(title(project, name))
+    helped, plain = (page_of(browser, url, person) for person in (studio.ann, studio.bo))
+    # Its next look at the server would show it that the task is gone.
+    helped.route("**/hold?*", lambda route: route.fulfill(status=204))
+    open_stream(helped, url, number)
+    open_plain(plain, url, number)
+    if gate == "captions":
+        type_into(helped, "caption_0_1", "For the twin that goes.")
+        type_into(helped, "caption_0_2", "Ann's, for the one that stays.")
+        plain.fill("[name=caption_1_2]", "Bo's, for the one that stays.")
+    press(plain, *"1" * (gate == "twins"))
+
+    project.configure(review={gate: {"people": 1}})
+    if gate == "strategies":
+        write_corpus(tmp_path / "corpus", [5])
+    else:
+        (shown,) = waiting(project, gate)
+        picture = shown.twin if gate == "twins" else shown.images[1].picture
+        anchor = sha256_of_file(tmp_path / "corpus" / "0.png")[:16]
+        assert cli("retract", project.root, twin_id(anchor, picture), "--reason", "x").code == 0
+    project.build(reviews=Sync, allow_loss=True)
+    (new,) = studio.ann.tasks(title(project, name))
+    assert (new["id"], new["data"]["key"] == old["data"]["key"]) == (old["id"], False)
+
+    assert submit_plain(plain)["task"] == new["id"]
+    result = build(project)
+
+    assert (result.release, result.waiting) == (None, 1)
+    (again,) = studio.ann.tasks(title(project, name))
+    assert (again["annotations"], len(again["data"]["problems"])) == ([], 1)
+    press(helped, "Control+Enter" if gate == "captions" else "Enter")
+    helped.wait_for_selector(".ccd-message:has-text('withdrawn')")
+    helped.wait_for_function(f"window.Htx?.task?.dataObj.key === '{new['data']['key']}'")
+    wait_for_task(helped)
+    assert studio.ann.tasks(title(project, name))[0]["annotations"] == []
+    submit(helped)
+    rows = rows_of(build(project))
+    assert {len(row.provenance.reviewers) for row in rows[1:]} == {1}
+    if gate == "captions":
+        assert [caption[:4] for caption in rows[1].captions[:2]] == ["Ann'", "Bo's"]
+
+
+def test_an_older_page_is_known_by_its_time_also_once_its_answer_was_applied(
+    studio, team, monkeypatch
+):
+    project, ann = team(twins={"people": 1}, **ONLY_TWINS), studio.ann
+    build(project)
+    stale, sound = ann.tasks(title(project, "2 Twins"))
+    for task, seconds in ((stale, 600), (sound, 0.5)):
+        result = [choice("verdict", "Accept") | {"origin": "manual"}]
+        ann.annotate(task, result, lead_time=seconds)
+    with monkeypatch.context() as as_before:
+        as_before.setattr(pull, "if_stale", lambda *_: None)
+        assert build(project).twins == 2
+    with project.workspace.writing() as ledger:
+        ledger.db.run("UPDATE meta SET value = json_remove(value, '$.keyed')")
+    monkeypatch.setattr(pull, "OVERLAP", pull.timedelta(0))
+
+    result = build(project)
+
+    assert (result.twins, result.waiting) == (1, 1)
+    assert [len(task["annotations"]) for task in ann.tasks(title(project, "2 Twins"))] == [0, 1]
+
+
+def test_work_outlasts_a_reload_going_back_and_a_server_that_is_down(studio, team, browser):
+    project, url = team(2, strategies={"people": 1}, **ONLY_PLANS), studio.own.url
+    build(project)
+    number = studio.ann.project(title(project, "1 Strategies"))
+    page = page_of(browser, url, studio.ann)
+    open_stream(page, url, number)
+    first = page.evaluate("Htx.task.id")
+
+    def state():
+        chosen = page.locator(".ccd .ant-radio-checked input").evaluate_all("e => e.map(i => i.name)")
+        return page.input_value("[name=subject_0]"), chosen
+
+    type_into(page, "subject_0", "scientist")
+    press(page, "Escape", "w")
+    page.reload()
+    wait_for_task(page)
+    assert state() == ("scientist", ["Accept", "Hallucinated"])
+
+    page.context.set_offline(True)
+    press(page, "Enter")
+    page.wait_for_selector(".ccd-message:has-text('does not answer')")
+    page.context.set_offline(False)
+    wait_for_task(page, other_than=first)
+    assert page.locator(".ccd-message").count() == 0
+
+    for is_reloaded in (False, True):
+        if is_reloaded:
+            page.goto(f"{url}/projects/{number}/data?task={first}")
+        else:
+            page.get_by_label("Previous task").click()
+        page.wait_for_function(f"window.Htx?.task?.id === {first}")
+        wait_for_task(page)
+        assert state() == ("chemist" if is_reloaded else "scientist", ["Accept", "Hallucinated"])
+        type_into(page, "subject_0", "chemist")
+    with page.expect_response(lambda response: response.request.method == "PATCH") as saved:
+        press(page, "Control+Enter")
+    assert saved.value.ok
+    (other,) = (t for t in studio.ann.tasks(title(project, "1 Strategies")) if t["id"] != first)
+    studio.ann.annotate(other)
+    plans = [row.strategy for row in rows_of(build(project)) if row.anchor_id]
+    assert sorted(plan.subject for plan in plans) == ["chemist", "thing", "thing"]
+
+    page.goto(f"{url}/projects/{number}/data")
+    page.wait_for_selector(".lsf-table-row img")
+    assert "<span" not in page.inner_text("body")
+
+
+def test_a_planted_twin_waits_for_everyone(studio, team, cli):
+    project, ann, bo = team(2, planted_share=1.0, **ONLY_TWINS), studio.ann, studio.bo
+    build(project)
+    with project.workspace.reading() as ledger:
+        planted = set(ledger.db.column("SELECT key FROM review_tasks WHERE anchor_id IS NULL"))
+    tasks = ann.tasks(title(project, "2 Twins"))
+    for task in tasks:
+        is_planted = task["data"]["key"] in planted
+        ann.annotate(task, [choice("verdict", "Poor quality")] if is_planted else None)
+        if not is_planted:
+            bo.annotate(task)
+    assert build(project).release
+
+    stream = f"/api/projects/{bo.project(title(project, '2 Twins'))}/next/"
+    for _ in planted:
+        bo.annotate(bo.call("GET", stream))
+    cli("review", "sync", project.root)
+
+    report = json.loads(cli("review", "report", project.root, "--json").out)
+    assert [one["planted_caught"] for one in report["annotators"]] == [
+        {"count": 4, "of": 4},
+        {"count": 0, "of": 4},
+    ]
+
+
+def test_an_answer_that_comes_during_a_build_outlasts_its_task(studio, team, script, tmp_path):
+    project = team(**ONLY_TWINS)
+    build(project)
+    task, _ = studio.ann.tasks(title(project, "2 Twins"))
+    write_corpus(tmp_path / "corpus", [1])
+    script.hooks["propose"] = lambda request: studio.ann.annotate(task) and None
+
+    project.build(reviews=Sync, allow_loss=True)
+
+    assert verdict_count(project) == 1
+
+
+def test_the_watch_says_that_a_skipped_task_needs_another_person(studio, team, monkeypatch):
+    project = team(**ONLY_TWINS)
+    build(project)
+    studio.ann.annotate(studio.ann.tasks(title(project, "2 Twins"))[1], [], was_cancelled=True)
+
+    with watched(project, monkeypatch, Sync) as (watching, told):
+        while not (told or watching.done()):
+            time.sleep(0.1)
+
+    assert "1 of these were skipped" in told[0]
 
 
 def test_under_a_sub_path_a_searched_twin_gets_its_licence_typed(

@@ -71,3 +71,11 @@ def test_a_full_disk_leaves_no_half_copy(project, tmp_path, cli, monkeypatch):
 
     assert cli("backup", project.root, tmp_path / "copies" / "copy").code == 3
     assert list((tmp_path / "copies").iterdir()) == []
+
+
+def test_only_its_owner_may_read_a_backup(project, cli, tmp_path):
+    project.build()
+    (tmp_path / "empty").mkdir(mode=0o755)
+
+    for target in (tmp_path / "new", tmp_path / "empty"):
+        assert (cli("backup", project.root, target).code, target.stat().st_mode & 0o077) == (0, 0)

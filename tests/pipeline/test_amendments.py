@@ -177,3 +177,11 @@ def test_the_commands_that_the_report_offers_work_as_copied(
         (twin.id, twin.captions[0].replace("thing", "item")),
     ]
     assert twin.captions[0].startswith(awkward) and other.id in command
+
+
+def test_several_twins_are_dropped_together_or_not_at_all(project, cli):
+    anchor, *twins = (row.id for row in rows_of(project.build()))
+
+    assert (cli("drop", project.root, *twins, anchor).code, project.build().twins) == (2, 2)
+    assert (cli("drop", project.root, *twins, twins[0]).code, project.build().twins) == (0, 0)
+    assert (cli("drop", project.root, *twins, "--undo").code, project.build().twins) == (0, 2)

@@ -1,3 +1,5 @@
+import json
+import shutil
 from pathlib import Path
 
 import pytest
@@ -132,3 +134,36 @@ def test_bad_input_retracts_nothing(project, cli, image, reason, message):
     assert (refused.code, message in refused.err) == (2, True)
     with project.workspace.reading() as ledger:
         assert ledger.db.value("SELECT count(*) FROM retractions") == 0
+
+
+def test_status_says_when_the_newest_release_still_holds_one(project, cli):
+    def held():
+        return json.loads(cli("status", project.root, "--json").out)["retracted_in_release"]
+
+    ids = [row.id for row in rows_of(project.build()) if row.source_image == "2.png"]
+    assert held() == []
+    retract(cli, project, "2.png")
+
+    assert (held(), "3 retracted" in cli("status", project.root).out) == (ids, True)
+    assert (project.build().retracted_in_release, held()) == ((), [])
+
+
+@pytest.mark.parametrize("source", ["the release before", "the release after", "a copy"])
+def test_extending_a_release_keeps_its_takedowns(project, cli, tmp_path, source):
+    release = project.build().release
+    retract(cli, project, "2.png")
+    if source != "the release before":
+        release = project.build().release
+    if source == "a copy":
+        release = shutil.copytree(release, tmp_path / "copy")
+
+    for n in range(2):
+        corpus = write_corpus(tmp_path / f"corpus {n}", [2, 4 + n])
+        made = cli("init", root := tmp_path / f"w{n}", "--corpus", corpus, "--extend", release)
+        assert made.code == 0
+        later = Project(root, corpus)
+        later.configure(corpus={"extends": str(release)})
+        result = later.build()
+
+        assert names(rows_of(result)) == {"1.png", "3.png", "4.png", f"{4 + n}.png"}
+        release = shutil.copytree(result.release, tmp_path / f"copy {n}")

@@ -10,7 +10,8 @@ from scipy.stats import binomtest
 
 from ccd.annotation.opening import opening_of
 from ccd.backends.rules.recolour import recolouring
-from ccd.core.errors import InputError
+from ccd.core.errors import InputError, Rejection
+from ccd.core.records import GroupCaptions
 from ccd.core.taxonomy import load_taxonomy
 from ccd.engine.consensus import responses_of
 from ccd.store.turns import writing_in_turn
@@ -20,7 +21,7 @@ from tests.support.photos import write_corpus
 from tests.support.projects import Project, metadata_of, rows_of
 from tests.support.qwen_servers import VlmServer
 from tests.support.search_servers import SearchServer
-from tests.support.verdicts import approve_all, give, verdict, waiting
+from tests.support.verdicts import approve_all, approving, give, verdict, waiting
 from tests.support.watching import watched
 
 BUS = recolouring("bus", None, "red", "blue")
@@ -326,3 +327,107 @@ def test_a_watch_goes_on_after_each_command_within_one_budget(reviewed, script, 
     assert "Waiting for people: 2 at captions. budget.edits allows 4" in told[0]
     assert (result.twins, result.rejected) == (1, {"dropped": 1, "retracted": 1})
     assert (script.count("edit"), [held.reason for held in result.holdups]) == (4, ["budget"])
+
+
+def passed_without_captions(reviewed, script, fault="drops it"):
+    def caption(request):
+        if fault == "refuses":
+            raise Rejection("refused", "the model would not answer")
+        red, blue = sorted(request.twins, key=lambda twin: "blue" in twin.strategy.after)
+        written = {red.id: tuple(f"{text} Red." for text in request.captions)}
+        return GroupCaptions(anchor=request.captions, twins=written, dropped={blue.id: "unsure"})
+
+    script.hooks["caption"] = caption
+    (project := reviewed("twins")).build()
+    return project, approve_all(project, "twins")
+
+
+@pytest.mark.parametrize("fault", ["drops it", "refuses"])
+def test_a_twin_that_people_passed_goes_to_them_for_its_captions(reviewed, script, cli, fault):
+    project, result = passed_without_captions(reviewed, script, fault)
+    assert (result.release, [held.step for held in result.holdups]) == (None, ["review captions"])
+    (task,) = waiting(project, "captions")
+    give(project, task, "ann")
+    assert project.build().release is None
+
+    boxes = [(k, c) for c in (1, 2) for k in range(len(task.originals))]
+    give(project, task, "ann", *(text(f"caption_{k}_{c}", f"Twin {c}, {k}.") for k, c in boxes))
+    result = project.build()
+
+    assert [(row.verification, row.captions[0][:4]) for row in rows_of(result)[1:]] == [
+        ("human", "Twin")
+    ] * 2
+    assert cli("verify", result.release).code == 0
+
+
+def test_with_review_off_a_twin_without_captions_is_not_released(reviewed, script):
+    project, _ = passed_without_captions(reviewed, script)
+    project.configure(review={"tool": "none"})
+
+    result = project.build()
+
+    assert (result.twins, result.rejected) == (1, {"indistinguishable": 1})
+
+
+def test_why_shows_corrections_and_rulings(reviewed, cli):
+    project = reviewed("strategies")
+    project.configure(review={"strategies": {"share": 1, "people": 2}})
+    project.build()
+    (task,) = waiting(project, "strategies")
+    give(project, task, "ann", text("subject_0", "scientist"))
+    give(project, task, "bo", choice("verdict_0", "Trivial"))
+    give(project, task, "cy", text("subject_0", "chemist"), adjudicates=True)
+    project.build()
+
+    lines = cli("why", project.root, "0.png").out.splitlines()
+
+    for words in (("ann said", "scientist"), ("bo said", "trivial"), ("cy ruled", "chemist")):
+        assert any(all(word in line for word in words) for line in lines)
+    assert "chemist" in next(line for line in lines if "strategy 1" in line)
+
+
+@pytest.mark.parametrize("by", ["the annotator", "drop", "retract"])
+def test_an_edit_of_the_anchors_captions_outlasts_its_last_twin(reviewed, cli, by):
+    project = reviewed("captions")
+    project.configure(strategies={"edit_attempts": 1})
+    project.build()
+    (task,) = waiting(project, "captions")
+    drops = [choice(f"drop_{t}", "Drop this twin") for t in (0, 1) if by == "the annotator"]
+    give(project, task, "ann", text("caption_1_0", "In her words."), *drops)
+    twins = [row.id for row in rows_of(project.build())[1:]]
+    if by == "drop":
+        assert cli("drop", project.root, *twins).code == 0
+    for twin in twins if by == "retract" else ():
+        cli("retract", project.root, twin, "--reason", "asked")
+
+    (anchor,) = rows_of(result := project.build())
+
+    first, _, *others = anchor.original_captions
+    assert anchor.captions == (first, "In her words.", *others)
+    assert cli("verify", result.release).code == 0
+
+
+@pytest.mark.parametrize("gate", ["strategies", "captions"])
+@pytest.mark.parametrize("page", ["another photo's", "one with more columns", "its own"])
+def test_a_stored_answer_from_a_stale_page_is_found_and_asked_again(reviewed, script, gate, page):
+    def propose(request):
+        own = request.anchor_id
+        return [fakes.strategy(colour + own, subject=own) for colour in ("red ", "blue ")]
+
+    script.hooks["propose"] = propose
+    (project := reviewed(gate, photos=2)).build()
+    task, other = waiting(project, gate)
+    shown = other if page == "another photo's" else task
+    boxes = [text("caption_0_3" if gate == "captions" else "instruction_2", "One more.")]
+    boxes = approving(shown) + boxes * (page == "one with more columns")
+    for n, plan in enumerate(getattr(shown, "strategies", ())):
+        boxes += [text(f"{part}_{n}", getattr(plan, part)) for part in ("subject", "instruction")]
+    give(project, task, "ann", *boxes)
+    give(project, other, "ann")
+    assert project.build().release
+    with project.workspace.writing() as ledger:
+        ledger.db.set_meta("stale answers sought", None)
+
+    project.build()
+
+    assert waiting(project, gate) == ([] if page == "its own" else [task])

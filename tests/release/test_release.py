@@ -200,6 +200,6 @@ def test_the_report_filters_and_searches_all_of_a_large_release(large, browser):
     page.select_option("[name=verification]", "human")
     assert "10 of 5000 groups, with 20 twins" in count.inner_text()
     last = ccd.load_release(large).rows[-1]
-    for text in ("  Thing 4999  in LOOK 3", last.id):
+    for text in ('  "Thing 4999  in LOOK 3"', "look 4999 thing", last.id):
         search.fill(text)
         assert page.locator(".group").evaluate_all("all => all.map(g => g.id)") == [last.anchor_id]

@@ -11,6 +11,8 @@ from pathlib import Path
 import cv2
 import numpy as np
 import pytest
+from bs4 import BeautifulSoup
+from markdown_it import MarkdownIt
 from PIL import Image, ImageFilter, ImageOps
 
 import ccd
@@ -215,3 +217,16 @@ def test_it_takes_no_format(release, cli, tmp_path):
         "export", release, "--without-corpus-images", "--format", "coco", "--out", tmp_path / "x"
     )
     assert (done.code, "Leave out --format" in done.err) == (2, True)
+
+
+def test_markdown_in_the_datasets_name_stays_text(project, cli, tmp_path):
+    name, author = "[x](https://example.org) *a* `b` <i> ![c](d) #", "_Lab_ | ~~one~~ &amp; \\"
+    project.configure(dataset={"name": name, "authors": [author]})
+    release = Path(project.build().release)
+    cli("export", release, "--without-corpus-images", "--out", tmp_path / "bare")
+    cli("export", release, "--format", "coco", "--out", tmp_path / "coco")
+
+    for folder in (release, tmp_path / "bare", tmp_path / "coco"):
+        body = (folder / "README.md").read_text().split("---\n", 2)[2]
+        page = BeautifulSoup(MarkdownIt().enable("strikethrough").render(body), "html.parser")
+        assert (page.h1.contents, page.p.contents) == ([f"{name} 1.0.0"], [f"By {author}."])

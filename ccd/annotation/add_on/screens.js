@@ -38,7 +38,7 @@
   }
 
   function keepWork() {
-    if (!screen() || shown !== annotation()?.id) return;
+    if (!shown || shown !== annotation()?.id) return;
     for (const tag of fields()) {
       if (kept[tag.name] !== valueOf(tag)) localStorage.setItem(shelf(tag), (kept[tag.name] = valueOf(tag)));
     }
@@ -206,7 +206,8 @@
   sessionStorage.removeItem("ccd message");
 
   window.fetch = async (resource, options) => {
-    const isSaving = screen() && ["POST", "PATCH"].includes(options?.method?.toUpperCase());
+    // By now a spinner has taken the screen's place.
+    const isSaving = shown && shown === annotation()?.id && ["POST", "PATCH"].includes(options?.method?.toUpperCase());
     if (!isSaving || !/\/annotations(\/\d+)?\/?(\?|$)/.test(resource)) return plainFetch(resource, options);
     keepWork();
     const shelves = fields().map(shelf);
