@@ -1,6 +1,6 @@
 """Times the corpus reader and ingest, each against a floor that is measured in the same run.
 
-python -m benchmarks.corpus_reading [coco] [links] [rebuild] [--rows N]
+python -m benchmarks.corpus_reading [coco] [links] [rebuild] [datasets] [--rows N]
 """
 
 import argparse
@@ -11,9 +11,10 @@ import random
 import resource
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
+from typing import TypeVar
 
 from ccd.core.progress import Progress
 from ccd.core.settings import CorpusSettings
@@ -25,6 +26,8 @@ from ccd.recipes import settings_of
 from ccd.store.workspace import Workspace
 from tests.support.image_server import ImageServer, jpeg, reply
 from tests.support.projects import thread_runner
+
+T = TypeVar("T")
 
 _WORDS = ("a", "man", "woman", "dog", "red", "large", "on", "with", "table", "holding", "the")
 _ROUNDS = 5
@@ -127,9 +130,7 @@ def links(folder: Path, most_rows: int = 3_000_000) -> None:
                     file.write(f"{' '.join(_WORDS)} {number}\t{server.url(f'/{number}.jpg')}\n")
             root = workspace_for(path, "[download]\nallow_private_addresses = true\n")
             arrivals.clear()
-            # A fresh process, so that its peak memory is this list's alone.
-            with ProcessPoolExecutor(1, multiprocessing.get_context("forkserver")) as process:
-                began, ended, peak = process.submit(_timed_pilot, root, rows).result()
+            began, ended, peak = in_a_fresh_process(_timed_pilot, root, rows)
             results.append((ended - began, peak))
             print(
                 f"{rows:,} links, {path.stat().st_size / 1e6:.1f} MB, limit {_PILOT}: first "
@@ -157,8 +158,46 @@ def rebuild(folder: Path, images: int = 50_000) -> None:
     print(f"  ratio {ours / floor:.2f}")
 
 
+def _write_dataset(folder: Path, images: int) -> None:
+    """Each photo has bytes of its own, and 20 kB of them."""
+    from datasets import Dataset, Features, Image, Value
+
+    def rows() -> Iterator[dict]:
+        for seed in range(images):
+            data = jpeg(seed, (100, 100)).ljust(20_000, b"\0")
+            yield {"image": {"bytes": data, "path": None}, "text": f"{' '.join(_WORDS)} {seed}"}
+
+    features = Features({"image": Image(), "text": Value("string")})
+    made = Dataset.from_generator(rows, features, cache_dir=str(folder / "cache"))
+    made.save_to_disk(folder / "saved")
+    made.to_parquet(folder / "one.parquet")
+
+
+def _peak_of_ingest(root: Path, images: int) -> int:
+    assert ingest(root, None) > 0.99 * images
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024
+
+
+def in_a_fresh_process(task: Callable[..., T], *arguments: object) -> T:
+    """So that its peak memory is this task's alone."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("forkserver")) as process:
+        return process.submit(task, *arguments).result()
+
+
+def datasets(folder: Path, usual: int = 5_000) -> None:
+    peaks: dict[str, list[int]] = {"saved": [], "one.parquet": []}
+    for images in (usual, 10 * usual):
+        in_a_fresh_process(_write_dataset, folder / str(images), images)
+        for form, found in peaks.items():
+            root = workspace_for(folder / str(images) / form, "[screen]\nduplicate_radius = 0\n")
+            found.append(in_a_fresh_process(_peak_of_ingest, root, images))
+    for form, (small, large) in peaks.items():
+        print(f"{form}: {usual:,} photos take {small} MiB, and ten times as many {large} MiB")
+        print(f"  ratio {large / small:.2f} in memory (target: at most 2)")
+
+
 def main() -> None:
-    cases = {case.__name__: case for case in (coco, links, rebuild)}
+    cases = {case.__name__: case for case in (coco, links, rebuild, datasets)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", metavar="|".join(cases))
     parser.add_argument("--rows", type=int, help="in place of each case's own size")

@@ -1,6 +1,8 @@
 """The operations that write a workspace, shared by the command line and the Python interface."""
 
+import asyncio
 from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
@@ -32,8 +34,22 @@ def verify(path: Path, progress: Progress) -> list[str]:
 def run_build(workspace: Workspace, options: BuildOptions, progress: Progress) -> BuildResult:
     turn_off_telemetry()
     keep_loopback_direct()
-    with workspace.writing() as ledger:
+    with _outside_any_event_loop(), workspace.writing() as ledger:
         return launch(prepare_build(workspace, ledger, options, progress), progress)
+
+
+@contextmanager
+def _outside_any_event_loop() -> Iterator[None]:
+    """A notebook's cell runs in one, where Prefect's calls would return coroutines undone.
+
+    The loop waits for the build anyway, and on another thread the build could not be interrupted.
+    """
+    loop = asyncio._get_running_loop()
+    asyncio._set_running_loop(None)
+    try:
+        yield
+    finally:
+        asyncio._set_running_loop(loop)
 
 
 def watch_build(workspace: Workspace, options: BuildOptions, progress: Progress) -> BuildResult:

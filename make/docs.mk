@@ -2,3 +2,4 @@
 
 docs: $(DEV_INSTALLED)
 	$(BIN)/python -m make.settings_page
+	$(BIN)/python -m make.python_page

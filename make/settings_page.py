@@ -1,6 +1,7 @@
 """Writes docs/settings.md from the settings' own fields."""
 
 from collections import defaultdict
+from functools import cache
 from pathlib import Path
 from typing import Any, get_args
 
@@ -15,14 +16,15 @@ _INTRODUCTION = """\
 
 <!-- `make docs` writes this page. Change the setting's field instead. -->
 
-Every key of a workspace's `ccd.toml`. An unknown key is refused. Relative paths start from the
-workspace's folder, and secrets come from the environment, never from this file. The next
-`ccd build` redoes only what a change affects. A recipe's name marks a key that only it has.
+These are the keys of `ccd.toml`, with their defaults. A key shown without one is unset or empty.
+Unknown keys are refused. Relative paths start from the workspace, and secrets come from the
+environment. The next `ccd build` redoes only what a change affects.
 """
 # The least that each recipe accepts, which is no default.
 _REQUIRED = {TwinSettings: {}, MmirSettings: {"entities": {"pages": True}}}
 
 
+@cache
 def defaults(kind: type[Settings], profile: str = "cpu") -> dict[str, Any]:
     given = {"corpus": {"path": ""}, "profile": profile, **_REQUIRED[kind]}
     values = flattened(kind.model_validate(given)) | {"profile": "cpu"}
@@ -37,28 +39,29 @@ def page() -> str:
     for recipe, kind in by_recipe.items():
         for name in defaults(kind):
             owners[name].append(recipe)
-    tables: dict[str, list[str]] = defaultdict(list)
+    tables: dict[str, dict[str, list[str]]] = defaultdict(dict)
     for name, recipes in owners.items():
-        table, _, key = name.partition(".") if "." in name else ("", "", name)
-        only = f" ({recipes[0]})" * (len(recipes) == 1)
-        kind = by_recipe[recipes[0]]
-        default, meaning = _default(kind, name), description(field_at(kind, name))
-        tables[table].append(f"| `{key}`{only} | {default} | {meaning} |\n")
-    return _INTRODUCTION + "".join(
-        f"\n## {f'[{table}]' if table else 'Top level'}\n\n"
-        f"| Key | Default | Meaning |\n|---|---|---|\n{''.join(rows)}"
-        for table, rows in tables.items()
-    )
+        tables[name.partition(".")[0] if "." in name else ""][name] = recipes
+    text = _INTRODUCTION
+    for table, names in tables.items():
+        text += f"\n## {f'[{table}]' if table else 'Top level'}\n\n"
+        users = {recipe for recipes in names.values() for recipe in recipes}
+        text += f"For {min(users)} only.\n\n" * (len(users) == 1)
+        for name, recipes in names.items():
+            kind, only = by_recipe[recipes[0]], f" ({recipes[0]})" * (len(recipes) < len(users))
+            meaning = description(field_at(kind, name))
+            text += f"- `{name.removeprefix(f'{table}.')}`{_default(kind, name)}{only}: {meaning}\n"
+    return text
 
 
 def _default(kind: type[Settings], name: str) -> str:
-    def shown(value: object) -> str:
-        return "unset" if value is None else "required" if value == "" else f"`{toml(value)}`"
-
-    usual = defaults(kind)[name]
-    others = {profile: defaults(kind, profile)[name] for profile in get_args(Profile)}
-    differing = (f"{profile}: {shown(v)}" for profile, v in others.items() if v != usual)
-    return "; ".join([shown(usual), *differing])
+    profiles = defaultdict(list)
+    for profile in get_args(Profile):
+        value = defaults(kind, profile)[name]
+        profiles["" if value in (None, "", (), {}) else f"`{toml(value)}`"].append(profile)
+    usual, *others = profiles
+    shown = [usual, *(f"{'/'.join(profiles[value])} {value}" for value in others)]
+    return f" ({'; '.join(filter(None, shown))})" * any(shown)
 
 
 if __name__ == "__main__":

@@ -105,6 +105,7 @@ def test_corpus_reading(run):
     assert "target: at most 3" in output
     assert re.search(r"10 links.* 10 downloads", output)
     assert "10 unchanged anchors" in output
+    assert output.count("10 photos take") == 2
 
 
 def test_cpu_profile(run, tmp_path):

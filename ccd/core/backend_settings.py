@@ -38,7 +38,7 @@ class SearchSettings(SettingsTable):
     google_url: ServerUrl = "https://customsearch.googleapis.com"
     """The address of Google's Custom Search API."""
     timeout_seconds: float = Field(30, gt=0)
-    """How long to wait for a search service."""
+    """How long to wait for a reply."""
 
 
 Shape = Literal["none", "5:4", "square"]
@@ -75,19 +75,17 @@ class RequestSettings(SettingsTable):
 
 class VlmSettings(RequestSettings):
     engine: Annotated[str, AfterValidator(_known_engine)] = "server"
-    """What runs the vision-language model: "server" (vLLM, or any OpenAI-compatible one),
-    "transformers" (in this process), or your own "module:function". [A name of that
-    form](extending.md#a-vision-language-model) runs code, and has the model used in any profile."""
+    """What runs the model: "server", "transformers" (in this process), or [your own
+    "module:function"](extending.md#a-vision-language-model), which runs code in any profile."""
     model: str = "Qwen/Qwen3-VL-32B-Thinking-FP8"
     """The vision-language model's name on its server, or on Hugging Face. It may be a folder."""
     urls: tuple[ServerUrl, ...] = Field(("http://127.0.0.1:8000/v1",), min_length=1)
     """OpenAI-compatible servers; setting this has them used, in any profile. Their key is
     `CCD_VLM_API_KEY`."""
     thinking: bool | Literal["auto"] = "auto"
-    """Whether the model thinks before it answers: true, false, or "auto", which goes by its
-    name."""
+    """Whether the model thinks before it answers. "auto" goes by its name."""
     temperature: float | None = Field(None, ge=0, le=2)
-    """Unset: 0.6 for a model that thinks, else 0. The paper decodes greedily, at 0."""
+    """Unset, it is 0.6 for a model that thinks, and otherwise 0, as in the paper."""
     max_tokens: int = Field(12288, ge=64)
     """The longest reply, thought included."""
     max_pixels: int = Field(1024 * 1024, ge=64 * 64)
@@ -157,8 +155,8 @@ class EditSettings(RequestSettings):
     the address."""
     sizes: tuple[Size, ...] | None = None
     """For "hosted": the sizes allowed, such as "1024x1024"; a photo is padded to the nearest. `[]`
-    allows any. Unset: any, but for other editors than Qwen's and GPT Image 2's through "openai"
-    or "openrouter", which get 1024x1024, 1536x1024 or 1024x1536."""
+    allows any. Unset, editors at "openai" or "openrouter" get 1024x1024, 1536x1024 or 1024x1536,
+    except Qwen's and GPT Image 2."""
     price: Price = 0.0
     """Dollars for one edit, at your provider."""
 

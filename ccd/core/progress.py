@@ -42,17 +42,18 @@ class ShownProgress(Progress):
 
     def __exit__(self, *_: object) -> None:
         if self._bar is not None:
+            # A notebook keeps a record of the work that was finished.
+            self._bar.leave = _in_notebook() and self._bar.n == self._bar.total
             self._bar.close()
 
     def start(self, title: str, total: int | None) -> None:
         from tqdm.auto import tqdm
 
         self.__exit__()
-        in_notebook = "ipykernel" in sys.modules
-        options: dict[str, Any] = {"leave": bool(in_notebook and total), "unit": ""}
-        if not (in_notebook or sys.stderr.isatty()):
+        options: dict[str, Any] = {}
+        if not (_in_notebook() or sys.stderr.isatty()):
             pause = dict.fromkeys(("delay", "mininterval", "maxinterval"), _LOG_EVERY_SECONDS)
-            options |= pause | {"file": self, "ncols": 0, "position": 0}
+            options = pause | {"file": self, "ncols": 0, "position": 0}
         self._bar = tqdm(desc=title, total=total, **options)
 
     def advance(self, steps: int = 1) -> None:
@@ -77,6 +78,10 @@ class ShownProgress(Progress):
         """For a log, tqdm takes this object as its file."""
         if drawing.strip():
             self.show(drawing.strip())
+
+
+def _in_notebook() -> bool:
+    return "ipykernel" in sys.modules
 
 
 class Relay(Progress):

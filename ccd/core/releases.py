@@ -96,6 +96,8 @@ class Description(Record):
 
 
 class Row(Description):
+    """One image. Its attributes are the [fields of `metadata.jsonl`](releases.md#rows)."""
+
     file_name: str
     sha256: str
 
@@ -388,28 +390,28 @@ class LoadedRelease(Generic[R]):
         return f"<{type(self).__name__} {self.version}: {len(self)} rows, in {self.path}>"
 
     def to_pandas(self) -> "pandas.DataFrame":
-        """A table of the rows, in which each of their fields is a column."""
+        """Returns a DataFrame of the rows, with a column for each field."""
         import pandas
 
         return pandas.DataFrame(row.model_dump(mode="json") for row in self.rows)
 
 
 class Release(LoadedRelease[Row]):
-    """A release of twins. Jupyter shows its first groups."""
+    """Has `path`, `version`, `rows` and a length. Jupyter shows its first groups."""
 
     def image_path(self, row: Row) -> Path:
-        """The row's JPEG file."""
+        """Returns the path of the row's JPEG."""
         if path := inside(self.path, row.file_name):
             return path
         raise DamagedRelease(f"{row.id} names a file outside {self.path}: {row.file_name}")
 
     def groups(self) -> list["TwinGroup"]:
-        """Each anchor with its twins."""
+        """Returns a `TwinGroup` for each anchor."""
         together = groupby(self.rows, key=lambda row: row.anchor_id or row.id)
         return [TwinGroup(self, anchor, tuple(twins)) for _, (anchor, *twins) in together]
 
     def pairs(self) -> list[tuple[Row, Row]]:
-        """The anchor's row and the twin's, for each twin."""
+        """Returns the anchor's row and the twin's, for each twin."""
         return [(group.anchor, twin) for group in self.groups() for twin in group.twins]
 
     def _repr_html_(self) -> str:
@@ -420,7 +422,7 @@ class Release(LoadedRelease[Row]):
 
 @dataclass(frozen=True, repr=False)
 class TwinGroup:
-    """The rows of an `anchor` and its `twins`. Jupyter shows their pictures and captions."""
+    """Has the rows of an `anchor` and its `twins`. Jupyter shows their pictures and captions."""
 
     release: Release
     anchor: Row

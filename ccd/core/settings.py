@@ -33,7 +33,7 @@ class CorpusSettings(SettingsTable):
     PATHS: ClassVar[tuple[str, ...]] = ("path", "images", "split_list", "licences_from", "extends")
 
     path: str = Field(examples=["photos/metadata.jsonl"])
-    """A captions file or a folder, in [any format that ccd reads](corpora.md)."""
+    """A captions file, a folder or a Hub id, in [any format that ccd reads](corpora.md)."""
     images: str | None = None
     """The images' folder, if it is not in or beside the captions' folder, or is a link."""
     split: str | None = None
@@ -45,14 +45,11 @@ class CorpusSettings(SettingsTable):
     licences_from: str | None = None
     """COCO's own captions file, or a folder of them, for a corpus that states no licences."""
     image_column: str | None = None
-    """The name or number of the column that names the image, if it is not detected, or a JMESPath
-    expression."""
+    """The column of images, as a name, a number or a JMESPath expression."""
     caption_column: str | None = None
-    """The name or number of the column of captions, if it is not detected, or a JMESPath
-    expression. Several are separated by commas."""
+    """The column of captions, in the same forms. Put commas between several."""
     encoding: Annotated[str, AfterValidator(encoding_named)] | None = None
-    """The encoding of text that is not Unicode, such as gbk or shift_jis. Unset, it is
-    Windows-1252, with a warning."""
+    """The encoding of text that is not Unicode, such as gbk. Unset, it is Windows-1252."""
     extends: str | None = None
     """An earlier dataset whose groups are kept as they are. For twins only."""
     keep_columns: Annotated[tuple[str, ...], OR_ONE] = Field((), exclude_if=lambda kept: not kept)
@@ -67,25 +64,23 @@ class Gate(StrEnum):
 
 class GateSettings(SettingsTable):
     share: float = Field(1.0, ge=0, le=1)
-    """The seeded share of the gate's items that people see; 0 turns the gate off."""
+    """The share that people see; 0 turns this review off."""
     people: int = Field(2, ge=1, le=9)
-    """How many must agree on each of the gate's items."""
+    """How many people must agree."""
 
 
 class CaptionGateSettings(GateSettings):
     people: int = Field(1, ge=1, le=9)
-    """How many must agree on each of the gate's items."""
+    """How many people must agree."""
 
 
 class ReviewSettings(SettingsTable):
     tool: Literal["none", "label-studio"] = "none"
-    """ "label-studio" has people check the work; `ccd serve label-studio` starts it. See
-    [review](review.md)."""
+    """With "label-studio", people [check the work](review.md)."""
     url: ServerUrl | None = None
     """Your team's own Label Studio. Its token is `LABEL_STUDIO_API_KEY`."""
     images: str | None = None
-    """That server's document root for local files, as this machine sees it. Images are mirrored to
-    it."""
+    """That server's folder for local files, as this machine sees it. Images are copied there."""
     server_images: str | None = None
     """The same folder as the server sees it, if that differs."""
     sync_minutes: float = Field(3, gt=0)
@@ -137,8 +132,7 @@ Profile = Literal["cpu", "gpu", "hosted"]
 
 class LicenceSettings(SettingsTable):
     policy: Policy = "non-commercial"
-    """Which found images may be used: "commercial" or "non-commercial". It applies to searched
-    twins and to entity images."""
+    """The use that found images must allow: "commercial" or "non-commercial"."""
 
 
 class ScreenSettings(SettingsTable):
@@ -202,8 +196,7 @@ class BudgetSettings(SettingsTable):
 
 class WorkerSettings(SettingsTable):
     dask: int | str = 0
-    """A Dask scheduler's address, or a number of local worker processes; 0 uses this process alone.
-    See [clusters](clusters.md)."""
+    """A [Dask scheduler's](clusters.md) address, or a number of local worker processes."""
 
 
 class Settings(SettingsTable):

@@ -82,8 +82,8 @@ class Reading:
         """Without HTML. Outside a description, a lone `<b>` may be meant as it is written."""
         if "<" not in text and "&" not in text:
             return text
-        text = _ENTITY.sub(lambda entity: html.unescape(entity[0]), text)
-        if _BLOCK.search(text) or (_TAG if is_description else _STYLED).search(text):
+        text, entities = _ENTITY.subn(lambda entity: html.unescape(entity[0]), text)
+        if _BLOCK.search(text) or (_TAG if is_description or entities else _STYLED).search(text):
             from bs4 import BeautifulSoup
 
             text = " ".join(BeautifulSoup(_BLOCK.sub(r" \g<0>", text), "html.parser").text.split())

@@ -10,7 +10,7 @@ from typing import Any
 import datasets
 import numpy as np
 import pandas
-import pyarrow
+import pyarrow  # type: ignore[import-untyped, unused-ignore]
 from PIL import Image, ImageOps
 
 from ccd.core.errors import InputError
@@ -44,6 +44,8 @@ def _save(table: object, folder: Path) -> None:
             "A corpus is a path, a datasets.Dataset or a pandas.DataFrame; not "
             f"{type(table).__name__}. Load a dataset without `streaming`."
         )
+    if not len(table):
+        raise InputError("The corpus lists no images.")
     try:
         table.with_format(None).save_to_disk(str(folder))
     except OSError as error:

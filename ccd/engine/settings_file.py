@@ -2,6 +2,7 @@
 
 import difflib
 import json
+import math
 import re
 import textwrap
 from collections import defaultdict
@@ -158,5 +159,9 @@ def toml(value: object) -> str:
     if isinstance(value, dict):
         pairs = ", ".join(f"{toml(key)} = {toml(each)}" for key, each in value.items())
         return f"{{ {pairs} }}" if pairs else "{}"
-    # JSON's strings, numbers, booleans and arrays are TOML's too, but for one control character.
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(toml, value))}]"
+    if value == math.inf:
+        return "inf"
+    # JSON's strings, numbers and booleans are TOML's too, but for one control character.
     return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")

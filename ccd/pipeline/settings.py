@@ -6,7 +6,6 @@ from typing import Annotated, Any, Self
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from ccd.core.backend_settings import EditSettings
-from ccd.core.files import CONFIG_FILE as CONFIG_FILE
 from ccd.core.licences import may_edit
 from ccd.core.providers import provider_at
 from ccd.core.records import UNCHECKED, Operation, SettingsTable
@@ -72,9 +71,8 @@ class StrategySettings(SettingsTable):
     """With "restyle", the odds of a style twin for each other twin of a photo. `inf` gives every
     photo one."""
     aspect_targets: AspectShares = Field({}, examples=[{"entity.emotion": 0.2}])
-    """The share of twins wanted for an aspect, where photos allow; the others divide the rest
-    evenly. A scarce aspect is taken wherever a photo allows it, unless its share is set below an
-    even one."""
+    """The share of twins wanted for an aspect; the others divide the rest evenly. A scarce aspect
+    is taken wherever a photo allows it, unless you give it less than an even share."""
 
 
 class TwinReleaseSettings(ReleaseSettings):
@@ -82,7 +80,7 @@ class TwinReleaseSettings(ReleaseSettings):
     """The largest share of the released twins that an aspect may have. The rest [stay in the
     workspace](releases.md#caps-and-splits)."""
     splits: dict[str, Share] = Field({}, examples=[{"train": 0.8, "test": 0.2}])
-    """The share of the groups for each split. It replaces the corpus's own splits."""
+    """The shares of new splits, such as `{ train = 0.8, test = 0.2 }`, in place of the corpus's."""
     split_by: str | None = None
     """A column, such as a patient's id. Photos with one value [stay in one
     split](corpora.md#your-own-columns-and-splits), and the value is not released."""

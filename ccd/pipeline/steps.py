@@ -7,6 +7,7 @@ from ccd.core.errors import InputError
 from ccd.core.files import CONFIG_FILE
 from ccd.core.hashing import digest
 from ccd.core.settings import Gate
+from ccd.core.taxonomy import load_taxonomy
 from ccd.engine.steps import Context, Step, Steps, steps_for
 from ccd.pipeline.backends import TwinBackends
 from ccd.pipeline.settings import TwinSettings
@@ -20,19 +21,19 @@ class TwinSteps(Steps):
 
     def _make_steps(self, context: Context) -> list[Step]:
         self.chosen = chosen = TwinBackends(self, self.settings, context.pool_index)
-        self._require_known_aspects(context.stated)
+        self._require_known_aspects()
         editor = {"editor": chosen.editor} if chosen.editor else {}
         self.backends = {"captioner": chosen.captioner, **editor, **chosen.searchers}
         return [step for steps in of_each_stage("steps").values() for step in steps(chosen)]
 
-    def _require_known_aspects(self, stated: tuple[str, ...]) -> None:
-        """A default may name an aspect that the workspace's own taxonomy lacks."""
+    def _require_known_aspects(self) -> None:
+        """The paper's aspects are let pass under any taxonomy, since `ccd init` once wrote them."""
         known = self.chosen.taxonomy.ids
         for name, shares in (
             ("strategies.aspect_targets", self.settings.strategies.aspect_targets),
             ("release.max_share", self.settings.release.max_share),
         ):
-            if name in stated and (unknown := sorted(shares.keys() - set(known))):
+            if unknown := sorted(shares.keys() - {*known, *load_taxonomy().ids}):
                 raise InputError(
                     f"{self.deps.root / CONFIG_FILE}: {name} names {unknown[0]}. "
                     f"The aspects are: {', '.join(known)}."

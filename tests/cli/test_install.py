@@ -1,9 +1,11 @@
+import ast
 import shutil
 import subprocess
 import sys
 import sysconfig
 from typing import get_args
 
+import nbformat
 import pytest
 
 import ccd
@@ -78,6 +80,27 @@ def test_the_demo_runs_from_a_wheel_beside_clashing_names(environment, wheel, tm
     assert len({twin.anchor_id for twin in twins}) >= 4
     assert {twin.strategy.operation for twin in twins} == set(get_args(Operation))
     assert "0 model calls and no new release" in run(environment / "ccd", "demo", cwd=home)
+
+
+def test_the_example_notebook_runs_from_a_wheel(environment, wheel, tmp_path, monkeypatch):
+    install(environment, wheel)
+    notebook = nbformat.read(REPOSITORY / "examples/own_dataset.ipynb", 4)
+    notebook.cells.append(nbformat.v4.new_code_cell("ccd.__file__, len(release.pairs())"))
+    nbformat.write(notebook, path := tmp_path / "example.ipynb")
+    monkeypatch.delenv("PYTHONPATH", raising=False)
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+
+    execute = "from nbclient.cli import main; main()"
+    run(environment / "python", "-c", execute, "--inplace", path, cwd=tmp_path)
+
+    outputs = [each for cell in nbformat.read(path, 4).cells for each in cell.get("outputs", ())]
+    shown = [each["data"] for each in outputs if "data" in each]
+    said = "".join(each.get("text", "") for each in outputs)
+    package, pairs = ast.literal_eval(shown[-1]["text/plain"])
+    assert package.startswith(str(environment.parent)) and pairs > 0
+    assert sum(each.get("text/html", "").count("<img ") for each in shown) == 3 + pairs
+    assert sum("image/png" in each for each in shown) == 1
+    assert "3/3" in said and "RuntimeWarning" not in said
 
 
 def test_a_git_url_installs_every_file_of_the_package(environment, tmp_path):

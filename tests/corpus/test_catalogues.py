@@ -30,6 +30,7 @@ def sheet(path, *rows, **dialect):
             "Blue glass 30 cm Tall vase",
         ),
         ("Salt &amp; pepper, 5&#34; caf&eacute; set", 'Salt & pepper, 5" café set'),
+        ("<b>A lamp</b>&nbsp;", "A lamp"),
         ("&lt;p&gt;Salt &amp;amp; pepper&lt;/p&gt;", "Salt & pepper"),
         ('<style>p {color: red}</style><p class="a">A lamp</p><!-- draft -->', "A lamp"),
         ("R&D at AT&T; <PERSON> has 1 < 2 > 0 &copy", "R&D at AT&T; <PERSON> has 1 < 2 > 0 &copy"),

@@ -1,6 +1,7 @@
 """Datasets as `datasets` saves them, as the Hub's cache holds them, and by their id."""
 
 import hashlib
+import json
 import os
 
 import datasets
@@ -10,7 +11,9 @@ from ccd.core.errors import InputError
 from ccd.recipes import settings_of
 from ccd.store.workspace import Workspace
 from tests.support.corpora import bytes_of, captions_of, jsonl, opened, statuses_of, write
+from tests.support.hub import Hub
 from tests.support.image_server import jpeg
+from tests.support.projects import run_ccd
 
 PHOTOS = [jpeg(seed) for seed in range(5)]
 FILES = {
@@ -123,6 +126,21 @@ def test_an_id_is_read_from_the_cache(cache, name):
     snapshot(cache, FILES)
 
     assert bytes_of(opened(name)) == PHOTOS[:2]
+
+
+@pytest.mark.slow
+def test_an_id_is_downloaded_and_of_a_folder_only_that(cache, tmp_path):
+    for name, content in (FILES | {"test/2.jpg": PHOTOS[2]}).items():
+        write(tmp_path / "remote" / name, content)
+    with Hub({"studio/photos": tmp_path / "remote"}) as hub:
+        online = {"HF_ENDPOINT": hub.url, "HF_HUB_CACHE": str(cache), "HF_HUB_OFFLINE": "0"}
+
+        done = run_ccd(
+            "inspect", "hf://datasets/studio/photos/train", "--json", env=os.environ | online
+        )
+
+    assert [json.loads(line)["status"] for line in done.stdout.splitlines()] == ["ok", "ok"]
+    assert len(hub.downloads()) == len(FILES)
 
 
 def test_init_writes_an_id_in_full(cache, cli):

@@ -15,7 +15,8 @@ class Hub(Service):
         super().__init__()
 
     def answer(self, request):
-        found = re.fullmatch(r"(/api/models)?/([^/]+/[^/]+)/?(\w*)/?[^/]*/?(.*)", request.path)
+        path = re.sub(r"^(/api)?/datasets/", "/", request.path)
+        found = re.fullmatch(r"(/api/models)?/([^/]+/[^/]+)/?(\w*)/?[^/]*/?(.*)", path)
         if not found or found[2] not in self.repositories:
             return Response({}, 404, {"X-Error-Code": "RepoNotFound"})
         folder, action = self.repositories[found[2]], found[3]
