@@ -19,7 +19,7 @@ import cv2
 import numpy as np
 
 from ccd.core.progress import Progress
-from ccd.evaluation.audit.run import default_models, run_audit
+from ccd.evaluation.audit.run import audit_release
 from ccd.images.codec import decode, encode_jpeg, resized, with_long_side
 from ccd.images.mending import Mended
 from ccd.images.registration import register
@@ -132,9 +132,7 @@ def audit(folder, rows):
             add_table(project.workspace, twins, folder, Progress())
             result = project.build()
             print(f"{title}: {result.alignment}")
-            for found in run_audit(
-                Path(result.release), None, default_models(), Progress()
-            ).baselines:
+            for found in audit_release(Path(result.release), Progress()).baselines:
                 if found.check in ("image_features", "file_size") and found.accuracy is not None:
                     figures = f"{found.accuracy:.1f} {found.interval} {found.verdict}"
                     print(f"  {found.check}, {found.twins}, {found.pairs} pairs: {figures}")

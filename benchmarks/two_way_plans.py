@@ -3,9 +3,10 @@
     python -m benchmarks.two_way_plans PHOTOS OUT [--url URL --model NAME] [--anchors 500]
 
 PHOTOS is a corpus. Without --url, the requests wait in OUT/mailbox, which benchmarks/mailbox.py
-describes. Every photo is asked as in a first wave, with no reverses wanted. The simulation then
-draws photos from these, and lets the real proposer choose among the offers that each one got. So
-it assumes no obedience of the model. A share of the edits fails, at random.
+describes; a wave's appear once the wave before is answered. The simulation then draws photos from
+these, and lets the real proposer choose among the offers that each one got. So the model cannot
+answer the reverses that a longer build would want. It is run with all edits kept, and with a
+quarter of them lost at random.
 """
 
 import argparse
@@ -15,6 +16,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from statistics import mean
 from tempfile import TemporaryDirectory
+from typing import Any
 from unittest.mock import patch
 
 from benchmarks.mailbox import Mailbox
@@ -24,32 +26,29 @@ from ccd.core.records import Direction, ProposeRequest, Strategy
 from ccd.pipeline.balance import wave_start
 from tests.support.projects import Project
 
-Choice = tuple[VlmProposer, ProposeRequest, list[Strategy]]
+Photo = tuple[VlmProposer, ProposeRequest, dict[str, list[Strategy]]]
 
 
-def offers_by_photo(project: Project) -> list[list[Choice]]:
-    found: dict[str, list[Choice]] = {}
-    choose = VlmProposer.most_wanted
+def offers_by_photo(project: Project) -> list[Photo]:
+    found: dict[str, Photo] = {}
+    choose = VlmProposer.choose
 
-    def noting(self: VlmProposer, request: ProposeRequest, offers: list[Strategy]) -> Strategy:
-        found.setdefault(request.anchor_id, []).append((self, request, offers))
-        return choose(self, request, offers)
+    def noting(*photo: Any) -> list[Strategy]:
+        found[photo[1].anchor_id] = photo
+        return choose(*photo)
 
-    with (
-        patch("ccd.pipeline.balance.wave_start", lambda position: 0),
-        patch.object(VlmProposer, "most_wanted", noting),
-    ):
+    with patch.object(VlmProposer, "choose", noting):
         project.build(until="propose")
     return [found[anchor] for anchor in sorted(found)]
 
 
-def simulated(photos: list[list[Choice]], anchors: int, failing: float, seed: int) -> float:
+def simulated(photos: list[Photo], anchors: int, failing: float, seed: int) -> float:
     """The effective pairs, as a share of the twins."""
     draw, planned, leads, twins = random.Random(seed), Counter[Direction](), (), []
     for place in range(anchors):
         leads = leads_of(planned) if place == wave_start(place) else leads
-        for proposer, request, offers in draw.choice(photos):
-            plan = proposer.most_wanted(request.model_copy(update={"leads": leads}), offers)
+        proposer, request, offers = draw.choice(photos)
+        for plan in proposer.choose(request.model_copy(update={"leads": leads}), offers):
             if (way := direction_of(plan)) and way.change:
                 planned[way] += 1
             if draw.random() >= failing:
@@ -64,7 +63,6 @@ def main() -> None:
     parser.add_argument("--url")
     parser.add_argument("--model", default="mailbox")
     parser.add_argument("--anchors", type=int, default=500)
-    parser.add_argument("--failing", type=float, default=0.25)
     options = parser.parse_args()
     with ExitStack() as stack:
         url = options.url or stack.enter_context(Mailbox(options.out.resolve() / "mailbox")).url
@@ -74,22 +72,17 @@ def main() -> None:
         # A new workspace, since one that has its plans asks nothing.
         workspace = stack.enter_context(TemporaryDirectory())
         photos = offers_by_photo(Project(workspace, options.photos.resolve(), base))
-    choices = [choice for photo in photos for choice in photo]
-    for name, plans in (
-        ("offers", [offer for *_, offers in choices for offer in offers]),
-        ("plans", [proposer.most_wanted(*asked) for proposer, *asked in choices]),
-    ):
-        filed = Counter(p.aspect for p in plans if (way := direction_of(p)) and way.change)
-        print(
-            f"{len(photos)} photos, {len(plans)} {name}, {filed.total() / len(plans):.0%} two-way"
-        )
+    plans = [plan for proposer, *asked in photos for plan in proposer.choose(*asked)]
+    filed = Counter(plan.aspect for plan in plans if (way := direction_of(plan)) and way.change)
+    print(f"{len(photos)} photos, {len(plans)} plans, {filed.total() / len(plans):.0%} two-way")
     for aspect, count in sorted(Counter(plan.aspect for plan in plans).items()):
         print(f"{aspect:22} {filed[aspect]:3} of {count:3}")
-    shares = [simulated(photos, options.anchors, options.failing, seed) for seed in range(20)]
-    print(
-        f"{options.anchors} anchors keep {mean(shares):.0%} of their twins as effective pairs "
-        f"({min(shares):.0%} to {max(shares):.0%} in 20 runs)"
-    )
+    for failing in (0, 0.25):
+        shares = [simulated(photos, options.anchors, failing, seed) for seed in range(20)]
+        print(
+            f"{options.anchors} anchors, {failing:.0%} of edits lost: effective pairs are "
+            f"{mean(shares):.1%} of the twins ({min(shares):.0%} to {max(shares):.0%} in 20 runs)"
+        )
 
 
 if __name__ == "__main__":

@@ -22,11 +22,12 @@ from ccd.cli.corpora import (
 )
 from ccd.cli.progress import TerminalProgress
 from ccd.cli.releases import ReleaseArgument
+from ccd.core.errors import InputError
 
 if TYPE_CHECKING:
-    from ccd.evaluation.audit.clashes import Clashes
+    from ccd.core.settings import CorpusSettings
     from ccd.evaluation.audit.run import Audit
-    from ccd.evaluation.outputs import Table
+    from ccd.evaluation.tables import Table
 
 _MOST_EXAMPLES = 5
 # In a file or a pipe, a row stays on one line.
@@ -74,7 +75,11 @@ def evaluate(
         typer.Option(metavar="0..1", help="For mmir: the text's share in a fused query; else 0.5."),
     ] = None,
     out: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Write JSON, CSV, LaTeX and a report here.")
+        Path | None, typer.Option(metavar="DIR", help="Write tables, a figure and a report here.")
+    ] = None,
+    inputs: Annotated[
+        Path | None,
+        typer.Option("--write-inputs", metavar="DIR", help="Only write out what an npz embeds."),
     ] = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -94,6 +99,8 @@ def evaluate(
         caption_column=caption_column,
         encoding=encoding,
     )
+    if inputs:
+        return _write_inputs(source, inputs)
     instructions = given_instructions(
         i2t_instruction, t2i_instruction, i2t_candidate_instruction, t2i_candidate_instruction
     )
@@ -103,6 +110,8 @@ def evaluate(
     # A model's own code may print, and standard output is for the results.
     with redirect_stdout(sys.stderr), TerminalProgress() as progress:
         outputs = of_release(request.folder).evaluate(request, progress)
+    # Before any output, which a closed pipe would end.
+    written = outputs.write(out) if out else []
     if as_json:
         print_json(outputs.figures)
     else:
@@ -110,10 +119,28 @@ def evaluate(
             _show_table(table)
     show_warnings(outputs.warnings)
     if out:
-        say(f"Wrote {', '.join(outputs.write(out))} in {out}", aside=as_json)
+        say(f"Wrote {', '.join(written)} in {out}", aside=as_json)
         say_next(f"open {out / REPORT}", aside=as_json)
     else:
         say_next("add --out DIR for tables and a report.", aside=as_json)
+
+
+def _write_inputs(source: "CorpusSettings", folder: Path) -> None:
+    from ccd.core.records import MAIN_RECIPE
+    from ccd.core.releases import recipe_of_release
+    from ccd.evaluation.embeddings import INPUTS, write_inputs
+    from ccd.evaluation.outputs import prepare_folder
+    from ccd.evaluation.sources import folder_of, open_dataset
+
+    if recipe_of_release(folder_of(source)) != MAIN_RECIPE:
+        raise InputError("An npz for an mmir release follows its two tables row by row.")
+    prepare_folder(folder)
+    with TerminalProgress() as progress:
+        write_inputs(open_dataset(source), folder, progress)
+    say_next(
+        f"embed the `images` and `texts` of {folder / INPUTS} in their order, save them with "
+        "numpy.savez(FILE, image=..., text=...), and give --embeddings FILE."
+    )
 
 
 def audit(
@@ -135,69 +162,63 @@ def audit(
     as_json: JsonOption = False,
 ) -> None:
     """Check whether a release can be gamed, and look for duplicates and false negatives."""
-    from ccd.core.errors import InputError
-    from ccd.core.releases import read_manifest
-    from ccd.corpus.reader import open_corpus
     from ccd.engine.settings_file import source_of
-    from ccd.evaluation.audit.run import default_models, run_audit
+    from ccd.evaluation.audit.run import audit_release
 
-    read_manifest(release)
-    corpus = None
-    if against:
-        corpus = open_corpus(
-            source_of(against, split, images=images, encoding=encoding), Path.cwd()
-        )
-    elif images or split or encoding:
+    if not against and (images or split or encoding):
         raise InputError(
             "--images, --split and --encoding describe --against CORPUS. Name that too."
         )
+    corpus = source_of(against, split, images=images, encoding=encoding) if against else None
     with TerminalProgress() as progress:
-        found = run_audit(release, corpus, None if quick else default_models(), progress)
-    blind = found.blind
+        found = audit_release(release, progress, quick=quick, against=corpus)
     if as_json:
-        verdicts = {"faults": found.faults, "blind": blind.model_dump(mode="json")}
-        print_json(found.model_dump(mode="json") | verdicts)
+        print_json(found.figures)
     else:
         _show_audit(found)
-    for warning in found.warnings:
-        say(f"Warning: {warning}", "yellow", aside=True)
+    show_warnings(list(found.warnings))
+    blind, verdicts = found.blind, {each.verdict for each in found.baselines}
+    advice = f"score a model with {command('evaluate', release, '--model', 'NAME')}."
     if found.faults:
         say(f"Faults: {', '.join(found.faults)}.", "red", aside=as_json)
         advice = "mend these and build again, or publish them with your scores."
-    elif blind.is_above_chance:
+    elif verdicts & {"leak", "expected"}:
         say("There is no fault to mend, but there is a shortcut.", "yellow", aside=as_json)
-        advice = "cap its aspect with `max_share` under [release], or state this with your scores:"
+        advice = "state it with your scores."
+    elif verdicts != {"pass"}:
+        say("No fault was found, but there are too few groups to be sure.", "yellow", aside=as_json)
     else:
         say("The checks that ran found no fault.", "green", aside=as_json)
-        advice = f"score a model with {command('evaluate', release, '--model', 'NAME')}."
     say_next(f"{advice} {blind.summary}", aside=as_json)
     raise typer.Exit(1 if found.faults else 0)
 
 
 def _show_audit(found: "Audit") -> None:
-    from ccd.evaluation.audit.run import audit_tables
+    from ccd.evaluation.audit.run import CLASHES
+    from ccd.evaluation.tables import audit_tables
 
     for table in audit_tables(found):
         _show_table(table)
     if unmeasured := dict.fromkeys(b.twins for b in found.baselines if b.verdict == "too_few"):
         say(f"Too few groups for blind baselines: {', '.join(unmeasured)}.", "yellow")
+    for advice in dict.fromkeys(each.advice for each in found.baselines if each.advice):
+        own = [each for each in found.baselines if each.advice == advice]
+        named = "unsure" if own[0].groups_needed else ", ".join(each.finding for each in own)
+        say(f"{named}: {advice}")
     if not found.models:
         say("Not checked with --quick: image features, nearest images, and fit to other images.")
-    _show_clashes("Duplicates across groups", found.duplicates)
-    if found.overlap:
-        _show_clashes("Pictures that the other corpus has too", found.overlap)
-    _show_clashes("Captions shared within a group", found.shared_captions)
-    _show_clashes("Captions that may fit an image in another group", found.false_negatives)
-
-
-def _show_clashes(title: str, findings: "Clashes") -> None:
-    more = " (--json lists more)" if findings.count > _MOST_EXAMPLES else ""
-    say(f"{title}: {findings.count}{more}", "bold")
-    for clash in findings.examples[:_MOST_EXAMPLES]:
-        say(f"  {clash.image} and {clash.other}{f': {clash.caption}' if clash.caption else ''}")
+    for name, clashes in found.clashes.items():
+        (title, remedy), more = CLASHES[name], clashes.count > _MOST_EXAMPLES
+        say(f"{title}: {clashes.count}{' (--json lists more)' * more}", "bold")
+        for clash in clashes.examples[:_MOST_EXAMPLES]:
+            say(f"  {clash.image} and {clash.other}" + f": {clash.caption}" * bool(clash.caption))
+        if clashes.count:
+            say(f"  {remedy}")
 
 
 def _show_table(figures: "Table") -> None:
+    if not figures.rows:
+        return
     first, *rest = map(printable, figures.header)
     # A long name folds, and a header breaks at its spaces, so that no figure is ever cut short.
     columns = [rich.table.Column(first, overflow="fold")] + [

@@ -9,9 +9,11 @@ from pydantic import Field, ValidationError, model_validator
 from ccd.core.errors import InputError, describe_invalid
 from ccd.core.files import DATA
 from ccd.core.records import Record
-from ccd.core.text_files import read_toml
+from ccd.core.text_files import read_text, read_toml
 
 TAXONOMY_FILE = "taxonomy.toml"
+# In an export of a release that has two-way changes of its own.
+EXPORTED_TAXONOMY = "taxonomy.json"
 # In a backend's identity, the key of whatever it takes from the taxonomy.
 ASPECTS = "aspects"
 
@@ -75,12 +77,12 @@ def words_of(name: str) -> list[str]:
     return re.findall(r"[^\W_]+", name.casefold())
 
 
-def load_taxonomy(workspace: Path | None = None) -> Taxonomy:
-    """The workspace's own taxonomy if it has one, else the paper's."""
-    path = DATA / TAXONOMY_FILE
-    if workspace and (workspace / TAXONOMY_FILE).exists():
-        path = workspace / TAXONOMY_FILE
+def load_taxonomy(folder: Path | None = None, name: str = TAXONOMY_FILE) -> Taxonomy:
+    """The folder's own taxonomy if it has one, else the paper's."""
+    path = folder / name if folder and (folder / name).exists() else DATA / TAXONOMY_FILE
     try:
+        if path.name == EXPORTED_TAXONOMY:
+            return Taxonomy.model_validate_json(read_text(path))
         return Taxonomy.model_validate(read_toml(path))
     except ValidationError as error:
         raise InputError(f"{path}: {describe_invalid(error)}.") from error

@@ -2,6 +2,8 @@
 
 from abc import abstractmethod
 from collections import Counter
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from pydantic import field_validator
@@ -10,7 +12,7 @@ from ccd.backends.protocols import LIGHT_RESOURCES
 from ccd.core.errors import FaultCause
 from ccd.core.messages import money
 from ccd.core.records import Record
-from ccd.core.releases import newest_release
+from ccd.core.releases import DamagedRelease, checksums_of, newest_release
 from ccd.core.stages import INGEST, Stage, Stages
 from ccd.store.cache import Outcome
 from ccd.store.ledger import Ledger
@@ -67,6 +69,7 @@ class Status(Record):
     older_results: dict[str, int]
     # In the workspace's whole life, at the prices in its settings.
     dollars_spent: float
+    retracted_in_release: tuple[str, ...]
 
     @property
     @abstractmethod
@@ -79,7 +82,13 @@ class Status(Record):
 
     @property
     def remarks(self) -> list[str]:
-        return [f"Spent in all: {money(self.dollars_spent)}."] if self.dollars_spent else []
+        lines = [f"Spent in all: {money(self.dollars_spent)}."] * bool(self.dollars_spent)
+        if held := len(self.retracted_in_release):
+            lines.append(
+                f"The newest release still holds {held} retracted image(s). Do not pass it on; a "
+                "build cuts one without them."
+            )
+        return lines
 
     @property
     def pilot(self) -> str:
@@ -134,7 +143,11 @@ def read_outcomes(
             down[resources.get(blocker.step, blocker.step)] += blocker.count
     funnel = tuple(_funnel_stage(stage, counts, anchors) for stage in stages if stage.unit)
     newest = newest_release(workspace.releases)
+    retracted, held = ledger.takedowns.pictures(), set[str]()
+    with suppress(DamagedRelease):
+        held = {Path(name).stem for name in checksums_of(newest)} if retracted and newest else held
     return {
+        "retracted_in_release": sorted(held.intersection(retracted)),
         "anchors": anchors,
         "waiting": sum(stage.waiting for stage in funnel),
         "failed": sum(stage.failed for stage in funnel),

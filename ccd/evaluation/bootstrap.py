@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,7 @@ class Estimate:
     value: float
     resampled: Scores
 
-    @property
+    @cached_property
     def interval(self) -> tuple[float, float]:
         low, high = np.nanpercentile(self.resampled, (2.5, 97.5))
         return float(low), float(high)
@@ -29,9 +30,6 @@ class Estimate:
 
     def __sub__(self, other: "Estimate") -> "Estimate":
         return Estimate(self.value - other.value, self.resampled - other.resampled)
-
-    def __truediv__(self, divisor: int) -> "Estimate":
-        return Estimate(self.value / divisor, self.resampled / divisor)
 
 
 def mean_of(estimates: Sequence[Estimate]) -> Estimate:
@@ -56,6 +54,24 @@ class Bootstrap:
         sums = np.concatenate([self._weights[rows] @ totals for rows in blocks(RESAMPLES, 50)])
         with np.errstate(invalid="ignore"):
             return Estimate(100 * float(won.sum() / tried.sum()), 100 * sums[:, 0] / sums[:, 1])
+
+    def balanced(self, groups: Indices, ways: Indices, shares: Scores) -> Estimate:
+        """The mean share, with each way weighing as much as its reverse in every resample too."""
+        from scipy.sparse import csr_array  # type: ignore[import-untyped]
+
+        ways = np.unique(ways, return_inverse=True)[1]
+        shape = (ways.max() + 1, self._groups)
+        tables = [csr_array((part, (ways, groups)), shape) for part in (shares, shares**0)]
+
+        def under(weights: NDArray[Any]) -> Scores:
+            won, tried = ((table @ weights.T).reshape(-1, 2, len(weights)) for table in tables)
+            rarer = tried.min(axis=1)
+            means = (won / np.maximum(tried, 1)).mean(axis=1)
+            with np.errstate(invalid="ignore"):
+                return np.asarray(100 * (rarer * means).sum(axis=0) / rarer.sum(axis=0))
+
+        resampled = [under(self._weights[rows]) for rows in blocks(RESAMPLES, 50)]
+        return Estimate(float(under(np.ones((1, self._groups)))[0]), np.concatenate(resampled))
 
     def median(self, groups: Indices, ranks: Indices) -> Estimate:
         """Rounded down, as the field's evaluators do."""

@@ -1,25 +1,23 @@
 """FG-CDA and the group score: each anchor against each of its twins."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 
 from ccd.core.taxonomy import load_taxonomy
-from ccd.evaluation.bootstrap import Bootstrap, mean_of
+from ccd.evaluation.bootstrap import Bootstrap, Estimate, mean_of
 from ccd.evaluation.dataset import Dataset
 from ccd.evaluation.embeddings import Direction, Embeddings
 from ccd.evaluation.ranking import TIE, Flags, Indices, Scores, Space
 from ccd.evaluation.recall import Figures
 
 MACRO = "macro"
-# Each measure's path in the figures, and its short name.
-MEASURES = {
-    ("fg_cda", "i2t"): "i2t",
-    ("fg_cda_matched", "i2t"): "i2t matched",
-    ("fg_cda", "t2i"): "t2i",
-    ("group_score",): "Group",
-}
+PLAIN, BALANCED, ONE_WAY = "fg_cda", "fg_cda_balanced", "fg_cda_one_way"
+# Each measure's path in the figures.
+_MEASURES = ((PLAIN, "i2t"), ("fg_cda_matched", "i2t"), (PLAIN, "t2i"), ("group_score",))
 # For each measure, how many comparisons each pair has won, and of how many.
 Tallies = dict[tuple[str, ...], tuple[Scores, Indices]]
 
@@ -118,17 +116,25 @@ def tally_pairs(dataset: Dataset, compared: dict[Direction, Comparisons]) -> Tal
     matched = tally(compared["i2t"], k[compared["i2t"].right] == k[compared["i2t"].wrong])
     flawless = ((i2t[0] == i2t[1]) & (t2i[0] == t2i[1])).astype(np.float64)
     tallies = (i2t, matched, t2i, (flawless, np.ones(len(flawless), np.intp)))
-    return dict(zip(MEASURES, tallies, strict=True))
+    return dict(zip(_MEASURES, tallies, strict=True))
 
 
 def contrast_figures(dataset: Dataset, tallies: Tallies, bootstrap: Bootstrap) -> Figures:
-    groups, sliced = dataset.groups[dataset.twins], slices(dataset)
-    figures: Figures = {}
-    for measure, (won, tried) in tallies.items():
-        for name, rows in sliced.items():
-            figures[*measure, name] = bootstrap.percent(groups[rows], won[rows], tried[rows])
-        if sliced:
-            figures[MACRO, *measure] = mean_of([figures[*measure, a] for a in aspects_in(sliced)])
+    groups, counts = dataset.groups[dataset.twins], dataset.weights > 0
+    trees: dict[tuple[str, ...], dict[str, Estimate]] = defaultdict(dict)
+    for (name, rows), ((kind, *way), (won, tried)) in product(
+        slices(dataset).items(), tallies.items()
+    ):
+        trees[kind, *way][name] = bootstrap.percent(groups[rows], won[rows], tried[rows])
+        # A blind scorer can win all of one direction, so no weights protect the group score.
+        if way and len(own := rows[counts[rows]]):
+            found = bootstrap.balanced(groups[own], dataset.ways[own], won[own] / tried[own])
+            trees[f"{kind}_balanced", *way][name] = found
+        if kind == PLAIN and counts.any() and len(own := rows[~counts[rows]]):
+            trees[ONE_WAY, *way][name] = bootstrap.percent(groups[own], won[own], tried[own])
+    figures = {(*path, name): each for path, tree in trees.items() for name, each in tree.items()}
+    for path, tree in trees.items():
+        figures[MACRO, *path] = mean_of([tree[aspect] for aspect in aspects_in(tree)])
     return figures
 
 

@@ -1,6 +1,8 @@
 """A dataset as evaluation sees it, whatever file it came from."""
 
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -8,8 +10,8 @@ import numpy as np
 from PIL import Image
 
 from ccd.core.errors import InputError, Rejection
-from ccd.core.records import Captions
-from ccd.evaluation.ranking import Indices
+from ccd.core.records import Captions, Direction
+from ccd.evaluation.ranking import Indices, Scores
 from ccd.images.codec import decode
 
 
@@ -23,6 +25,7 @@ class DatasetImage:
     aspect: str | None = None
     origin: str | None = None
     split: str | None = None
+    direction: Direction | None = None
 
 
 @dataclass
@@ -72,27 +75,57 @@ class Dataset:
         """The group of each image, numbered from 0."""
         return np.searchsorted(self.anchors, self.anchor_of)
 
+    @cached_property
+    def shared_captions(self) -> int:
+        return count_shared(self.captions, self.owners)
+
+    @cached_property
+    def ways(self) -> Indices:
+        """A number for each twin's direction. Its reverse's differs in the last bit."""
+        cells: dict[object, int] = {None: 0}
+        found = np.zeros(len(self.twins), np.intp)
+        for pair, twin in enumerate(self.items[row] for row in self.twins):
+            # A detector of edits does not see a searched twin, so one cannot offset the other.
+            if way := twin.direction:
+                cell = cells.setdefault((min(way, way.reverse), twin.origin), len(cells))
+                found[pair] = 2 * cell + (way > way.reverse)
+        return found
+
+    @cached_property
+    def weights(self) -> Scores:
+        """Of each twin, in the balanced figures."""
+        counts = np.bincount(self.ways, minlength=self.ways.max(initial=0) + 2)
+        return np.asarray(np.minimum(1, counts[self.ways ^ 1] / counts[self.ways]), np.float64)
+
     def captions_of(self, images: Indices) -> Indices:
         """The positions of these images' captions, image by image."""
         counts = self.caption_counts[images]
         ends = np.cumsum(self.caption_counts)[images]
         return np.repeat(ends - np.cumsum(counts), counts) + np.arange(counts.sum())
 
-    def image_bytes(self, row: int) -> bytes:
-        try:
-            return self.read(row)
-        except Rejection as error:
-            raise self._unusable(row, error) from error
-
     def image(self, row: int) -> Image.Image:
-        try:
+        with self._naming(row):
             return decode(self.read(row))
-        except Rejection as error:
-            raise self._unusable(row, error) from error
 
-    def _unusable(self, row: int, error: Rejection) -> InputError:
-        # Leaving the image out would change every score without a trace.
-        remedy = "Mend the file, or name the images' folder with --images."
-        if self.format == "release":
-            remedy = "`ccd verify` lists all that is wrong with the release."
-        return InputError(f"Cannot use the image {self.items[row].name}: {error.detail}. {remedy}")
+    def image_bytes(self, row: int) -> bytes:
+        with self._naming(row):
+            return self.read(row)
+
+    @contextmanager
+    def _naming(self, row: int) -> Iterator[None]:
+        """Leaving an image out would change every score without a trace."""
+        try:
+            yield
+        except Rejection as error:
+            remedy = "Mend the file, or name the images' folder with --images."
+            if self.format == "release":
+                remedy = "`ccd verify` lists all that is wrong with the release."
+            name = self.items[row].name
+            raise InputError(f"Cannot use the image {name}: {error.detail}. {remedy}") from error
+
+
+def count_shared(contents: Iterable[Hashable], owners: Indices) -> int:
+    """How many of the contents some other owner has too. They tie, and cannot be ranked first."""
+    held = Counter(zip(contents, owners.tolist(), strict=True))
+    holders = Counter(content for content, _ in held)
+    return sum(count for (content, _), count in held.items() if holders[content] > 1)

@@ -28,9 +28,9 @@ def blocks(length: int, size: int) -> Iterator[slice]:
     return (slice(start, start + size) for start in range(0, length, size))
 
 
-def unit(vectors: NDArray[Any]) -> Vectors:
+def unit(vectors: NDArray[Any], out: Vectors | None = None) -> Vectors:
     """Rows of length 1. A row with no direction (zero, infinite or NaN) becomes NaN."""
-    scaled = np.empty(vectors.shape, np.float32)
+    scaled = np.empty(vectors.shape, np.float32) if out is None else out
     for rows in blocks(len(vectors), 256):
         block = vectors[rows].astype(np.float64)
         lengths = np.sqrt(np.einsum("ij,ij->i", block, block))

@@ -6,7 +6,7 @@ from operator import add
 import numpy as np
 
 from ccd.core.progress import Progress
-from ccd.evaluation.bootstrap import Bootstrap, Estimate
+from ccd.evaluation.bootstrap import Bootstrap, Estimate, mean_of
 from ccd.evaluation.dataset import Dataset
 from ccd.evaluation.embeddings import DIRECTIONS, Direction, Embeddings
 from ccd.evaluation.ranking import Flags, Indices, Space
@@ -38,8 +38,7 @@ def recall_figures(
             folds = ranked[id(embeddings.spaces[direction])][protocol]
             measured = [_measure(dataset, fold[direction], bootstrap) for fold in folds]
             for name in measured[0]:
-                mean = reduce(add, (fold[name] for fold in measured)) / len(folds)
-                figures["recall", protocol, direction, name] = mean
+                figures["recall", protocol, direction, name] = mean_of([f[name] for f in measured])
             recalls += [figures["recall", protocol, direction, f"r{k}"] for k in CUTOFFS]
         figures["recall", protocol, "rsum"] = reduce(add, recalls)
     return figures
@@ -64,9 +63,9 @@ def _protocols(
         return _ranked(dataset, space, queries, image_rivals, text_rivals)
 
     protocols = {
-        "anchors_only": [among(dataset.anchors, slice(1))],
-        "anchors_vs_all": [among(dataset.anchors, slice(2))],
         "all": [among(everything, slice(2))],
+        "anchors_vs_all": [among(dataset.anchors, slice(2))],
+        "anchors_only": [among(dataset.anchors, slice(1))],
     }
     if is_five_thousand(dataset):
         protocols[FIVE_FOLD] = [

@@ -1,8 +1,6 @@
 """Scores embeddings, and holds what came of it beside the figures that others report."""
 
 import re
-from collections import Counter
-from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations
@@ -10,12 +8,15 @@ from typing import Any
 
 import numpy as np
 
+from ccd.core.directions import effective_size
 from ccd.core.files import DATA
 from ccd.core.progress import Progress
-from ccd.core.records import Record
 from ccd.core.text_files import read_toml
+from ccd.evaluation.audit.blind import Baseline, knowing_the_edit
+from ccd.evaluation.audit.clues import caption_pairs
 from ccd.evaluation.bootstrap import Bootstrap
 from ccd.evaluation.contrasts import (
+    BALANCED,
     MACRO,
     Failure,
     Tallies,
@@ -26,7 +27,7 @@ from ccd.evaluation.contrasts import (
     tally_pairs,
     worst_failures,
 )
-from ccd.evaluation.dataset import Dataset
+from ccd.evaluation.dataset import Dataset, count_shared
 from ccd.evaluation.embeddings import Direction, Embeddings
 from ccd.evaluation.ranking import Indices, Vectors
 from ccd.evaluation.recall import Figures, is_five_thousand, recall_figures
@@ -34,6 +35,8 @@ from ccd.evaluation.recall import Figures, is_five_thousand, recall_figures
 # With fewer, a score of 80 is uncertain by more than 14 points either way.
 MIN_PAIRS = 30
 _FAILURES_EACH_WAY = 6
+_NEAR_CHANCE, _FEWEST_TO_DOUBT = 0.85, 5
+_BLIND_GROUPS = 1000
 _TIES = "They tie, and a tie counts as a miss."
 _COCO_NAME = re.compile(r"(?<!\d)(\d{12})\.jpg$")
 # Its 25,010 captions, or just the first five of each image.
@@ -48,13 +51,10 @@ class ModelScores:
     name: str
     figures: Figures
     failures: list[Failure]
-    truncated_captions: int | None
-    invalid_embeddings: int
-    instructions: dict[str, str]
     tallies: Tallies
-    # Those whose vector is exactly that of another image, or of another image's caption.
-    tied_images: int
-    tied_captions: int
+    # What the JSON says of its embeddings.
+    about: dict[str, Any]
+    warnings: list[str]
 
 
 def score(name: str, dataset: Dataset, embeddings: Embeddings, progress: Progress) -> ModelScores:
@@ -62,17 +62,42 @@ def score(name: str, dataset: Dataset, embeddings: Embeddings, progress: Progres
     figures = recall_figures(dataset, embeddings, bootstrap, progress)
     compared = compare_pairs(dataset, embeddings)
     tallies = tally_pairs(dataset, compared)
-    return ModelScores(
-        name,
-        figures | contrast_figures(dataset, tallies, bootstrap),
-        worst_failures(dataset, compared, _FAILURES_EACH_WAY),
-        embeddings.truncated_captions,
-        embeddings.invalid,
-        embeddings.instructions,
-        tallies,
-        _count_shared_vectors(embeddings.spaces["t2i"].images, np.arange(len(dataset.items))),
-        _count_shared_vectors(embeddings.spaces["i2t"].texts, dataset.owners),
-    )
+    figures |= contrast_figures(dataset, tallies, bootstrap)
+    images, texts = embeddings.spaces["t2i"].images, embeddings.spaces["i2t"].texts
+    about = {
+        "truncated_captions": embeddings.truncated_captions,
+        "invalid_embeddings": embeddings.invalid,
+        "tied_images": _count_shared_vectors(images, np.arange(len(images))),
+        "instructions": embeddings.instructions,
+    }
+    tied = _count_shared_vectors(texts, dataset.owners) - dataset.shared_captions
+    counted = {
+        f"images are identical to another, or embedded alike. {_TIES}": about["tied_images"],
+        f"captions that differ from another image's are embedded alike. {_TIES}": max(tied, 0),
+        f"of {len(texts)} captions were cut at its length limit.": about["truncated_captions"],
+        "embeddings are NaN, infinite or zero. Every comparison with one of them counts as a "
+        "miss.": about["invalid_embeddings"],
+    }
+    warnings = [f"{name}: {count} {what}" for what, count in counted.items() if count]
+    if (share := _share_above_strangers(dataset, embeddings)) < _NEAR_CHANCE:
+        warnings.append(
+            f"{name} prefers a caption's own anchor to another only {share:.0%} of the time, "
+            f"where chance is 50% and a sound model has over 95%. {embeddings.likely_fault}"
+        )
+    failures = worst_failures(dataset, compared, _FAILURES_EACH_WAY)
+    return ModelScores(name, figures, failures, tallies, about, warnings)
+
+
+def _share_above_strangers(dataset: Dataset, embeddings: Embeddings) -> float:
+    """Unlike recall, it is the same at any size, and falls when only some rows are mixed up."""
+    space, anchors = embeddings.spaces["t2i"], dataset.anchors
+    if len(anchors) < _FEWEST_TO_DOUBT or not len(texts := dataset.captions_of(anchors)):
+        return 1.0
+    draw = np.random.default_rng(0)
+    texts = draw.choice(texts, 2000)
+    steps = draw.integers(1, len(anchors), len(texts))
+    others = anchors[(dataset.groups[dataset.owners[texts]] + steps) % len(anchors)]
+    return float((space.own_scores[texts] > space.scores(others, texts)).mean())
 
 
 @dataclass(frozen=True)
@@ -81,16 +106,29 @@ class Evaluation:
     models: list[ModelScores]
 
     @cached_property
+    def slices(self) -> dict[str, Indices]:
+        return slices(self.dataset)
+
+    @cached_property
     def pairs(self) -> dict[str, int]:
-        return {name: len(rows) for name, rows in slices(self.dataset).items()}
+        return {name: len(rows) for name, rows in self.slices.items()}
+
+    @cached_property
+    def effective(self) -> dict[str, float]:
+        weights = self.dataset.weights
+        return {name: effective_size(weights[rows].tolist()) for name, rows in self.slices.items()}
+
+    @property
+    def one_way_pairs(self) -> int:
+        return int((self.dataset.weights == 0).sum())
+
+    @cached_property
+    def blind(self) -> dict[str, Baseline]:
+        return knowing_the_edit(caption_pairs(self.dataset, _BLIND_GROUPS)) if self.pairs else {}
 
     @cached_property
     def too_few_pairs(self) -> list[str]:
         return [name for name, pairs in self.pairs.items() if pairs < MIN_PAIRS]
-
-    @cached_property
-    def shared_captions(self) -> int:
-        return count_shared(self.dataset.captions, self.dataset.owners)
 
     @cached_property
     def queries(self) -> dict[str, dict[Direction, int]]:
@@ -114,30 +152,19 @@ class Evaluation:
 
     @property
     def warnings(self) -> list[str]:
-        found = list(self.dataset.warnings)
-        if self.shared_captions:
-            found.append(
-                f"{self.shared_captions} captions are identical to another image's. {_TIES}"
-            )
-        for model in self.models:
-            if model.tied_images:
-                tied = f"{model.tied_images} images are identical to another, or embedded alike"
-                found.append(f"{model.name}: {tied}. {_TIES}")
-            if (more := model.tied_captions - self.shared_captions) > 0:
-                tied = f"{more} captions that differ from another image's are embedded alike"
-                found.append(f"{model.name}: {tied}. {_TIES}")
-            if model.truncated_captions:
-                cut = f"{model.truncated_captions} of {len(self.dataset.owners)} captions"
-                found.append(f"{model.name}: {cut} were cut at its length limit.")
-            if model.invalid_embeddings:
-                found.append(
-                    f"{model.name}: {model.invalid_embeddings} embeddings are NaN, infinite or "
-                    "zero. Every comparison with one of them counts as a miss."
-                )
-        return found
+        shared = self.dataset.shared_captions
+        found = [f"{shared} captions are identical to another image's. {_TIES}"] * bool(shared)
+        return self.dataset.warnings + found + [text for m in self.models for text in m.warnings]
+
+    @property
+    def published(self) -> list[dict[str, Any]]:
+        if not _is_coco_5k_test(self.dataset):
+            return []
+        figures = read_toml(DATA / "published.toml")["coco_5k_test"]
+        return [{"note": "reported by others"} | figure for figure in figures]
 
     def as_json(self) -> dict[str, Any]:
-        models = [_model_json(model) for model in self.models]
+        models = [{"model": m.name, **_figures_json(m.figures), **m.about} for m in self.models]
         return {
             # With one model, its figures also stand at the top.
             **(models[0] if len(models) == 1 else {}),
@@ -150,28 +177,19 @@ class Evaluation:
             },
             "queries": self.queries,
             "pairs": self.pairs,
+            "effective_pairs": self.effective,
+            "blind": {name: each.model_dump(mode="json") for name, each in self.blind.items()},
             "too_few_pairs": self.too_few_pairs,
             "macro_aspects": aspects_in(self.pairs),
-            "shared_captions": self.shared_captions,
+            "shared_captions": self.dataset.shared_captions,
             "models": models,
             "differences": [
                 {"model": first, "minus": second, **_figures_json(figures)}
                 for (first, second), figures in self.differences.items()
             ],
-            "published": [figure.model_dump() for figure in published_figures(self.dataset)],
+            "published": self.published,
             "warnings": self.warnings,
         }
-
-
-def _model_json(model: ModelScores) -> dict[str, Any]:
-    return {
-        "model": model.name,
-        **_figures_json(model.figures),
-        "truncated_captions": model.truncated_captions,
-        "invalid_embeddings": model.invalid_embeddings,
-        "tied_images": model.tied_images,
-        "instructions": model.instructions,
-    }
 
 
 def _figures_json(figures: Figures) -> dict[str, Any]:
@@ -182,25 +200,13 @@ def _figures_json(figures: Figures) -> dict[str, Any]:
 
 def _nested(flat: dict[tuple[str, ...], Any]) -> dict[str, Any]:
     tree: dict[str, Any] = {"recall": {}, "fg_cda": {"i2t": {}, "t2i": {}}, "group_score": {}}
-    tree |= {"fg_cda_matched": {"i2t": {}}, MACRO: {}}
+    tree |= {BALANCED: {"i2t": {}, "t2i": {}}, "fg_cda_matched": {"i2t": {}}, MACRO: {}}
     for (*branches, leaf), value in flat.items():
         node = tree
         for branch in branches:
             node = node.setdefault(branch, {})
         node[leaf] = value
     return tree
-
-
-class Published(Record):
-    model: str
-    i2t_r1: float
-    note: str = "reported by others"
-
-
-def published_figures(dataset: Dataset) -> list[Published]:
-    if not _is_coco_5k_test(dataset):
-        return []
-    return [Published(**figure) for figure in read_toml(DATA / "published.toml")["coco_5k_test"]]
 
 
 def _is_coco_5k_test(dataset: Dataset) -> bool:
@@ -210,13 +216,6 @@ def _is_coco_5k_test(dataset: Dataset) -> bool:
     ids = [int(found[1]) for item in dataset.items if (found := _COCO_NAME.search(item.name))]
     is_test = _FIRST_TEST_IMAGE in ids or all(item.split == "test" for item in dataset.items)
     return len(ids) == len(dataset.items) and is_test
-
-
-def count_shared(contents: Iterable[Hashable], owners: Indices) -> int:
-    """How many of the contents some other owner has too. They tie, and cannot be ranked first."""
-    held = Counter(zip(contents, owners.tolist(), strict=True))
-    holders = Counter(content for content, _ in held)
-    return sum(count for (content, _), count in held.items() if holders[content] > 1)
 
 
 def _count_shared_vectors(vectors: Vectors, owners: Indices) -> int:

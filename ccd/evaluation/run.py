@@ -10,10 +10,11 @@ from ccd.core.plugins import is_plugin, load_plugin
 from ccd.core.progress import Progress
 from ccd.core.settings import CorpusSettings
 from ccd.evaluation.embeddings import read_npz
-from ccd.evaluation.models.checkpoint import MODULES, Checkpoint
+from ccd.evaluation.models.checkpoint import OPEN_CLIP, Checkpoint
 from ccd.evaluation.models.dual_encoder import DualEncoder
 from ccd.evaluation.models.embedder import Embedder, Instructions, embed_dataset
 from ccd.evaluation.models.families import family_of, named_family
+from ccd.evaluation.models.open_clip_model import OpenClipModel
 from ccd.evaluation.models.own_model import EmbeddingModel, OwnModel
 from ccd.evaluation.models.prompted import PromptedModel
 from ccd.evaluation.models.sentence_model import SentenceModel
@@ -88,7 +89,9 @@ def run_evaluation(request: EvaluationRequest, progress: Progress) -> Outputs:
         lambda name, file: score(name, dataset, read_npz(file, dataset), progress),
         dataset.warnings,
     )
-    return outputs_of(Evaluation(dataset, scored))
+    return outputs_of(
+        Evaluation(dataset, scored), request.folder if dataset.format == "release" else None
+    )
 
 
 def open_embedder(spec: str | EmbeddingModel, *, trust_remote_code: bool = False) -> Embedder:
@@ -97,20 +100,31 @@ def open_embedder(spec: str | EmbeddingModel, *, trust_remote_code: bool = False
     # A model's folder may have a colon in its name.
     if is_plugin(spec) and not Path(spec).is_dir():
         return OwnModel(load_plugin(spec, Path.cwd(), "--model"), spec)
+    architecture, _, weights = ("", "", spec) if Path(spec).exists() else spec.partition("=")
+    if Path(weights).expanduser().is_file():
+        return OpenClipModel.of_file(architecture, Path(weights).expanduser())
     family, spec = named_family(spec)
     if spec.lower().startswith(("http://", "https://")):
         from ccd.evaluation.models.server import ServedModel
 
         return ServedModel(spec, family)
     checkpoint = Checkpoint(spec, trust_remote_code=trust_remote_code)
-    is_packaged = checkpoint.file(MODULES) is not None
+    modules = checkpoint.module_types
     # One that sentence-transformers loads by itself brings its own prompt format.
-    if family is None and (checkpoint.brings_code or not is_packaged):
+    if family is None and (checkpoint.brings_code or not modules):
         family = family_of(checkpoint.source.label)
     if family:
         return PromptedModel(checkpoint, family)
+    if not (modules or checkpoint.base.is_dual_encoder) and checkpoint.file(OPEN_CLIP):
+        return OpenClipModel.of_folder(checkpoint)
     checkpoint.require_trust()
-    return SentenceModel(checkpoint) if is_packaged else DualEncoder(checkpoint)
+    checkpoint.base.require_trust()
+    # A package that adds nothing to a dual encoder gives the vectors of the plain folder.
+    is_plain = "text_config" in checkpoint.base.config and checkpoint.base.is_dual_encoder
+    adds = checkpoint.brings_code or any(not kind.endswith(".Normalize") for kind in modules[1:])
+    return (
+        SentenceModel(checkpoint) if modules and (adds or not is_plain) else DualEncoder(checkpoint)
+    )
 
 
 def _told_apart(labels: list[str]) -> list[str]:

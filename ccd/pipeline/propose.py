@@ -18,7 +18,7 @@ from ccd.core.records import (
     Proposal,
     ProposeRequest,
 )
-from ccd.core.taxonomy import ASPECTS, Taxonomy
+from ccd.core.taxonomy import ASPECTS, Taxonomy, load_taxonomy
 from ccd.engine.steps import Step
 from ccd.pipeline.backends import TwinBackends
 from ccd.pipeline.state import PROPOSAL, GroupRun
@@ -35,7 +35,12 @@ def steps(backends: TwinBackends) -> Iterator[Step]:
     asked |= {"pixel_edits"} if backends.editor and backends.editor.operations else set()
     asked |= set() if proposer.batching.is_costly else {"restyles_per_twin"}
     told = {f"strategies.{k}": v for k, v in backends.settings.strategies if k in asked}
-    run = partial(ask_for_strategies, proposer)
+    # The rules plan in the paper's aspects, which a workspace's own may take as aliases.
+    is_free = not proposer.batching.is_costly
+    own = ((name, backends.taxonomy.id_of(name)) for name in load_taxonomy().ids)
+    renamed = {name: its for name, its in own if its and its != name and is_free}
+    told |= {"aliases": renamed} if renamed else {}
+    run = partial(ask_for_strategies, proposer, renamed)
     yield Step.of("propose", proposer, run, told={ASPECTS: backends.taxonomy.ids} | told)
 
 
@@ -100,12 +105,18 @@ def _look_alikes(group: GroupRun) -> tuple[LookAlike, ...]:
     return ()
 
 
-def ask_for_strategies(proposer: Proposer, request: ProposeRequest) -> Proposal:
-    proposal = proposer.propose(request)
+def ask_for_strategies(
+    proposer: Proposer, renamed: dict[str, str], request: ProposeRequest
+) -> Proposal:
+    also = (name for name, own in renamed.items() if own in request.aspects)
+    proposal = proposer.propose(request.model_copy(update={"aspects": (*request.aspects, *also)}))
     kept, declined = [], list(proposal.declined)
     has_style_twin = False
     for strategy in proposal.strategies:
         restyles = strategy.operation == "restyle" or strategy.aspect.startswith("style.")
+        strategy = strategy.model_copy(
+            update={"aspect": renamed.get(strategy.aspect, strategy.aspect)}
+        )
         if strategy.aspect not in request.aspects:
             declined.append(f"{strategy.aspect} is not among the aspects wanted")
         elif not request.abilities.can_deliver(strategy):

@@ -3,9 +3,11 @@
 from collections import Counter
 
 from ccd.core.checker_scores import CheckerScore
+from ccd.core.directions import Balance, Tally
 from ccd.core.messages import money
 from ccd.core.records import UNCHECKED, Record
 from ccd.core.releases import AspectYield, newest_release, read_counts
+from ccd.core.taxonomy import load_taxonomy
 from ccd.core.usage import Usage
 from ccd.engine.status import Status, read_outcomes
 from ccd.pipeline.stages import STAGES
@@ -33,6 +35,7 @@ class TwinStatus(Status):
     # The accepted edits: pasted, as_delivered or redrawn.
     alignment: dict[str, int]
     yields: tuple[AspectYield, ...]
+    balance: Balance
     # How the model has done on cases with known answers, and the twins that no model has checked.
     checker: tuple[CheckerScore, ...]
     unchecked: int
@@ -49,7 +52,8 @@ class TwinStatus(Status):
 
     @property
     def remarks(self) -> list[str]:
-        lines = super().remarks + [f"{score}." for score in self.checker]
+        lines = [str(self.balance)] * bool(self.twins) + super().remarks
+        lines += [f"{score}." for score in self.checker]
         if self.unchecked:
             lines.append(f"No model has checked {self.unchecked} of the candidates that passed.")
         if self.rejected_page:
@@ -73,7 +77,7 @@ class TwinStatus(Status):
 
 
 def read_status(workspace: Workspace, ledger: Ledger) -> TwinStatus:
-    newest = newest_release(workspace.releases)
+    newest, tally = newest_release(workspace.releases), Tally(load_taxonomy(workspace.root))
     with ledger.db.transaction():
         anchors, twins, unfinished = ledger.groups.totals()
         outcomes = read_outcomes(workspace, ledger, STAGES, anchors)
@@ -81,7 +85,8 @@ def read_status(workspace: Workspace, ledger: Ledger) -> TwinStatus:
         return TwinStatus(
             **outcomes,
             twins=twins,
-            yields=read_yields(ledger, read_counts(newest) if newest else None),
+            yields=read_yields(ledger, read_counts(newest) if newest else None, tally),
+            balance=tally.balance,
             alignment=ledger.slots.kinds_done("caption", "captioned"),
             checker=checker_scores(ledger),
             unchecked=ledger.slots.kinds_done("check", "check").get(UNCHECKED, 0),

@@ -2,6 +2,8 @@
 
 from collections import Counter, defaultdict
 
+from ccd.core.directions import Tally
+from ccd.core.records import Strategy
 from ccd.core.releases import AspectYield, Counts
 from ccd.store.cache import Outcome
 from ccd.store.ledger import Ledger
@@ -13,9 +15,16 @@ _MADE, _OPEN = "made", "open"
 _NO_CANDIDATE = "no_candidate"
 
 
-def read_yields(ledger: Ledger, released: Counts | None) -> tuple[AspectYield, ...]:
-    queries = Yields(ledger.db)
-    fates, twins = _fates(queries), queries.twins()
+def read_yields(
+    ledger: Ledger, released: Counts | None, tally: Tally | None = None
+) -> tuple[AspectYield, ...]:
+    """The twins are added to `tally` on the way."""
+    queries, twins = Yields(ledger.db), Counter[str]()
+    for aspect, strategy in queries.twins():
+        twins[aspect] += 1
+        if tally and strategy:
+            tally.add(Strategy.model_validate_json(strategy))
+    fates = _fates(queries)
     in_release, capped = (released.aspects, released.over_max_share) if released else ({}, {})
     found = []
     for aspect in sorted({*fates, *twins, *in_release}):

@@ -4,9 +4,10 @@ import json
 import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 
+from ccd.core.directions import Tally
 from ccd.core.licences import licence_url, terms
 from ccd.core.releases import FORMAT_VERSION, Manifest, Row
 from ccd.core.templating import render
@@ -65,20 +66,22 @@ def write_report(
     groups: Iterator[list[Row]],
     has_image: Callable[[Row], bool] = lambda row: True,
 ) -> None:
+    tally = Tally(manifest.taxonomy)
+
     def next_batch() -> str:
-        batch = [
-            [_entry(group, row, has_image(row)) for row in group]
-            for group in islice(groups, _GROUPS_PER_FILE)
-        ]
+        taken = list(islice(groups, _GROUPS_PER_FILE))
+        for row in chain.from_iterable(taken):
+            tally.add(row.strategy)
+        batch = [[_entry(group, row, has_image(row)) for row in group] for group in taken]
         # No caption can then close the script that it stands in.
         return json.dumps(batch, separators=(",", ":")).replace("<", "\\u003c")
 
-    files = math.ceil(manifest.counts.anchors / _GROUPS_PER_FILE)
+    files, first = math.ceil(manifest.counts.anchors / _GROUPS_PER_FILE), next_batch()
     scripts = [f"report-{number}.js" for number in range(2, files + 1)]
-    page = render("report.html", manifest=manifest, first=next_batch(), scripts=scripts)
-    (folder / "report.html").write_text(page, encoding="utf-8")
     for name in scripts:
         (folder / name).write_text(f"addGroups({next_batch()});\n", encoding="utf-8")
+    shown = {"manifest": manifest, "first": first, "scripts": scripts, "balance": tally.balance}
+    (folder / "report.html").write_text(render("report.html", **shown), encoding="utf-8")
 
 
 def _entry(group: list[Row], row: Row, has_image: bool) -> dict[str, object]:

@@ -43,12 +43,11 @@ class Yields(LedgerPart):
         )
         return (row[:5] for row in rows)
 
-    def twins(self) -> dict[str, int]:
-        """Those of finished groups, by their final aspect."""
-        return dict(
-            self._db.run(
-                "SELECT json_extract(member.value, '$.description.aspect') AS aspect, count(*) "
-                "FROM groups, json_each(finished, '$.members') AS member "
-                "WHERE present = 1 AND state = 'finished' AND twins AND member.key GROUP BY aspect"
-            )
+    def twins(self) -> Iterator[tuple[str, str | None]]:
+        """Those of finished groups: each one's final aspect, and its strategy as JSON."""
+        return self._db.run(
+            "SELECT json_extract(member.value, '$.description.aspect'), "
+            "json_extract(member.value, '$.description.strategy') "
+            "FROM groups, json_each(finished, '$.members') AS member "
+            "WHERE present = 1 AND state = 'finished' AND twins AND member.key"
         )

@@ -1,10 +1,14 @@
 import json
+import random
+from dataclasses import replace
 
 import numpy as np
 import pytest
-from PIL import Image, ImageFilter
+from PIL import Image, ImageFilter, ImageOps
 
+from benchmarks.audit_calibration import drawn_pairs
 from ccd.core.progress import Progress
+from ccd.core.records import Direction
 from ccd.core.releases import load_release, read_manifest
 from ccd.evaluation.audit import cheap
 from ccd.evaluation.audit.blind import blind_baselines
@@ -12,7 +16,7 @@ from ccd.evaluation.audit.clues import ImageTraits, Pair
 from ccd.evaluation.audit.run import run_audit
 from ccd.evaluation.models.embedder import Embedder
 from ccd.pipeline.release import write_documents
-from tests.support.photos import photo, write_corpus
+from tests.support.photos import photo, textured, write_corpus
 from tests.support.releases import fair_group, write_release
 
 pytestmark = pytest.mark.slow
@@ -52,10 +56,46 @@ def verdicts(baselines, twins="overall"):
     return {found.check: found.verdict for found in baselines if found.twins == twins}
 
 
-def test_a_clean_release_passes(audit, groups):
+def test_a_small_clean_release_is_neither_passed_nor_failed(audit, groups):
     found = audit(groups)
-    assert list(verdicts(found.baselines).values()) == ["pass"] * 6
+    assert list(verdicts(found.baselines).values()) == ["unsure"] * 7
+    assert all(baseline.groups_needed >= 150 for baseline in found.baselines)
     assert (found.faults, found.false_negatives.count) == ([], 0)
+
+
+def test_a_large_clean_release_passes_and_a_true_70_does_not():
+    clean, leaky = (
+        blind_baselines(drawn_pairs(0, 900, 1, odds), Progress()) for odds in (0.5, 0.7)
+    )
+    assert {baseline.verdict for baseline in clean} == {"pass"}
+    assert verdicts(leaky)["file_size"] == "leak"
+
+
+def test_with_nothing_to_find_the_intervals_cover_chance():
+    runs = ([replace(p, direction=None) for p in drawn_pairs(seed, 30)] for seed in range(40))
+    intervals = [each.interval for pairs in runs for each in blind_baselines(pairs, Progress())]
+    assert np.mean([low <= 50 <= high for low, high in intervals]) >= 0.93
+
+
+def test_lopsided_words_leak_until_they_are_balanced():
+    ways = [("red", "blue")] * 4 + [("blue", "red")]
+    found = blind_baselines(
+        [
+            Pair(
+                str(n),
+                "a.b",
+                "edit",
+                *(ImageTraits((f"A {c} cap.",)) for c in way),
+                Direction("a.b", "", "", *way),
+            )
+            for n, way in enumerate(random.Random(0).sample(ways * 40, 200))
+        ],
+        Progress(),
+    )
+    words = {each.twins: each for each in found if each.check == "caption_words"}
+    assert (words["overall"].accuracy, words["overall"].verdict) == (80, "leak")
+    # Held-out folds must not push it below chance either.
+    assert words["balanced"].accuracy == pytest.approx(50, abs=5)
 
 
 def longer_captions(number, anchor, twin):
@@ -102,17 +142,17 @@ def test_a_planted_leak_is_caught(audit, groups, plant, caught_by, unseen_by):
         plant(number, *group)
     found = audit(groups)
     judged = verdicts(found.baselines)
-    assert (judged[caught_by], judged[unseen_by]) == ("leak", "pass")
+    assert (judged[caught_by], judged[unseen_by]) == ("leak", "unsure")
     # A tell on one side alone cannot hand a caption to its image.
-    assert judged["blind_matching"] == "pass"
-    assert f"{caught_by} (overall)" in found.faults
+    assert judged["blind_matching"] == "unsure" and not found.faults
+    assert "anchors_vs_all" in found.figures["advice"][f"{caught_by} (overall)"]
 
 
 def test_tells_on_both_sides_match_captions_to_images(audit, groups):
     for number, group in enumerate(groups):
         a_telltale_word(number, *group)
         a_generators_tint(number, *group)
-    assert verdicts(audit(groups).baselines)["blind_matching"] == "leak"
+    assert "blind_matching_by_features (overall)" in audit(groups).faults
 
 
 def test_matching_is_caught_where_neither_side_gives_the_twin_away(audit, groups):
@@ -120,7 +160,7 @@ def test_matching_is_caught_where_neither_side_gives_the_twin_away(audit, groups
         marked = group[number % 2]
         longer_captions(number, None, marked)
         another_encoder(number, None, marked)
-    assert audit(groups).faults == ["blind_matching (overall)"]
+    assert audit(groups).faults == [f"blind_matching{by} (overall)" for by in ("", "_by_features")]
 
 
 def test_opposite_habits_in_two_aspects_do_not_cancel(audit, groups):
@@ -128,7 +168,7 @@ def test_opposite_habits_in_two_aspects_do_not_cancel(audit, groups):
         group[1].aspect = ("scene.type", "entity.type")[number % 2]
         longer_captions(number, None, group[number % 2])
     baselines = audit(groups).baselines
-    assert verdicts(baselines)["caption_length"] == "pass"
+    assert verdicts(baselines)["caption_length"] == "unsure"
     assert verdicts(baselines, "scene.type")["caption_length"] == "leak"
 
 
@@ -138,7 +178,9 @@ def test_style_twins_may_name_their_style_but_excuse_no_other_twin(audit, groups
         a_telltale_word(number, *group)
     found = audit(groups)
     assert verdicts(found.baselines, "style.presentation")["caption_words"] == "expected"
-    assert found.faults == ["caption_words (entity.type)"]
+    assert [b.finding for b in found.baselines if b.verdict == "leak"] == [
+        "caption_words (entity.type)"
+    ]
 
 
 def caption_pairs(captions):
@@ -160,7 +202,7 @@ def test_a_guesser_cannot_learn_a_group_by_heart():
 
 
 @pytest.mark.parametrize(
-    ("subset", "verdict"), [("add_att", "leak"), ("add_obj", "leak"), ("swap_att", "pass")]
+    ("subset", "verdict"), [("add_att", "leak"), ("add_obj", "leak"), ("swap_att", "unsure")]
 )
 def test_sugarcrepes_length_shortcut_is_found(sample_data, subset, verdict):
     rows = json.loads((sample_data / "sugarcrepe" / f"{subset}.json").read_text()).values()
@@ -234,15 +276,28 @@ def test_a_release_without_twins_can_be_audited(audit, groups):
     assert {baseline.verdict for baseline in found.baselines} == {"too_few"} and not found.faults
 
 
-def test_the_card_shows_a_leak_from_a_bounded_sample(groups, tmp_path, monkeypatch):
+def test_the_card_and_the_audit_agree_on_a_bounded_sample(audit, groups, tmp_path, monkeypatch):
     monkeypatch.setattr(cheap, "SAMPLED_GROUPS", 30)
     for number, group in enumerate(groups):
         longer_captions(number, *group)
-    release = write_release(tmp_path / "carded", groups)
+        a_generators_tint(number, *group)
+    found, release = audit(groups), tmp_path / "audited"
     write_documents(release, read_manifest(release))
     card = (release / "README.md").read_text()
-    assert "| `caption_length` | overall | 30 | 100.0 | 100.0 to 100.0 | leak |" in card
-    assert "| `image_size` | overall | 30 | 50.0 | 50.0 to 50.0 | pass |" in card
+    for row in (row for row in found.baselines if "features" not in row.check):
+        figures = "{:.1f} | {:.1f} to {:.1f}".format(row.accuracy, *row.interval)
+        assert f"| `{row.check}` | overall | 30 | {figures} | {row.verdict}" in card
+    assert found.blind.summary.replace("'", "") in card.replace("'", "")
+
+
+def test_near_copies_are_a_fault_only_across_splits(audit, groups, tmp_path):
+    copies = [textured(1), ImageOps.mirror(textured(1)), textured(2), ImageOps.mirror(textured(2))]
+    for (anchor, twin), image, split in zip(groups, copies, "abaa", strict=False):
+        anchor.image, anchor.split, twin.split = image, split, split
+    found = audit(groups[:4])
+    ids = [row.id for row in load_release(tmp_path / "audited").rows]
+    assert [(c.image, c.other) for c in found.across_splits.examples] == [(ids[2], ids[0])]
+    assert found.faults == ["across_splits"] and "across_splits" in found.figures["advice"]
 
 
 def test_the_real_models_see_blurred_twins(cli, tmp_path):
@@ -250,7 +305,7 @@ def test_the_real_models_see_blurred_twins(cli, tmp_path):
     for number, group in enumerate(groups):
         a_generators_smoothness(number, *group)
     found = json.loads(cli("audit", write_release(tmp_path / "real", groups), "--json").out)
-    assert "image_features (overall)" in found["faults"]
+    assert ("image_features", "leak") in [(b["check"], b["verdict"]) for b in found["baselines"]]
     assert 0 < found["statistics"]["after"]["nearest_five_similarity"] < 1
 
 

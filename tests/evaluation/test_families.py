@@ -31,7 +31,6 @@ PROMPTS = {
     "gme-Qwen2-VL-2B-Instruct": (qwen("Find it", "A cat."), qwen(HELPFUL, IMAGE)),
     "Ops-MM-embedding-v1-2B": (qwen("Find it", "A cat."), qwen(HELPFUL, IMAGE)),
     "RzenEmbed-v2-7B": (qwen(HELPFUL, "Find itA cat."), qwen(HELPFUL, IMAGE)),
-    "VLM2Vec-V2.0": ("Find it A cat.", "<|image_pad|>"),
     "Qwen3-VL-Embedding-2B": (
         qwen("Find it.", "A cat.", ""),
         qwen("Represent the user's input.", IMAGE, ""),
@@ -69,9 +68,6 @@ def test_a_family_is_known_by_name_and_gets_its_prompt(tiny, tmp_path, name):
     folder, image = tmp_path / name, photo(1, (476, 448))
     if "LLaVA" in name:
         made, image = tiny.llava(folder), photo(1, (1344, 1344))
-    elif "VLM2Vec" in name:
-        tiny.qwen_vl(tmp_path / "base")
-        made = tiny.lora(folder, tmp_path / "base")
     else:
         made = tiny.qwen_vl(folder, 3 if "Qwen3" in name else 2)
     flat = name.startswith(("gme", "Rzen"))
@@ -84,6 +80,36 @@ def test_a_family_is_known_by_name_and_gets_its_prompt(tiny, tmp_path, name):
     assert images[0] == pytest.approx(
         last_state(*made, PROMPTS[name][1], image, flat=flat), abs=1e-4
     )
+
+
+@pytest.mark.slow
+def test_vlm2vec_runs_as_its_authors_code_does(tiny, tmp_path):
+    """From TIGER-AI-Lab/VLM2Vec: src/model/model.py, processor.py and src/arguments.py.
+
+    It trains a DoRA on transformers 4's layout, puts a space and words after the image token, and
+    finds no image to number by row and column, since it writes no <|vision_start|>.
+    """
+    from safetensors.torch import load_file, save_file
+
+    tiny.qwen_vl(tmp_path / "base")
+    model, processor = tiny.lora(folder := tmp_path / "VLM2Vec-V2.0", tmp_path / "base")
+    saved = load_file(file := folder / "adapter_model.safetensors")
+    older = {
+        key.replace("model.language_model.", "model.").replace("model.visual.", "visual."): value
+        for key, value in saved.items()
+    }
+    assert not older.keys() & saved.keys()
+    save_file(older, file)
+    processor.image_processor.size.longest_edge = 28 * 28 * 1280
+    large = photo(1, (1400, 1120))
+
+    with open_embedder(str(folder)) as embedder:
+        (text,), (image,) = embedder.texts(["A cat."], "Find it")[0], embedder.images([large], None)
+
+    prompt = "<|image_pad|> Represent the given image."
+    assert text == pytest.approx(last_state(model, processor, "Find it A cat."), abs=1e-4)
+    assert image == pytest.approx(last_state(model, processor, prompt, large, flat=True), abs=1e-4)
+    assert image != pytest.approx(last_state(model, processor, prompt, large), abs=1e-2)
 
 
 @pytest.mark.slow

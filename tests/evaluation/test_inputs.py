@@ -1,4 +1,5 @@
 import json
+import zipfile
 from functools import partial
 
 import numpy as np
@@ -186,3 +187,41 @@ def test_invalid_vectors_are_counted(cli, release, npz):
 def test_something_to_evaluate_is_needed(cli, release):
     run = cli("evaluate", release)
     assert run.code == 2 and "--model NAME or --embeddings" in run.err
+
+
+@pytest.mark.parametrize(
+    ("twin", "anchor"), [("7_contrast_0.png", 0), ("7_b.jpg", None), ("8_contrast_0.jpg", None)]
+)
+def test_a_twin_with_no_aspect_is_known_by_its_name_or_doubted(tmp_path, twin, anchor):
+    dataset = authors(tmp_path, ANCHOR, {"image": twin, "captions": ["A bar."]})
+    assert dataset.items[1].anchor == anchor
+    assert sum("twins" in warning for warning in dataset.warnings) == twin.startswith("7")
+
+
+@pytest.mark.parametrize("mixed_up", [1, 0.5])
+def test_rows_in_the_files_own_order_are_doubted_and_ccd_lists_its_own(cli, tmp_path, mixed_up):
+    owners = np.repeat(np.arange(40), 3)
+    np.random.default_rng(0).shuffle(owners[: int(120 * mixed_up)])
+    (corpus := tmp_path / "c.csv").write_text(
+        "image,caption\n" + "".join(f"{n}.jpg,Thing {n} view {k}\n" for k, n in enumerate(owners))
+    )
+    np.savez(tmp_path / "file.npz", image=np.eye(40), text=np.eye(40)[owners])
+    assert cli("evaluate", corpus, "--write-inputs", tmp_path / "in").code == 0
+    listed = json.loads((tmp_path / "in" / "inputs.json").read_text())
+    image = np.eye(40)[[int(name.removesuffix(".jpg")) for name in listed["names"]]]
+    text = np.eye(40)[[int(text.split()[1]) for text in listed["texts"]]]
+    np.savez(tmp_path / "listed.npz", image=image, text=text)
+
+    wrong, right = (
+        ccd.evaluate(corpus, embeddings=tmp_path / f"{n}.npz") for n in ("file", "listed")
+    )
+
+    assert [any("order" in text for text in r["warnings"]) for r in (wrong, right)] == [True, False]
+    assert right["recall"]["all"]["t2i"]["r1"] == 100
+
+
+def test_a_pytorch_file_is_named_and_not_unpickled(release, tmp_path):
+    with zipfile.ZipFile(tmp_path / "vectors.pt", "w") as file:
+        file.writestr("vectors/data.pkl", b"not even a pickle")
+    with pytest.raises(InputError, match="PyTorch"):
+        ccd.evaluate(release, embeddings=tmp_path / "vectors.pt")

@@ -109,16 +109,83 @@ def test_sentence_transformers_gets_an_instruction_for_each_direction(tiny, tmp_
         ccd.evaluate(release, models=tmp_path / "mllm-base")
 
 
-def test_a_dual_encoder_packaged_for_sentence_transformers_scores_the_same(tiny, tmp_path, release):
-    from sentence_transformers import SentenceTransformer
+def vectors(spec):
+    with open_embedder(str(spec)) as embedder:
+        texts, _ = embedder.texts(["A Cat", "two dogs in the snow " * 9], None)
+        return unit(np.concatenate([texts, embedder.images([photo(1)], None)]))
 
-    tiny.dual_encoder(tmp_path / "plain", "clip")
+
+@pytest.mark.parametrize(("family", "has_head"), [("clip", 0), ("siglip", 0), ("siglip", 1)])
+def test_a_dual_encoder_packaged_for_sentence_transformers_gives_the_same(
+    tiny, tmp_path, family, has_head
+):
+    import torch
+    from sentence_transformers import SentenceTransformer
+    from sentence_transformers.sentence_transformer.modules import Dense
+
+    tiny.dual_encoder(tmp_path / "plain", family)
     packaged = SentenceTransformer(str(tmp_path / "plain"))
-    packaged.max_seq_length = tiny.LIMIT
+    if has_head:
+        same = {"activation_function": torch.nn.Identity(), "init_weight": -torch.eye(16)}
+        packaged.append(Dense(16, 16, bias=False, **same))
     packaged.save(str(tmp_path / "packaged"), create_model_card=False)
-    both = [tmp_path / "plain", tmp_path / "packaged"]
-    first, second = ccd.evaluate(release, models=both, t2i_instruction="Find it.")["models"]
-    assert (first["fg_cda"], first["recall"]) == (second["fg_cda"], second["recall"])
+    expected = vectors(tmp_path / "plain") * (-1 if has_head else 1)
+    assert vectors(tmp_path / "packaged") == pytest.approx(expected, abs=1e-5)
+
+
+def test_a_lora_gives_the_vectors_of_its_merged_model(tiny, tmp_path):
+    from peft import LoraConfig, get_peft_model
+
+    model, processor = tiny.dual_encoder(tmp_path / "base", "clip")
+    base = type(model).from_pretrained(tmp_path / "base")
+    tuned = get_peft_model(base, LoraConfig(target_modules=["v_proj"], init_lora_weights=False))
+    tuned.save_pretrained(tmp_path / "lora")
+    tuned.merge_and_unload().save_pretrained(tmp_path / "merged")
+    with pytest.raises(InputError, match="has no tokenizer"):
+        open_embedder(str(tmp_path / "merged"))
+    processor.save_pretrained(tmp_path / "merged")
+
+    assert vectors(tmp_path / "lora") == pytest.approx(vectors(tmp_path / "merged"), abs=1e-5)
+    assert vectors(tmp_path / "lora") != pytest.approx(vectors(tmp_path / "base"), abs=1e-3)
+    shutil.rmtree(tmp_path / "base")
+    with pytest.raises(InputError, match="is an adapter"):
+        open_embedder(str(tmp_path / "lora"))
+
+
+def test_open_clips_folders_and_files_give_its_own_vectors(tmp_path):
+    import open_clip
+    import torch
+
+    layers = {"width": 16, "layers": 1}
+    vision = layers | {"image_size": 32, "patch_size": 16, "head_width": 8}
+    config = {"embed_dim": 8, "vision_cfg": vision, "text_cfg": layers | {"heads": 2}}
+    (tmp_path / "Tiny-1.json").write_text(json.dumps(config))
+    open_clip.add_model_config(tmp_path / "Tiny-1.json")
+    model, _, transform = open_clip.create_model_and_transforms("Tiny-1")
+    tokens = open_clip.get_tokenizer("Tiny-1")(["A Cat", "two dogs in the snow " * 9])
+    with torch.no_grad():
+        own = model.eval().encode_text(tokens), model.encode_image(transform(photo(1))[None])
+    (folder := tmp_path / "tuned").mkdir()
+    (folder / "open_clip_config.json").write_text(json.dumps({"model_cfg": config}))
+    with pytest.raises(InputError, match="but no open_clip_model"):
+        open_embedder(str(folder))
+    torch.save(model.state_dict(), folder / "open_clip_pytorch_model.bin")
+    trained = {f"module.{name}": value for name, value in model.state_dict().items()}
+    torch.save({"epoch": 3, "state_dict": trained}, file := tmp_path / "epoch_3.pt")
+
+    for spec in (folder, f"Tiny-1={file}"):
+        assert vectors(spec) == pytest.approx(unit(np.concatenate(own)), abs=1e-5)
+    with pytest.raises(InputError, match="bare checkpoint file"):
+        open_embedder(str(file))
+    torch.save(model, file)
+    with pytest.raises(InputError, match="no pickled code"):
+        vectors(f"Tiny-1={file}")
+
+
+def test_a_model_near_chance_is_doubted(tiny, tmp_path, release):
+    tiny.dual_encoder(tmp_path / "random", "clip")
+    warnings = ccd.evaluate(release, models=tmp_path / "random")["warnings"]
+    assert sum("chance" in warning for warning in warnings) == 1
 
 
 def test_names_that_are_no_model(tmp_path, release):

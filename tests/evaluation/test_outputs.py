@@ -1,5 +1,6 @@
 import csv
 import json
+import re
 
 import numpy as np
 import pytest
@@ -10,8 +11,9 @@ from tests.support.releases import fair_group, write_npz, write_release
 MARKUP = "<img src=x onerror=document.title='hit'> [red]"
 
 
-@pytest.fixture
-def compared(cli, tmp_path):
+@pytest.fixture(scope="module")
+def written(tmp_path_factory):
+    tmp_path = tmp_path_factory.mktemp("compared")
     groups = [fair_group(n, aspect=("scene.type", "entity.type")[n % 2]) for n in range(12)]
     for shot in (shot for group in groups for shot in group):
         shot.captions = [f"{caption} {MARKUP}" for caption in shot.captions]
@@ -19,9 +21,17 @@ def compared(cli, tmp_path):
     good = write_npz(tmp_path / "good.npz", [2] * 24, noise=0)
     poor = write_npz(tmp_path / "=[b]_50%<i>\x1b.npz", [2] * 24, noise=5)
     out = tmp_path / "out"
-    return cli("evaluate", release, "--embeddings", good, "--embeddings", poor, "--out", out), out
+    return ["evaluate", release, "--embeddings", good, "--embeddings", poor, "--out", out], []
 
 
+@pytest.fixture
+def compared(cli, written):
+    arguments, runs = written
+    runs[:] = runs or [cli(*arguments)]
+    return runs[0], arguments[-1]
+
+
+@pytest.mark.slow
 def test_every_output_holds_the_same_figures(compared):
     run, out = compared
     result = json.loads((out / "results.json").read_text())
@@ -33,11 +43,12 @@ def test_every_output_holds_the_same_figures(compared):
     assert [float(row["value"]) for row in rows] == pytest.approx([100, value, 100 - value])
     interval = [float(rows[1][end]) for end in ("low", "high")]
     assert (interval, rows[1]["count"]) == (poor["intervals"]["fg_cda"]["t2i"]["scene.type"], "6")
-    assert f"scene.type{{*}} & 6 & 100.0 & {value:.1f} \\\\" in (out / "results.tex").read_text()
+    assert f"Scene Type{{*}} & 100.0 & {value:.1f} \\\\" in (out / "details.tex").read_text()
     assert f"{value:.1f} [{interval[0]:.1f},{interval[1]:.1f}]" in run.out
     assert run.out.splitlines()[-1] == f"Next: open {out / 'report.html'}"
 
 
+@pytest.mark.slow
 def test_the_table_of_pairs_adds_up_to_the_figures(compared):
     poor = json.loads((compared[1] / "results.json").read_text())["models"][1]
     with (compared[1] / "pairs.csv").open(encoding="utf-8-sig") as file:
@@ -79,6 +90,7 @@ def test_identical_captions_and_images_are_counted(tmp_path):
     assert captions.startswith("2 captions are identical") and "3 images are identical" in images
 
 
+@pytest.mark.slow
 def test_a_models_name_stays_text(compared):
     run, out = compared
     assert "=[b]_50%<i>" in run.out and "\x1b" not in run.out
@@ -98,6 +110,7 @@ def test_results_are_not_written_into_a_release(cli, release, npz):
     assert not (release / "results").exists()
 
 
+@pytest.mark.slow
 def test_the_report_names_images_that_it_cannot_show(cli, release, tmp_path):
     for image in release.glob("images/*"):
         image.unlink()
@@ -116,9 +129,22 @@ def test_the_report_works_offline_in_a_browser(compared, browser):
     assert [url for url in requests if not url.startswith("data:")] == [address]
     assert page.title() == "Evaluation on Release 1.0.0"
     good, poor = page.locator(".heat").first.locator("tbody tr").all()
-    assert good.locator("td b").all_inner_texts() == ["100.0"] * 7
+    # All twins, the mean, and each aspect. Dimensions and origins would repeat these.
+    assert good.locator("td b").all_inner_texts() == ["100.0"] * 4
     shade = "cell => getComputedStyle(cell).backgroundColor"
     assert good.locator("td").first.evaluate(shade) != poor.locator("td").first.evaluate(shade)
     assert page.locator(".failure").count() == 12
     assert MARKUP in page.locator(".failure").first.inner_text()
     assert page.evaluate("[...document.images].map(image => image.naturalWidth)") == [64] * 18
+
+
+@pytest.mark.slow
+def test_a_paper_gets_one_main_table_labels_and_a_figure(compared):
+    out = compared[1]
+    texts = [(out / f"{name}.tex").read_text() for name in ("results", "details", "dataset")]
+    labels = re.findall(r"\\label\{(tab:[a-z0-9-]+)\}", "".join(texts))
+    assert texts[0].count(r"\begin{table*}") == 1 and "Chance & 50.0" in texts[0]
+    assert len(set(labels)) == "".join(texts).count(r"\begin{table*}")
+    assert {"tab:ccd-statistics", "tab:ccd-audit"} <= set(labels)
+    assert (out / "aspects.pdf").read_bytes().startswith(b"%PDF")
+    assert (out / "aspects.png").read_bytes().startswith(b"\x89PNG")

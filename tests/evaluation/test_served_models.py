@@ -125,6 +125,11 @@ def test_a_served_gme_is_pooled_at_the_end_of_its_reply(release, server):
     assert all(b["messages"][-1] == ending and b["continue_final_message"] for b in server.bodies)
 
 
+def test_a_served_vlm2vec_is_told_of_its_template(release, server):
+    warnings = ccd.evaluate(release, models=f"vlm2vec={server.url}")["warnings"]
+    assert any("vlm2vec_qwen2vl.jinja" in warning for warning in warnings)
+
+
 def test_the_cache_follows_the_weights_and_not_the_address(release, server):
     first = ccd.evaluate(release, models=server.url)
     server.asked.clear()

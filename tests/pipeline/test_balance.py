@@ -3,7 +3,9 @@ from collections import Counter
 
 import pytest
 
-from ccd.core.directions import direction_of, effective_pairs, lead
+from ccd.backends.vlm.roles import VlmProposer
+from ccd.core.directions import direction_of, effective_pairs, lead, leads_of
+from ccd.core.records import ProposeRequest
 from ccd.core.taxonomy import Taxonomy, load_taxonomy
 from ccd.pipeline import balance
 from tests.support.fakes import strategy
@@ -37,6 +39,8 @@ def plan(subject, before, after, aspect="entity.attribute", **more):
             "cat|cat chases dog|dog chases cat",
             1,
         ),
+        ("scene.type", "park|a dog in a park|a dog on a beach", "place|at a beach|in a park", True),
+        ("entity.attribute", "dog|one dog|two dogs", "dogs|two dogs|one dog", True),
         ("own.aspect", "sleeve|long|short", "sleeve|short|long", True),
     ],
 )
@@ -89,3 +93,22 @@ def test_plans_follow_earlier_waves_alone_and_outlast_a_growing_corpus(
     assert first | later == whole
     assert not first.keys() & later.keys()
     assert len(planned("grown", [99, *range(12)], lambda id: 0)) == 1
+
+
+def test_the_models_offers_are_chosen_by_what_is_behind():
+    proposer = object.__new__(VlmProposer)
+    proposer._taxonomy = load_taxonomy()
+    to_blue, to_green = plan("shirt", "red", "blue"), plan("shirt", "red", "green")
+    offers = {
+        "entity.attribute": [plan("shirt", "torn", "whole"), to_blue, to_green],
+        "scene.attribute": [to_night := plan("street", "day", "night", "scene.attribute")],
+        "event.category": [sitting := plan("man", "standing", "sitting", "event.category")],
+    }
+
+    def chosen(*earlier):
+        leads = leads_of(Counter(map(direction_of, earlier)))
+        request = ProposeRequest.model_construct(aspects=tuple(offers), most=2, leads=leads)
+        return proposer.choose(request, offers)
+
+    assert chosen() == [to_blue, to_night]
+    assert chosen(plan("car", "green", "red"), to_night) == [to_green, sitting]

@@ -7,6 +7,7 @@ import numpy as np
 from PIL import Image
 
 from ccd.core.hashing import digest, sha256, sha256_of_file
+from ccd.core.records import Strategy
 from ccd.core.releases import Counts, Manifest, Provenance, Row
 from ccd.core.taxonomy import load_taxonomy
 from ccd.images.codec import encode_jpeg
@@ -24,6 +25,7 @@ class Shot:
     licence: str = "CC-BY-4.0"
     quality: int = 90
     split: str | None = None
+    strategy: Strategy | None = None
 
 
 def fair_group(seed, captions=2, aspect="entity.attribute"):
@@ -41,7 +43,17 @@ def fair_group(seed, captions=2, aspect="entity.attribute"):
     return [shot(first), shot(second, aspect=aspect, origin="edit")]
 
 
-def write_release(folder, groups):
+def changed_group(seed, before, after, aspect="entity.attribute", subject="shirt", captions=2):
+    """One whose twin says which way it goes."""
+    anchor, twin = fair_group(seed, captions, aspect)
+    for shot, state in ((anchor, before), (twin, after)):
+        shot.captions = [f"A {state} {subject} {seed}, view {k}." for k in range(captions)]
+    words = {"subject": subject, "before": before, "after": after, "instruction": "", "query": ""}
+    twin.strategy = Strategy(aspect=aspect, method="edit", **words)
+    return [anchor, twin]
+
+
+def write_release(folder, groups, taxonomy=None):
     """Each group is an anchor's `Shot`, then its twins'. Rows keep the order given."""
     (folder / "images").mkdir(parents=True)
     rows = []
@@ -56,7 +68,7 @@ def write_release(folder, groups):
                 anchor_id=anchor_id if place else None,
                 origin=shot.origin,
                 aspect=shot.aspect,
-                strategy=None,
+                strategy=shot.strategy,
                 captions=shot.captions,
                 original_captions=["A thing."] * len(shot.captions),
                 source_image=f"source_{number}.png",
@@ -72,11 +84,12 @@ def write_release(folder, groups):
             rows.append(row)
     metadata = folder / "metadata.jsonl"
     metadata.write_text("".join(json.dumps(row.model_dump(mode="json")) + "\n" for row in rows))
-    (folder / "manifest.json").write_text(_manifest(groups, rows, metadata).model_dump_json())
+    manifest = _manifest(groups, rows, metadata, taxonomy or load_taxonomy())
+    (folder / "manifest.json").write_text(manifest.model_dump_json())
     return folder
 
 
-def _manifest(groups, rows, metadata):
+def _manifest(groups, rows, metadata, taxonomy):
     counts = Counts(
         anchors=len(groups),
         anchors_with_twins=sum(len(group) > 1 for group in groups),
@@ -92,7 +105,7 @@ def _manifest(groups, rows, metadata):
         funnel=(),
         unfinished_groups=0,
         settings={"licences": {"edit_no_derivatives": False}},
-        taxonomy=load_taxonomy(),
+        taxonomy=taxonomy,
         models={},
         prompts={},
         checksums={"metadata.jsonl": sha256_of_file(metadata)}

@@ -59,7 +59,8 @@ def lora(folder, base):
     from peft import LoraConfig, get_peft_model
 
     model = tf.Qwen2VLForConditionalGeneration.from_pretrained(base)
-    adapted = get_peft_model(model, LoraConfig(target_modules=["v_proj"], init_lora_weights=False))
+    config = LoraConfig(target_modules=["v_proj", "qkv"], init_lora_weights=False, use_dora=True)
+    adapted = get_peft_model(model, config)
     return _saved(folder, adapted, tf.AutoProcessor.from_pretrained(base))
 
 

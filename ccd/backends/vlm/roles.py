@@ -11,8 +11,8 @@ from ccd.core.records import Described, Picture, Proposal, ProposeRequest, Strat
 from ccd.core.taxonomy import ASPECTS, Aspect, Taxonomy
 from ccd.store.receipts import Receipts
 
-# The model offers a choice for each aspect, so that the balance does not rest on its obedience.
-_OFFERS = 2
+# The model offers a choice, so that the balance does not rest on its heeding what is wanted.
+_OFFERS_PER_ASPECT = 2
 _MOST_WANTED = 30
 
 
@@ -59,7 +59,8 @@ class VlmProposer(VlmRole):
         operations = () if able.free_edits else tuple(o for o in able.operations if o != "scenery")
         # Sorted, so that the server compiles one grammar however the aspects were drawn.
         aspects = tuple(sorted(request.aspects))
-        reply = proposal_reply(aspects, able.methods, operations, _OFFERS * request.most)
+        most = request.most + request.most // 2
+        reply = proposal_reply(aspects, able.methods, operations, _OFFERS_PER_ASPECT * most)
         wanted = [way.reverse for way, _ in request.leads if way.aspect in aspects]
         answer = self.chat.ask(
             question(
@@ -72,7 +73,7 @@ class VlmProposer(VlmRole):
                 preferred=request.aspects,
                 methods=able.methods,
                 operations=operations,
-                most=request.most,
+                most=most,
                 wanted=wanted[:_MOST_WANTED],
             )
         )
@@ -87,26 +88,29 @@ class VlmProposer(VlmRole):
                 declined.append(f"it changes nothing: {strategy.instruction}")
             else:
                 offers.setdefault(strategy.aspect, []).append(strategy)
-        taken = sorted(offers, key=request.aspects.index)[: request.most]
-        end = request.aspects.index(taken[-1]) if len(taken) == request.most else None
-        skipped = [aspect for aspect in request.aspects[:end] if aspect not in offers]
+        chosen = self.choose(request, offers)
+        last = request.aspects.index(chosen[-1].aspect) if len(chosen) == request.most else None
+        skipped = [aspect for aspect in request.aspects[:last] if aspect not in offers]
         for is_allowed, words in ((True, "passed over"), (False, "sees no room for")):
             if named := [each for each in skipped if (each in answer.allows) == is_allowed]:
                 declined.append(f"the model {words} {', '.join(named)}")
-        return Proposal(
-            key_details=tuple(answer.key_details),
-            strategies=tuple(self.most_wanted(request, offers[aspect]) for aspect in taken),
-            declined=tuple(declined),
-        )
+        return Proposal(key_details=answer.key_details, strategies=chosen, declined=declined)
 
-    def most_wanted(self, request: ProposeRequest, offers: list[Strategy]) -> Strategy:
-        """A two-way change before free text, then the one that is furthest behind."""
+    def choose(self, request: ProposeRequest, offers: dict[str, list[Strategy]]) -> list[Strategy]:
+        """For each aspect, the two-way change that is furthest behind, or else free text.
+
+        The aspects that were drawn first keep their places, so that the mix follows its targets.
+        For the other places, a plan that adds to the balance goes before one that does not.
+        """
 
         def rank(offer: Strategy) -> tuple[bool, int]:
             way = direction_of(offer, self._taxonomy)
             return not (way and way.change), lead(request, offer, self._taxonomy)
 
-        return min(offers, key=rank)
+        best = [min(offers[aspect], key=rank) for aspect in request.aspects if aspect in offers]
+        fixed = (request.most + 1) // 2
+        others = sorted(best[fixed:], key=lambda plan: rank(plan) > (False, 0))
+        return sorted(best[:fixed] + others[: request.most - fixed], key=best.index)
 
 
 class VlmDescriber(VlmRole):

@@ -21,6 +21,7 @@ from ccd.evaluation.ranking import Scores, Space, nearest
 from ccd.images.codec import decode
 from ccd.images.compare import phash
 from ccd.images.hash_index import HashIndex
+from ccd.images.near_copies import near_copies
 from ccd.images.same_picture import inner_hashes, is_same_picture, views_of
 
 _MOST_EXAMPLES = 1000
@@ -131,6 +132,17 @@ class CopyFinder:
         self._progress.start("Looking for duplicates", len(items))
         for found in self._each(copies, range(len(items))):
             yield from found
+
+    def across_splits(self) -> Iterator[Clash]:
+        """Mirrored, grey or relit copies too. An edit would only repeat its anchor's."""
+        items = self._dataset.items
+        if len({item.split for item in items}) < 2:
+            return
+        rows = {item.name: row for row, item in enumerate(items) if item.origin != "edit"}
+        hashes = {name: self._hashes[row][0] for name, row in rows.items()}
+        for first, second in near_copies(hashes, lambda name: self._dataset.image(rows[name])):
+            if items[rows[first]].split != items[rows[second]].split:
+                yield Clash(image=second, other=first)
 
     def in_corpus(self, corpus: Corpus, warnings: list[str]) -> Iterator[Clash]:
         def copies(entry: Entry) -> list[Clash] | None:

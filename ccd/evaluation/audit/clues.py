@@ -1,9 +1,11 @@
 """What a blind guesser may see of a pair. Each clue is the twin's value less the anchor's."""
 
+import math
 import re
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice, pairwise
 from pathlib import Path
 
@@ -11,9 +13,12 @@ import cv2
 import numpy as np
 from PIL import Image
 
+from ccd.core.directions import direction_of
 from ccd.core.files import inside
-from ccd.core.records import Captions
+from ccd.core.records import Captions, Direction
 from ccd.core.releases import DamagedRelease, Row, read_groups
+from ccd.core.taxonomy import Taxonomy
+from ccd.evaluation.dataset import Dataset
 from ccd.evaluation.ranking import Vectors
 
 Clues = dict[str, float]
@@ -22,8 +27,8 @@ Clues = dict[str, float]
 @dataclass(frozen=True)
 class ImageTraits:
     captions: Captions
-    size: tuple[int, int]
-    file_bytes: int
+    size: tuple[int, int] = (1, 1)
+    file_bytes: int = 0
     # What a model and a noise meter make of the pixels. The cheap checks go without.
     features: Vectors | None = None
 
@@ -35,11 +40,23 @@ class Pair:
     origin: str
     anchor: ImageTraits
     twin: ImageTraits
+    direction: Direction | None = None
 
     @property
     def captions(self) -> list[tuple[str, str]]:
         """Caption k of the anchor beside caption k of the twin."""
         return list(zip(self.anchor.captions, self.twin.captions, strict=False))
+
+    @cached_property
+    def length_clues(self) -> list[Clues]:
+        return [
+            _larger(words=(len(words(anchor)), len(words(twin))), letters=(len(anchor), len(twin)))
+            for anchor, twin in self.captions
+        ]
+
+    @cached_property
+    def size_clues(self) -> Clues:
+        return image_size(self)[0] | file_size(self)[0]
 
 
 def words(caption: str) -> list[str]:
@@ -55,13 +72,6 @@ def _counted(anchor: list[str], twin: list[str]) -> Clues:
     counts = Counter(twin)
     counts.subtract(anchor)
     return {token: float(count) for token, count in counts.items() if count}
-
-
-def caption_length(pair: Pair) -> list[Clues]:
-    return [
-        _larger(words=(len(words(anchor)), len(words(twin))), letters=(len(anchor), len(twin)))
-        for anchor, twin in pair.captions
-    ]
 
 
 def caption_words(pair: Pair) -> list[Clues]:
@@ -106,16 +116,29 @@ def noise_profile(image: Image.Image) -> Vectors:
 
 
 def read_pairs(
-    release: Path, most_groups: int, features: Callable[[Row], Vectors] | None = None
+    release: Path,
+    taxonomy: Taxonomy | None,
+    most_groups: int,
+    features: Callable[[Row], Vectors] | None = None,
 ) -> list[Pair]:
     """Groups are in order of their ids, which are hashes, so the first ones are a fair sample."""
     pairs = []
     for group in islice((group for group in read_groups(release) if len(group) > 1), most_groups):
         anchor, *twins = (_traits(release, row, features) for row in group)
-        pairs += [
-            Pair(group[0].id, row.aspect or "", row.origin, anchor, twin)
-            for row, twin in zip(group[1:], twins, strict=True)
-        ]
+        for row, twin in zip(group[1:], twins, strict=True):
+            way = direction_of(row.strategy, taxonomy)
+            pairs.append(Pair(group[0].id, row.aspect or "", row.origin, anchor, twin, way))
+    return pairs
+
+
+def caption_pairs(dataset: Dataset, most_groups: int) -> list[Pair]:
+    """Of any dataset, with no clues from its images, and from groups that are spread evenly."""
+    step, pairs = math.ceil(len(set(dataset.groups[dataset.twins])) / most_groups), []
+    for row in dataset.twins[dataset.groups[dataset.twins] % step == 0]:
+        anchor, twin = dataset.items[dataset.anchor_of[row]], dataset.items[row]
+        traits = ImageTraits(anchor.captions), ImageTraits(twin.captions)
+        labels = f"{dataset.groups[row]:09}", twin.aspect or "", twin.origin or ""
+        pairs.append(Pair(*labels, *traits, twin.direction))
     return pairs
 
 

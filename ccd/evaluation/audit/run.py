@@ -1,39 +1,47 @@
-"""The whole audit of a release, and its figures as tables."""
+"""The whole audit of a release, and what to do about each finding."""
 
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from ccd.core.backend_settings import ModelSettings
 from ccd.core.progress import Progress
-from ccd.core.releases import Row, read_groups
+from ccd.core.releases import Row, read_manifest
+from ccd.core.settings import CorpusSettings
 from ccd.corpus.entries import Corpus
-from ccd.evaluation.audit.blind import CHANCE, blind_baselines
-from ccd.evaluation.audit.cheap import CheapAudit, read_statistics
-from ccd.evaluation.audit.clashes import (
-    Clashes,
-    CopyFinder,
-    collect,
-    false_negatives,
-    shared_captions,
-)
-from ccd.evaluation.audit.clues import noise_profile, read_pairs
+from ccd.corpus.reader import open_corpus
+from ccd.evaluation.audit.blind import MATCHING
+from ccd.evaluation.audit.cheap import CheapAudit, cheap_audit
+from ccd.evaluation.audit.clashes import Clashes, CopyFinder, collect, false_negatives
+from ccd.evaluation.audit.clues import noise_profile
 from ccd.evaluation.dataset import Dataset
 from ccd.evaluation.models.checkpoint import Checkpoint
 from ccd.evaluation.models.dual_encoder import DualEncoder, ImageEncoder
 from ccd.evaluation.models.embedder import Embedder, embed_dataset, embed_images
-from ccd.evaluation.outputs import Table
 from ccd.evaluation.ranking import Vectors
 from ccd.evaluation.sources import release_dataset
 
-# As many as MSCOCO-CCD has, and enough for an interval of about one point.
-_MOST_GROUPS = 5000
-_MEASURES = {
-    "images": "Images",
-    "captions": "Captions",
-    "mean_caption_words": "Mean words in a caption",
-    "nearest_five_similarity": "Similarity of the five nearest images",
+# For each kind of clash: its title, and its remedy.
+CLASHES = {
+    "duplicates": ("Duplicates across groups", "Take one of each two out with `ccd retract`."),
+    "overlap": (
+        "Pictures that the other corpus has too",
+        "Take them out of one of the two, or do not train on that corpus.",
+    ),
+    "across_splits": (
+        "Near copies in two splits",
+        "Give both one split in the corpus, or set `splits` under [release], and build again.",
+    ),
+    "shared_captions": (
+        "Captions shared within a group",
+        "Reword one with `ccd fix`, or remove the twin with `ccd drop`.",
+    ),
+    "false_negatives": (
+        "Captions that may fit an image in another group",
+        "Look at the first few. Where one does fit, make it more exact with `ccd fix`.",
+    ),
 }
 
 
@@ -41,22 +49,45 @@ class Audit(CheapAudit):
     duplicates: Clashes
     # Null unless another corpus was given.
     overlap: Clashes | None
+    across_splits: Clashes
     false_negatives: Clashes
     models: tuple[str, ...]
     warnings: tuple[str, ...]
 
     @property
+    def clashes(self) -> dict[str, Clashes]:
+        return {name: found for name in CLASHES if (found := getattr(self, name))}
+
+    @property
     def faults(self) -> list[str]:
-        """Likely false negatives are not among them: a person has to judge those."""
-        leaks = [f"{b.check} ({b.twins})" for b in self.baselines if b.verdict == "leak"]
-        names = ("duplicates", "overlap", "shared_captions")
-        return leaks + [name for name in names if (found := getattr(self, name)) and found.count]
+        """A tell on one side wins no pair, and a person has to judge a likely false negative."""
+        leaks = [b for b in self.baselines if b.verdict == "leak" and b.check.startswith(MATCHING)]
+        found = [name for name in self.clashes if name != "false_negatives"]
+        return [b.finding for b in leaks] + [name for name in found if self.clashes[name].count]
+
+    @property
+    def figures(self) -> dict[str, Any]:
+        """What `--json` prints."""
+        remedies = {name: CLASHES[name][1] for name, found in self.clashes.items() if found.count}
+        return self.model_dump(mode="json") | {
+            "faults": self.faults,
+            "blind": self.blind.model_dump(mode="json"),
+            "advice": {b.finding: b.advice for b in self.baselines if b.advice} | remedies,
+        }
 
 
-def default_models() -> tuple[Embedder, Embedder]:
-    """One for what an image looks like, and one for what it shows."""
-    named = ModelSettings()
-    return ImageEncoder(Checkpoint(named.likeness)), DualEncoder(Checkpoint(named.text_matcher))
+def audit_release(
+    release: Path, progress: Progress, *, quick: bool = False, against: CorpusSettings | None = None
+) -> Audit:
+    read_manifest(release)
+    named, models = ModelSettings(), None
+    if not quick:
+        models = (
+            ImageEncoder(Checkpoint(named.likeness)),
+            DualEncoder(Checkpoint(named.text_matcher)),
+        )
+    corpus = open_corpus(against, Path.cwd()) if against else None
+    return run_audit(release, corpus, models, progress)
 
 
 def run_audit(
@@ -65,10 +96,10 @@ def run_audit(
     models: tuple[Embedder, Embedder] | None,
     progress: Progress,
 ) -> Audit:
+    """One of the models is for what an image looks like, and one for what it shows."""
     dataset, warnings = release_dataset(release), against.warnings if against else []
     copies = CopyFinder(dataset, progress)
     overlap = collect(copies.in_corpus(against, warnings)) if against else None
-    duplicates = collect(copies.across_groups())
     looks = space = None
     if models:
         with models[0] as likeness:
@@ -77,11 +108,10 @@ def run_audit(
             space = embed_dataset(matcher, dataset, {}, progress).spaces["t2i"]
     features = None if looks is None else _features(dataset, looks, progress)
     return Audit(
-        baselines=tuple(blind_baselines(read_pairs(release, _MOST_GROUPS, features), progress)),
-        shared_captions=collect(shared_captions(read_groups(release))),
-        statistics=read_statistics(release, looks),
-        duplicates=duplicates,
+        **dict(cheap_audit(release, read_manifest(release).taxonomy, progress, looks, features)),
+        duplicates=collect(copies.across_groups()),
         overlap=overlap,
+        across_splits=collect(copies.across_splits()),
         false_negatives=collect(false_negatives(dataset, space)),
         models=tuple(model.label for model in models or ()),
         warnings=tuple(warnings),
@@ -97,40 +127,3 @@ def _features(dataset: Dataset, looks: Vectors, progress: Progress) -> Callable[
         return np.concatenate([looks[places[row.id]], noise_profile(dataset.image(places[row.id]))])
 
     return features
-
-
-def audit_tables(audit: Audit) -> list[Table]:
-    return [table for make in (_statistics, _aspects, _baselines) if (table := make(audit)).rows]
-
-
-def _statistics(audit: Audit) -> Table:
-    before, after = dict(audit.statistics.before), dict(audit.statistics.after)
-    rows = [
-        [label, *("-" if side[name] is None else str(side[name]) for side in (before, after))]
-        for name, label in _MEASURES.items()
-        if after[name] is not None
-    ]
-    return Table("Before and after twins", ["Measure", "Corpus", "Release"], rows)
-
-
-def _aspects(audit: Audit) -> Table:
-    aspects = audit.statistics.aspects
-    total = sum(aspects.values())
-    rows = [[name, str(count), f"{count / total:.0%}"] for name, count in aspects.items()]
-    return Table("Aspect mix", ["Aspect", "Twins", "Share"], rows)
-
-
-def _baselines(audit: Audit) -> Table:
-    rows = [
-        [
-            baseline.check,
-            baseline.twins,
-            str(baseline.pairs),
-            "{:.1f} [{:.1f},{:.1f}]".format(baseline.accuracy, *baseline.interval),
-            baseline.verdict,
-        ]
-        for baseline in audit.baselines
-        if baseline.accuracy is not None and baseline.interval
-    ]
-    title = f"Blind baselines, with 95% intervals (chance is {CHANCE:g})"
-    return Table(title, ["Check", "Twins", "Pairs", "Accuracy", "Verdict"], rows)

@@ -3,9 +3,10 @@
 import gc
 import json
 import logging
-from collections.abc import Iterable
-from functools import cached_property
+import warnings
+from functools import cached_property, partial
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 from ccd.backends.models.loading import ModelSource
@@ -18,8 +19,11 @@ from ccd.evaluation.models.embedder import Embedder
 
 MODULES = "modules.json"
 ADAPTER = "adapter_config.json"
+OPEN_CLIP = "open_clip_config.json"
 _CONFIG = "config.json"
-_MAIN_FILES = (_CONFIG, MODULES, ADAPTER)
+_MAIN_FILES = (_CONFIG, MODULES, ADAPTER, OPEN_CLIP)
+_PROCESSORS = ("preprocessor_config.json", "processor_config.json")
+_VOCABULARIES = ("tokenizer.json", "vocab.*", "*.model", "*.tiktoken")
 
 
 class Checkpoint:
@@ -28,20 +32,48 @@ class Checkpoint:
         pinned = {name.partition("@")[0]: name for name in ModelSettings().model_dump().values()}
         self.source = ModelSource(pinned.get(spec, spec))
         self.trust_remote_code = trust_remote_code
-        self._is_folder = Path(self.source.location).is_dir()
-        self._main_file = self._require_main_file()
+        self.is_folder = Path(self.source.location).is_dir()
+        if not (found := next(filter(None, map(self.file, _MAIN_FILES)), None)):
+            raise InputError(
+                f"{self.source.location} is not a model: it has no {_CONFIG}. Give a Hugging Face "
+                "name, a model's folder, ARCHITECTURE=FILE for open_clip, or a vLLM server's URL."
+            )
+        self._main_file = found
 
-    def _require_main_file(self) -> Path:
-        if found := self.file(_CONFIG) or self.file(MODULES) or self.file(ADAPTER):
-            return found
+    @cached_property
+    def base(self) -> "Checkpoint":
+        """What an adapter was trained on, or else itself."""
+        if not (adapter := self.read_json(ADAPTER)):
+            return self
+        name = str(adapter.get("base_model_name_or_path"))
+        beside = Path(self.source.location).resolve().parent / name
+        try:
+            spec = str(beside) if self.is_folder and beside.is_dir() else name
+            return Checkpoint(spec, trust_remote_code=self.trust_remote_code)
+        except (InputError, Unavailable) as error:
+            raise type(error)(
+                f"{self.source.label} is an adapter, and needs the base model that its {ADAPTER} "
+                f"names. {error}"
+            ) from error
+
+    @cached_property
+    def processor_home(self) -> "Checkpoint":
+        """transformers makes up an empty tokenizer where it finds none, and goes on."""
+        for each in dict.fromkeys((self, self.base)):
+            folder = Path(each.source.location)
+            lacks = "image processor" * (not any(map(each.file, _PROCESSORS)))
+            if each.is_folder and not any(any(folder.glob(name)) for name in _VOCABULARIES):
+                lacks = "tokenizer"
+            if not lacks:
+                return each
         raise InputError(
-            f"{self.source.location} is not a model: it has no {_CONFIG}. "
-            "Give a Hugging Face name, a model's folder or the URL of a vLLM server."
+            f"{each.source.label} has no {lacks}. Save that of the model which it was tuned from "
+            "there: AutoProcessor.from_pretrained(BASE).save_pretrained(FOLDER)."
         )
 
     @cached_property
     def identity(self) -> str:
-        if not self._is_folder:
+        if not self.is_folder:
             # The hub's cache names a folder after its commit, which a branch name would not pin.
             return f"{self.source.label}@{self._main_file.parent.name}"
         # Every byte counts: two fine-tuned checkpoints can differ in a few layers only.
@@ -58,7 +90,7 @@ class Checkpoint:
             raise InputError(f"{path} is not valid JSON: {error}.") from error
 
     def file(self, name: str) -> Path | None:
-        if self._is_folder:
+        if self.is_folder:
             path = Path(self.source.location) / name
             return path if path.is_file() else None
         return self._hub_file(name)
@@ -81,7 +113,7 @@ class Checkpoint:
         except errors.LocalEntryNotFoundError as error:
             # Offline, the files on disk are all that a downloaded model has.
             others = (try_to_load_from_cache(repository, n, revision=revision) for n in _MAIN_FILES)
-            if name == MODULES or any(isinstance(path, str) for path in others):
+            if any(isinstance(path, str) for path in others):
                 return None
             raise Unavailable(
                 f"Cannot fetch the model {repository}. Check its name and that huggingface.co "
@@ -128,7 +160,8 @@ class Checkpoint:
 
     def load(self, loader: Any, **options: Any) -> Any:
         try:
-            return self.source.load(loader, trust_remote_code=self.trust_remote_code, **options)
+            options.setdefault("trust_remote_code", self.trust_remote_code)
+            return self.source.load(loader, **options)
         except ImportError as error:
             raise InputError(f"{self.source.label} needs another package: {error}") from error
 
@@ -140,6 +173,32 @@ class LocalEmbedder(Embedder):
         self._checkpoint = checkpoint
         self.label = checkpoint.source.label
         self.identity = digest(type(self).__name__, checkpoint.identity)
+        if checkpoint.base is not checkpoint:
+            self.identity = digest(self.identity, checkpoint.base.identity)
+
+    def _load(self, loader: Any, unused: str, renamed: dict[str, str], **options: Any) -> Any:
+        """With its adapter merged in. Only weights whose name has `unused` may be missing."""
+        own, base = self._checkpoint, self._checkpoint.base
+        model, report = base.load(loader, output_loading_info=True, **options)
+        # transformers fills missing weights at random, and the scores would look merely poor.
+        if missing := sorted(key for key in report["missing_keys"] if unused not in key):
+            raise InputError(
+                f"{self.label} lacks {len(missing)} of the weights that retrieval needs, such as "
+                f"{missing[0]}. Choose a checkpoint that was trained for retrieval."
+            )
+        if base is not own:
+            from peft import PeftModel
+
+            adapt = partial(PeftModel.from_pretrained, model, key_mapping=renamed)
+            with warnings.catch_warnings():
+                # peft would go on, and score the base model.
+                warnings.filterwarnings("error", ".*missing adapter keys")
+                try:
+                    model = own.source.load(SimpleNamespace(from_pretrained=adapt))
+                except (UserWarning, RuntimeError) as error:
+                    raise InputError(f"{self.label} does not fit {base.source.label}.") from error
+            model = model.merge_and_unload()
+        return model.eval().requires_grad_(False).to(self._device())
 
     @staticmethod
     def _device() -> Any:
@@ -157,14 +216,6 @@ class LocalEmbedder(Embedder):
     def _precision(device: Any) -> str:
         """For large models: a GPU keeps their own, which is slow on a CPU."""
         return "float32" if device.type == "cpu" else "auto"
-
-    def _require_weights(self, missing: Iterable[str]) -> None:
-        # transformers fills missing weights at random, and the scores would look merely poor.
-        if missing := sorted(missing):
-            raise InputError(
-                f"{self.label} lacks {len(missing)} of the weights that retrieval needs, such as "
-                f"{missing[0]}. Choose a checkpoint that was trained for retrieval."
-            )
 
     def close(self) -> None:
         if vars(self).pop("_loaded", None) is not None:

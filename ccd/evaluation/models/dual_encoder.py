@@ -15,30 +15,19 @@ from ccd.evaluation.models.families import FAMILIES
 _BLIP_RETRIEVAL = "BlipForImageTextRetrieval"
 
 
-class _TransformersModel(LocalEmbedder):
-    def _load(self, model_class: Any, processor_class: Any) -> tuple[Any, Any]:
-        import torch
-
-        model, report = self._checkpoint.load(
-            model_class, dtype=torch.float32, output_loading_info=True
-        )
-        self._require_weights(key for key in report["missing_keys"] if "logit_" not in key)
-        model = model.eval().requires_grad_(False).to(self._device())
-        return model, self._checkpoint.load(processor_class)
-
-
 def _pooled(output: Any) -> Batch:
     return np.asarray(getattr(output, "pooler_output", output).float().cpu())
 
 
-class DualEncoder(_TransformersModel):
+class DualEncoder(LocalEmbedder):
     def __init__(self, checkpoint: Checkpoint) -> None:
         super().__init__(checkpoint)
-        config = checkpoint.config
+        config = checkpoint.base.config
         self._is_siglip = str(config.get("model_type")).startswith("siglip")
         self._is_blip = _BLIP_RETRIEVAL in (config.get("architectures") or ())
-        if "text_config" not in config or not checkpoint.is_dual_encoder:
+        if "text_config" not in config or not checkpoint.base.is_dual_encoder:
             raise self._unsupported()
+        self._home = checkpoint if checkpoint.brings_code else checkpoint.processor_home
 
     def _unsupported(self) -> InputError:
         return InputError(
@@ -53,10 +42,10 @@ class DualEncoder(_TransformersModel):
 
         # AutoModel would give BLIP's retrieval checkpoints a class that their weights do not fit.
         model_class = getattr(transformers, _BLIP_RETRIEVAL if self._is_blip else "AutoModel")
-        model, processor = self._load(model_class, transformers.AutoProcessor)
+        model = self._load(model_class, "logit_", {}, dtype="float32")
         if not self._is_blip and not hasattr(model, "get_text_features"):
             raise self._unsupported()
-        return model, processor
+        return model, self._home.load(transformers.AutoProcessor)
 
     def images(self, images: Sequence[Image.Image], instruction: str | None) -> Batch:
         model, processor = self._loaded
@@ -93,18 +82,16 @@ def _length_limit(tokenizer: Any, config: Any) -> int:
     return int(min(tokenizer.model_max_length, positions - skipped))
 
 
-class ImageEncoder(_TransformersModel):
+class ImageEncoder(LocalEmbedder):
     """A model with no text side, such as DINOv2."""
 
     @cached_property
     def _loaded(self) -> tuple[Any, Any]:
         from transformers import AutoImageProcessor, AutoModel
 
-        return self._load(AutoModel, AutoImageProcessor)
+        model = self._load(AutoModel, "logit_", {}, dtype="float32")
+        return model, self._checkpoint.load(AutoImageProcessor)
 
     def images(self, images: Sequence[Image.Image], instruction: str | None) -> Batch:
         model, processor = self._loaded
         return _pooled(model(**processor(list(images), return_tensors="pt").to(model.device)))
-
-    def texts(self, texts: Sequence[str], instruction: str | None) -> tuple[Batch, list[bool]]:
-        raise InputError(f"{self.label} cannot embed text.")

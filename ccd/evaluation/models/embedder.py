@@ -36,13 +36,13 @@ class Embedder(ABC):
     reports_cuts = True
     batch_size = 16
 
-    @abstractmethod
     def images(self, images: Sequence[Image.Image], instruction: str | None) -> Batch:
         """A row for each image, of any length."""
+        return self.mixed([[image] for image in images], instruction)
 
-    @abstractmethod
     def texts(self, texts: Sequence[str], instruction: str | None) -> tuple[Batch, list[bool]]:
         """A row for each text, and whether the model's length limit cut it."""
+        return self.mixed([[text] for text in texts], instruction), [False] * len(texts)
 
     def mixed(self, inputs: Sequence[Mixed], instruction: str | None) -> Batch:
         """A row for each input. Only for a model that `takes_mixed_input`."""

@@ -38,6 +38,8 @@ class Family:
     has_flat_positions: bool = False
     # A fixed prompt has no place for one, nor for text and images together.
     takes_instructions: bool = True
+    # What a server needs, if the model's own chat template is not its prompt.
+    template: str = ""
 
 
 def _led_by(instruction: str | None, gap: str, parts: Mixed) -> Mixed:
@@ -53,6 +55,13 @@ def _plain(parts: Mixed, instruction: str | None) -> Turns:
     if len(parts) > 1 and instruction:
         return Turns(None, [*parts, instruction])
     return Turns(None, _led_by(instruction, " ", parts))
+
+
+def _vlm2vec(parts: Mixed, instruction: str | None) -> Turns:
+    """Words follow every image, as in its training. Else a patch would be the last token."""
+    if not any(isinstance(part, str) for part in parts):
+        instruction = instruction or "Represent the given image."
+    return _plain(parts, instruction)
 
 
 def _qwen3(parts: Mixed, instruction: str | None) -> Turns:
@@ -99,7 +108,16 @@ FAMILIES = {
             pattern=r"rzen-?embed",
             turns=lambda parts, instruction: Turns(_HELPFUL, _led_by(instruction, "", parts)),
         ),
-        Family("vlm2vec", r"vlm2vec-(v2|qwen2)", _plain, reply=None),
+        Family(
+            "vlm2vec",
+            r"vlm2vec-(v2|qwen2)",
+            _vlm2vec,
+            reply=None,
+            pixels=(4 * 28 * 28, 1280 * 28 * 28),
+            # Its prompt has no <|vision_start|>, by which alone its code would find an image.
+            has_flat_positions=True,
+            template="vLLM's --chat-template examples/pooling/embed/template/vlm2vec_qwen2vl.jinja",
+        ),
         Family("unime", r"unime-llava-onevision", _unime, takes_instructions=False),
         Family("unime-v2", r"unime-v2-llava", _unime_v2, prepare=lambda i: i.resize((1344, 1344))),
         Family(PLAIN, r"^$", _plain, reply=None),

@@ -1,22 +1,24 @@
 """Multimodal LLM embedders, run by transformers' own classes with their family's prompt."""
 
 import re
-import warnings
 from collections.abc import Sequence
-from functools import cached_property, partial
-from types import SimpleNamespace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
-from PIL import Image
 
 from ccd.core.errors import InputError
 from ccd.core.hashing import digest
-from ccd.evaluation.models.checkpoint import ADAPTER, Checkpoint, LocalEmbedder
+from ccd.evaluation.models.checkpoint import Checkpoint, LocalEmbedder
 from ccd.evaluation.models.embedder import Batch, Mixed
 from ccd.evaluation.models.families import Family, Turns
 
 _QWEN_IMAGE = "<|image_pad|>"
+# Where the layers that an adapter for transformers 4 names are now.
+_MOVED = {
+    r"^(model\.|language_model\.model\.)?layers\.": "model.language_model.layers.",
+    r"^(visual|vision_tower|multi_modal_projector)\.": r"model.\1.",
+}
 
 
 class PromptedModel(LocalEmbedder):
@@ -27,17 +29,16 @@ class PromptedModel(LocalEmbedder):
         from transformers.models.auto import modeling_auto
 
         super().__init__(checkpoint)
-        self._family, self._base = family, checkpoint
-        if adapter := checkpoint.read_json(ADAPTER):
-            self._base = Checkpoint(adapter["base_model_name_or_path"])
-        kind = str(self._base.config.get("model_type"))
+        self._family = family
+        kind = str(checkpoint.base.config.get("model_type"))
         is_known = kind in modeling_auto.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES
         if not is_known or ((family.pixels or family.reply is None) and "qwen" not in kind):
             raise InputError(
                 f"{self.label} is a {kind} model, which ccd cannot run as {family.name}. Serve it "
                 "with vLLM, wrap it as your own embedder, or give --embeddings."
             )
-        self.identity = digest(self.identity, family.name, self._base.identity)
+        self.identity = digest(self.identity, family.name, family.has_flat_positions)
+        self._home = checkpoint.processor_home
         self.takes_instructions = self.takes_mixed_input = family.takes_instructions
 
     @cached_property
@@ -45,39 +46,14 @@ class PromptedModel(LocalEmbedder):
         from transformers import AutoModelForImageTextToText, AutoProcessor
 
         # The code that these models bring was written for older transformers, and is never run.
-        load, device = partial(self._base.source.load, trust_remote_code=False), self._device()
-        model, report = load(
-            AutoModelForImageTextToText, dtype=self._precision(device), output_loading_info=True
-        )
-        self._require_weights(key for key in report["missing_keys"] if "lm_head" not in key)
-        if self._base is not self._checkpoint:
-            model = self._adapted(model)
-        names = ("preprocessor_config.json", "processor_config.json")
-        home = self._checkpoint if any(map(self._checkpoint.file, names)) else self._base
-        processor = home.source.load(AutoProcessor, trust_remote_code=False)
+        options: dict[str, Any] = {"trust_remote_code": False}
+        processor = self._home.load(AutoProcessor, **options)
         if pixels := self._family.pixels:
             size = processor.image_processor.size
             size.shortest_edge, size.longest_edge = pixels
         processor.tokenizer.padding_side = "right"
-        return model.eval().requires_grad_(False).to(device), processor
-
-    def _adapted(self, model: Any) -> Any:
-        from peft import PeftModel
-
-        loader = SimpleNamespace(from_pretrained=partial(PeftModel.from_pretrained, model))
-        with warnings.catch_warnings():
-            # peft would go on, and score the base model.
-            warnings.filterwarnings("error", ".*missing adapter keys")
-            try:
-                return self._checkpoint.source.load(loader).merge_and_unload()
-            except UserWarning as error:
-                raise InputError(f"{self.label} does not fit {self._base.source.label}.") from error
-
-    def images(self, images: Sequence[Image.Image], instruction: str | None) -> Batch:
-        return self.mixed([[image] for image in images], instruction)
-
-    def texts(self, texts: Sequence[str], instruction: str | None) -> tuple[Batch, list[bool]]:
-        return self.mixed([[text] for text in texts], instruction), [False] * len(texts)
+        options["dtype"] = self._precision(self._device())
+        return self._load(AutoModelForImageTextToText, "lm_head", _MOVED, **options), processor
 
     def mixed(self, inputs: Sequence[Mixed], instruction: str | None) -> Batch:
         import torch
@@ -104,7 +80,7 @@ class PromptedModel(LocalEmbedder):
     def _prompt(self, turns: Turns) -> str:
         family = self._family
         if family.reply is None:
-            return " ".join(p if isinstance(p, str) else _QWEN_IMAGE for p in turns.user).strip()
+            return " ".join(p if isinstance(p, str) else _QWEN_IMAGE for p in turns.user)
         if turns.system is None:
             content = [
                 {"type": "text", "text": p} if isinstance(p, str) else {"type": "image"}

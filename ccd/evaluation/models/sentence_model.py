@@ -9,6 +9,7 @@ import numpy as np
 from PIL import Image
 
 from ccd.core.errors import InputError
+from ccd.core.hashing import digest
 from ccd.evaluation.models.checkpoint import Checkpoint, LocalEmbedder
 from ccd.evaluation.models.embedder import Batch, Mixed
 
@@ -24,6 +25,10 @@ class SentenceModel(LocalEmbedder):
             raise InputError(f"{self.label} cannot embed both images and text.")
         # A dual encoder would read one as the start of the caption.
         self.takes_instructions = not checkpoint.is_dual_encoder
+        self._is_siglip = str(config.get("model_type")).startswith("siglip")
+        self.identity = digest(self.identity, self._is_siglip)
+        if config and not checkpoint.brings_code:
+            _ = checkpoint.processor_home
 
     @cached_property
     def _loaded(self) -> Any:
@@ -32,12 +37,18 @@ class SentenceModel(LocalEmbedder):
         device = self._device()
         precision = {"dtype": self._precision(device)}
         loader = SimpleNamespace(from_pretrained=SentenceTransformer)
-        return self._checkpoint.load(loader, device=str(device), model_kwargs=precision)
+        model = self._checkpoint.load(loader, device=str(device), model_kwargs=precision)
+        if self._is_siglip:
+            limit = model[0].model.config.text_config.max_position_embeddings
+            model[0].processing_kwargs["text"] = {"padding": "max_length", "max_length": limit}
+        return model
 
     def images(self, images: Sequence[Image.Image], instruction: str | None) -> Batch:
         return self._encode(images, instruction, "images")
 
     def texts(self, texts: Sequence[str], instruction: str | None) -> tuple[Batch, list[bool]]:
+        # SigLIP was trained on lower-case text padded to its limit, and fails on other input.
+        texts = [text.lower() if self._is_siglip else text for text in texts]
         vectors = self._encode(texts, instruction, "text")
         return vectors, [self._is_cut(text, instruction) for text in texts]
 

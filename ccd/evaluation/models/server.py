@@ -49,21 +49,20 @@ class ServedModel(Embedder):
                 f"{self.label} is of no family that ccd knows by name, so each input was one user "
                 f"message. If it needs another prompt, give FAMILY=URL: {', '.join(FAMILIES)}."
             )
+        elif family.template:
+            self.warning = f"{self.label} is scored wrongly unless served with {family.template}."
         # A served name can stand for other weights tomorrow; what they answer tells them apart.
         probe = self._embed(["A photo of a dog."], None)
         direction = np.round(probe / (np.linalg.norm(probe) or 1), 3) + 0.0
-        self.identity = digest("served", self.label, direction.tolist())
-        if self._family.name != PLAIN:
-            self.identity = digest(self.identity, self._family.name)
+        # The probe does not show the words that go with an image.
+        words = [p for p in self._family.turns([Image.Image()], None).user if isinstance(p, str)]
+        self.identity = digest("served", self.label, self._family.name, direction.tolist(), words)
 
     def _choose(self, name: str) -> dict[str, Any]:
         cards = {str(card.get("id")): card for card in self._ask("/models")}
         if name in cards or (not name and len(cards) == 1):
             return cards[name or next(iter(cards))]
         raise InputError(f"{self._url} serves {', '.join(cards)}. Name one, as {self._url}#NAME.")
-
-    def images(self, images: Sequence[Image.Image], instruction: str | None) -> Batch:
-        return self.mixed([[image] for image in images], instruction)
 
     def mixed(self, inputs: Sequence[Mixed], instruction: str | None) -> Batch:
         with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as threads:

@@ -10,11 +10,12 @@ from ccd.core.errors import InputError
 from ccd.core.hashing import digest
 from ccd.core.progress import Progress
 from ccd.core.templating import render
+from ccd.evaluation.dataset import count_shared
 from ccd.evaluation.models.embedder import Embedder, Instructions
-from ccd.evaluation.outputs import Outputs, Table, thumbnail
+from ccd.evaluation.outputs import Outputs, thumbnail
 from ccd.evaluation.recall import CUTOFFS
-from ccd.evaluation.results import count_shared
 from ccd.evaluation.run import EvaluationRequest
+from ccd.evaluation.tables import Table
 from ccd.mmir import RECIPE
 from ccd.mmir.evaluation.benchmark import Benchmark, QueryEmbedder, read_npz
 from ccd.mmir.evaluation.scores import DIRECTIONS, QueryScores, score
@@ -64,7 +65,6 @@ def run_evaluation(request: EvaluationRequest, progress: Progress) -> Outputs:
     rows = [row for model in models for row in csv_rows(model)]
     return Outputs(
         top | {"dataset": dataset, "models": models, "warnings": warnings},
-        warnings,
         tables,
         tables,
         [("model", "figure", "value", "low", "high"), *rows],
