@@ -2,11 +2,12 @@
 
 from pathlib import Path
 
+from ccd.annotation.stale import set_aside_stored
 from ccd.backends.search.google import CLOSED, is_closed
 from ccd.core.errors import FaultCause
 from ccd.core.messages import money
 from ccd.core.progress import Progress
-from ccd.core.releases import read_manifest
+from ccd.core.releases import is_release, read_manifest
 from ccd.core.settings import credit_advice
 from ccd.core.stages import INGEST, RELEASE
 from ccd.corpus.reader import open_corpus
@@ -27,6 +28,7 @@ from ccd.pipeline.trial import CheckerTrial
 from ccd.pipeline.unrecorded import record_questions
 from ccd.pipeline.walk import GroupPlan
 from ccd.pipeline.why import find
+from ccd.release.withheld import inherit_takedowns
 from ccd.store.ledger import Ledger
 from ccd.store.workspace import Workspace
 
@@ -73,6 +75,10 @@ class TwinBuild(Build):
         self._ingested = False
         self._once_skipped: set[str] = set()
         settle_released(self.workspace, self._ledger)
+        set_aside_stored(self._ledger)
+        for part in filter(None, (self._corpus, self._corpus.extends)):
+            if is_release(part.images):
+                inherit_takedowns(part.images, self.workspace, self._ledger)
         record_questions(self._ledger, TwinContext.without_ingest(self.workspace, self._ledger))
         return context
 

@@ -20,7 +20,7 @@ from ccd.store.workspace import Workspace
 # In an export without corpus images: the way back to its release. It is never published.
 MADE_FROM = ".made-from"
 # For a retracted image of which only the id is left.
-NO_PICTURE = Picture(blob="", width=0, height=0, phash="0" * 16)
+NO_PICTURE = Picture(blob="unknown", width=0, height=0, phash="0" * 16)
 
 
 def workspace_of(release: Path) -> Workspace | None:

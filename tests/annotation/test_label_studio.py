@@ -740,7 +740,9 @@ def test_work_outlasts_a_reload_going_back_and_a_server_that_is_down(studio, tea
     first = page.evaluate("Htx.task.id")
 
     def state():
-        chosen = page.locator(".ccd .ant-radio-checked input").evaluate_all("e => e.map(i => i.name)")
+        chosen = page.locator(".ccd .ant-radio-checked input").evaluate_all(
+            "e => e.map(i => i.name)"
+        )
         return page.input_value("[name=subject_0]"), chosen
 
     type_into(page, "subject_0", "scientist")
