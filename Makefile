@@ -4,7 +4,7 @@ INSTALLED := .venv/installed
 DEV_INSTALLED := .venv/dev-installed
 export HF_HUB_DISABLE_TELEMETRY := 1
 
-.PHONY: demo install dev models lint test test-fast test-vllm constraints
+.PHONY: demo install dev models lint test test-fast test-vllm test-cuda constraints
 
 demo: $(INSTALLED)
 	$(BIN)/ccd demo ccd-demo
@@ -44,6 +44,10 @@ test-fast: $(DEV_INSTALLED)
 # Installs vLLM, about 10 GB, in a private environment. It needs no GPU.
 test-vllm: $(DEV_INSTALLED)
 	$(BIN)/pytest -s tests/backends/real_vllm.py
+
+# Needs a CUDA card.
+test-cuda: $(DEV_INSTALLED)
+	$(BIN)/pytest tests/backends/real_cuda.py
 
 # Pins what is installed now. GPU libraries follow from torch's pin, and differ by platform.
 constraints: $(DEV_INSTALLED)

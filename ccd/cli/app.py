@@ -1,10 +1,11 @@
 """The `ccd` command."""
 
 import sys
-from collections.abc import Callable
-from typing import Annotated
+from itertools import chain
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 from ccd.cli import (
     building,
@@ -19,7 +20,30 @@ from ccd.cli import (
 from ccd.cli.console import complain
 from ccd.cli.interrupts import end_soon_after_ctrl_c
 
+_SUBCOMMANDS = {"review": reviewing.app, "serve": serving.app}
+# The commands, as `ccd --help` lists them.
+TASKS = {
+    "Make a benchmark": ("demo", "inspect", "init", "build", "status", "why"),
+    "Score and check it": ("evaluate", "audit", "verify"),
+    "Have people review and correct it": ("review", "fix", "drop"),
+    "Share it": ("export", "publish", "restore", "retract"),
+    "Bring your own twins": ("plans", "add", "compare"),
+    "Set up models and servers": ("doctor", "fetch", "serve"),
+    "Keep it up": ("schedule", "release", "diff", "backup", "recover", "gc"),
+}
+
+
+class _ByTask(TyperGroup):
+    """Lists the commands under their tasks, each with its whole description."""
+
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        for task, names in ({"Commands": self.commands} if ctx.parent else TASKS).items():
+            with formatter.section(task):
+                formatter.write_dl([(f"{name:8}", self.commands[name].help) for name in names])
+
+
 app = typer.Typer(
+    cls=_ByTask,
     help="Turn a captioned photo corpus into a contrastive image-text retrieval benchmark.",
     epilog="New here? Run `ccd demo`.",
     no_args_is_help=True,
@@ -28,38 +52,12 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-_COMMANDS: tuple[Callable[..., None], ...] = (
-    building.demo,
-    corpora.inspect,
-    corpora.init,
-    building.build,
-    twins.plans,
-    twins.add,
-    maintenance.status,
-    maintenance.why,
-    maintenance.fetch,
-    maintenance.doctor,
-    corpora.compare,
-    releases.release,
-    releases.verify,
-    evaluation.evaluate,
-    evaluation.audit,
-    releases.export,
-    releases.restore,
-    releases.publish,
-    releases.diff,
-    twins.fix,
-    twins.drop,
-    maintenance.retract,
-    maintenance.gc,
-    maintenance.backup,
-    maintenance.recover,
-    serving.schedule,
-)
-for command in _COMMANDS:
-    app.command()(command)
-app.add_typer(reviewing.app, name="review")
-app.add_typer(serving.app, name="serve")
+_MODULES = (building, corpora, evaluation, maintenance, releases, serving, twins)
+for name in chain(*TASKS.values()):
+    if name in _SUBCOMMANDS:
+        app.add_typer(_SUBCOMMANDS[name], name=name, cls=_ByTask)
+    else:
+        app.command()(next(vars(module)[name] for module in _MODULES if name in vars(module)))
 
 
 def _show_version(wanted: bool) -> None:

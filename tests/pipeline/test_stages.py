@@ -59,7 +59,7 @@ def test_an_unknown_stage_is_refused_with_the_list(project, cli, dry_run):
     assert (redo.code, "acquire, screen, check, caption;" in redo.err) == (2, True)
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/building.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/concepts.md"])
 def test_the_manual_gives_the_stages_in_their_order(page):
     text = (REPOSITORY / page).read_text()
     line = next(line for line in text.splitlines() if re.search("propose.*acquire.*caption", line))
