@@ -15,6 +15,7 @@ from ccd.core.errors import CcdError as CcdError
 from ccd.core.errors import InputError
 from ccd.core.errors import Rejection as Rejection
 from ccd.core.errors import Unavailable as Unavailable
+from ccd.core.files import CONFIG_FILE
 from ccd.core.progress import ShownProgress
 from ccd.core.releases import Release as Release
 from ccd.core.releases import Row as Row
@@ -26,6 +27,7 @@ from ccd.engine.settings_file import source_of
 from ccd.evaluation.models.own_model import EmbeddingModel as EmbeddingModel
 from ccd.evaluation.outputs import prepare_folder
 from ccd.evaluation.run import EvaluationRequest, given_instructions
+from ccd.maintenance.check import verify_workspace
 from ccd.mmir.build import MmirResult
 from ccd.mmir.release.format import MmirRelease as MmirRelease
 from ccd.mmir.status import MmirStatus
@@ -70,9 +72,8 @@ def build(
     wait or fail raise nothing, so look at `waiting` and `failed`."""
     options = BuildOptions.parse(limit, until, sample=sample, seed=seed, allow_loss=allow_loss)
     with ShownProgress() as progress:
-        return cast(
-            TwinResult | MmirResult, operations.run_build(Workspace(workspace), options, progress)
-        )
+        result = operations.run_build(Workspace(workspace), options, progress)
+    return cast(TwinResult | MmirResult, result)
 
 
 def status(workspace: _Path) -> TwinStatus | MmirStatus:
@@ -97,14 +98,17 @@ def audit(release: _Path, quick: bool = False, *, against: _Path | None = None) 
     from ccd.evaluation.audit.run import audit_release
 
     other = source_of(os.fspath(against)) if against else None
-    with ShownProgress() as progress:
+    with _working() as progress:
         return audit_release(_folder(release), progress, quick=quick, against=other).figures
 
 
 def verify(release: _Path) -> list[str]:
     """Returns the faults of a release or a workspace. The list is empty if it is sound."""
+    folder = _folder(release)
     with ShownProgress() as progress:
-        return operations.verify(_folder(release), progress)
+        if (folder / CONFIG_FILE).is_file():
+            return verify_workspace(Workspace(folder), progress)
+        return recipes.of_release(folder).verify(folder, progress)
 
 
 def export(
@@ -146,8 +150,6 @@ def evaluate(
     out: _Path | None = None,
 ) -> dict[str, Any]:
     """[Scores models](evaluation.md) or npz files, and returns what `--json` prints."""
-    turn_off_telemetry()
-    keep_loopback_direct()
     if out:
         prepare_folder(Path(out))
     source = source_of(
@@ -165,12 +167,19 @@ def evaluate(
     request = EvaluationRequest(
         source, _listed(models), files, instructions, trust_remote_code, text_weight
     )
-    with ShownProgress() as progress:
+    with _working() as progress:
         outputs = recipes.of_release(request.folder).evaluate(request, progress)
     progress.warn(outputs.warnings)
     if out:
         outputs.write(Path(out))
     return outputs.figures
+
+
+def _working() -> ShownProgress:
+    """For work that may load a model or ask a server."""
+    turn_off_telemetry()
+    keep_loopback_direct()
+    return ShownProgress()
 
 
 def _folder(path: _Path | None) -> Path:

@@ -13,22 +13,14 @@ from ccd.annotation.sync import Sync, SyncCounts
 from ccd.annotation.watch import Watch
 from ccd.core.environment import keep_loopback_direct, turn_off_telemetry
 from ccd.core.errors import Unavailable
-from ccd.core.files import CONFIG_FILE
 from ccd.core.progress import Progress
 from ccd.engine.build import BuildOptions, BuildResult
 from ccd.flows.launch import launch
 from ccd.flows.prepare import prepare_build
-from ccd.maintenance.check import verify_workspace
 from ccd.maintenance.doctor import Finding, examine_machine, finding
-from ccd.recipes import of_release, of_workspace, require_twins, settings_of
+from ccd.recipes import of_workspace, require_twins, settings_of
 from ccd.store.turns import writing_in_turn
 from ccd.store.workspace import Workspace
-
-
-def verify(path: Path, progress: Progress) -> list[str]:
-    if (path / CONFIG_FILE).is_file():
-        return verify_workspace(Workspace(path), progress)
-    return of_release(path).verify(path, progress)
 
 
 def run_build(workspace: Workspace, options: BuildOptions, progress: Progress) -> BuildResult:

@@ -16,8 +16,8 @@ IMAGE_SUFFIXES = frozenset(
 # Flickr's token files add "#" and the caption's number to a name.
 _FILE_NAME = rf"[^\t|;]*\.({'|'.join(IMAGE_SUFFIXES)})(\.\d+)?(#\w+)*"
 _NAME = re.compile(rf"https?://\S+|{_FILE_NAME}", re.IGNORECASE)
-_BEFORE_LINK = re.compile(r"[\s,;|]+(?=https?://)")
-_BETWEEN_NAMES = re.compile(r"\s*[,;|\n]\s*")
+_BEFORE_LINK = re.compile(r"(?<![\s,;|])[\s,;|]++(?=https?://)")
+_BETWEEN_NAMES = re.compile(r"[,;|\n]\s*")
 _LOGIN = re.compile(r"(?<=://)[^/?#]*@")
 _SECRET_VALUE = re.compile(
     r"([?&;#](?:[\w.-]*(?:token|secret|signature|password|credential|key|keyid|key-pair-id)"
@@ -60,7 +60,8 @@ def looks_like_image(value: object) -> bool:
 
 def names_in(text: str) -> list[str]:
     """A shop lists a product's photos in one cell. A link may have commas of its own."""
-    parts = (_BEFORE_LINK if is_url(text) else _BETWEEN_NAMES).split(text)
+    between = _BEFORE_LINK if is_url(text) else _BETWEEN_NAMES
+    parts = [part.strip() for part in between.split(text) if part]
     return parts if len(parts) > 1 and all(map(_NAME.fullmatch, parts)) else [text]
 
 

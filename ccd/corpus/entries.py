@@ -1,5 +1,6 @@
 """What every corpus format is read into, and how an image's bytes are then found."""
 
+import mmap
 import os
 import stat
 import threading
@@ -37,7 +38,12 @@ def arrow_batches(path: str) -> Iterator[Any]:
     """Each is a view of the file, and takes memory only as far as it is read."""
     import pyarrow  # type: ignore[import-untyped, unused-ignore]
 
-    yield from pyarrow.ipc.open_stream(pyarrow.memory_map(path))
+    with open(path, "rb") as file:
+        mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    for batch in pyarrow.ipc.open_stream(pyarrow.py_buffer(mapped)):
+        yield batch
+        # Linux maps in far more than is touched, and would keep all of it until the end.
+        mapped.madvise(mmap.MADV_DONTNEED)
 
 
 def _read_cell(path: str, stamp: str, cell: Cell) -> bytes:
@@ -66,7 +72,7 @@ def _read_column(path: str, stamp: str, row_group: int, column: str) -> Any:
                 most = MAX_ROW_GROUP_BYTES // 2**30
                 raise Rejection("too_large", f"its row group in {path} is over {most} GiB")
             return file.read_row_group(row_group, columns=[column]).column(0)
-    except (ArrowException, OSError, StopIteration) as error:
+    except (ArrowException, OSError, ValueError, StopIteration) as error:
         raise Rejection("unreadable", f"{path} is damaged: {error}") from error
 
 

@@ -41,7 +41,7 @@ class ImageFolder:
     def __init__(self, root: Path, prefix: str = "", *, is_deep: bool = False) -> None:
         self.root = root
         self.prefix = prefix
-        self._real_folder = lru_cache(maxsize=4096)(self._resolve_folder)
+        self._real_folder = lru_cache(maxsize=4096)(partial(inside, root))
         self._spellings = lru_cache(maxsize=256)(partial(_spellings_in, is_deep=is_deep))
 
     def find(self, name: str) -> str:
@@ -51,13 +51,11 @@ class ImageFolder:
         """
         written = name.replace("\\", "/").removeprefix(self.prefix)
         folder, slash, base = written.rpartition("/")
-        try:
+        with suppress(OSError, ValueError):
             real = self._real_folder(folder or slash)
             # This one call is all that the usual name costs.
             if real and stat.S_ISREG(os.lstat(path := f"{real}/{base}").st_mode):
                 return path
-        except (OSError, ValueError):
-            pass
         try:
             paths = (self._within(self._respelled(each)) for each in _other_spellings(written))
             found = self._within(self._respelled(written))
@@ -76,10 +74,6 @@ class ImageFolder:
             return 0
         fits = (files.get(folded(n)) or files.get("".join(_other_spellings(n)[:1])) for n in names)
         return sum(len(found) == 1 for found in fits if found)
-
-    def _resolve_folder(self, name: str) -> str | None:
-        path = inside(self.root, name)
-        return str(path) if path else None
 
     def _within(self, name: str) -> Path:
         path = contained(self.root, name)

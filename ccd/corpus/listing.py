@@ -138,11 +138,10 @@ class RowReader:
         if not columns.family:
             self.caption_cells.sort(key=lambda at: columns.captions.index(names[at]))
         free = {n: at for at, n in enumerate(names) if at not in (self._image, *self.caption_cells)}
-        places = {
-            detail: [free[n] for n in known if n in free] for detail, known in DETAILS.items()
-        }
-        self._details = {detail: found for detail, found in places.items() if found}
-        self._is_description = bool(re.search("desc|body|html", " ".join(columns.captions)))
+        places = ((what, [free[n] for n in known if n in free]) for what, known in DETAILS.items())
+        self._details = {detail: found for detail, found in places if found}
+        is_description = bool(re.search("desc|body|html", " ".join(columns.captions)))
+        self._plain = partial(reading.plain, is_description=is_description)
 
     def warn(self, number: int, problem: str) -> None:
         self._reading.warn(f"{self._place} {number}, {problem}.")
@@ -180,12 +179,10 @@ class RowReader:
         return entry
 
     def _captions(self, number: int, cells: Sequence[object]) -> list[str]:
-        captions = []
+        captions: list[str] = []
         for at in self.caption_cells:
             try:
-                for text in captions_in(cells[at]):
-                    if text := self._reading.plain(text, is_description=self._is_description):
-                        captions.append(text)
+                captions += filter(None, map(self._plain, captions_in(cells[at])))
             except ValueError:
                 self.warn(number, "has a caption that is not text, which is left out")
         if self._columns.captions and not captions:
@@ -235,15 +232,11 @@ def listing_of(
     kind: str, columns: Columns, entries: Callable[[], Iterator[Entry]], reading: Reading
 ) -> Listing:
     """A long list of links or embedded images is streamed; any other is held."""
-    listing = Listing(f"{kind} ({columns})", [], lacks_captions=columns.lacks_captions)
-    first = next(entries(), None)
-    if first and first.location and first.location.url:
-        listing.format = f"URL list in {listing.format}"
-    if first and first.location and next(islice(entries(), MOST_HELD_ROWS, None), None):
-        listing.entries = Stream(lambda: merged(entries(), reading, MERGE_WINDOW))
-    else:
-        listing.entries = list(merged(entries(), reading))
-    return listing
+    stored = next((entry.location for entry in entries()), None)
+    is_long = stored and next(islice(entries(), MOST_HELD_ROWS, None), None)
+    stream = Stream(lambda: merged(entries(), reading, MERGE_WINDOW if is_long else None))
+    kind = "URL list in " * bool(stored and stored.url) + f"{kind} ({columns})"
+    return Listing(kind, stream if is_long else list(stream), lacks_captions=columns.lacks_captions)
 
 
 def in_split(entries: Iterable[Entry], split: str | None) -> Iterator[Entry]:

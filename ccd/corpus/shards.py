@@ -79,7 +79,7 @@ def _stored_rows(path: Path) -> Iterator[tuple[Any, int, int, dict[str, Any]]]:
         for group, (schema, batches) in enumerate(groups):
             rows = (row for batch in batches for row in batch.to_pylist())
             yield from ((schema, group, at, row) for at, row in enumerate(rows))
-    except (pyarrow.ArrowException, OSError) as error:
+    except (pyarrow.ArrowException, OSError, ValueError) as error:
         raise InputError(
             f"{path} cannot be read ({error}). Fetch it again; a clone made without Git LFS holds "
             "only pointers."

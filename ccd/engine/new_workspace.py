@@ -33,17 +33,14 @@ def write_settings(root: Path, settings: Settings) -> None:
 def open_usable(source: CorpusSettings, min_side: int, *, needs_captions: bool) -> Corpus:
     corpus = open_corpus(source, Path.cwd())
     for part in filter(None, (corpus, corpus.extends)):
-        _require_usable(part, min_side, needs_captions=needs_captions)
+        example = ""
+        for entry, probe in inspect_corpus(part, min_side, needs_captions=needs_captions):
+            if probe.reason in (None, NOT_DOWNLOADED):
+                break
+            example = example or f"{entry.name}: {probe.detail}"
+        else:
+            raise nothing_usable(part, example or "it lists none")
     return corpus
-
-
-def _require_usable(corpus: Corpus, min_side: int, *, needs_captions: bool) -> None:
-    example = ""
-    for entry, probe in inspect_corpus(corpus, min_side, needs_captions=needs_captions):
-        if probe.reason in (None, NOT_DOWNLOADED):
-            return
-        example = example or f"{entry.name}: {probe.detail}"
-    raise nothing_usable(corpus, example or "it lists none")
 
 
 def seen_from(root: Path, source: CorpusSettings) -> CorpusSettings:

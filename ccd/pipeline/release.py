@@ -363,7 +363,7 @@ def write_documents(release: Path, manifest: Manifest) -> None:
         "card.md",
         manifest=manifest,
         configs=twin_loaders(release),
-        audit=cheap_audit(release),
+        audit=cheap_audit(release, manifest.taxonomy),
         sampled_groups=SAMPLED_GROUPS,
         meaning=TwinDiff.explain,
         **_sources(read_rows(release)),
@@ -377,10 +377,8 @@ def write_documents(release: Path, manifest: Manifest) -> None:
 
 def _sources(rows: Iterable[Row]) -> dict[str, object]:
     """What the card must disclose about where images and captions came from."""
-    describers: Counter[str] = Counter()
-    uses_openverse = False
+    describers, makers = Counter[str](), set()
     for row in rows:
-        uses_openverse |= row.provenance.made_by == "openverse"
-        if row.anchor_id is None and row.provenance.described_by:
-            describers[row.provenance.described_by] += 1
-    return {"uses_openverse": uses_openverse, "describers": describers}
+        makers.add(row.provenance.made_by)
+        describers.update(filter(None, [None if row.anchor_id else row.provenance.described_by]))
+    return {"uses_openverse": "openverse" in makers, "describers": describers}

@@ -6,7 +6,7 @@ import shutil
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from importlib.metadata import version
@@ -117,20 +117,13 @@ class Cut(ABC, Generic[M]):
     def _place(self, images: dict[str, str], draft: Path, previous: Path | None) -> None:
         """An unchanged image shares the previous release's file, once that has been checked."""
         earlier, damaged = checksums_of(previous) if previous else {}, 0
-        for name, blob in images.items():
-            is_shared = False
-            if previous and earlier.get(name) == blob:
-                if (
-                    (old := inside(previous, name))
-                    and old.is_file()
-                    and sha256_of_file(old) == blob
-                ):
-                    is_shared = link(old, draft / name)
-                else:
-                    damaged += 1
-            if not is_shared:
+        for name, blob in self.progress.counted(images.items()):
+            is_unchanged = earlier.get(name) == blob
+            old = inside(previous, name) if previous and is_unchanged else None
+            is_sound = old and old.is_file() and sha256_of_file(old) == blob
+            damaged += is_unchanged and not is_sound
+            if not (old and is_sound and link(old, draft / name)):
                 shutil.copyfile(self.steps.pictures.blobs.path(blob), draft / name)
-            self.progress.advance()
         if damaged:
             self.progress.say(
                 f"{damaged} image(s) of {previous} are missing or altered. The new release has "
@@ -189,11 +182,9 @@ def _encoded(images: Sequence[tuple[str, Picture]], ledger: Ledger, steps: Steps
 
     def encode(image: tuple[str, Picture], known: Answer | None) -> str:
         image_id, picture = image
-        try:
+        with suppress(ItemFailure):
             if known and known.result:
                 return str(pictures.blobs.get(known.result) and known.result)
-        except ItemFailure:
-            pass
         try:
             return pictures.for_release(decode(pictures.blobs.get(picture.blob)), quality)
         except ItemFailure as error:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import partial
 from importlib.metadata import version
 from itertools import islice
-from typing import Any, cast
+from typing import Any
 
 from ccd.backends.search.pool import PoolImage, PoolIndex
 from ccd.core.hashing import ID_DIGITS, digest
@@ -27,7 +27,7 @@ from ccd.images.hash_index import HashIndex
 from ccd.pipeline.corrected_captions import with_struck_names
 from ccd.pipeline.ingest.adoption import as_adopted
 from ccd.pipeline.ingest.datasets import Import, Importer, groups_in
-from ccd.pipeline.settings import TwinSettings
+from ccd.pipeline.steps import TwinContext
 from ccd.store.departures import Departures
 from ccd.store.groups import StagedAnchors
 from ccd.store.ledger import Ledger
@@ -62,9 +62,7 @@ class AnchorStaging:
                 self._skip_copy(position, anchor, earlier)
                 return
             self._skip_copy(earlier_position, earlier, anchor)
-            self.listed.remove(earlier.id)
-            self._index.remove(earlier.id)
-            self.anchors -= 1
+            self._remove(earlier.id)
         self.listed.put(position, anchor)
         self._index.add(anchor.id, *self._copies.hashes(anchor.picture))
         self.anchors += 1
@@ -78,14 +76,17 @@ class AnchorStaging:
         if not names:
             return False
         if earlier := self.listed.get(anchor.id):
-            self.listed.remove(anchor.id)
-            self._index.remove(anchor.id)
-            self.anchors -= 1
+            self._remove(anchor.id)
             self.listed.skip(earlier[0], earlier[1].source_image, PLACEHOLDER, DETAIL)
         for name in names[1:-1]:
             self.listed.give_reason(name, PLACEHOLDER, DETAIL)
         self.listed.skip(position, anchor.source_image, PLACEHOLDER, DETAIL)
         return True
+
+    def _remove(self, anchor_id: str) -> None:
+        self.listed.remove(anchor_id)
+        self._index.remove(anchor_id)
+        self.anchors -= 1
 
     def _join(self, position: int, imported: Anchor, own: Anchor) -> None:
         """A photo in both keeps the twins that were made for it here, and a licence stated once."""
@@ -145,11 +146,11 @@ class Source:
 
 
 class CorpusReading:
-    def __init__(self, ledger: Ledger, context: Context, fingerprint: "hashlib._Hash") -> None:
+    def __init__(self, ledger: Ledger, context: TwinContext, fingerprint: "hashlib._Hash") -> None:
         radius = context.settings.screen.duplicate_radius
         self._staging = AnchorStaging(ledger, steps_for(context).pictures, radius)
-        self._failed = FailedDownloads(ledger)
-        self._columns = cast(TwinSettings, context.settings).source.keep_columns
+        self.listed, self._failed = self._staging.listed, FailedDownloads(ledger)
+        self._columns = context.settings.source.keep_columns
         self._ledger = ledger
         self.fingerprint = fingerprint
         # Off if reading the same files again might end otherwise.
@@ -233,12 +234,6 @@ class CorpusReading:
                 group.anchor_id, group.name, group.was_released, fault, bool(group.is_listed)
             )
 
-    def skipped(self) -> Iterator[tuple[str, str | None, str]]:
-        return self._staging.listed.skipped()
-
-    def has(self, anchor_id: str) -> bool:
-        return self._staging.listed.get(anchor_id) is not None
-
     def apply(self, scanner: Scanner) -> None:
         for position, entry, probe in self._failed.record():
             scanner.settle(entry, probe)
@@ -248,12 +243,9 @@ class CorpusReading:
 
 def _size(blobs: BlobStore, group: str | None) -> int:
     """How many images an imported group has."""
-    is_there = group and blobs.path(group).exists()
-    return (
-        len(FinishedGroup.model_validate_json(blobs.get(group)).members)
-        if is_there and group
-        else 0
-    )
+    if not (group and blobs.path(group).exists()):
+        return 0
+    return len(FinishedGroup.model_validate_json(blobs.get(group)).members)
 
 
 def _anchor_of(entry: Entry, probe: Probe) -> Anchor | None:
@@ -272,7 +264,9 @@ def _anchor_of(entry: Entry, probe: Probe) -> Anchor | None:
 
 
 class Ingest:
-    def __init__(self, ledger: Ledger, runner: Runner, context: Context, corpus: Corpus) -> None:
+    def __init__(
+        self, ledger: Ledger, runner: Runner, context: TwinContext, corpus: Corpus
+    ) -> None:
         def source(part: Corpus) -> Source:
             scanner = Scanner(ledger, runner, context, part, is_pool=False)
             importer = Importer(ledger, runner, context, part, keep_all=part is not corpus)
@@ -303,7 +297,10 @@ class Ingest:
         with self._db.transaction():
             cut_short = [] if taken is None else [self._corpus]
             expected = reading.expected(cut_short, has_new_limit=losses.has_new_limit())
-            losses.check("The corpus", "photos", expected, reading.has, reading.skipped())
+            listed = reading.listed
+            losses.check(
+                "The corpus", "photos", expected, lambda id: bool(listed.get(id)), listed.skipped()
+            )
             losses.note_limit()
             reading.apply(self._new.scanner)
             self._sample.remember()
@@ -312,10 +309,8 @@ class Ingest:
 
     def _fingerprint(self, limit: int | None) -> "hashlib._Hash":
         settings = self._context.settings
-        columns = cast(TwinSettings, settings).source.keep_columns
-        given = digest(
-            version("ccd"), limit, settings.screen.duplicate_radius, settings.images, columns
-        )
+        read = (settings.screen.duplicate_radius, settings.images, settings.source.keep_columns)
+        given = digest(version("ccd"), limit, *read)
         return hashlib.sha256(given.encode())
 
     def _is_unchanged(self, last: dict[str, Any], limit: int | None) -> bool:
@@ -328,9 +323,8 @@ class Ingest:
 
     def _has_its_images(self) -> bool:
         """A full reading restores an image that the workspace has lost."""
-        blobs = self._ledger.claims.blobs(
-            imports=bool(self._earlier or self._new.corpus.has_groups)
-        )
+        imports = bool(self._earlier or self._new.corpus.has_groups)
+        blobs = self._ledger.claims.blobs(imports=imports)
         return all(self._pictures.blobs.path(blob).exists() for blob in blobs)
 
 
@@ -347,11 +341,12 @@ def index_pool(
         if probe.sha256 is None:
             unusable.append(f"{entry.name}: {probe.detail}")
         elif probe.sha256 not in images:
+            found = locate_for(context, pool, entry)
             images[probe.sha256] = PoolImage(
                 sha256=probe.sha256,
                 name=entry.name,
                 # A link's secrets stay out of the index.
-                location=_without_link(locate_for(context, pool, entry)),
+                location=Location(path=found.path) if found.url else found,
                 captions=tuple(entry.captions),
                 credit=entry.credit,
             )
@@ -368,7 +363,3 @@ def index_pool(
         progress.say(f"{len(unusable)} of the pool's images cannot be used, such as {unusable[0]}.")
     index = PoolIndex(images=tuple(images[sha256] for sha256 in sorted(images)))
     return blobs.put(index.model_dump_json().encode())
-
-
-def _without_link(location: Location) -> Location:
-    return Location(path=location.path) if location.url else location

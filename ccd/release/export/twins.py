@@ -15,6 +15,7 @@ from ccd.core.hashing import digest
 from ccd.core.licences import licence_url
 from ccd.core.progress import Progress
 from ccd.core.releases import Row
+from ccd.core.taxonomy import EXPORTED_TAXONOMY, load_taxonomy
 from ccd.core.templating import render
 from ccd.images.codec import decode
 from ccd.release.documents import write_attribution
@@ -71,14 +72,14 @@ def _extra(row: Row) -> _Cells:
     return row.model_dump(include={"extra"})
 
 
-def _twin_fields(selection: SelectedGroups, row: Row) -> dict[str, str | None]:
+def _twin_fields(selection: SelectedGroups, row: Row) -> _Cells:
     if row.anchor_id is None:
         return {}
     aspect = selection.manifest.taxonomy.get(row.aspect or "")
     return {
         "contrastive_aspect": aspect.label if aspect else row.aspect,
         "ori_image": f"{row.anchor_id}.jpg",
-        "origin": row.origin,
+        **row.model_dump(include={"origin", "strategy"}),
     }
 
 
@@ -137,7 +138,7 @@ def _coco_document(selection: SelectedGroups, rows: Iterator[Row], folder: Path)
                 "license": licences.setdefault(row.licence, len(licences) + 1),
                 "flickr_url": row.source_url,
                 "anchor_id": numbers.get(row.anchor_id),
-                "aspect": row.aspect,
+                **row.model_dump(include={"aspect", "origin", "strategy"}),
                 **_extra(row),
             }
         )
@@ -263,6 +264,9 @@ def export_twins(release: Path, format: str, out: Path, part: Part, progress: Pr
     with whole_folder(out) as draft:
         write(selection, draft)
         _write_documents(selection, format, tally, draft)
+        taxonomy, usual = selection.manifest.taxonomy, load_taxonomy()
+        if any(each.changes not in ((), usual.changes_of(each.id)) for each in taxonomy.aspects):
+            (draft / EXPORTED_TAXONOMY).write_text(taxonomy.model_dump_json(), encoding="utf-8")
     left_out = counts.anchors + counts.twins - anchors - twins
     others = ", or as not asked for" * (bool(str(part)) or selection.needs_twins)
     dropped = f"{left_out} images for their own licence or their anchor's{others}"
