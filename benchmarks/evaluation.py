@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from ccd.core.progress import Progress
+from ccd.core.records import Direction
 from ccd.core.taxonomy import load_taxonomy
 from ccd.evaluation.dataset import Dataset, DatasetImage
 from ccd.evaluation.embeddings import Embeddings, spaces_of
@@ -21,17 +22,26 @@ from ccd.evaluation.ranking import TILE, Vectors, blocks, unit
 from ccd.evaluation.results import Evaluation, score
 
 WIDTH, CAPTIONS = 768, 5
-MOST_RATIO, MOST_GIGABYTES = 1.5, 1.5
+MOST_RATIO, MOST_GIGABYTES = 1.3, 1.0
 
 
 def synthetic(anchors: int, images: int) -> tuple[Dataset, Vectors, Vectors]:
     """Twins lie near their anchor and captions near their image, as with a fair model."""
     draw, aspects = np.random.default_rng(0), load_taxonomy().ids
-    captions = ("caption",) * CAPTIONS
-    items = [DatasetImage(str(row), captions) for row in range(anchors)] + [
-        DatasetImage(str(row), captions, row % anchors, aspects[row % len(aspects)], "edit")
-        for row in range(anchors, images)
+    stems = [
+        " ".join(map(str, words)) for words in draw.integers(5000, size=(anchors + CAPTIONS, 24))
     ]
+
+    def item(row: int) -> DatasetImage:
+        before, after, *more = (f"state{number}" for number in draw.choice(12, 4, replace=False))
+        own = stems[row % anchors : row % anchors + CAPTIONS]
+        captions = tuple(f"{stem} {after} {' '.join(more[: k % 3])}." for k, stem in enumerate(own))
+        if row < anchors:
+            return DatasetImage(str(row), captions)
+        way = Direction(aspects[row % len(aspects)], "", "", before, after)
+        return DatasetImage(str(row), captions, row % anchors, way.aspect, "edit", direction=way)
+
+    items = list(map(item, range(images)))
     dataset = Dataset("synthetic", "synthetic", items, lambda row: b"")
     image = draw.standard_normal((images, WIDTH), np.float32)
     image = image[dataset.anchor_of] + 0.4 * image
@@ -42,8 +52,8 @@ def synthetic(anchors: int, images: int) -> tuple[Dataset, Vectors, Vectors]:
 
 
 def all_metrics(dataset: Dataset, image: Vectors, text: Vectors) -> dict[str, Any]:
-    """From raw vectors to the JSON, with every interval."""
-    embeddings = Embeddings(spaces_of(dataset, unit(image), unit(text)))
+    """From raw vectors to the JSON, with every interval. As with an npz, they are scaled in place."""
+    embeddings = Embeddings(spaces_of(dataset, unit(image, image), unit(text, text)))
     return Evaluation(dataset, [score("model", dataset, embeddings, Progress())]).as_json()
 
 
@@ -66,7 +76,7 @@ def timed(title: str, work: Callable[..., Any], *arguments: object) -> tuple[Any
     result = work(*arguments)
     seconds, processor = time.perf_counter() - started, time.process_time() - used
     print(f"  {title}: {seconds:.1f} s ({processor:.1f} s of CPU); peak so far {peak():.2f} GB")
-    return result, seconds
+    return result, processor
 
 
 def peak() -> float:
