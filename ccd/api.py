@@ -121,7 +121,7 @@ def export(
     licence: Literal["commercial"] | None = None,
     without_corpus_images: bool = False,
 ) -> Path:
-    """Writes a release in [another format](export.md), and returns the folder."""
+    """Writes a release in [another format](publishing.md#formats), and returns the folder."""
     part, folder = Part(tuple(_listed(split)), tuple(_listed(aspect)), licence), _folder(out)
     with ShownProgress() as progress:
         done = recipes.export_release(

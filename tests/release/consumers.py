@@ -18,6 +18,7 @@ import ccd
 from ccd.core.progress import Progress
 from ccd.release.export.folder import Part
 from ccd.release.export.twins import export_twins
+from tests.support.photos import photo_row, write_rows
 from tests.support.releases import fair_group, write_npz, write_release
 
 CUTOFFS = (1, 5, 10)
@@ -104,6 +105,17 @@ def test_mlcroissant_validates_the_metadata_and_reads_every_record(world):
     for place, row in enumerate(world.rows):
         assert records[row.id]["images/image"].size == (40 + place, 30)
         assert tuple(text.decode() for text in records[row.id]["images/captions"]) == row.captions
+
+
+def test_mlcroissant_reads_the_kept_columns(project, tmp_path):
+    folder, names = tmp_path / "corpus", ["category", "Größe (EU)"]
+    write_rows(folder, [photo_row(folder, 1, **dict(zip(names, ("shoe", 42), strict=True)))])
+    project.configure(corpus={"keep_columns": names})
+    exported = ccd.export(project.build().release, "parquet", out=tmp_path / "parquet")
+
+    record = next(iter(mlcroissant.Dataset(exported / "croissant.json").records("images")))
+
+    assert [value for key, value in record.items() if "extra" in key] == [b"shoe", b"42"]
 
 
 def test_pycocotools_reads_the_captions_and_takes_results(world, tmp_path):
