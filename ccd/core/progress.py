@@ -43,7 +43,7 @@ class ShownProgress(Progress):
     def __exit__(self, *_: object) -> None:
         if self._bar is not None:
             # A notebook keeps a record of the work that was finished.
-            self._bar.leave = _in_notebook() and self._bar.n == self._bar.total
+            self._bar.leave = _in_notebook() and 0 < self._bar.n == self._bar.total
             self._bar.close()
 
     def start(self, title: str, total: int | None) -> None:
