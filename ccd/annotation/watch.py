@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from ccd.annotation.studio import Studio
 from ccd.core.errors import Unavailable, WorkspaceBusy
@@ -18,29 +18,23 @@ from ccd.store.workspace import Workspace
 LOOK_EVERY_SECONDS = 5.0
 
 
+@dataclass
 class Watch:
-    def __init__(
-        self,
-        workspace: Workspace,
-        build: Callable[[BuildOptions], BuildResult],
-        settings: Callable[[], Settings],
-        progress: Progress,
-    ) -> None:
-        self._workspace = workspace
-        self._build = build
-        self._settings = settings
-        self._progress = progress
-        self._model_calls = 0
-        self._told = ""
+    workspace: Workspace
+    build: Callable[[BuildOptions], BuildResult]
+    settings: Callable[[], Settings]
+    progress: Progress
+    _model_calls = 0
+    _told = ""
 
     def run(self, options: BuildOptions) -> BuildResult:
         """Its rounds share the budget of one build, and cut one release."""
-        options, news = replace(options, granted={}), news_file(self._workspace)
-        with watching(self._workspace):
+        news = news_file(self.workspace)
+        with watching(self.workspace):
             while True:
                 news.unlink(missing_ok=True)
-                config = self._workspace.config.read_bytes()
-                result, options = self._round(options), _for_later_rounds(options)
+                config = self.workspace.config.read_bytes()
+                result, options = self._round(options), options.for_later_rounds()
                 if _backlog(result):
                     self._tell(result)
                     self._wait(config)
@@ -48,21 +42,21 @@ class Watch:
                     return result.model_copy(update={"model_calls": self._model_calls})
 
     def _round(self, options: BuildOptions) -> BuildResult:
-        if self._settings().release.partial and options.until == RELEASE:
+        if self.settings().release.partial and options.until == RELEASE:
             # Otherwise every few answers would cut a release.
             result = self._build_in_turn(replace(options, until="caption"))
             if _backlog(result):
                 return result
-            options = _for_later_rounds(options)
+            options = options.for_later_rounds()
         return self._build_in_turn(options)
 
     def _build_in_turn(self, options: BuildOptions) -> BuildResult:
         while True:
             with suppress(WorkspaceBusy):
-                result = self._build(options)
+                result = self.build(options)
                 self._model_calls += result.model_calls
                 return result
-            self._progress.start("Waiting for another command to end", None)
+            self.progress.start("Waiting for another command to end", None)
             time.sleep(1)
 
     def _tell(self, result: BuildResult) -> None:
@@ -70,20 +64,20 @@ class Watch:
             held.detail for held in result.holdups if held.reason not in (PEOPLE, ADJUDICATION)
         )
         news = " ".join([f"Waiting for people: {_backlog(result)}.", *others])
-        with self._workspace.reading() as ledger:
+        with self.workspace.reading() as ledger:
             if skipped := ledger.queue.count_skipped():
                 news += (
                     f" {skipped} of these were skipped, and each needs another person. With "
                     "nobody to spare, delete the skip in Label Studio, or lower `people`."
                 )
         if news != self._told:
-            self._progress.say(f"{time.strftime('%H:%M')} {news}")
+            self.progress.say(f"{time.strftime('%H:%M')} {news}")
         self._told = news
 
     def _wait(self, config: bytes) -> None:
         """Holds no lock. An edited answer changes no total, so it waits for `sync_minutes`."""
-        self._progress.start("Watching for answers", None)
-        workspace, settings = self._workspace, self._settings()
+        self.progress.start("Watching for answers", None)
+        workspace, settings = self.workspace, self.settings()
         deadline = time.monotonic() + 60 * settings.review.sync_minutes
         while True:
             time.sleep(LOOK_EVERY_SECONDS)
@@ -94,19 +88,14 @@ class Watch:
 
     def _has_answers(self, settings: Settings) -> bool:
         with suppress(Unavailable):
-            studio = Studio(self._workspace, settings)
+            studio = Studio(self.workspace, settings)
             with studio.connection as connection, connection.explained():
                 projects = studio.projects().values()
                 totals = connection.totals(*(project.id for project in projects))
-            with self._workspace.reading() as ledger:
+            with self.workspace.reading() as ledger:
                 known = {each.id: ledger.queue.totals_on_server(each.role) for each in projects}
                 return totals != known or bool(ledger.db.get_meta("review_outage"))
         return False
-
-
-def _for_later_rounds(options: BuildOptions) -> BuildOptions:
-    """What the user asked to redo, or confirmed, holds for the first round only."""
-    return BuildOptions(until=options.until, granted=options.granted)
 
 
 def _backlog(result: BuildResult) -> str:

@@ -8,7 +8,9 @@ import typer
 from ccd.cli.console import (
     JsonOption,
     WorkspaceArgument,
+    argument,
     command,
+    flag,
     open_workspace,
     print_json,
     say,
@@ -38,10 +40,7 @@ def status(folder: WorkspaceArgument, as_json: JsonOption = False) -> None:
 
 def why(
     folder: WorkspaceArgument,
-    image: Annotated[
-        str,
-        typer.Argument(metavar="ID", help="An id from a release, or a corpus image's name."),
-    ],
+    image: Annotated[str, argument("ID", "An id from a release, or a corpus image's name.")],
 ) -> None:
     """Show all that happened to one image."""
     from ccd.recipes import of_workspace
@@ -106,9 +105,7 @@ def fetch(
 
 def retract(
     folder: WorkspaceArgument,
-    image: Annotated[
-        str, typer.Argument(metavar="ID", help="An image's whole id, or its name in the corpus.")
-    ],
+    image: Annotated[str, argument("ID", "An image's whole id, or its name in the corpus.")],
     reason: Annotated[str, typer.Option(help="Why. It stays in the ledger, and is not published.")],
 ) -> None:
     """Keep an image, and any edit of it, out of all later releases."""
@@ -133,12 +130,8 @@ def retract(
 
 def gc(
     folder: WorkspaceArgument,
-    dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="Only say what it would free.")
-    ] = False,
-    paid: Annotated[
-        bool, typer.Option("--paid", help="Also free unused edits that cost money or GPU time.")
-    ] = False,
+    dry_run: bool = flag("--dry-run", "Only say what it would free."),
+    paid: bool = flag("--paid", "Also free unused edits that cost money or GPU time."),
 ) -> None:
     """Free the stored images that no release, verdict or open item needs."""
     from rich.filesize import decimal
@@ -162,7 +155,7 @@ def gc(
 
 def backup(
     folder: WorkspaceArgument,
-    target: Annotated[Path, typer.Argument(metavar="TARGET", help="A new or empty folder.")],
+    target: Annotated[Path, argument("TARGET", "A new or empty folder.")],
 ) -> None:
     """Take a consistent copy of a workspace, also while a build runs."""
     from ccd.maintenance.backup import back_up
@@ -182,9 +175,8 @@ def recover(folder: WorkspaceArgument) -> None:
 
     with TerminalProgress() as progress:
         done = recover(open_workspace(folder), progress)
-    for note in done.notes or [
-        "The ledger and the releases agree, so there is nothing to recover."
-    ]:
+    nothing = "The ledger and the releases agree, so there is nothing to recover."
+    for note in done.notes or [nothing]:
         say(note)
     for warning in done.warnings:
         say(warning, "yellow")

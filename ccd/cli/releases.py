@@ -9,8 +9,11 @@ import typer
 from ccd.cli.console import (
     JsonOption,
     WorkspaceArgument,
+    argument,
     command,
+    flag,
     open_workspace,
+    option,
     print_json,
     say,
     say_next,
@@ -37,9 +40,7 @@ def release(folder: WorkspaceArgument) -> None:
 
 
 def verify(
-    path: Annotated[
-        Path, typer.Argument(metavar="RELEASE|DIR", help="A release's folder, or a workspace's.")
-    ],
+    path: Annotated[Path, argument("RELEASE|DIR", "A release's folder, or a workspace's.")],
 ) -> None:
     """Check a release's files and records; or a workspace's ledger, images and releases."""
     from ccd.core.files import CONFIG_FILE
@@ -81,8 +82,8 @@ def _end_on(faults: list[str], path: Path, remedy: str) -> None:
 
 
 def diff(
-    old: Annotated[Path, typer.Argument(metavar="RELEASE", help="The earlier release's folder.")],
-    new: Annotated[Path, typer.Argument(metavar="RELEASE", help="The later release's folder.")],
+    old: Annotated[Path, argument("RELEASE", "The earlier release's folder.")],
+    new: Annotated[Path, argument("RELEASE", "The later release's folder.")],
     as_json: JsonOption = False,
 ) -> None:
     """Name the groups added, removed and changed between two releases, and why."""
@@ -114,31 +115,20 @@ def _show_diff(found: "Diff") -> None:
 def export(
     release: ReleaseArgument,
     out: _OutOption,
-    format: Annotated[
-        str | None,
-        typer.Option(
-            metavar="NAME",
-            help="ccd, parquet, mteb, clip-benchmark, coco, triplets or module:attribute.",
-        ),
-    ] = None,
-    licence: Annotated[
-        str | None,
-        typer.Option(metavar="commercial", help="Keep only images that may be used commercially."),
-    ] = None,
-    split: Annotated[
-        list[str] | None, typer.Option(metavar="NAME", help="Take this split. Repeat for more.")
-    ] = None,
+    format: str | None = option(
+        "NAME", "ccd, parquet, mteb, clip-benchmark, coco, triplets or module:attribute.", None
+    ),
+    licence: str | None = option(
+        "commercial", "Keep only images that may be used commercially.", None
+    ),
+    split: Annotated[list[str] | None, option("NAME", "Take this split. Repeat for more.")] = None,
     aspect: Annotated[
-        list[str] | None,
-        typer.Option(metavar="ID", help="Take twins of this aspect or dimension. Repeat for more."),
+        list[str] | None, option("ID", "Take twins of this aspect or dimension. Repeat for more.")
     ] = None,
-    without_corpus_images: Annotated[
-        bool,
-        typer.Option(
-            "--without-corpus-images",
-            help="Write the release less the corpus's photos, which `ccd restore` puts back.",
-        ),
-    ] = False,
+    without_corpus_images: bool = flag(
+        "--without-corpus-images",
+        "Write the release less the corpus's photos, which `ccd restore` puts back.",
+    ),
 ) -> None:
     """Write a release in the format of another tool, or without the corpus's photos."""
     from ccd.recipes import export_release
@@ -159,10 +149,8 @@ def export(
 
 
 def restore(
-    export: Annotated[
-        Path, typer.Argument(metavar="EXPORT", help="What --without-corpus-images wrote.")
-    ],
-    images: Annotated[Path, typer.Option(metavar="DIR", help="Your copy of the corpus's photos.")],
+    export: Annotated[Path, argument("EXPORT", "What --without-corpus-images wrote.")],
+    images: Annotated[Path, option("DIR", "Your copy of the corpus's photos.")],
     out: _OutOption,
 ) -> None:
     """Make a release whole again, from your own copy of the corpus."""
@@ -185,21 +173,14 @@ def restore(
 
 def publish(
     release: Annotated[
-        Path,
-        typer.Argument(metavar="RELEASE", help="A release, or its export without corpus images."),
+        Path, argument("RELEASE", "A release, or its export without corpus images.")
     ],
-    repository: Annotated[str, typer.Argument(metavar="OWNER/NAME", help="Made if need be.")],
-    public: Annotated[bool, typer.Option("--public", help="Let anyone read it.")] = False,
-    any_licence: Annotated[
-        bool,
-        typer.Option("--any-licence", help="Also upload images that no known licence lets you."),
-    ] = False,
-    remove_retracted: Annotated[
-        bool,
-        typer.Option(
-            "--remove-retracted", help="Delete the earlier tags that serve a retracted image."
-        ),
-    ] = False,
+    repository: Annotated[str, argument("OWNER/NAME", "Made if need be.")],
+    public: bool = flag("--public", "Let anyone read it."),
+    any_licence: bool = flag("--any-licence", "Also upload images that no known licence lets you."),
+    remove_retracted: bool = flag(
+        "--remove-retracted", "Delete the earlier tags that serve a retracted image."
+    ),
 ) -> None:
     """Upload a verified release to the Hugging Face Hub. It is private unless you say."""
     from ccd.core.releases import PACKED

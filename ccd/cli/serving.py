@@ -7,14 +7,12 @@ from typing import Annotated
 
 import typer
 
-from ccd.cli.console import WorkspaceArgument, command, open_workspace, say, say_next
+from ccd.cli.console import WorkspaceArgument, command, flag, open_workspace, option, say, say_next
+from ccd.cli.progress import TerminalProgress
 
 app = typer.Typer(
     help="Start a server for a workspace.", no_args_is_help=True, rich_markup_mode=None
 )
-HostOption = Annotated[
-    str, typer.Option(metavar="ADDRESS", help="Where to listen; 0.0.0.0 opens it to others.")
-]
 
 
 @app.callback()
@@ -25,18 +23,12 @@ def _stop_the_server_on_sigterm() -> None:
 @app.command()
 def vllm(
     folder: WorkspaceArgument,
-    host: HostOption = "127.0.0.1",
+    host: str = option("ADDRESS", "Where to listen; 0.0.0.0 opens it to others.", "127.0.0.1"),
     gpus: Annotated[int, typer.Option(min=1, help="How many GPUs share the model.")] = 1,
-    device: Annotated[
-        str,
-        typer.Option(metavar="N[,N]", help="Which GPUs; auto takes those with most free memory."),
-    ] = "auto",
-    only_print: Annotated[
-        bool, typer.Option("--print", help="Show the command, for a cluster script.")
-    ] = False,
+    device: str = option("N[,N]", "Which GPUs; auto takes those with most free memory.", "auto"),
+    only_print: bool = flag("--print", "Show the command, for a cluster script."),
 ) -> None:
     """Install vLLM in a private environment, and serve the workspace's vision-language model."""
-    from ccd.cli.progress import TerminalProgress
     from ccd.recipes import settings_of
     from ccd.servers.vllm import QUIET, VERSION, card_numbers, serve_vllm, vllm_command
 
@@ -60,25 +52,17 @@ def vllm(
 @app.command("label-studio")
 def label_studio(
     folder: WorkspaceArgument,
-    host: Annotated[
-        str | None,
-        typer.Option(
-            metavar="ADDRESS", help="Where to listen; 0.0.0.0 opens it to others. It is remembered."
-        ),
-    ] = None,
+    host: str | None = option(
+        "ADDRESS", "Where to listen; 0.0.0.0 opens it to others. It is remembered.", None
+    ),
     port: Annotated[
         int | None, typer.Option(min=1, max=65535, help="By default the last one used, or 8080.")
     ] = None,
-    public_url: Annotated[
-        str | None,
-        typer.Option(
-            metavar="URL",
-            help='The address that annotators will open. It is remembered; "" forgets both.',
-        ),
-    ] = None,
+    public_url: str | None = option(
+        "URL", 'The address that annotators will open. It is remembered; "" forgets both.', None
+    ),
 ) -> None:
     """Install Label Studio in a private environment, and serve the workspace's review projects."""
-    from ccd.cli.progress import TerminalProgress
     from ccd.recipes import settings_of
     from ccd.servers.label_studio import running_label_studio
 
@@ -104,7 +88,6 @@ def prefect(
     ] = None,
 ) -> None:
     """Serve Prefect, which fires the workspace's scheduled rebuilds and shows their history."""
-    from ccd.cli.progress import TerminalProgress
     from ccd.servers.prefect import serving_prefect
 
     workspace = open_workspace(folder)
@@ -118,12 +101,8 @@ def prefect(
 
 def schedule(
     folder: WorkspaceArgument,
-    cron: Annotated[
-        str, typer.Option(metavar="EXPR", help="When to rebuild; '0 3 * * *' is daily at 03:00.")
-    ],
-    timezone: Annotated[
-        str, typer.Option(metavar="NAME", help="The zone of those times, such as Europe/Paris.")
-    ] = "UTC",
+    cron: Annotated[str, option("EXPR", "When to rebuild; '0 3 * * *' is daily at 03:00.")],
+    timezone: str = option("NAME", "The zone of those times, such as Europe/Paris.", "UTC"),
 ) -> None:
     """Rebuild on a schedule through Prefect, for as long as this command runs."""
     from ccd.flows.deployment import Schedule, deployed, serve

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Protocol, Self, cast
 
@@ -39,8 +39,13 @@ class BuildOptions:
     seed: int | None = None
     # Whether what is missing from the sources or the blobs is known to be gone.
     allow_loss: bool = False
-    # Builds that are given the same one share one budget.
-    granted: Granted | None = None
+    # The rounds of a watch count as one build: they share a budget, and the checkers they trust.
+    granted: Granted = field(default_factory=dict)
+    trusted: set[str] = field(default_factory=set)
+
+    def for_later_rounds(self) -> Self:
+        """What the user asked to redo, or confirmed, holds for the first round only."""
+        return type(self)(until=self.until, granted=self.granted, trusted=self.trusted)
 
     @property
     def as_arguments(self) -> list[object]:

@@ -10,7 +10,7 @@ from pathlib import Path
 from ccd.core.errors import CcdError, InputError
 from ccd.core.files import force_to_disk, link
 from ccd.core.hashing import digest
-from ccd.core.messages import command
+from ccd.core.messages import command, first_few
 from ccd.core.progress import Progress
 from ccd.core.releases import all_releases
 from ccd.maintenance.check import verify_workspace
@@ -19,7 +19,6 @@ from ccd.store.ledger import Ledger
 from ccd.store.safeguards import Safeguards
 from ccd.store.workspace import Workspace
 
-_MOST_NAMED = 5
 _DATABASES = (".sqlite", ".sqlite3", ".db")
 # These belong to a running process, or to a write that is under way.
 _TEMPORARY = (
@@ -55,10 +54,9 @@ def back_up(workspace: Workspace, target: Path, progress: Progress) -> Backup:
             # The ledger goes first: a blob is written before any record names it, and stays.
             releases, verdicts = _snapshot(workspace, draft / workspace.ledger_file.name)
             files, shared = 1, dict[tuple[int, int], Path]()
-            for source in _files(workspace, releases):
+            for source in progress.counted(_files(workspace, releases)):
                 _copy(source, draft / source.relative_to(workspace.root), shared)
                 files += 1
-                progress.advance()
             _require_sound(workspace, draft, progress)
             force_to_disk(draft)
             draft.replace(target)
@@ -70,7 +68,7 @@ def back_up(workspace: Workspace, target: Path, progress: Progress) -> Backup:
 def _require_sound(workspace: Workspace, draft: Path, progress: Progress) -> None:
     """The copy is what is checked, which also shows up a bad disk under it."""
     if faults := verify_workspace(Workspace(draft), progress, every_release=False):
-        named = "; ".join(faults[:_MOST_NAMED]).replace(str(draft), str(workspace.root))
+        named = first_few(faults).replace(str(draft), str(workspace.root))
         raise UnsoundCopy(
             f"No backup was made, since the copy had {len(faults)} fault(s): {named.rstrip('.')}. "
             f"Keep your earlier backups. {command('verify', workspace.root)} lists the workspace's "
@@ -103,17 +101,15 @@ def _files(workspace: Workspace, releases: list[Path]) -> Iterator[Path]:
     apart.add(workspace.safeguards)
     for path in [*releases, *sorted(set(workspace.root.iterdir()) - apart)]:
         # A top folder such as blobs/ may be a link to a larger disk.
-        yield from _walk(path) if path.is_dir() else _if_kept(path)
+        yield from _walk(path, path.is_dir())
 
 
-def _walk(folder: Path) -> Iterator[Path]:
+def _walk(path: Path, is_folder: bool) -> Iterator[Path]:
     with suppress(FileNotFoundError):
-        for path in sorted(folder.iterdir()):
-            yield from _walk(path) if path.is_dir() and not path.is_symlink() else _if_kept(path)
-
-
-def _if_kept(path: Path) -> Iterator[Path]:
-    if (path.is_file() or path.is_symlink()) and not path.name.endswith(_TEMPORARY):
+        for inner in sorted(path.iterdir()) if is_folder else ():
+            yield from _walk(inner, inner.is_dir() and not inner.is_symlink())
+    is_file = not is_folder and (path.is_file() or path.is_symlink())
+    if is_file and not path.name.endswith(_TEMPORARY):
         yield path
 
 

@@ -1,6 +1,5 @@
 """Frees the blobs that no release, verdict or open item needs."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain
 
@@ -9,17 +8,9 @@ from ccd.core.progress import Progress
 from ccd.core.releases import all_releases
 from ccd.recipes import of_workspace, settings_of
 from ccd.store.cache import encoding_request
-from ccd.store.ledger import Ledger
 from ccd.store.pictures import BlobStore, Thumbnails
 from ccd.store.references import References
 from ccd.store.workspace import Workspace
-
-
-def ready_for_release(ledger: Ledger, blobs: set[str], quality: int) -> Iterator[str]:
-    """The JPEGs that have been made of these pictures."""
-    for blob in blobs:
-        if (answer := ledger.cache.get(encoding_request(blob, quality))) and answer.result:
-            yield answer.result
 
 
 @dataclass(frozen=True)
@@ -57,7 +48,9 @@ def collect_garbage(
             unneeded.difference_update(references.needed(blobs))
             spared, unneeded = len(unneeded & bought), unneeded - bought
             if quality is not None:
-                unneeded -= set(ready_for_release(ledger, stored - unneeded, quality))
+                # The JPEGs that lie ready for a release.
+                jpegs = (ledger.cache.get(encoding_request(b, quality)) for b in stored - unneeded)
+                unneeded -= {answer.result for answer in jpegs if answer}
             references.forget_blobs(unneeded)
             if dry_run:
                 ledger.db.undo()
@@ -67,9 +60,8 @@ def collect_garbage(
             # Were the power to fail, the ledger must not come back naming deleted files.
             ledger.db.flush()
             progress.start("Deleting", len(files))
-            for path in files:
+            for path in progress.counted(files):
                 path.unlink()
-                progress.advance()
             for thumbnail in map(Thumbnails(workspace.thumbnails).path, unneeded):
                 thumbnail.unlink(missing_ok=True)
     return Freed(len(unneeded), size, len(stored) - len(unneeded), spared)

@@ -1,8 +1,7 @@
 """Takes a photo or an entity image, and its copies, out of all later releases."""
 
 from collections import defaultdict
-from collections.abc import Iterable
-from itertools import chain, starmap
+from itertools import starmap
 from pathlib import Path
 
 from ccd.core.records import Picture
@@ -30,8 +29,8 @@ class MmirTakedown(Takedown):
     def _named(self, name: str) -> list[str]:
         return sorted({image.id for image in self._images if image.name == name})
 
-    def _hashes(self) -> Iterable[tuple[str, str]]:
-        return chain(super()._hashes(), ((own, each.phash) for own, each in self._held.items()))
+    def _known_ids(self) -> set[str]:
+        return super()._known_ids() | self._held.keys()
 
     def _picture_of(self, image_id: str) -> Picture | None:
         files = ((r, name) for r in self._releases for name in self._files(r, {image_id}))

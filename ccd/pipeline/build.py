@@ -108,7 +108,7 @@ class TwinBuild(Build):
         self._correct_first(scheduler, plan)
         if self.context.settings.budget.dollars is not None:
             scheduler.can_afford = Admission(self._ledger, self.context, self.until).can_afford
-        scheduler.examiner = CheckerTrial(self._ledger, self.context.steps, self.options.granted)
+        scheduler.examiner = CheckerTrial(self._ledger, self.context.steps, self.options.trusted)
         scheduler.run(plan, self._reviews.exchange_if_due if self._reviews else tuple)
         write_rejected_page(self.workspace, self._ledger)
 

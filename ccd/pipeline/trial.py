@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from ccd.core.accidents import Accident
 from ccd.core.checker_scores import CaseRequest, CaseResult, CheckerScore, Evidence, Role
 from ccd.core.hashing import digest
-from ccd.engine.item_slots import Granted
 from ccd.engine.jobs import Job
 from ccd.engine.outages import waiting_out
 from ccd.engine.scheduler import Examiner
@@ -41,10 +40,9 @@ class _Trial:
 
 
 class CheckerTrial(Examiner):
-    def __init__(self, ledger: Ledger, steps: Steps, granted: Granted | None) -> None:
+    def __init__(self, ledger: Ledger, steps: Steps, trusted: set[str]) -> None:
         self._ledger, self._steps, self._stored = ledger, steps, read_trials(ledger)
-        # The rounds of a watch count as one build.
-        self._trusted = ({} if granted is None else granted).setdefault(KEY, set())
+        self._trusted = trusted
         self._trials = {
             name: _Trial(role, step, Evidence(steps.makers[name].id in self._trusted))
             for role in _JUDGES

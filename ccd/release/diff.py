@@ -78,8 +78,6 @@ class Diff(Record):
     # What the entries are, and what their reasons mean.
     unit: ClassVar[str]
     meanings: ClassVar[Mapping[str, str]]
-    # In a manifest, equally common reasons go by name, or else by their first appearance.
-    ties_by_name: ClassVar[bool] = False
     read_manifest: ClassVar[Callable[[Path], Any]]
 
     @staticmethod
@@ -106,13 +104,11 @@ class Diff(Record):
         kinds, reasons = Counter[str](), Counter[str]()
         for entry in cls.entries(old, draft, after):
             kinds[entry.change] += 1
-            reasons.update(dict.fromkeys((cause.reason for cause in entry.why), 1))
-        if cls.ties_by_name:
-            reasons = Counter(dict(sorted(reasons.items())))
+            reasons.update({cause.reason for cause in entry.why})
         return Changes(
             since=before.version,
             **{kind: kinds[kind] for kind in _KINDS},
-            reasons=dict(reasons.most_common()),
+            reasons=dict(sorted(reasons.items(), key=lambda item: (-item[1], item[0]))),
             setup=setup_changes(before, after),
         )
 
@@ -120,7 +116,6 @@ class Diff(Record):
 class TwinDiff(Diff):
     unit = "Groups"
     meanings = MEANINGS
-    ties_by_name = True
     read_manifest = read_manifest
 
     @staticmethod

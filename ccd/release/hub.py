@@ -4,6 +4,7 @@ import json
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable
+from functools import partial
 from pathlib import Path, PurePosixPath
 from types import NoneType, UnionType
 from typing import Any, Literal, Union, get_args, get_origin
@@ -30,14 +31,6 @@ def split_name(split: str | None, *, is_alone: bool = True) -> str:
     return {"val": "validation", "all": "all_"}.get(name, name)
 
 
-def features_of(row: type[Record]) -> list[dict[str, Any]]:
-    """Left to itself, `datasets` guesses the types from the first 10 MB, and fails on the rest."""
-    return [
-        {"name": "image", "dtype": "image"} if field["name"] == "file_name" else field
-        for field in _fields(row)
-    ]
-
-
 def _fields(record: type[Record]) -> list[dict[str, Any]]:
     # The keys of `extra` differ from release to release.
     fields = {name: field for name, field in record.model_fields.items() if name != "extra"}
@@ -61,9 +54,14 @@ def _feature(kind: Any) -> dict[str, Any]:
     return {"struct": _fields(kind)} if issubclass(kind, Record) else {"dtype": _DTYPES[kind]}
 
 
-def loader_config(name: str, split: str, row: type[Record], folder: str = "") -> dict[str, Any]:
+def loader_config(
+    name: str, split: str, row: type[Record], folder: str = "", extra: Collection[str] = ()
+) -> dict[str, Any]:
     files = [{"split": split, "path": [f"{folder}images/**", folder + METADATA]}]
-    return {"config_name": name, "data_files": files, "features": features_of(row)}
+    # Left to itself, `datasets` guesses the types from the first 10 MB, and fails on the rest.
+    image = {"name": "image", "dtype": "image"}
+    features = [image if field["name"] == "file_name" else field for field in _fields(row)]
+    return {"config_name": name, "data_files": files, "features": features + _extra(extra)}
 
 
 def twin_loaders(release: Path) -> list[dict[str, Any]]:
@@ -71,11 +69,11 @@ def twin_loaders(release: Path) -> list[dict[str, Any]]:
     spellings: dict[str, list[str]] = {}
     for split in sorted({row.split for row in read_rows(release) if row.split}):
         spellings.setdefault(split_name(split), []).append(split)
-    features = {"features": features_of(Row) + _extra(next(read_rows(release)).extra)}
+    config = partial(loader_config, row=Row, extra=next(read_rows(release)).extra)
     if len(spellings) < 2:
-        return [loader_config("default", next(iter(spellings), "test"), Row) | features]
-    return [loader_config("default", "full", Row) | features] + [
-        loader_config(split, split, Row) | features | {"filters": [["split", "in", written]]}
+        return [config("default", next(iter(spellings), "test"))]
+    return [config("default", "full")] + [
+        config(split, split) | {"filters": [["split", "in", written]]}
         for split, written in spellings.items()
     ]
 

@@ -1,7 +1,7 @@
 """Takes an image, and its copies, out of all later releases of any recipe."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import product, starmap
 from pathlib import Path
@@ -73,15 +73,15 @@ class Takedown(ABC):
         """The same picture under other ids, now or in the past. A twin's anchor is never one."""
         copies = Copies(self._ledger, self._pictures)
         wanted = copies.hashes(picture)
-        for own in sorted({own for own, _ in self._hashes()} - {target, target[:ID_DIGITS]}):
+        for own in sorted(self._known_ids() - {target, target[:ID_DIGITS]}):
             if other := self._picture_of(own):
                 pairs = product(wanted, copies.hashes(other))
                 is_near = min(starmap(phash_distance, pairs)) <= SAME_PHASH_WITHIN
                 if is_near and copies.are_now(other, picture):
                     yield own, other
 
-    def _hashes(self) -> Iterable[tuple[str, str]]:
-        return self._ledger.takedowns.known_hashes()
+    def _known_ids(self) -> set[str]:
+        return self._ledger.takedowns.known_ids()
 
     def _with_edits(self, images: dict[str, Picture]) -> dict[str, Picture]:
         return images

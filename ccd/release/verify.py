@@ -1,7 +1,7 @@
 """Checks that a release is whole and keeps the rules of its format."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from PIL import Image
@@ -15,12 +15,14 @@ from ccd.core.progress import Progress
 from ccd.core.releases import (
     MANIFEST,
     METADATA,
+    BaseManifest,
     DamagedRelease,
     M,
     Manifest,
     Row,
     read_groups,
     read_manifest,
+    read_rows,
 )
 from ccd.core.settings import Gate
 from ccd.core.typed_text import FIXED, WITH_PEOPLE
@@ -55,7 +57,7 @@ def faults_of(
 
 def file_faults(release: Path, checksums: dict[str, str], progress: Progress) -> Iterator[str]:
     progress.start("Checking files", len(checksums))
-    for name, checksum in checksums.items():
+    for name, checksum in progress.counted(checksums.items()):
         path = inside(release, name)
         if path is None:
             yield f"{name} lies outside the release"
@@ -63,7 +65,6 @@ def file_faults(release: Path, checksums: dict[str, str], progress: Progress) ->
             yield f"{name} is missing"
         elif sha256_of_file(path) != checksum:
             yield f"{name} does not match its checksum"
-        progress.advance()
     present = {
         path.relative_to(release).as_posix() for path in release.rglob("*") if path.is_file()
     }
@@ -73,19 +74,26 @@ def file_faults(release: Path, checksums: dict[str, str], progress: Progress) ->
             yield f"{name} is not listed in the manifest"
 
 
+def listing_faults(files: Iterable[tuple[str, str, str]], manifest: BaseManifest) -> Iterator[str]:
+    """Of one table's rows, each as its id, its file and that file's checksum."""
+    previous = ""
+    for own, name, checksum in files:
+        if own <= previous:
+            yield f"{own} is repeated or out of order"
+        previous = own
+        if manifest.checksums.get(name) != checksum:
+            yield f"{own} and the manifest disagree about {name}"
+
+
 def _row_faults(release: Path, manifest: Manifest, progress: Progress) -> Iterator[str]:
     progress.start("Checking records", manifest.counts.anchors)
-    previous_id, found = "", Counter[bool]()
+    yield from listing_faults(((r.id, r.file_name, r.sha256) for r in read_rows(release)), manifest)
+    found = Counter[bool]()
     owners: dict[str, str] = {}
-    for group in read_groups(release):
+    for group in progress.counted(read_groups(release)):
         images = {}
         for row in group:
             found[row.anchor_id is None] += 1
-            if row.id <= previous_id:
-                yield f"{row.id} is repeated or out of order"
-            previous_id = row.id
-            if manifest.checksums.get(row.file_name) != row.sha256:
-                yield f"{row.id} and the manifest disagree about {row.file_name}"
             if (owner := owners.setdefault(row.sha256, row.id)) != row.id:
                 yield f"{row.id} is the same file as {owner}"
             if not row.captions or not all(map(str.strip, row.captions)):
@@ -99,7 +107,6 @@ def _row_faults(release: Path, manifest: Manifest, progress: Progress) -> Iterat
         if manifest.format_version >= _GUARDED_SINCE and group[1:]:
             yield from _caption_faults(group, manifest)
             yield from _edit_faults(group, images)
-        progress.advance()
     if (found[True], found[False]) != (manifest.counts.anchors, manifest.counts.twins):
         yield f"{METADATA} has {found[True]} anchors and {found[False]} twins, unlike the manifest"
 

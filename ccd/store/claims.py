@@ -94,18 +94,17 @@ class Takedowns(LedgerPart):
         return sum(self._db.run(insert, *row).rowcount for row in rows)
 
     def note_released(self, images: Iterable[tuple[str, Picture]]) -> None:
-        """With their hashes, a takedown finds copies in old releases without decoding them all."""
         rows = ((own, picture.phash) for own, picture in images)
         self._db.run_many("INSERT OR IGNORE INTO released VALUES (?, ?)", rows)
 
     def was_released(self, item_id: str) -> bool:
         return bool(self._db.value("SELECT 1 FROM released WHERE item_id = ?", item_id))
 
-    def known_hashes(self) -> Iterator[tuple[str, str]]:
-        """The id and pHash of all that is released, claimed or in a group, now or in the past."""
-        return self._db.run(
-            "SELECT item_id, phash FROM released UNION SELECT item_id, phash FROM claims "
-            "UNION SELECT anchor_id, json_extract(anchor, '$.picture.phash') FROM groups "
-            "UNION SELECT json_extract(value, '$.description.id'), "
-            "json_extract(value, '$.picture.phash') FROM groups, json_each(finished, '$.members')"
+    def known_ids(self) -> set[str]:
+        """Of all that is released, claimed or in a group, now or in the past."""
+        query = (
+            "SELECT item_id FROM released UNION SELECT item_id FROM claims "
+            "UNION SELECT anchor_id FROM groups UNION SELECT "
+            "json_extract(value, '$.description.id') FROM groups, json_each(finished, '$.members')"
         )
+        return set(self._db.column(query))

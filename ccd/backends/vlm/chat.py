@@ -211,7 +211,7 @@ class InProcessChat(ABC):
 
     def self_test(self, picture: Picture) -> str:
         self.ask(self_test_question(self._deps.prompts, picture))
-        return f"{self.name} kept to a schema"
+        return f"{self.name} loaded and kept to a schema"
 
     @abstractmethod
     def _generate(self, asked: Question[R], images: list[Image.Image], tries: Tries[R]) -> R: ...

@@ -1,7 +1,7 @@
 """Checks that an mmir release is whole, and looks for leaks in it once more."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -17,7 +17,6 @@ from ccd.mmir.leaks import MEANINGS, LeakIndex
 from ccd.mmir.release.format import (
     TABLES,
     EntityRow,
-    ImageRow,
     MmirManifest,
     QueryRow,
     read_entities,
@@ -26,7 +25,7 @@ from ccd.mmir.release.format import (
     read_queries,
 )
 from ccd.mmir.text import has_words, mask_name, masked
-from ccd.release.verify import faults_of
+from ccd.release.verify import faults_of, listing_faults
 from ccd.store.ledger import Ledger
 from ccd.store.pictures import BlobStore, Pictures
 
@@ -49,7 +48,7 @@ def _record_faults(release: Path, manifest: MmirManifest, progress: Progress) ->
         yield "the manifest miscounts the queries or the entity images"
     leaks = list(read_leaks(release))
     for table in (queries, entities, leaks):
-        yield from _row_faults(table, manifest)
+        yield from listing_faults(((row.id, row.path, row.sha256) for row in table), manifest)
     yield from _entity_faults(entities, manifest)
     images = {(row.entity_id, row.path): row for row in entities}
     for query in (*queries, *leaks):
@@ -71,16 +70,6 @@ def _record_faults(release: Path, manifest: MmirManifest, progress: Progress) ->
                 yield f"{path} cannot be read: {error.detail}"
         index = LeakIndex(copies, manifest.settings.get("screen", {}).get("duplicate_radius", 0))
         yield from _leaks(index, queries, images, pictures, progress)
-
-
-def _row_faults(rows: Iterable[ImageRow], manifest: MmirManifest) -> Iterator[str]:
-    previous = ""
-    for row in rows:
-        if row.id <= previous:
-            yield f"{row.id} is repeated or out of order"
-        previous = row.id
-        if manifest.checksums.get(row.path) != row.sha256:
-            yield f"{row.id} and the manifest disagree about {row.path}"
 
 
 def _entity_faults(entities: list[EntityRow], manifest: MmirManifest) -> Iterator[str]:

@@ -91,11 +91,10 @@ class Selection(ABC):
 
 
 S = TypeVar("S", bound=Selection)
+Writer = Callable[[S, Path], object]
 
 
-def writer_of(
-    format: str, built_in: Mapping[str, Callable[[S, Path], object]]
-) -> Callable[[S, Path], object]:
+def writer_of(format: str, built_in: Mapping[str, Writer[S]]) -> Writer[S]:
     """A user's own is a function of a loaded release and a folder."""
     if format in built_in:
         return built_in[format]

@@ -4,7 +4,7 @@ import io
 import json
 import tarfile
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from itertools import cycle, islice, product
 from pathlib import Path
@@ -99,16 +99,12 @@ def _write_tars(selection: SelectedGroups, rows: Iterator[Row], folder: Path) ->
             for row in batch:
                 # Each line is a caption, and any kind of line break would start another.
                 lines = "\n".join(" ".join(caption.splitlines()) for caption in row.captions)
-                _add(shard, f"{row.id}.jpg", selection.image(row))
-                _add(shard, f"{row.id}.txt", lines.encode())
+                for suffix, data in (("jpg", selection.image(row)), ("txt", lines.encode())):
+                    member = tarfile.TarInfo(f"{row.id}.{suffix}")
+                    member.size = len(data)
+                    shard.addfile(member, io.BytesIO(data))
         shards += 1
     (folder / "nshards.txt").write_text(f"{shards}\n")
-
-
-def _add(shard: tarfile.TarFile, name: str, data: bytes) -> None:
-    member = tarfile.TarInfo(name)
-    member.size = len(data)
-    shard.addfile(member, io.BytesIO(data))
 
 
 def write_coco(selection: SelectedGroups, folder: Path) -> None:
@@ -176,10 +172,7 @@ def write_mteb(selection: SelectedGroups, folder: Path) -> None:
     def texts(row: Row) -> list[_Cells]:
         return [{"id": _text_id(row, k), "text": text} for k, text in enumerate(row.captions)]
 
-    sides: dict[str, tuple[Kind, Callable[[Row], list[_Cells]]]] = {
-        "i": ("image", images),
-        "t": ("text", texts),
-    }
+    sides: dict[str, tuple[Kind, Any]] = {"i": ("image", images), "t": ("text", texts)}
     for task, split in product(DIRECTIONS, selection.splits):
         anchors, everyone = _anchors(selection, split), selection.rows(split)
         for part, side, rows in (("queries", task[0], anchors), ("corpus", task[2], everyone)):
@@ -244,7 +237,7 @@ def _triplets(groups: Iterator[list[Row]], direction: str) -> Iterator[dict[str,
                     yield {"anchor_file_name": _file(own), "positive": caption, "negative": rival}
 
 
-WRITERS: dict[str, Callable[[SelectedGroups, Path], None]] = {
+WRITERS = {
     "ccd": write_authors,
     "parquet": write_parquet,
     "mteb": write_mteb,
