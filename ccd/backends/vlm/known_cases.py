@@ -55,7 +55,7 @@ class Scene:
     places: tuple[tuple[float, float], ...] = ((0.25, 0.5), (0.75, 0.5))
 
     def picture(self, pictures: Pictures, size: tuple[int, int] = _SIZE, grain: int = 0) -> Picture:
-        image, reach = ImageOps.fit(_backdrop(self.photo), size), min(size) / 8
+        image, reach = _backdrop(self.photo, size).copy(), min(size) / 8
         pen = ImageDraw.Draw(image)
         shapes = ((pen.ellipse, self.circle), (pen.rectangle, self.square))
         for (shape, colour), (x, y) in zip(shapes, self.places, strict=True):
@@ -70,9 +70,10 @@ class Scene:
 
 
 @cache
-def _backdrop(name: str) -> Image.Image:
+def _backdrop(name: str, size: tuple[int, int]) -> Image.Image:
     """Muted, so that no colour in it can be taken for a shape's."""
-    return ImageEnhance.Color(decode((files("skimage.data") / name).read_bytes())).enhance(0.35)
+    photo = decode((files("skimage.data") / name).read_bytes())
+    return ImageOps.fit(ImageEnhance.Color(photo).enhance(0.35), size)
 
 
 def recolouring(shape: str, before: str, after: str) -> Strategy:
