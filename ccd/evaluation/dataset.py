@@ -9,6 +9,7 @@ from functools import cached_property
 import numpy as np
 from PIL import Image
 
+from ccd.core.directions import two_way_weights
 from ccd.core.errors import InputError, Rejection
 from ccd.core.records import Captions, Direction
 from ccd.evaluation.ranking import Indices, Scores
@@ -94,8 +95,8 @@ class Dataset:
     @cached_property
     def weights(self) -> Scores:
         """Of each twin, in the balanced figures."""
-        counts = np.bincount(self.ways, minlength=self.ways.max(initial=0) + 2)
-        return np.asarray(np.minimum(1, counts[self.ways ^ 1] / counts[self.ways]), np.float64)
+        twins = [self.items[row] for row in self.twins]
+        return np.array(two_way_weights([t.direction for t in twins], [t.origin for t in twins]))
 
     def captions_of(self, images: Indices) -> Indices:
         """The positions of these images' captions, image by image."""

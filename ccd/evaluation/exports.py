@@ -3,13 +3,12 @@
 import json
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple, Self
+from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, BeforeValidator, Field, StringConstraints, ValidationError
 
 from ccd.core.errors import InputError, describe_invalid
 from ccd.core.records import Strategy
-from ccd.core.taxonomy import EXPORTED_TAXONOMY, Taxonomy, load_taxonomy
 from ccd.core.text_files import read_text
 from ccd.corpus.cells import split_in_name
 from ccd.corpus.entries import Cell, Location
@@ -57,30 +56,22 @@ class ListedImage(BaseModel):
         return cls.of(row | twin | {"image": name}, place, at)
 
 
-class Export(NamedTuple):
-    format: str
-    folder: Path
-    lines: list[ListedImage]
-    taxonomy: Taxonomy
-
-
-def read_export(path: Path, encoding: str | None, warnings: list[str]) -> Export | None:
-    """Of one file, or of all in a folder. None for a corpus of any other kind."""
+def read_export(
+    path: Path, encoding: str | None, warnings: list[str]
+) -> tuple[str, list[ListedImage]]:
+    """The format and the images of one file, or of a folder's. A plain corpus has none."""
     files = list(path.glob("*.jsonl")) if path.is_dir() else [path]
     if len(files) != 1:
         files = sorted(file for pattern in _BY_SPLIT for file in path.glob(pattern))
     lines: dict[str, ListedImage] = {}
-    kind = None
+    kind = ""
     for file in files:
         own, found = _read_file(file, encoding, warnings)
         for line in found:
             kind, line.split = own, line.split or split_in_name(file.stem)
             if lines.setdefault(line.image, line) is not line:
                 raise InputError(f"{line.place} lists {line.image} again. Keep one line for each.")
-    if kind is None:
-        return None
-    folder = path if path.is_dir() else path.parent
-    return Export(kind, folder, list(lines.values()), load_taxonomy(folder, EXPORTED_TAXONOMY))
+    return kind, list(lines.values())
 
 
 def _read_file(

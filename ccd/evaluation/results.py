@@ -12,21 +12,11 @@ from ccd.core.directions import effective_size
 from ccd.core.files import DATA
 from ccd.core.progress import Progress
 from ccd.core.text_files import read_toml
+from ccd.evaluation import contrasts
 from ccd.evaluation.audit.blind import Baseline, knowing_the_edit
 from ccd.evaluation.audit.clues import caption_pairs
 from ccd.evaluation.bootstrap import Bootstrap
-from ccd.evaluation.contrasts import (
-    BALANCED,
-    MACRO,
-    Failure,
-    Tallies,
-    aspects_in,
-    compare_pairs,
-    contrast_figures,
-    slices,
-    tally_pairs,
-    worst_failures,
-)
+from ccd.evaluation.contrasts import BALANCED, MACRO, Failure, Tallies
 from ccd.evaluation.dataset import Dataset, count_shared
 from ccd.evaluation.embeddings import Direction, Embeddings
 from ccd.evaluation.ranking import Indices, Vectors
@@ -60,9 +50,9 @@ class ModelScores:
 def score(name: str, dataset: Dataset, embeddings: Embeddings, progress: Progress) -> ModelScores:
     bootstrap = Bootstrap(len(dataset.anchors))
     figures = recall_figures(dataset, embeddings, bootstrap, progress)
-    compared = compare_pairs(dataset, embeddings)
-    tallies = tally_pairs(dataset, compared)
-    figures |= contrast_figures(dataset, tallies, bootstrap)
+    compared = contrasts.compare_pairs(dataset, embeddings)
+    tallies = contrasts.tally_pairs(dataset, compared)
+    figures |= contrasts.contrast_figures(dataset, tallies, bootstrap)
     images, texts = embeddings.spaces["t2i"].images, embeddings.spaces["i2t"].texts
     about = {
         "truncated_captions": embeddings.truncated_captions,
@@ -84,7 +74,7 @@ def score(name: str, dataset: Dataset, embeddings: Embeddings, progress: Progres
             f"{name} prefers a caption's own anchor to another only {share:.0%} of the time, "
             f"where chance is 50% and a sound model has over 95%. {embeddings.likely_fault}"
         )
-    failures = worst_failures(dataset, compared, _FAILURES_EACH_WAY)
+    failures = contrasts.worst_failures(dataset, compared, _FAILURES_EACH_WAY)
     return ModelScores(name, figures, failures, tallies, about, warnings)
 
 
@@ -107,7 +97,7 @@ class Evaluation:
 
     @cached_property
     def slices(self) -> dict[str, Indices]:
-        return slices(self.dataset)
+        return contrasts.slices(self.dataset)
 
     @cached_property
     def pairs(self) -> dict[str, int]:
@@ -118,17 +108,9 @@ class Evaluation:
         weights = self.dataset.weights
         return {name: effective_size(weights[rows].tolist()) for name, rows in self.slices.items()}
 
-    @property
-    def one_way_pairs(self) -> int:
-        return int((self.dataset.weights == 0).sum())
-
     @cached_property
     def blind(self) -> dict[str, Baseline]:
         return knowing_the_edit(caption_pairs(self.dataset, _BLIND_GROUPS)) if self.pairs else {}
-
-    @cached_property
-    def too_few_pairs(self) -> list[str]:
-        return [name for name, pairs in self.pairs.items() if pairs < MIN_PAIRS]
 
     @cached_property
     def queries(self) -> dict[str, dict[Direction, int]]:
@@ -179,8 +161,8 @@ class Evaluation:
             "pairs": self.pairs,
             "effective_pairs": self.effective,
             "blind": {name: each.model_dump(mode="json") for name, each in self.blind.items()},
-            "too_few_pairs": self.too_few_pairs,
-            "macro_aspects": aspects_in(self.pairs),
+            "too_few_pairs": [name for name, pairs in self.pairs.items() if pairs < MIN_PAIRS],
+            "macro_aspects": contrasts.aspects_in(self.pairs),
             "shared_captions": self.dataset.shared_captions,
             "models": models,
             "differences": [

@@ -89,9 +89,8 @@ def run_evaluation(request: EvaluationRequest, progress: Progress) -> Outputs:
         lambda name, file: score(name, dataset, read_npz(file, dataset), progress),
         dataset.warnings,
     )
-    return outputs_of(
-        Evaluation(dataset, scored), request.folder if dataset.format == "release" else None
-    )
+    release = request.folder if dataset.format == "release" else None
+    return outputs_of(Evaluation(dataset, scored), release)
 
 
 def open_embedder(spec: str | EmbeddingModel, *, trust_remote_code: bool = False) -> Embedder:
@@ -122,9 +121,8 @@ def open_embedder(spec: str | EmbeddingModel, *, trust_remote_code: bool = False
     # A package that adds nothing to a dual encoder gives the vectors of the plain folder.
     is_plain = "text_config" in checkpoint.base.config and checkpoint.base.is_dual_encoder
     adds = checkpoint.brings_code or any(not kind.endswith(".Normalize") for kind in modules[1:])
-    return (
-        SentenceModel(checkpoint) if modules and (adds or not is_plain) else DualEncoder(checkpoint)
-    )
+    runner = SentenceModel if modules and (adds or not is_plain) else DualEncoder
+    return runner(checkpoint)
 
 
 def _told_apart(labels: list[str]) -> list[str]:

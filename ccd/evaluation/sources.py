@@ -11,7 +11,7 @@ from ccd.core.files import inside
 from ccd.core.hashing import sha256
 from ccd.core.releases import METADATA, checksums_of, newest_release, read_manifest, read_rows
 from ccd.core.settings import CorpusSettings
-from ccd.core.taxonomy import Taxonomy, load_taxonomy, words_of
+from ccd.core.taxonomy import EXPORTED_TAXONOMY, Taxonomy, load_taxonomy, words_of
 from ccd.corpus.cells import usual_split
 from ccd.corpus.entries import Location
 from ccd.corpus.formats import is_release
@@ -37,18 +37,20 @@ def open_dataset(source: CorpusSettings) -> Dataset:
     if newest := newest_release(path / "releases"):
         raise InputError(f"{path} is a workspace. Name one of its releases, such as {newest}.")
     warnings: list[str] = []
-    if not (export := read_export(path, source.encoding, warnings)):
+    # These options choose among a corpus's columns and rows, which only its reader can do.
+    is_chosen = source.caption_column or source.image_column or source.split_list
+    kind, lines = ("", []) if is_chosen else read_export(path, source.encoding, warnings)
+    if not lines:
         return _corpus_dataset(path, source)
-    lines = _of_split(export.lines, split, path)
-    places = (export.folder / "images", export.folder)
-    images = next((p for p in places if (p / lines[0].image).is_file()), export.folder)
+    lines, folder = _of_split(lines, split, path), path if path.is_dir() else path.parent
+    images = folder / "images" if (folder / "images" / lines[0].image).is_file() else folder
     in_files = file_reader(Path(source.images or images).expanduser(), [n.image for n in lines])
 
     def read(row: int) -> bytes:
         return location.read() if (location := lines[row].location) else in_files(row)
 
-    items = _items(lines, export.taxonomy, warnings)
-    return Dataset(path.resolve().name, export.format, items, read, warnings)
+    items = _items(lines, load_taxonomy(folder, EXPORTED_TAXONOMY), warnings)
+    return Dataset(path.resolve().name, kind, items, read, warnings)
 
 
 def release_dataset(release: Path, split: str | None = None) -> Dataset:

@@ -117,7 +117,7 @@ def main_table(evaluation: Evaluation) -> Table:
     note = (
         f"Balanced weighs each change as much as its reverse: {effective:.0f} effective pairs of "
         f"{pairs}. Plain is the paper's figure, on all pairs. One-way is the same on the "
-        f"{evaluation.one_way_pairs} pairs with no reverse, such as most of style."
+        f"{(evaluation.dataset.weights == 0).sum()} pairs with no reverse, such as most of style."
         if effective
         else f"None of the {pairs} pairs has a known reverse, so there is no balanced figure."
     )

@@ -251,7 +251,9 @@ def test_the_model_can_plan_for_the_pixel_editor(gpu_project, servers):
     seeing.teach("color photo", photo(0))
     backends = {"editor": "pixel", "captioner": "rules", "search": []}
 
-    _, twin = rows_of(gpu_project(backends=backends).build())
+    project = gpu_project(backends=backends, strategies={"pixel_edits": ["restyle"]})
+
+    _, twin = rows_of(project.build())
 
     assert twin.provenance.made_by == "pixel restyle"
     assert twin.captions[0].endswith(("sketch.", "drawing."))

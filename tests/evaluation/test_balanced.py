@@ -9,7 +9,7 @@ import ccd
 from ccd.core.directions import two_way_weights
 from ccd.core.records import Direction
 from ccd.core.taxonomy import Taxonomy
-from ccd.evaluation.dataset import Dataset, DatasetImage
+from ccd.evaluation.dataset import DatasetImage
 from tests.evaluation.test_metrics import scored
 from tests.support.releases import changed_group, write_npz, write_release
 
@@ -51,7 +51,6 @@ def test_knowing_the_edited_image_is_worth_nothing_in_any_mix(monkeypatch, mix, 
 
     balanced = [figure for path, figure in figures.items() if "balanced" in "".join(path)]
     weights = two_way_weights(*zip(*ways, strict=True))
-    assert Dataset("", "", items, None).weights.tolist() == weights
     assert bool(balanced) == any(weights)
     for figure in balanced:
         assert figure.value == pytest.approx(50)

@@ -226,7 +226,9 @@ class _Guessing:
         # A few groups that all tie do not show that the next one would.
         margin = _margin(math.hypot(error, CHANCE / self._size))
         verdict: Verdict = "unsure"
-        if CHANCE + lead >= _LEAK_FROM and lead >= _LEAK_STANDARD_ERRORS * error:
+        # The folds' wider spread counts only as far as the groups disagree.
+        bar = _LEAK_STANDARD_ERRORS * max(error, _SPREAD * 100 * leads.std() * self._size**0.5)
+        if CHANCE + lead >= _LEAK_FROM and lead >= bar:
             has_style = any(pair.aspect.startswith("style.") for pair in counted)
             is_expected = has_style and check in _STYLE_SHOWS_IN and self.name != BALANCED
             verdict = "expected" if is_expected else "leak"

@@ -78,17 +78,13 @@ def score(
 
 def _fusion(queries: list[QueryRow], ranks: Scores) -> dict[str, Any]:
     """it2i recall at each text weight, and with each half of the photos at the other's best."""
-
-    def recall(ranks: Scores) -> dict[str, float | None]:
-        return {f"r{k}": _percent(ranks <= k) for k in CUTOFFS}
-
     halves = np.array([seed_from(query.photo_id, "half") % 2 for query in queries])
     held_out = None
     if halves.min() != halves.max():
         best = [int((ranks[:, halves != half] == 1).sum(axis=1).argmax()) for half in (0, 1)]
         chosen = np.where(halves == 0, ranks[best[0]], ranks[best[1]])
-        held_out = {"text_weights": [_WEIGHTS[at] for at in best], **recall(chosen)}
-    sweep = {f"{weight:g}": recall(each) for weight, each in zip(_WEIGHTS, ranks, strict=True)}
+        held_out = {"text_weights": [_WEIGHTS[at] for at in best], **_recall(chosen)}
+    sweep = {f"{weight:g}": _recall(each) for weight, each in zip(_WEIGHTS, ranks, strict=True)}
     return {"sweep": sweep, "held_out": held_out}
 
 
@@ -145,10 +141,7 @@ class _Recall:
             best = np.full(len(photos), np.inf)
             np.minimum.at(best, places, backward[rows])
             ways = zip(DIRECTIONS, (self.targets[rows], photos), (forward[rows], best), strict=True)
-            found[form] = {
-                way: {f"r{k}": _figure(groups, ranks <= k, bootstrap) for k in CUTOFFS}
-                for way, groups, ranks in ways
-            }
+            found[form] = {way: _recall(ranks, groups, bootstrap) for way, groups, ranks in ways}
         return found
 
     def by(self, labels: Sequence[str]) -> dict[str, Any]:
@@ -157,10 +150,13 @@ class _Recall:
         return {name: {"queries": len(rows), "recall": self.of(rows)} for name, rows in slices}
 
 
-def _figure(groups: Indices, hits: Flags, bootstrap: Bootstrap | None) -> object:
-    if bootstrap is None:
-        return _percent(hits)
-    return [round(end, 4) for end in bootstrap.percent(groups, hits, np.ones(len(hits))).interval]
+def _recall(
+    ranks: Scores, groups: Indices | None = None, bootstrap: Bootstrap | None = None
+) -> dict[str, Any]:
+    if bootstrap is None or groups is None:
+        return {f"r{k}": _percent(ranks <= k) for k in CUTOFFS}
+    found = {k: bootstrap.percent(groups, ranks <= k, np.ones(len(ranks))) for k in CUTOFFS}
+    return {f"r{k}": [round(end, 4) for end in each.interval] for k, each in found.items()}
 
 
 def _percent(hits: Sequence[bool] | Flags) -> float | None:
