@@ -13,8 +13,8 @@ _INTRODUCTION = """\
 
 <!-- `make docs` writes this page. -->
 
-`DIR` is a workspace. With `--json`, standard output holds only JSON. An option is explained where it
-first appears.
+`DIR` is a workspace. With `--json`, standard output holds only JSON. An option is explained where
+it first appears.
 
 The exit status is 0 when a command is done, or waits for people, a quota or a budget. It is 1 when
 a check found a fault, 2 for bad input or [an accident](faults.md), 3 when a server was down or some
