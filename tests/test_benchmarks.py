@@ -16,9 +16,9 @@ from PIL import Image
 from benchmarks.workloads import generated, prepare
 from ccd.core.files import DATA
 from tests.support.fakes import patched
-from tests.support.photos import photo, textured
+from tests.support.photos import photo, textured, write_corpus
 from tests.support.projects import REPOSITORY, run_ccd
-from tests.support.qwen_servers import answer_to
+from tests.support.qwen_servers import VlmServer, answer_to
 
 pytestmark = pytest.mark.slow
 BENCHMARKS = REPOSITORY / "benchmarks"
@@ -259,3 +259,15 @@ def test_budget(run):
     said = run("--photos", 8, "--dollars", 0.6, "--refused", 0.3)
 
     assert 80 < float(re.search(r"([\d.]+)% of it", said)[1]) < 100
+
+
+def test_audit_calibration(run):
+    assert run("--runs", 1).count("cover 50") == 5
+
+
+def test_two_way_plans(run, tmp_path):
+    with VlmServer() as server:
+        asked = ("--url", server.url, "--model", server.model, "--anchors", 5)
+        output = run(write_corpus(tmp_path / "photos", [1, 2]), tmp_path, *asked)
+
+    assert output.startswith("2 photos, 6 plans, 0% two-way")

@@ -11,6 +11,7 @@ from ccd.pipeline import balance
 from tests.support.fakes import strategy
 from tests.support.photos import write_corpus
 from tests.support.projects import Project
+from tests.support.qwen_servers import VlmServer, text_of
 
 
 def plan(subject, before, after, aspect="entity.attribute", **more):
@@ -112,3 +113,30 @@ def test_the_models_offers_are_chosen_by_what_is_behind():
 
     assert chosen() == [to_blue, to_night]
     assert chosen(plan("car", "green", "red"), to_night) == [to_green, sitting]
+
+
+@pytest.mark.slow
+def test_a_model_is_told_the_reverses_wanted_and_is_asked_again_only_for_new_changes(
+    tmp_path, monkeypatch
+):
+    monkeypatch.setattr(balance, "_SMALLEST_WAVE", 1)
+    own = '[[aspects]]\nid = "a.b"\nlabel = "B"\ndefinition = "Sleeves."\n'
+    sleeves = '[[aspects.changes]]\nname = "sleeves"\nstates = ["long", "short"]\nalike = true\n'
+
+    class Shortening(VlmServer):
+        def reply(self, request):
+            reply = super().reply(request)
+            reply["strategies"][0] |= {"before": "long", "after": "short"}
+            return reply
+
+    with Shortening() as server:
+        vlm = {"urls": [server.url], "model": server.model}
+        base = {"profile": "gpu", "vlm": vlm, "backends": {"editor": "none", "search": []}}
+        project = Project(tmp_path / "workspace", write_corpus(tmp_path / "corpus", [1, 2]), base)
+        for taxonomy in (own, own, own + sleeves):
+            (project.root / "taxonomy.toml").write_text(taxonomy)
+            project.build(until="propose")
+        asked = [text_of(request) for request in server.of_kind("propose")]
+
+    assert ["two-way" in text for text in asked] == [False, False, True, True]
+    assert ["sleeves: short → long" in text for text in asked] == [False, False, False, True]
