@@ -6,6 +6,7 @@ one has seen the other.
 
 from collections.abc import Callable, Iterator, Mapping
 from functools import cache
+from heapq import nlargest
 
 import cv2
 import numpy as np
@@ -19,6 +20,8 @@ _MIRRORED_BITS = 0x5555555555555555
 _PHASH_WITHIN = 14
 # Most chance matches of pHash fail this first look, which spares them an alignment.
 _SAME_OUTLINE_FROM = 0.6
+# In a catalogue, thousands of photos may pass it. A copy is among the most alike.
+_MOST_ALIGNED = 8
 # Copies correlate by over 0.75 in their fine detail, and other photos by under 0.2.
 _SAME_DETAIL_FROM = 0.6
 # Two products on one template share their outline, and differ in a small part only.
@@ -34,12 +37,17 @@ def near_copies(
         cache(lambda key: _detail(load(key).convert("L").resize((32, 32)))),
     )
     for key, phash in phashes.items():
-        found = set()
-        for step, own in ((1, phash), (-1, f"{int(phash, 16) ^ _MIRRORED_BITS:016x}")):
-            for other in index.near(own, _PHASH_WITHIN):
-                is_likely = _likeness(outline(other), outline(key)[:, ::step]) > _SAME_OUTLINE_FROM
-                if is_likely and _share_detail(load(other), load(key), step):
-                    found.add(other)
+        likeness = {
+            (other, step): _likeness(outline(other), outline(key)[:, ::step])
+            for step, own in ((1, phash), (-1, f"{int(phash, 16) ^ _MIRRORED_BITS:016x}"))
+            for other in index.near(own, _PHASH_WITHIN)
+        }
+        found = {
+            other
+            for other, step in nlargest(_MOST_ALIGNED, likeness, key=likeness.__getitem__)
+            if likeness[other, step] > _SAME_OUTLINE_FROM
+            and _share_detail(load(other), load(key), step)
+        }
         yield from ((other, key) for other in sorted(found))
         index.add(key, phash)
 

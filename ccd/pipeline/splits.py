@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 
+from ccd.core.errors import InputError, ItemFailure
 from ccd.core.records import Picture
 from ccd.images.near_copies import near_copies
 from ccd.pipeline.shaping import split_of
@@ -26,8 +27,11 @@ def tied_anchors(groups: Iterable[Group], column: str, pictures: Pictures) -> li
             tied.add(key := f" {value.casefold()}")
             tied.merge(own, key)
     hashes = {key: picture.phash for key, picture in photos.items()}
-    for pair in near_copies(hashes, lambda key: pictures.for_comparing(photos[key])):
-        tied.merge(*(key.partition("-")[0] for key in pair))
+    try:
+        for pair in near_copies(hashes, lambda key: pictures.for_comparing(photos[key])):
+            tied.merge(*(key.partition("-")[0] for key in pair))
+    except ItemFailure as error:
+        raise InputError(f"Cannot look for near copies: {error}. Run `ccd build`.") from error
     return [sorted(each) for each in tied.subsets()]
 
 

@@ -18,11 +18,14 @@ def test_an_altered_copy_is_paired_with_its_photo_alone(change):
     assert pairs_among(images | {"copy": saved(CHANGES[change](images["2"]))}) == [("2", "copy")]
 
 
-def test_products_on_one_template_are_no_copies():
+@pytest.mark.slow
+def test_among_products_on_one_template_only_the_copy_is_one():
     def shirt(seed):
         image = Image.new("RGB", (240, 240), "white")
         ImageDraw.Draw(image).rectangle((30, 20, 210, 230), "navy")
         image.paste(textured(seed, (90, 90)), (75, 70))
         return image
 
-    assert pairs_among({str(seed): shirt(seed) for seed in range(6)}) == []
+    shirts = {str(seed): shirt(seed) for seed in range(12)}
+
+    assert pairs_among(shirts | {"copy": CHANGES["mirrored"](shirts["5"])}) == [("5", "copy")]
