@@ -1,14 +1,19 @@
 """The manual points only at what exists."""
 
 import re
+import shlex
 
 import pytest
+import typer.main
 
+from ccd.cli.app import app
+from make import commands_page, format_page
 from tests.support.projects import REPOSITORY
 
 PAGES = [
     REPOSITORY / "README.md",
     REPOSITORY / "CHANGELOG.md",
+    REPOSITORY / "CONTRIBUTING.md",
     *sorted((REPOSITORY / "docs").glob("*.md")),
 ]
 
@@ -53,7 +58,7 @@ def test_the_tests_and_benchmarks_that_a_page_names_exist(page):
 
 
 def test_every_path_in_the_architecture_exists():
-    text = prose(REPOSITORY / "docs" / "architecture.md")
+    text = prose(REPOSITORY / "docs" / "architecture.md") + prose(REPOSITORY / "CONTRIBUTING.md")
     paths = re.findall(r"`([\w/.]+(?:\.py|\.toml|/))`", text)
 
     assert "pipeline/group.py" in paths
@@ -61,8 +66,32 @@ def test_every_path_in_the_architecture_exists():
     assert [path for path in paths if not any((root / path).exists() for root in roots)] == []
 
 
-def test_the_tree_in_the_readme_has_every_folder_of_the_package():
-    tree = PAGES[0].read_text(encoding="utf-8").partition("## The tree")[2].split("```")[1]
+def test_the_tree_in_the_architecture_has_every_folder_of_the_package():
+    tree = (REPOSITORY / "docs" / "architecture.md").read_text(encoding="utf-8").split("```")[1]
     folders = {f"{path.name}/" for path in (REPOSITORY / "ccd").iterdir() if path.is_dir()}
 
     assert folders - {"__pycache__/"} <= set(tree.split())
+
+
+@pytest.mark.parametrize("writer", [commands_page, format_page])
+def test_the_generated_pages_are_up_to_date(writer):
+    assert writer.PAGE.read_text(encoding="utf-8") == writer.page(), "run `make docs`"
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_command_and_option_that_a_page_shows_exists(page):
+    blocks = re.findall(r"```(?:sh|console)\n(.*?)```", page.read_text(encoding="utf-8"), re.S)
+    for line in re.findall(r"(?m)^(?:\$ )?ccd (.*)", "".join(blocks).replace("\\\n", "")):
+        command, words = typer.main.get_command(app), shlex.split(line, comments=True)
+        while hasattr(command, "commands"):
+            command = command.commands[words.pop(0)]
+        known = {name for parameter in command.params for name in parameter.opts}
+        assert {word for word in words if word.startswith("--")} <= known, line
+
+
+def test_help_lists_every_command_with_its_whole_description(cli):
+    groups = {(): typer.main.get_command(app)}
+    groups |= {(name,): groups[()].commands[name] for name in ("review", "serve")}
+    for words, group in groups.items():
+        shown = " ".join(cli(*words, "--help").out.split())
+        assert [name for name, each in group.commands.items() if each.help not in shown] == []

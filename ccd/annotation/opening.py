@@ -50,12 +50,6 @@ def opening_of(
     return _sent_back(task, opening, invalid[-1], aspects) if invalid else opening
 
 
-def _plans_of(task: Task) -> tuple[Strategy, ...]:
-    if isinstance(task, TwinTask):
-        return (task.strategy,)
-    return task.strategies if isinstance(task, StrategiesTask) else ()
-
-
 def _agreed(task: Task, answers: list[Answer]) -> Opening:
     """Corrections carry over. A verdict does only if everyone gave it."""
     values: dict[str, str] = {}
@@ -103,14 +97,13 @@ def _sent_back(task: Task, opening: Opening, said: Response, aspects: Collection
     entered = said.typed
     if entered is None:
         entered = Form(said.raw.get("result"), aspects).as_entered()
-    plans = []
-    for n, plan in enumerate(opening.plans or _plans_of(task)):
-        aspect = entered.get(f"aspect_{n}") or entered.get("aspect")
-        plans.append(plan.model_copy(update={"aspect": aspect}) if aspect in aspects else plan)
+    # The plans stay as they are, since a colleague's open page is read against them too.
+    picked = ", ".join(text for name, text in entered.items() if name.startswith("aspect"))
+    problem = f"{said.problem}" + f". The aspect {picked} has to be chosen again" * bool(picked)
     # A tick that was taken off is absent from the result. So is a cleared box, which is refilled.
     kept = {name: text for name, text in opening.values.items() if not name.startswith("drop_")}
     values = kept | {name: text for name, text in entered.items() if text}
-    return Opening(tuple(plans), values, said.problem, opening.earlier)
+    return replace(opening, values=values, problem=problem)
 
 
 def summary_of(task: Task, response: Response) -> str:

@@ -9,8 +9,10 @@ import typer
 from ccd.cli.console import (
     JsonOption,
     WorkspaceArgument,
+    argument,
     command,
     open_workspace,
+    option,
     print_json,
     say,
     say_next,
@@ -26,10 +28,7 @@ _NO_TWINS = "Its queries are made from the corpus alone."
 
 def plans(
     folder: WorkspaceArgument,
-    out: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", help="A .csv or .jsonl file; else CSV is printed."),
-    ] = None,
+    out: Path | None = option("FILE", "A .csv or .jsonl file; else CSV is printed.", None),
 ) -> None:
     """Write the strategies as a table, to be filled in and given to `ccd add`."""
     from ccd.core.text_files import print_csv
@@ -53,15 +52,8 @@ def plans(
 
 def add(
     folder: WorkspaceArgument,
-    table: Annotated[
-        Path,
-        typer.Argument(
-            metavar="TABLE", help="With the columns anchor, image, aspect, instruction and made_by."
-        ),
-    ],
-    images: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="The images' folder, if not the table's.")
-    ] = None,
+    table: Path = argument("TABLE", "With anchor, image, aspect, instruction and made_by."),
+    images: Path | None = option("DIR", "The images' folder, if not the table's.", None),
     encoding: EncodingOption = None,
     as_json: JsonOption = False,
 ) -> None:

@@ -19,7 +19,7 @@ from PIL import Image
 from ccd.annotation import pull, push
 from ccd.annotation.sync import Sync
 from ccd.core.hashing import sha256_of_file
-from ccd.core.records import twin_id
+from ccd.core.records import GroupCaptions, twin_id
 from ccd.images.compare import compare
 from ccd.store.database import copy_database
 from tests.support import fakes
@@ -778,6 +778,33 @@ def test_work_outlasts_a_reload_going_back_and_a_server_that_is_down(studio, tea
     page.goto(f"{url}/projects/{number}/data")
     page.wait_for_selector(".lsf-table-row img")
     assert "<span" not in page.inner_text("body")
+
+
+def test_people_caption_a_twin_that_they_passed_and_the_captioner_declined(
+    studio, team, script, browser
+):
+    project = team(strategies={"people": 1}, twins={"people": 1}, captions={"share": 0})
+    url = studio.own.url
+    script.hooks["propose"] = lambda request: [fakes.strategy("red", subject="woman")]
+    script.hooks["caption"] = lambda request: GroupCaptions(anchor=request.captions, twins={})
+    page = page_of(browser, url, studio.ann)
+    typed = {
+        "1 Strategies": {"subject_0": "scientist"},
+        "2 Twins": {},
+        "3 Captions": {"caption_0_1": "A scientist in red.", "caption_1_1": "She wears red."},
+    }
+
+    for name, boxes in typed.items():
+        assert build(project).waiting == 1
+        open_stream(page, url, studio.ann.project(title(project, name)))
+        assert page.locator(".ccd .problem").count() == (name == "3 Captions")
+        for box, words in boxes.items():
+            type_into(page, box, words)
+        submit(page, "Control+Enter" if boxes else "Enter")
+
+    _, twin = rows_of(build(project))
+    assert (twin.verification, twin.strategy.subject) == ("human", "scientist")
+    assert twin.captions == tuple(typed["3 Captions"].values())
 
 
 def test_a_planted_twin_waits_for_everyone(studio, team, cli):

@@ -431,3 +431,14 @@ def test_a_stored_answer_from_a_stale_page_is_found_and_asked_again(reviewed, sc
     project.build()
 
     assert waiting(project, gate) == ([] if page == "its own" else [task])
+
+
+def test_an_answer_that_is_sent_back_changes_no_plan_that_a_colleague_has_open(reviewed):
+    (project := reviewed("strategies")).build()
+    (task,) = waiting(project, "strategies")
+    said = verdict(task, "ann", aspect("aspect_0", "scene.type"), text("after_0", "a plain thing"))
+
+    opening = opening_of(task, responses_of([said]), load_taxonomy().ids, is_adjudication=False)
+
+    assert (opening.plans, opening.values["after_0"]) == ((), "a plain thing")
+    assert "scene.type" in opening.problem
