@@ -1,22 +1,26 @@
 """The commands that build: `demo` and `build`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import typer
 
-from ccd.cli.console import JsonOption, WorkspaceArgument, command, print_json, say, say_next
-from ccd.cli.corpora import option
+from ccd.cli.console import (
+    JsonOption,
+    WorkspaceArgument,
+    command,
+    flag,
+    option,
+    print_json,
+    say,
+    say_next,
+)
 from ccd.cli.interrupts import INTERRUPTED, end_soon
 from ccd.cli.progress import TerminalProgress
 from ccd.pipeline.stages import STAGES
 
 if TYPE_CHECKING:
     from ccd.engine.build import BuildOptions
-
-
-def _flag(name: str, help: str) -> Any:
-    return typer.Option(False, name, help=help)
 
 
 def demo(
@@ -39,10 +43,10 @@ def build(
     until: str | None = option("STAGE", f"Stop after one of: {', '.join(STAGES.names)}.", None),
     redo: str | None = option("STAGE", f"Do one again: {', '.join(STAGES.redoable)}.", None),
     only: str | None = option("ID", "Redo just this image.", None),
-    yes: bool = _flag("--yes", "Let --redo set verdicts aside."),
-    allow_loss: bool = _flag("--allow-loss", "Confirm that missing photos or images are gone."),
-    dry_run: bool = _flag("--dry-run", "Only estimate the work that is still to do."),
-    watch: bool = _flag("--watch", "Go on as people's answers arrive, until the release."),
+    yes: bool = flag("--yes", "Let --redo set verdicts aside."),
+    allow_loss: bool = flag("--allow-loss", "Confirm that missing photos or images are gone."),
+    dry_run: bool = flag("--dry-run", "Only estimate the work that is still to do."),
+    watch: bool = flag("--watch", "Go on as people's answers arrive, until the release."),
     as_json: JsonOption = False,
 ) -> None:
     """Do what is missing, and cut a release when all is finished."""

@@ -8,7 +8,16 @@ from urllib.parse import urlsplit
 
 import typer
 
-from ccd.cli.console import JsonOption, WorkspaceArgument, command, print_json, say, say_next
+from ccd.cli.console import (
+    JsonOption,
+    WorkspaceArgument,
+    argument,
+    command,
+    option,
+    print_json,
+    say,
+    say_next,
+)
 from ccd.cli.progress import TerminalProgress
 
 if TYPE_CHECKING:
@@ -16,11 +25,6 @@ if TYPE_CHECKING:
 
     from ccd.corpus.entries import Corpus
     from ccd.store.workspace import Workspace
-
-
-def option(metavar: str, help: str, default: object = ...) -> Any:
-    return typer.Option(default, metavar=metavar, help=help)
-
 
 ImagesOption = Annotated[str | None, option("DIR", "The images' folder, if it is not found.")]
 SplitOption = Annotated[str | None, option("NAME|FILE", "Take this split, or the images listed.")]
@@ -37,7 +41,7 @@ _BUILT_IN_SOURCES = ("pages", "wikidata")
 
 def inspect(
     context: typer.Context,
-    path: Annotated[str, typer.Argument(metavar="CORPUS", help=_CORPUS)],
+    path: Annotated[str, argument("CORPUS", _CORPUS)],
     images: ImagesOption = None,
     split: SplitOption = None,
     image_column: ImageColumnOption = None,
