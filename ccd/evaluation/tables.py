@@ -117,12 +117,14 @@ def main_table(evaluation: Evaluation) -> Table:
     note = (
         f"Balanced weighs each change as much as its reverse: {effective:.0f} effective pairs of "
         f"{pairs}. Plain is the paper's figure, on all pairs. One-way is the same on the "
-        f"{(evaluation.dataset.weights == 0).sum()} pairs with no reverse, such as most of style."
+        f"{(evaluation.dataset.weights == 0).sum()} pairs with no reverse."
         if effective
         else f"None of the {pairs} pairs has a known reverse, so there is no balanced figure."
     )
     note += " R@1 is over all images and captions."
-    note += " Blind is told which image is the twin, and guesses its caption." * bool(guessed)
+    if ends := blind[BALANCED].interval or blind[PLAIN].interval:
+        note += " Blind is told which image is the twin, and guesses its caption"
+        note += " (its first figure's 95% interval is {:.0f} to {:.0f}).".format(*ends)
     return Table("FG-CDA and recall, in percent", ["Model", *columns], rows, note, "main")
 
 
