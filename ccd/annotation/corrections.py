@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from difflib import SequenceMatcher
 
 from ccd.backends.rules.language import words
-from ccd.backends.rules.paint import PAINTS, REPAINTABLE
+from ccd.backends.rules.paint import PAINTS
 from ccd.backends.rules.restyle import CARTOON, MONOCHROME, SKETCH, style_named
 from ccd.backends.rules.scenery_pixels import CHANGES
 from ccd.backends.rules.sides import OTHER_SIDE
@@ -35,12 +35,15 @@ def in_step(plan: Strategy, typed: Mapping[str, str]) -> Strategy:
         source = "instruction" if "instruction" in changed else "query"
         read = _states_in(plan, source, changed[source], changed)
         states = {part: changed.get(part, read[part]) for part in _STATES}
+    if plan.operation == "restyle":
+        # The captioner knows each style by one name.
+        states["after"] = style_named(states["after"]) or states["after"]
     new = plan.model_copy(update=states)
     reworded = {
         "instruction": _reworded(plan.instruction, plan, new) or _instruction_for(new),
         "query": _reworded(plan.query, plan, new) or new.after or plan.query,
     }
-    new = new.model_copy(update=reworded | changed)
+    new = new.model_copy(update=reworded | changed | states)
     _require_feasible(new, plan)
     return new
 
@@ -145,10 +148,10 @@ def _require_feasible(plan: Strategy, was: Strategy) -> None:
     match plan.operation:
         case "recolour":
             paint = after & PAINTS.keys()
-            can = f"repaint {_listed(*REPAINTABLE)} as {_listed(*PAINTS)}"
-            is_feasible = bool(before & {*REPAINTABLE} and paint and (is_own or paint <= told))
+            can = f"repaint one of {_listed(*PAINTS)} as another"
+            is_feasible = bool(before & PAINTS.keys() and paint and (is_own or paint <= told))
         case "scenery":
-            pairs = {(n, a, b) for n, to in CHANGES.items() for a, bs in to.items() for b in bs}
+            pairs = {("sky", old, new) for old in CHANGES for new in CHANGES[old]}
             can = "turn " + _listed(*(f"{old} {name} {new}" for name, old, new in sorted(pairs)))
             is_feasible = (plan.subject, plan.before, plan.after) in pairs and after <= told
         case "restyle":

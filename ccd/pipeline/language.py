@@ -7,7 +7,7 @@ from ccd.corpus.entries import Corpus
 from ccd.pipeline.settings import TwinSettings
 
 _SAMPLE = 200
-# Titles and tags with no telling word pass for foreign now and then.
+# Titles that are mostly names pass for foreign now and then.
 _WARNED_FROM = 0.3
 
 

@@ -6,7 +6,7 @@ from fractions import Fraction
 from itertools import accumulate
 
 from ccd.core.hashing import digest, draw_from
-from ccd.core.releases import Description, FinishedGroup, Member, less_rejected
+from ccd.core.releases import Description, FinishedGroup
 
 OVER_MAX_SHARE = "over_max_share"
 
@@ -52,16 +52,3 @@ def split_of(anchor_id: str, shares: Mapping[str, float]) -> str:
     ends = list(accumulate(shares[name] for name in names))
     point = draw_from(anchor_id, "split").random() * ends[-1]
     return next(name for name, end in zip(names, ends, strict=True) if point < end)
-
-
-def shaped(
-    group: FinishedGroup, left_out: Collection[str], splits: Mapping[str, float]
-) -> tuple[Member, ...]:
-    members = less_rejected(group, lambda twin: twin.id in left_out).members
-    if not splits:
-        return members
-    split = {"split": split_of(members[0].description.id, splits)}
-    return tuple(
-        Member(picture=member.picture, description=member.description.model_copy(update=split))
-        for member in members
-    )

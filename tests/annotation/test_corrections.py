@@ -10,7 +10,7 @@ from ccd.backends.rules.scenery import changing
 from tests.support.fakes import strategy
 
 BUS = recolouring("bus", None, "red", "blue")
-GRASS = changing("grass", "green", "brown")
+SKY = changing("sky", "blue", "gray")
 SWAP = strategy(
     "",
     subject="dog",
@@ -96,8 +96,8 @@ def test_the_instruction_and_query_follow_the_states(plan, after, instruction, q
 @pytest.mark.parametrize(
     ("plan", "typed", "cause"),
     [
-        (BUS, {"after": "brown"}, "white, black or gray"),
-        (GRASS, {"after": "blue"}, "green grass brown"),
+        (BUS, {"after": "brown"}, "purple or pink"),
+        (SKY, {"after": "green"}, "blue sky white"),
         (BUS, {"instruction": "Give the bus a hat."}, "can only repaint"),
         (BUS, {"after": "green", "instruction": "Make the bus purple."}, "must agree"),
         (BUS, {"after": "Red"}, "the same before and after"),
@@ -109,6 +109,13 @@ def test_the_instruction_and_query_follow_the_states(plan, after, instruction, q
 def test_a_plan_that_cannot_be_followed_says_why(plan, typed, cause):
     with pytest.raises(OutOfStep, match=cause):
         in_step(plan, typed)
+
+
+def test_a_typed_style_takes_the_name_that_the_captioner_knows():
+    corrected = in_step(STYLE, {"after": "black and white photo"})
+
+    assert corrected.after == "monochrome photo"
+    assert "into a monochrome photo" in corrected.instruction
 
 
 WORDS = st.sampled_from(

@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image
 
 from ccd.backends.models.loading import LocalModel
-from ccd.core.records import Box, Picture
+from ccd.core.records import Picture
 from ccd.images.compare import Floats
 
 
@@ -33,14 +33,6 @@ class TextMatcher(ImageEmbedder):
     def _embed(self, image: Image.Image) -> Floats:
         model, processor = self._loaded
         return _unit(model.get_image_features(**processor(images=image, return_tensors="pt")))
-
-    def part(self, picture: Picture, box: Box) -> Floats:
-        def embed() -> Floats:
-            image = self._pictures.open(picture)
-            left, top, right, bottom = np.multiply(box, image.size * 2)
-            return self._embed(image.crop((left, top, right, bottom)))
-
-        return self._seen.get(("embed", self.source.identity, picture.blob, box), embed)
 
     def text(self, text: str) -> Floats:
         def embed() -> Floats:

@@ -2,38 +2,42 @@
 
 from typing import Any, Literal, get_args
 
-import cv2
 import numpy as np
 from PIL import Image
 
 from ccd.backends.models.loading import LocalModel, ModelSource
+from ccd.backends.models.windows import WHOLE, in_pixels, in_place
 from ccd.core.errors import Unavailable
 from ccd.core.files import DATA
-from ccd.core.records import Picture
+from ccd.core.records import Box, Picture
 from ccd.images.compare import Floats
 
 Surface = Literal["sky", "grass", "water", "top", "bottom", "skin", "other"]
 SURFACES: tuple[Surface, ...] = get_args(Surface)
 # A column for each surface, and a last for lettering. The last row is the bias.
 HEAD = DATA / "regions.npy"
-_PATCH, _PATCHES_ALONG = 14, 37
+# Its last column for a window, fitted to print on clothes.
+PRINTS = DATA / "prints.npy"
+_PATCH = 14
+# Along the longer side of a whole picture, and of a window in it.
+_PATCHES_ALONG, PATCHES_CLOSE_UP = 37, 24
 # Strokes show best in the middle layers, and what a thing is in the last.
 _LAYERS = (6, 9, 12)
 _MEAN, _SPREAD = np.array([(0.485, 0.456, 0.406), (0.229, 0.224, 0.225)], np.float32)
 
 
 class Regions:
-    def __init__(self, logits: Floats, size: tuple[int, int]) -> None:
+    def __init__(self, logits: Floats, picture: Picture, window: Box = WHOLE) -> None:
         from scipy.special import expit, softmax  # type: ignore[import-untyped]
 
         self._surfaces: Floats = softmax(logits[..., :-1], axis=-1)
         self._lettering: Floats = expit(logits[..., -1])
-        self._size = size
+        self._picture, self._window = picture, window
 
     def odds(self, *surfaces: Surface) -> Floats:
         """For each pixel, the probability that it shows one of these."""
         chosen = self._surfaces[..., [SURFACES.index(name) for name in surfaces]].sum(axis=-1)
-        return np.asarray(cv2.resize(chosen, self._size), np.float32)
+        return in_place(chosen, self._window, self._picture)
 
     @property
     def lettering(self) -> float:
@@ -42,18 +46,23 @@ class Regions:
 
 
 class RegionFinder(LocalModel):
-    def find(self, picture: Picture) -> Regions:
-        key = ("regions", self.source.identity, picture.blob)
-        logits = self._seen.get(key, lambda: self._run(picture))
-        return Regions(logits.astype(np.float32), (picture.width, picture.height))
+    def find(self, picture: Picture, window: Box = WHOLE) -> Regions:
+        """A window gives a finer map of that part, and odds of 0 elsewhere."""
+        key = ("regions", self.source.identity, picture.blob, *[window] * (window != WHOLE))
+        logits = self._seen.get(key, lambda: self._run(picture, window))
+        return Regions(logits.astype(np.float32), picture, window)
 
-    def _run(self, picture: Picture) -> Any:
-        features, head = self.patches(self._pictures.open(picture)), np.load(HEAD)
+    def _run(self, picture: Picture, window: Box) -> Any:
+        part = self._pictures.open(picture).crop(in_pixels(window, picture))
+        features = self.patches(part, _PATCHES_ALONG if window == WHOLE else PATCHES_CLOSE_UP)
+        head = np.load(HEAD)
+        if window != WHOLE:
+            head[:, -1:] = np.load(PRINTS)
         require_fit(features.shape[-1], len(head) - 1, self.source)
         return (features @ head[:-1] + head[-1]).astype(np.float16)
 
-    def patches(self, image: Image.Image) -> Floats:
-        scale = _PATCHES_ALONG / max(image.size)
+    def patches(self, image: Image.Image, along: int = _PATCHES_ALONG) -> Floats:
+        scale = along / max(image.size)
         columns, rows = (max(1, round(side * scale)) for side in image.size)
         scaled = image.resize((columns * _PATCH, rows * _PATCH), Image.Resampling.BICUBIC)
         return self.encode(scaled, _LAYERS)

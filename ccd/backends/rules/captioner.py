@@ -4,9 +4,7 @@ Every detail that varies in the group is stated for every image, in the same wor
 place. A caption is then false of each other image, and its form does not say which is the anchor.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
-from functools import lru_cache
-from itertools import product
+from collections.abc import Sequence
 
 from ccd.backends.protocols import NO_MODEL, Identity
 from ccd.backends.rules.editor import EDITS
@@ -14,17 +12,14 @@ from ccd.backends.rules.language.english import is_english
 from ccd.backends.rules.language.sentence import Sentence, Uncaptionable
 from ccd.backends.rules.language.swaps import swap
 from ccd.backends.rules.pixel_edit import Draft
-from ccd.backends.rules.restyle import STYLE_NAMES, style_named
-from ccd.core.hashing import draw_from
 from ccd.core.records import CaptionRequest, Captions, GroupCaptions, Strategy, Twin
 
-FRAMES = ("in", "shown in", "seen in", "pictured in")
 _MOST_SENTENCES = 2
 
 
 class RuleCaptioner:
     batching = NO_MODEL
-    identity = Identity(name="rules")
+    identity = Identity(name="rules", version=2)
 
     def caption(self, request: CaptionRequest) -> GroupCaptions:
         kept: list[Twin] = []
@@ -42,13 +37,10 @@ class RuleCaptioner:
         strategies = [twin.strategy for twin in kept]
         if not kept:
             return GroupCaptions(anchor=request.captions, twins={}, dropped=dropped)
-        wordings = list(_wordings(request, strategies))
 
         def rewritten(own: Strategy | None) -> Captions:
-            return tuple(
-                rewrite(caption, strategies, own, frame, names, request.captions)
-                for caption, frame, names in wordings
-            )
+            captions = request.captions
+            return tuple(rewrite(caption, strategies, own, captions) for caption in captions)
 
         return GroupCaptions(
             anchor=rewritten(None),
@@ -57,55 +49,17 @@ class RuleCaptioner:
         )
 
 
-def _wordings(
-    request: CaptionRequest, strategies: Sequence[Strategy]
-) -> Iterator[tuple[str, str, dict[str, str]]]:
-    """Each caption's frame, and style names that keep a style twin's captions as long as the rest.
-
-    What one caption cannot make up, such as two lost colour words, is carried on to the next.
-    """
-    draw = draw_from(request.anchor_id, "wording")
-    restyle = next((s for s in strategies if s.operation == "restyle"), None)
-    old, new = (
-        (style_named(restyle.before), style_named(restyle.after)) if restyle else (None, None)
-    )
-    extra_words, extra_letters = 0, 0
-    for caption in request.captions:
-        frame = draw.choice(FRAMES)
-        if not old or not new:
-            yield caption, frame, {}
-            continue
-        aim = draw.uniform(-4, 4)
-        options = []
-        for pair in product(STYLE_NAMES[old], STYLE_NAMES[new]):
-            names = dict(zip((old, new), pair, strict=True))
-            anchor, twin = (
-                rewrite(caption, strategies, own, frame, names, request.captions)
-                for own in (None, restyle)
-            )
-            words = extra_words + twin.count(" ") - anchor.count(" ")
-            options.append((words, extra_letters + len(twin) - len(anchor), names))
-        extra_words, extra_letters, names = min(options, key=lambda o: (abs(o[0]), abs(o[1] - aim)))
-        yield caption, frame, names
-
-
 def rewrite(
-    caption: str,
-    strategies: Sequence[Strategy],
-    own: Strategy | None,
-    frame: str,
-    style_names: Mapping[str, str] | None = None,
-    among: Sequence[str] = (),
+    caption: str, strategies: Sequence[Strategy], own: Strategy | None, among: Sequence[str] = ()
 ) -> str:
     """The caption for the twin that `own` made, or for the anchor if `own` is None.
 
     `among` are all the photo's captions, which say whether it has one person or several.
     """
-    captions = _parsed(tuple(among or [caption]))
-    draft = Draft(caption, Sentence(caption), captions, own, frame, style_names or {})
+    captions = [Sentence(each) for each in among or [caption]]
+    draft = Draft(caption, Sentence(caption), captions, own)
     if not draft.sentence:
         raise Uncaptionable("a caption has no words")
-    draft.sentence.mend_articles()
     for strategy in _details(strategies, own):
         state = EDITS[strategy.operation].caption if strategy.operation else _state_phrase
         state(draft, strategy, strategy.after if strategy is own else strategy.before)
@@ -115,25 +69,19 @@ def rewrite(
     return " ".join(s[0].upper() + s[1:] + "." * (not s.endswith(("?", '."'))) for s in sentences)
 
 
-@lru_cache(maxsize=8)
-def _parsed(captions: Captions) -> tuple[Sentence, ...]:
-    """They are only read, so every rewrite of a group can share them."""
-    return tuple(map(Sentence, captions))
-
-
 def _details(strategies: Sequence[Strategy], own: Strategy | None) -> list[Strategy]:
     """The details to state, one for each subject and kind of change, in the order to apply them."""
     details: dict[tuple[str | None, str | None], Strategy] = {}
-    first = [kind for kind, edit in EDITS.items() if edit.is_global]
     for strategy in strategies:
         # Another photo need not share the anchor's colours or layout.
         unknown = own is not None and own.method == "search" and strategy.operation is not None
         replaced = own is not None and own.operation is None and own.subject == strategy.subject
-        is_global = strategy.operation in first
+        # Its style is known, though, and is stated first.
+        is_global = strategy.operation == "restyle"
         key = (strategy.operation, None if is_global else strategy.subject)
         if strategy is own or (key not in details and (is_global or not (unknown or replaced))):
             details[key] = strategy
-    return sorted(details.values(), key=lambda d: [*first, None, *EDITS].index(d.operation))
+    return sorted(details.values(), key=lambda d: ["restyle", None, *EDITS].index(d.operation))
 
 
 def _state_phrase(draft: Draft, strategy: Strategy, value: str) -> None:
@@ -145,4 +93,4 @@ def check_rewritable(captions: Sequence[str], strategies: Sequence[Strategy]) ->
     """Raise `Uncaptionable` unless every caption can be written for every image."""
     for caption in captions:
         for own in (None, *strategies):
-            rewrite(caption, strategies, own, FRAMES[0], among=captions)
+            rewrite(caption, strategies, own, captions)

@@ -30,10 +30,8 @@ class SmallModelChecker:
         self._min_likeness = min_likeness
         self.identity = Identity(
             name="small-models",
-            version=2,
-            models=models.identities(
-                "detector", "regions", "questioner", "text_matcher", "likeness"
-            ),
+            version=3,
+            models=models.identities("detector", "regions", "questioner", "likeness"),
             prompts=prompts.sources(*questions.PROMPTS),
             settings={"min_likeness": min_likeness},
         )

@@ -28,10 +28,10 @@ class PixelEditor:
         self._pictures = pictures
         self.operations = operations
         roles = ("detector", "segmenter", "regions")
-        self.identity = Identity(name="pixel", models=models.identities(*roles))
+        self.identity = Identity(name="pixel", version=2, models=models.identities(*roles))
 
     def attempts(self, strategy: Strategy) -> int:
-        return EDITS[strategy.operation].attempts(strategy) if strategy.operation else 1
+        return 1
 
     def edit(self, request: EditRequest) -> Candidate:
         operation, anchor = request.strategy.operation, self._pictures.open(request.anchor)

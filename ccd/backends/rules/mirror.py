@@ -1,22 +1,26 @@
 """Mirrors a photo whose subject is clearly on one side, or faces one way."""
 
 from collections.abc import Iterator
-from itertools import permutations
 
+import numpy as np
 from PIL import Image, ImageOps
 
 from ccd.backends.models.small_models import SmallModels
 from ccd.backends.rules.jpeg_traces import on_the_grid
 from ccd.backends.rules.language import clothing, people, words
+from ccd.backends.rules.masks import box_around, grown, pieces
 from ccd.backends.rules.mirror_captions import caption, said_of, side_named
 from ccd.backends.rules.paint import decline
 from ccd.backends.rules.pixel_edit import Edited, PixelEdit, Tools, require
-from ccd.backends.rules.sides import DRESSED, OTHER_SIDE, Bearing, Sides
+from ccd.backends.rules.recolour_masks import RecolourMask
+from ccd.backends.rules.sides import OTHER_SIDE, Bearing, read_side
 from ccd.backends.rules.view import View
 from ccd.core.errors import Rejection
-from ccd.core.records import CheckRequest, EditRequest, Strategy
+from ccd.core.records import Box, CheckRequest, EditRequest, Picture, Strategy
 
 LETTERING_ABOVE = 0.35
+_CLOSE_LETTERING_ABOVE = 0.64
+_MOST_CLOSE_UPS = 2
 _USUAL_TROUSERS = ("black", "blue", "gray")
 
 
@@ -29,47 +33,42 @@ def _first_clear(view: View) -> Strategy:
     """The cheapest tests come first."""
     if spoken := sorted(view.words & words.LETTERING):
         raise decline(f'it would reverse lettering, since the captions say "{spoken[0]}"')
-    bearings = list(_named_bearings(view))
-    if not bearings:
-        raise decline("the captions agree on no subject that the detector knows")
-    able = [bearing for bearing in bearings if view.is_captionable(mirroring(bearing, "left"))]
+    able = []
+    for bearing in _named_bearings(view):
+        with view.declining("mirror"):
+            view.require_captionable(mirroring(bearing, "left"))
+            able.append(bearing)
     if not able:
-        view.require_captionable(mirroring(bearings[0], "left"))
+        raise decline("the captions agree on no subject whose side they could state")
     if _has_lettering(view):
         raise decline("it would reverse lettering")
-    sides = Sides(view.picture, view.models, view.pictures)
+    masks = RecolourMask(view.models, view.picture, view.image)
     for bearing in able:
-        if side := sides.read(bearing):
+        if side := read_side(bearing, masks):
             return mirroring(bearing, side)
     raise decline("no named subject is clearly on one side, or faces one way")
 
 
 def _named_bearings(view: View) -> Iterator[Bearing]:
     """Those that the captions can state most plainly come first."""
-    things = [t for t in view.named if not t.kind.diffuse and t.named_in > 0.5]
+    things = [t for t in view.named if not t.kind.diffuse and t.named_in > 0.3]
     main = [thing.noun for thing in things]
     living = [thing.noun for thing in things if thing.kind.living]
-    unlike = list(permutations(people.two_unlike(view.captions) or (), 2))
-    pairs = [*unlike, *permutations(main, 2)]
-    singled_out = [*filter(None, [people.protagonist(view.captions)]), *_dressed(view)]
-    yield from (Bearing("placed", noun) for noun in main)
-    yield from (Bearing("placed", *pair) for pair in pairs)
-    yield from (Bearing("placed", noun) for noun in singled_out)
-    yield from (Bearing("facing", noun) for noun in (*living, *singled_out))
-    yield from (Bearing("facing", *pair) for pair in unlike)
+    dressed = list(_dressed(view))
+    yield from (Bearing("placed", noun) for noun in (*main, *dressed))
+    yield from (Bearing("facing", noun) for noun in (*living, *dressed))
 
 
 def _dressed(view: View) -> Iterator[str]:
-    """One of several, known by a garment that the captions or another twin give a colour."""
+    """One of several, known by a garment that the captions give a colour."""
     if people.is_alone(view.captions):
         return
-    repainted = [(s.subject, s.related, s.before) for s in view.chosen if s.operation == "recolour"]
-    unfit = view.repainted | clothing.in_patterns(view.captions)
-    stated = [worn for worn in clothing.worn_in(view.captions) if worn[2] not in unfit]
-    for garment, wearer, colour in (*stated, *repainted):
+    unfit = clothing.in_patterns(view.captions)
+    unfit |= {c for s in view.chosen if s.operation == "recolour" for c in (s.before, s.after)}
+    for garment, wearer, colour in clothing.worn_in(view.captions):
         noun = f"{wearer} in the {colour} {garment}"
         is_telling = clothing.slot_of(garment) != "bottom" or colour not in _USUAL_TROUSERS
-        if is_telling and clothing.is_one_garment(garment) and DRESSED.fullmatch(noun):
+        if is_telling and clothing.is_one_garment(garment) and colour not in unfit:
             yield noun
 
 
@@ -87,7 +86,6 @@ def mirroring(bearing: Bearing, side: str) -> Strategy:
         method="edit",
         operation="mirror",
         subject=bearing.noun,
-        related=bearing.other,
         before=bearing.worded(side),
         after=after,
         instruction=f"Flip the photo from left to right, so that {said_of(bearing.noun, after)}.",
@@ -106,12 +104,26 @@ def check(request: CheckRequest, tools: Tools) -> str:
     mirrored = ImageOps.mirror(anchor)
     is_exact = twin.tobytes() in (mirrored.tobytes(), on_the_grid(mirrored).tobytes())
     picture = request.anchor if is_exact else request.twin
-    side = Sides(picture, tools.models, tools.pictures).read(bearing, lenient=True)
-    if not side:
+    masks = RecolourMask(tools.models, picture, tools.pictures.open(picture))
+    if not (side := read_side(bearing, masks)):
         raise Rejection("change_not_visible", f"no clear side is found for the {bearing.noun}")
     side = OTHER_SIDE[side] if is_exact else side
     evidence = said_of(bearing.noun, bearing.worded(side))
-    return require(side == side_named(request.strategy.after), evidence)
+    require(side == side_named(request.strategy.after), evidence)
+    for window in _clothes_in(request.anchor, tools.models):
+        odds = tools.models.regions.find(request.anchor, window).lettering
+        said = f"clothes carry lettering, at {odds:.2f}"
+        require(odds <= _CLOSE_LETTERING_ABOVE, said, "mirrored_lettering")
+    return evidence
+
+
+def _clothes_in(picture: Picture, models: SmallModels) -> Iterator[Box]:
+    """Print on a shirt bends with its folds, and is seen only from close by."""
+    tops = pieces(models.regions.find(picture).odds("top") > 0.6)
+    sizes = np.bincount(tops.ravel())[1:]
+    for number in np.argsort(-sizes)[:_MOST_CLOSE_UPS]:
+        if sizes[number] > 0.008 * tops.size:
+            yield box_around(grown(tops == number + 1, 0.03))
 
 
 EDIT = PixelEdit(plan, apply, check, caption)

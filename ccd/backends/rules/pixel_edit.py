@@ -1,6 +1,6 @@
 """What a pixel edit consists of, and what its parts are given."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -10,7 +10,6 @@ from PIL import Image
 from ccd.backends.models.small_models import SmallModels
 from ccd.backends.rules.language import words
 from ccd.backends.rules.language.sentence import Sentence
-from ccd.backends.rules.paint import Mask
 from ccd.backends.rules.questions import Questions
 from ccd.backends.rules.view import View
 from ccd.core.errors import Rejection
@@ -19,7 +18,6 @@ from ccd.store.pictures import Pictures
 
 # The image, and where the change was meant to be, if in one place.
 Edited = tuple[Image.Image, Box | None]
-_VISIBLE = 24
 
 
 class Tools(NamedTuple):
@@ -27,14 +25,10 @@ class Tools(NamedTuple):
     pictures: Pictures
     ask: Questions
 
-    def changed_pixels(self, request: CheckRequest) -> Mask | None:
-        """For an exact edit, which leaves much of the anchor as it was. Else None."""
-        anchor, twin = (
-            np.asarray(self.pictures.open(p), int) for p in (request.anchor, request.twin)
-        )
-        if anchor.shape != twin.shape or (anchor == twin).all(axis=2).mean() < 0.25:
-            return None
-        return np.asarray(np.abs(anchor - twin).max(axis=2) > _VISIBLE)
+    def is_painted(self, request: CheckRequest) -> bool:
+        """Whether it is an exact edit, which leaves the rest of the anchor as it was."""
+        anchor, twin = (np.asarray(self.pictures.open(p)) for p in (request.anchor, request.twin))
+        return anchor.shape == twin.shape and bool((anchor == twin).all(axis=2).mean() > 0.1)
 
 
 @dataclass
@@ -45,8 +39,6 @@ class Draft:
     sentence: Sentence
     all_captions: Sequence[Sentence]
     own: Strategy | None
-    frame: str
-    style_names: Mapping[str, str]
     finish: Callable[["Draft"], str] = lambda draft: draft.text()
     # Things that the caption did not mention, which a search or a builder has changed.
     in_view: list[str] = field(default_factory=list)
@@ -76,11 +68,6 @@ class PixelEdit(NamedTuple):
     check: Callable[[CheckRequest, Tools], str | None]
     # States the detail, given the strategy's `before` or `after`.
     caption: Callable[[Draft, Strategy, str], None]
-    attempts: Callable[[Strategy], int] = lambda strategy: 1
-    # Such a detail is stated first, and of searched twins too.
-    is_global: bool = False
-    # How many such twins one photo may have.
-    most: int = 1
 
 
 def require(holds: bool, evidence: str, reason: str = "change_not_visible") -> str:

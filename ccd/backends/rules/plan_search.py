@@ -2,11 +2,12 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 
 from ccd.backends.rules.language import words
 from ccd.backends.rules.language.sentence import Sentence, Uncaptionable
 from ccd.backends.rules.language.swaps import swap
-from ccd.backends.rules.questions import SHOWN
+from ccd.backends.rules.questions import ABSENT, SHOWN
 from ccd.backends.rules.recolour import NEW_COLOURS, recolouring
 from ccd.backends.rules.view import Named, View, locate
 from ccd.core.records import LookAlike, Picture, Strategy
@@ -21,11 +22,9 @@ def named_things(captions: list[Sentence]) -> list[str]:
         for mention in caption.noun_phrases():
             pair = " ".join(caption.words(max(0, mention.end - 2), mention.end))
             noun = pair if words.kinds_named(pair) else mention.noun
-            counted = caption.word(mention.start - 1) in words.DETERMINERS or words.kinds_named(
-                noun
-            )
+            is_led = caption.word(mention.start - 1) in words.DETERMINERS
             if noun not in words.NOT_THINGS:
-                things[words.with_article(noun) if counted else noun] += 1
+                things[words.with_article(noun) if is_led or words.kinds_named(noun) else noun] += 1
     return [thing for thing, _ in things.most_common(_MOST_THINGS)]
 
 
@@ -58,18 +57,23 @@ def _single_subjects(view: View) -> list[Named]:
 
 
 def _replacements(view: View, other: LookAlike) -> Iterator[Strategy]:
-    def only_in(here: Picture, there: Picture, things: list[str]) -> str | None:
-        found = [thing for thing in things if view.ask.is_only_in(thing, here, there)]
-        return max(found, key=lambda thing: view.ask.fall(thing, here, there), default=None)
+    def detected(picture: Picture) -> set[str]:
+        return {d.label for d in view.models.detector.detect(picture) if d.score > 0.8}
 
-    gone = only_in(view.picture, other.picture, named_things(view.captions))
-    if gone is None:
+    def only_in(here: Picture, there: Picture, things: list[str]) -> str | None:
+        """SmolVLM sees a thing in whatever resembles it, so the detector may rule it out too."""
+        missed = (words.kinds().get(label) for label in detected(here) - detected(there))
+        nouns = {noun for kind in missed if kind for noun in (*kind.nouns, *kind.plurals)}
+        shown = (thing for thing in things if view.ask.shows(here, thing) > SHOWN)
+        lost = (t for t in shown if bare(t) in nouns or view.ask.shows(there, t) < ABSENT)
+        return next(lost, None)
+
+    if not (gone := only_in(view.picture, other.picture, named_things(view.captions))):
         return
-    detected = {d.label for d in view.models.detector.detect(other.picture) if d.score > 0.9}
     things = named_things([Sentence(caption) for caption in other.captions])
     things += [
         words.with_article(words.kinds()[label].nouns[0])
-        for label in sorted(detected & set(words.kinds()) - {"person"})
+        for label in sorted(detected(other.picture) & set(words.kinds()) - {"person"})
     ]
     things = [thing for thing in dict.fromkeys(things) if bare(thing) not in view.words]
     if new := only_in(other.picture, view.picture, things):
@@ -92,13 +96,10 @@ def _repaintings(view: View, other: LookAlike) -> Iterator[Strategy]:
 def _replacing(view: View, old: str, new: str) -> Strategy:
     query = new
     for text in sorted(view.request.captions, key=len):
-        caption = Sentence(text)
-        try:
-            if swap(caption, old, new):
+        with suppress(Uncaptionable):
+            if swap(caption := Sentence(text), old, new):
                 query = str(caption).lower()
                 break
-        except Uncaptionable:
-            continue
     return Strategy(
         aspect="entity.type",
         method="search",

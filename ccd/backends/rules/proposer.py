@@ -28,9 +28,8 @@ class GroundedProposer:
         self._ask = questions.Questions(models, prompts)
         self.identity = Identity(
             name="grounded",
-            models=models.identities(
-                "detector", "segmenter", "regions", "questioner", "text_matcher"
-            ),
+            version=2,
+            models=models.identities("detector", "segmenter", "regions", "questioner"),
             prompts=prompts.sources(*questions.PROMPTS),
         )
 
@@ -45,8 +44,8 @@ class GroundedProposer:
             check_rewritable(request.captions, [*chosen, strategy])
 
         view = View(request, self._models, self._ask, self._pictures, chosen, check_captions)
-        for plan, most in self._plans(request):
-            chosen.extend(islice(_fitting(view, plan), min(most, request.most - len(chosen))))
+        for plan in self._plans(request):
+            chosen.extend(islice(_fitting(view, plan), int(len(chosen) < request.most)))
         return Proposal(
             key_details=tuple(map(_key_detail, chosen)),
             strategies=tuple(chosen),
@@ -54,16 +53,16 @@ class GroundedProposer:
         )
 
     @staticmethod
-    def _plans(request: ProposeRequest) -> Iterator[tuple[Plan, int]]:
-        """With the most twins that may come from each."""
+    def _plans(request: ProposeRequest) -> Iterator[Plan]:
+        """Each gives at most one twin."""
         able = request.abilities
         if able.pool_search:
-            yield plan_pool_search, 1
+            yield plan_pool_search
         if able.web_search and not request.look_alikes:
-            yield plan_web_search, 1
+            yield plan_web_search
         for name, edit in EDITS.items():
             if able.free_edits or name in able.operations:
-                yield edit.plan, edit.most
+                yield edit.plan
 
 
 def _fitting(view: View, plan: Plan) -> Iterator[Strategy]:
@@ -79,10 +78,5 @@ def _fitting(view: View, plan: Plan) -> Iterator[Strategy]:
 
 
 def _key_detail(strategy: Strategy) -> str:
-    if strategy.operation in ("recolour", "scenery"):
-        return f"{strategy.before} {strategy.subject}"
-    return (
-        f"{strategy.subject} {strategy.before}"
-        if strategy.operation == "mirror"
-        else strategy.before
-    )
+    parts = [strategy.before, *[strategy.subject] * (strategy.operation not in (None, "restyle"))]
+    return " ".join(reversed(parts) if strategy.operation == "mirror" else parts)

@@ -1,4 +1,4 @@
-"""The short questions that SmolVLM answers reliably, with SigLIP as a second opinion."""
+"""The short questions that SmolVLM answers reliably."""
 
 from ccd.backends.models.small_models import SmallModels
 from ccd.backends.protocols import SMALL_MODELS, Identity
@@ -11,14 +11,11 @@ _COLOURS = (
     "red", "orange", "yellow", "green", "blue", "purple", "pink", "brown", "black", "white", "gray",
 )  # fmt: skip
 SHOWN, ABSENT = 0.6, 0.4
-# On six edited pairs, things that were replaced fell by 0.029 or more; others by 0.024 at most.
-_CLEAR_FALL = 0.028
 
 
 class Questions:
     def __init__(self, models: SmallModels, prompts: Prompts) -> None:
         self._model = models.questioner
-        self._matcher = models.text_matcher
         self._prompts = prompts
 
     def shows(self, picture: Picture, thing: str) -> float:
@@ -27,13 +24,6 @@ class Questions:
     def colours(self, picture: Picture, subject: str, wearer: str | None) -> dict[str, float]:
         question = self._prompts.render("ask_colour", subject=subject, wearer=wearer)
         return self._model.choose(picture, question, _COLOURS)
-
-    def fall(self, thing: str, here: Picture, there: Picture) -> float:
-        text = f"a photo of {thing}"
-        return self._matcher.match(here, text) - self._matcher.match(there, text)
-
-    def is_only_in(self, thing: str, here: Picture, there: Picture) -> bool:
-        return self.fall(thing, here, there) > _CLEAR_FALL and self.shows(here, thing) > SHOWN
 
 
 class SmallDescriber:

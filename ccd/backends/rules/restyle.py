@@ -3,17 +3,17 @@
 import math
 import re
 from collections.abc import Iterator
-from functools import partial
 
 import cv2
 import numpy as np
 from PIL import Image
 
 from ccd.backends.models.small_models import SmallModels
-from ccd.backends.rules.language import people, words
+from ccd.backends.rules.language import words
 from ccd.backends.rules.language.colourless import remove_colours
 from ccd.backends.rules.language.sentence import Sentence, Uncaptionable
 from ccd.backends.rules.pixel_edit import Draft, Edited, PixelEdit, Tools, require
+from ccd.backends.rules.questions import SHOWN
 from ccd.backends.rules.view import View
 from ccd.core.errors import Rejection
 from ccd.core.records import CheckRequest, EditRequest, Strategy
@@ -24,33 +24,17 @@ COLOUR_PHOTO = "color photo"
 MONOCHROME = "monochrome photo"
 SKETCH = "pencil sketch"
 CARTOON = "cartoon drawing"
-# Names of several lengths, so that a caption's length need not say which style it has.
-STYLE_NAMES = {
-    COLOUR_PHOTO: ("color photo", "color photograph", "full color photo", "full color photograph",
-                   "regular color photograph"),
-    MONOCHROME: ("grayscale photo", "monochrome photo", "monochrome photograph",
-                 "plain grayscale photo", "plain monochrome photograph"),
-    SKETCH: ("pencil sketch", "pencil drawing", "graphite drawing", "soft pencil sketch",
-             "shaded pencil drawing"),
-    CARTOON: ("cartoon", "cartoon image", "cartoon drawing", "cartoon illustration",
-              "bold cartoon drawing"),
-}  # fmt: skip
 _STYLE_CUES = {
     SKETCH: "sketch|pencil",
     MONOCHROME: "monochrom|black.and.white|gr[ae]yscale",
     CARTOON: "cartoon|comic",
     COLOUR_PHOTO: "photo",
 }
-_ABOUT_THE_PHOTO = re.compile(
-    r"\b(this|the|white|color|colour|old|vintage|sepia) (photo|photograph)\b"
-    r"|\bblack.(and|&).white (picture|image|shot|scene)",
-    re.IGNORECASE,
-)
+# A caption that speaks of the photograph itself might turn false.
+_ABOUT_THE_PHOTO = re.compile(r"\b(photo(graph)?|sepia|(picture|image) of)\b|black and white\W*$")
 # Chroma, in Lab units: below the first a photo is grey; above the second it is plainly coloured.
 GREY_BELOW = 3.0
 _COLOURED_ABOVE = 12.0
-_ARTWORK = ("a cartoon", "a pencil drawing", "a painting", "a computer rendering", "a diagram")
-_ARTWORK_LEAD = 0.015
 # The filters are tuned at this size; larger photos are drawn at it and scaled back.
 _DRAWING_SIDE = 800
 
@@ -60,33 +44,25 @@ def plan(view: View) -> Iterator[Strategy]:
     if ratio < math.inf and view.draw("restyle").random() >= ratio * len(view.chosen):
         view.declined.append("restyle: strategies.restyles_per_twin leaves none for this photo")
         return
-    if view.words & words.NOT_PHOTOS or _is_artwork(view):
+    if view.words & words.NOT_PHOTOS or view.ask.shows(view.picture, "a drawing") > SHOWN:
         view.declined.append("restyle: it may not be a photograph")
         return
     chroma = colourfulness(view.image)
     if chroma < GREY_BELOW:
         yield _restyling(view, MONOCHROME, SKETCH)
         return
-    if is_tinted(view.image) and chroma < _COLOURED_ABOVE:
+    # All the colour of a sepia print is one faint cast.
+    lab = small_lab(view.image)
+    if lab[..., 1:].std(axis=(0, 1)).max() < 4 and chroma < _COLOURED_ABOVE:
         view.declined.append("restyle: it is neither clearly in colour nor clearly monochrome")
         return
-    suitable, last_resort = [SKETCH], []
-    if chroma > _COLOURED_ABOVE:
-        suitable.append(MONOCHROME)
-    # The cartoon filter turns fur to blotches and loses dim scenes and small faces.
-    furry = any(s.kind.living and s.kind.label != "person" for s in view.named)
-    if not furry and chroma > _COLOURED_ABOVE and brightness(view.image) > 35:
-        suitable.append(CARTOON)
-    else:
-        last_resort.append(CARTOON)
-    view.draw("style").shuffle(suitable)
-    for style in suitable + last_resort:
-        yield _restyling(view, COLOUR_PHOTO, style)
-
-
-def _is_artwork(view: View) -> bool:
-    match = partial(view.models.text_matcher.match, view.picture)
-    return max(map(match, _ARTWORK)) > match("a photograph") + _ARTWORK_LEAD
+    styles = [SKETCH, *[MONOCHROME] * (chroma > _COLOURED_ABOVE), CARTOON]
+    view.draw("style").shuffle(styles)
+    # The cartoon filter turns fur to blotches and loses dim scenes, so there it comes last.
+    is_furry = any(s.kind.living and s.kind.label != "person" for s in view.named)
+    if is_furry or chroma < _COLOURED_ABOVE or np.median(lab[..., 0]) < 35:
+        styles.sort(key=CARTOON.__eq__)
+    yield from (_restyling(view, COLOUR_PHOTO, style) for style in styles)
 
 
 def _restyling(view: View, before: str, after: str) -> Strategy:
@@ -112,17 +88,7 @@ def colourfulness(image: Image.Image) -> float:
     return float(np.percentile(np.hypot(lab[..., 1], lab[..., 2]), 90))
 
 
-def is_tinted(image: Image.Image) -> bool:
-    """Whether all its colour is one faint cast, as in a sepia print."""
-    chroma = small_lab(image)[..., 1:].reshape(-1, 2)
-    return float(chroma.std(axis=0).max()) < 4
-
-
-def brightness(image: Image.Image) -> float:
-    return float(np.median(small_lab(image)[..., 0]))
-
-
-def monochrome(image: Image.Image, bold: bool = False) -> Image.Image:
+def monochrome(image: Image.Image) -> Image.Image:
     return image.convert("L").convert("RGB")
 
 
@@ -138,7 +104,7 @@ def _lines(grey: Floats, width: float, ink: float) -> Floats:
     return np.asarray(1 + np.tanh(np.minimum(edges + 0.2, 0) * ink), np.float32)
 
 
-def sketch(image: Image.Image, bold: bool = False) -> Image.Image:
+def sketch(image: Image.Image) -> Image.Image:
     smooth = cv2.bilateralFilter(_canvas(image), 7, 30, 5)
     grey = (cv2.cvtColor(smooth, cv2.COLOR_RGB2GRAY).astype(np.float32) / 255) ** 0.7
     low, high = np.percentile(grey, (2, 98))
@@ -146,24 +112,24 @@ def sketch(image: Image.Image, bold: bool = False) -> Image.Image:
     # Noise smeared along a diagonal reads as pencil hatching. Its seed is fixed, so runs repeat.
     noise = np.random.default_rng(0).standard_normal(grey.shape, np.float32)
     hatching = cv2.filter2D(noise, -1, np.fliplr(np.eye(13, dtype=np.float32)) / 13**0.5)
-    shade = (1 - tone) ** 1.6 * (0.34 if bold else 0.52) * np.clip(1 + 0.3 * hatching, 0, 1.7)
-    drawn = (1 - shade) * (0.16 + 0.84 * _lines(grey, 0.8, 1.3 if bold else 0.9))
+    shade = (1 - tone) ** 1.6 * 0.52 * np.clip(1 + 0.3 * hatching, 0, 1.7)
+    drawn = (1 - shade) * (0.16 + 0.84 * _lines(grey, 0.8, 0.9))
     paper = Image.fromarray(np.clip(drawn * 252, 0, 255).astype(np.uint8))
     return resized(paper, image.size).convert("RGB")
 
 
-def cartoon(image: Image.Image, bold: bool = False) -> Image.Image:
+def cartoon(image: Image.Image) -> Image.Image:
     flat = cv2.edgePreservingFilter(
         _canvas(image), flags=cv2.RECURS_FILTER, sigma_s=30, sigma_r=0.25
     )
     outlined = cv2.cvtColor(cv2.medianBlur(flat, 3), cv2.COLOR_RGB2GRAY).astype(np.float32) / 255
-    flat = cv2.medianBlur(cv2.pyrMeanShiftFiltering(flat, 9, 26 if bold else 18, maxLevel=0), 5)
+    flat = cv2.medianBlur(cv2.pyrMeanShiftFiltering(flat, 9, 18, maxLevel=0), 5)
     lab = to_lab(np.asarray(flat, np.uint8))
-    step = 16 if bold else 12
+    step = 12
     steps = 100 * (lab[..., 0] / 100) ** 0.75 / step
     # Flat bands of lightness with softened edges; hard ones look like compression damage.
     lab[..., 0] = step * (np.floor(steps) + 0.5 + 0.5 * np.tanh((steps % 1 - 0.5) * 12))
-    lab[..., 1:] *= 1.45 if bold else 1.3
+    lab[..., 1:] *= 1.3
     ink = np.clip((_lines(outlined**0.75, 1.2, 2.2) - 0.15) / 0.55, 0, 1)
     drawn = cv2.cvtColor(lab, cv2.COLOR_Lab2RGB) * (0.06 + 0.94 * ink[..., None])
     return resized(Image.fromarray(np.clip(drawn * 255, 0, 255).astype(np.uint8)), image.size)
@@ -172,13 +138,8 @@ def cartoon(image: Image.Image, bold: bool = False) -> Image.Image:
 def apply(request: EditRequest, image: Image.Image, models: SmallModels) -> Edited:
     filters = {SKETCH: sketch, CARTOON: cartoon, MONOCHROME: monochrome}
     if render := filters.get(style_named(request.strategy.after) or ""):
-        return render(image, request.attempt > 1), None
+        return render(image), None
     raise Rejection("declined", f"no pixel edit makes {request.strategy.after}")
-
-
-def attempts(strategy: Strategy) -> int:
-    """A drawing has a bolder second try."""
-    return 2 if style_named(strategy.after) in (SKETCH, CARTOON) else 1
 
 
 def check(request: CheckRequest, tools: Tools) -> str | None:
@@ -191,37 +152,17 @@ def check(request: CheckRequest, tools: Tools) -> str | None:
 def caption(draft: Draft, strategy: Strategy, value: str) -> None:
     def finish(draft: Draft) -> str:
         sentence = Sentence(draft.text())
-        if _is_about_the_photo(sentence):
+        if _ABOUT_THE_PHOTO.search(str(sentence).lower()):
             raise Uncaptionable(f'"{draft.original}" speaks of the photograph itself')
         if strategy is draft.own and style in (SKETCH, MONOCHROME):
             if draft.needs_colour:
                 raise Uncaptionable("the other twins' captions need their colours")
             remove_colours(sentence)
-        return f"{styled} of {sentence}" if names_itself else f"{sentence}, {draft.frame} {styled}"
+        return f"{sentence}, in {words.with_article(style)}"
 
     if not (style := style_named(value)):
         raise Uncaptionable(f'"{value}" is not a style that the rules know')
-    styled = words.with_article(draft.style_names.get(style, style))
-    names_itself, draft.finish = _drop_picture_prefix(draft.sentence), finish
+    draft.finish = finish
 
 
-def _is_about_the_photo(sentence: Sentence) -> bool:
-    """A street "in black and white" is a monochrome photo, and a player is not."""
-    ending = re.search(r"(\S+) in black.(and|&).white\W*$", str(sentence).lower())
-    is_worn = ending and (people.is_person(ending[1]) or ending[1] in ("dressed", "clad", "all"))
-    return bool(_ABOUT_THE_PHOTO.search(str(sentence)) or (ending and not is_worn))
-
-
-def _drop_picture_prefix(sentence: Sentence) -> bool:
-    """Remove a leading "This is a nice photo of", which the style will replace."""
-    opening = words.DETERMINERS | words.BE | {"there", "here", "and", "up", "close", "&"}
-    for position in range(min(len(sentence) - 2, 8)):
-        if sentence.word(position) in words.PICTURE_NOUNS and sentence.word(position + 1) == "of":
-            sentence.replace(0, position + 2, [])
-            return True
-        if not (sentence.word(position) in opening or sentence.is_content(position)):
-            break
-    return False
-
-
-EDIT = PixelEdit(plan, apply, check, caption, attempts, is_global=True)
+EDIT = PixelEdit(plan, apply, check, caption)

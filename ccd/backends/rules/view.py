@@ -15,6 +15,7 @@ from ccd.backends.rules.language import people, words
 from ccd.backends.rules.language.colours import stated_colours
 from ccd.backends.rules.language.sentence import Sentence, Uncaptionable
 from ccd.backends.rules.questions import Questions
+from ccd.core.directions import lead
 from ccd.core.errors import Rejection
 from ccd.core.hashing import draw_from
 from ccd.core.records import Picture, ProposeRequest, Strategy
@@ -151,16 +152,6 @@ class View:
         found = [*_named_people(self.captions), *_named_things(self.captions)]
         return sorted(found, key=lambda thing: -thing.named_in)
 
-    @property
-    def has_people(self) -> bool:
-        return any(thing.kind.label == "person" for thing in self.named)
-
-    @property
-    def repainted(self) -> set[str]:
-        """The colours that vary among the twins chosen so far."""
-        edits = (other for other in self.chosen if other.operation == "recolour")
-        return {colour for other in edits for colour in (other.before, other.after)}
-
     def colours_stated(self, thing: Named) -> set[str]:
         mentions = ((c, m) for c in self.captions for m in c.mentions(thing.kind.nouns))
         return {colour for mention in mentions for colour in stated_colours(*mention)}
@@ -172,13 +163,6 @@ class View:
         except Uncaptionable as error:
             raise Rejection("declined", str(error)) from error
 
-    def is_captionable(self, strategy: Strategy) -> bool:
-        try:
-            self._check_captions(strategy)
-        except Uncaptionable:
-            return False
-        return True
-
     @contextmanager
     def declining(self, what: str) -> Iterator[None]:
         """A rejection ends the block, and is noted as the reason."""
@@ -186,6 +170,12 @@ class View:
             yield
         except Rejection as rejection:
             self.declined.append(f"{what}: {rejection.detail}")
+
+    def most_wanted(self, plans: list[Strategy]) -> Strategy:
+        """A draw that favours a change whose reverse is ahead, and otherwise the first."""
+        leads = [max(-6, min(6, lead(self.request, plan))) for plan in plans]
+        odds = [(0.1 if n < 0 else 0.7) ** n * (1 if at else 8) for at, n in enumerate(leads)]
+        return self.draw("direction").choices(plans, odds)[0]
 
     def draw(self, purpose: str) -> random.Random:
         return draw_from(self.request.anchor_id, purpose, current_salt())

@@ -1,9 +1,9 @@
 """The `cpu` profile with its real models."""
 
 import json
-import math
 import shutil
 
+import numpy as np
 import pytest
 from PIL import Image, ImageDraw, ImageOps
 from skimage import data
@@ -19,7 +19,8 @@ from tests.support.projects import Project, rows_of
 
 pytestmark = pytest.mark.slow
 
-PHOTOS = ("1140793239.jpg", "1318029076.jpg", "1269022629.jpg")
+PHOTOS = ("210839948.jpg", "2101426869.jpg", "200778857.jpg", "1921398767.jpg")
+HER_FACE = (288, 162, 303, 190)
 # Model-written captions for MagicBrush's photos: before each edit, and after it.
 PAIRS = {
     "82041_2": (
@@ -33,51 +34,49 @@ PAIRS = {
 }
 
 
-def test_coco_photos_get_the_right_kinds_of_twin(sample_data, tmp_path):
+def test_coco_photos_get_the_right_kinds_of_twin_and_style_is_rationed(sample_data, tmp_path):
     coco = json.loads((sample_data / "coco" / "captions.json").read_text())
-    green_shirt, cat_on_left, stop_sign, no_derivatives = 519208, 196393, 525891, 493652
-    wanted = (green_shirt, cat_on_left, stop_sign, no_derivatives)
+    cat_on_left, stop_sign, no_derivatives = 196393, 525891, 493652
+    wanted = (cat_on_left, stop_sign, no_derivatives)
     coco["images"] = [image for image in coco["images"] if image["id"] in wanted]
     coco["annotations"] = [note for note in coco["annotations"] if note["image_id"] in wanted]
     (tmp_path / "captions.json").write_text(json.dumps(coco))
-    edits = {"pixel_edits": ["recolour", "mirror", "restyle"], "restyles_per_twin": math.inf}
-    unrationed = {"strategies": edits, "release": {"max_share": {"style.presentation": 1.0}}}
-    project = Project(tmp_path / "w", tmp_path / "captions.json", base=unrationed)
+    edits = {"pixel_edits": ["recolour", "mirror", "restyle"], "restyles_per_twin": 1}
+    project = Project(tmp_path / "w", tmp_path / "captions.json", base={"strategies": edits})
     project.configure(corpus={"images": str(sample_data / "coco" / "images")})
 
     rows = rows_of(project.build())
 
     twins = {(int(r.source_image[:-4]), r.strategy.operation): r for r in rows if r.strategy}
-    assert set(twins) == {
-        (green_shirt, "recolour"), (green_shirt, "restyle"),
-        (cat_on_left, "mirror"), (cat_on_left, "restyle"),
-        (stop_sign, "restyle"),
-    }  # fmt: skip
-    shirt = twins[green_shirt, "recolour"]
-    assert all(shirt.strategy.after in text and "green" not in text for text in shirt.captions)
+    assert set(twins) == {(cat_on_left, "mirror"), (cat_on_left, "restyle")}
     mirrored = twins[cat_on_left, "mirror"]
     side = {"cat": "on the right", "bird": "on the left"}[mirrored.strategy.subject]
     assert all(side in text.lower() for text in mirrored.captions)
 
 
-def test_a_new_workspace_finds_garments_and_scenery_and_rations_style(sample_data, tmp_path, cli):
-    with (sample_data / "flickr30k" / "captions.csv").open() as file:
+def test_the_default_paints_cleanly_and_reverses_no_print(sample_data, tmp_path, cli):
+    with (sample_data / "painted" / "captions.csv").open() as file:
         header, *lines = file
-    couple, diver, gloves = PHOTOS
+    climber, toddler, italia, beach = PHOTOS
     (tmp_path / "c.csv").write_text("".join([header, *(x for x in lines if x.startswith(PHOTOS))]))
-    images = sample_data / "flickr30k" / "images"
+    images = sample_data / "painted" / "images"
     cli("init", tmp_path / "w", "--corpus", tmp_path / "c.csv", "--images", images)
 
     assert cli("build", tmp_path / "w").code == 0
 
-    rows = ccd.load_release(tmp_path / "w" / "releases" / "1.0.0").rows
-    twins = {(r.source_image, r.aspect): r for r in rows if r.aspect}
-    shirt, sky = twins[couple, "entity.attribute"], twins[diver, "scene.attribute"]
-    assert all(f"man in a {shirt.strategy.after}" in text for text in shirt.captions)
-    assert "jumping in the lake under a gray sky" in sky.captions[4]
-    why = cli("why", tmp_path / "w", gloves).out
-    assert "recolour the guy's white gloves: it is too small" in why
-    assert "restyles_per_twin leaves none" in why
+    release = ccd.load_release(tmp_path / "w" / "releases" / "1.0.0")
+    pairs = {
+        (anchor.source_image, twin.strategy.operation): (anchor, twin)
+        for anchor, twin in release.pairs()
+    }
+    assert set(pairs) == {(climber, "recolour"), (beach, "scenery"), (beach, "mirror")}
+    assert all("gray sky" in text for text in pairs[beach, "scenery"][1].captions)
+    was, now = (
+        Image.open(release.image_path(row)).crop(HER_FACE) for row in pairs[climber, "recolour"]
+    )
+    assert np.abs(np.asarray(now, int) - np.asarray(was, int)).max() < 25
+    assert "paint_spill" in cli("why", tmp_path / "w", toddler).out
+    assert "mirrored_lettering" in cli("why", tmp_path / "w", italia).out
 
 
 def test_lettering_stops_a_mirror(tmp_path):
@@ -94,7 +93,7 @@ def test_lettering_stops_a_mirror(tmp_path):
     twins = [row for row in rows_of(project.build()) if row.anchor_id]
 
     assert [(t.source_image, t.captions) for t in twins] == [
-        ("plain.png", ("A man on the right films.",))
+        ("plain.png", ("A man, facing left, films.",))
     ]
 
 

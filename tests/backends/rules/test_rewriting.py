@@ -5,12 +5,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ccd.backends.rules.captioner import RuleCaptioner, check_rewritable, rewrite
+from ccd.backends.rules.captioner import check_rewritable, rewrite
 from ccd.backends.rules.language import words
 from ccd.backends.rules.language.english import is_english
 from ccd.backends.rules.language.sentence import Sentence, Uncaptionable
 from ccd.backends.rules.recolour import recolouring
-from ccd.core.records import CaptionRequest, Picture, Twin
 from tests.support.fakes import strategy
 
 
@@ -34,7 +33,8 @@ MAN_FACING = change("mirror", "man", "facing left", "facing right")
 DOGS_FACING = change("mirror", "dogs", "facing left", "facing right")
 # As earlier releases planned it.
 BESIDE = change("mirror", "dog", "to the left of the cat", "to the right of the cat", "cat")
-GRASS = change("scenery", "grass", "green", "brown")
+BALL_SIDE = change("mirror", "ball", "on the left", "on the right")
+PINK = recolouring("shirt", "woman", "pink", "blue")
 SKY = change("scenery", "sky", "blue", "gray")
 DOG_TO_ELEPHANT = change(None, "dog", "a dog", "an elephant")
 CARROTS = change(None, "carrots", "carrots", "a teddy bear")
@@ -47,10 +47,7 @@ CARROTS = change(None, "carrots", "carrots", "a teddy bear")
         (SKETCH, "An orange cat on a red-brown rug.", "A cat on a rug, in a pencil sketch."),
         (SKETCH, "A big, red bird by an orange", "A big bird by an orange, in a pencil sketch."),
         (SKETCH, "A black man in a red hat", "A black man in a hat, in a pencil sketch."),
-        (SKETCH, "A player in black and white", "A player in black and white, in a pencil sketch."),
         (SKETCH, "A red, yellow and blue umbrella", "An umbrella, in a pencil sketch."),
-        (SKETCH, "A man in green next to a cow", "A man next to a cow, in a pencil sketch."),
-        (SKETCH, "A black and white photo of an old pier.", "A pencil sketch of an old pier."),
         (SKETCH, "A BOWL OF ICE CREAM", "A bowl of ice cream, in a pencil sketch."),
         (BUS, "a long green and white bus", "A long red and white bus."),
         (BUS, "The city bus is here.", "The red city bus is here."),
@@ -64,28 +61,31 @@ CARROTS = change(None, "carrots", "carrots", "a teddy bear")
         (SHIRT, "A man in a lime green T-shirt", "A man in a blue T-shirt."),
         (SHIRT, "A man in a plaid shirt naps", "A man in a blue plaid shirt naps."),
         (SHIRT, "A man in a hat naps", "A man in a blue shirt and a hat naps."),
-        (SHIRT, "A man in shorts naps", "A man in a blue shirt, wearing shorts, naps."),
+        (SHIRT, "A man in shorts naps", "A man in shorts naps. The man is wearing a blue shirt."),
         (SHIRT, "A man by green trees", "A man in a blue shirt by green trees."),
-        (SHIRT, "A girl hugs a man", "A girl hugs a man in a blue shirt."),
-        (SHIRT, "Two men cook fish", "Two men, one in a blue shirt, cook fish."),
-        (SHIRT, "A man hugs a man", "A man hugs a man. One man is wearing a blue shirt."),
+        (
+            SHIRT,
+            "A girl hugs a man",
+            "A girl hugs a man. One of the people is wearing a blue shirt.",
+        ),
+        (
+            SHIRT,
+            "Two men cook fish",
+            "Two men cook fish. One of the people is wearing a blue shirt.",
+        ),
+        (SHIRT, "A man hugs a man", "A man hugs a man. One of the people is wearing a blue shirt."),
         (SHIRT, "A man painting a barn", "A man painting a barn. The man is wearing a blue shirt."),
         (SHIRT, "A boat on a lake", "A boat on a lake. The man is wearing a blue shirt."),
         (SHIRT, "Two girls skip", "Two girls skip. One of the people is wearing a blue shirt."),
         (SHIRT, "A man in green cuts a cake", "A man in blue cuts a cake."),
         (SHIRT, "The man in the green tank top", "The man in the blue tank top."),
-        (SHIRT, "DJs play to men", "DJs play to men. One man is wearing a blue shirt."),
         (JEANS, "A man in jeans naps", "A man in red jeans naps."),
-        (TUB, "A dog in a blue bin", "A dog in a white bin."),
         (TUB, "A dog is washed", "A dog is washed. The tub is white."),
-        (GRASS, "A dog in the tall grass", "A dog in the tall brown grass."),
-        (GRASS, "A cow in a green field", "A cow in a brown field."),
-        (GRASS, "A dog by a green car", "A dog by a green car. The grass is brown."),
         (SKY, "A kite in the bright blue sky", "A kite in the gray sky."),
         (SKY, "A man flies a kite", "A man flies a kite under a gray sky."),
         (SKY, 'A sign says "Stop."', 'A sign says "Stop." The sky is gray.'),
         (MAN_SIDE, "A fisherman casts a net", "A fisherman on the right casts a net."),
-        (MAN_SIDE, "A man in red waves", "A man on the right in red waves."),
+        (MAN_SIDE, "A man in red waves", "On the right, a man in red waves."),
         (MAN_SIDE, "A boy on a ladder", "On the right, a boy on a ladder."),
         (MEN_SIDE, "A man and a boy sit", "A man and a boy on the right sit."),
         (MAN_SIDE, "A man painting a barn", "On the right, a man painting a barn."),
@@ -98,23 +98,30 @@ CARROTS = change(None, "carrots", "carrots", "a teddy bear")
         (MAN_FACING, "A man and his dog run", "A man and his dog run. The man is facing right."),
         (MAN_FACING, "A dog licks a man", "A dog licks a man. The man is facing right."),
         (DOGS_FACING, "Two puppies run", "Two puppies, facing right, run."),
-        (PAIR, "A woman kisses a man", "A woman on the left kisses a man on the right."),
+        (PAIR, "A woman kisses a man", "A woman kisses a man. The man is on the right."),
         (PAIR, "A couple kisses", "A couple kisses. The man is on the right."),
-        (IN_WHITE, "A boy hugs a man in white", "A boy hugs a man on the right in white."),
+        (
+            IN_WHITE,
+            "A boy hugs a man in white",
+            "A boy hugs a man in white. The man in the white shirt is on the right.",
+        ),
         (IN_WHITE, "A crowd waits", "A crowd waits. The man in the white shirt is on the right."),
         (DOG_SIDE, "A cat and a dog eat", "A cat and a dog eat. The dog is on the right."),
+        (
+            BALL_SIDE,
+            "A boy kicks a ball around",
+            "A boy kicks a ball around. The ball is on the right.",
+        ),
         (DOG_SIDE, "A puppy sleeps", "A puppy on the right sleeps."),
-        (DOG_SIDE, "A umbrella over a dog", "An umbrella over a dog on the right."),
         (DOG_SIDE, "A hot dog", "A hot dog. The dog is on the right."),
-        (DOG_SIDE, "A dog at his left foot", "A dog on the right at his right foot."),
         (BESIDE, "A cat naps", "A cat naps. The dog is to the right of the cat."),
         (DOG_TO_ELEPHANT, "A brown puppy in the yard", "An elephant in the yard."),
         (change(None, "tub", "a tub", "a box"), "A tub by a bin", "A box by a bin."),
-        (CARROTS, "Three carrots are on a table", "A teddy bear is on a table."),
+        (CARROTS, "A dog sniffs three carrots", "A dog sniffs a teddy bear."),
     ],
 )
 def test_a_twins_caption(made_by, caption, expected):
-    assert rewrite(caption, [made_by], made_by, "in") == expected
+    assert rewrite(caption, [made_by], made_by) == expected
 
 
 @pytest.mark.parametrize(
@@ -148,8 +155,6 @@ def test_a_twins_caption(made_by, caption, expected):
         (SHIRT, "A man in a blue-green shirt."),
         (SHIRT, "A man in a green uniform."),
         (SHIRT, "Two men in green shirts."),
-        (GRASS, "A lush meadow."),
-        (GRASS, "A green hillside."),
         (SKY, "A beach on a sunny day."),
         (MAN_SIDE, "A man on the right hand side."),
         (MAN_FACING, "A man smiles at the camera."),
@@ -164,48 +169,47 @@ def test_a_twins_caption(made_by, caption, expected):
         (SHIRT, "A man in green waves."),
         (DOG_SIDE, "A dog looking to the left."),
         (CARROTS, "A bunch of carrots."),
+        (CARROTS, "Three carrots are on a table."),
+        (PINK, "A man seeks a woman in pink's attention."),
+        (DOG_SIDE, "A dog at his left foot."),
+        (SKETCH, "A man in green next to a cow."),
+        (SKETCH, "A black and white photo of an old pier."),
         (CARROTS, "Carrots lie on a table."),
     ],
 )
 def test_a_caption_that_might_turn_false_is_declined(made_by, caption):
     with pytest.raises(Uncaptionable):
-        rewrite(caption, [made_by], made_by, "in")
+        rewrite(caption, [made_by], made_by)
 
 
 def test_every_image_states_every_detail_that_varies():
     group = [BUS, DOG_SIDE, SKETCH]
 
-    assert [rewrite("A dog by a bus", group, own, "in") for own in (None, *group)] == [
-        "A dog on the left by a green bus, in a color photo.",
-        "A dog on the left by a red bus, in a color photo.",
-        "A dog on the right by a green bus, in a color photo.",
-        "A dog on the left by a bus, in a pencil sketch.",
+    assert [rewrite("A dog by a bus", group, own) for own in (None, *group)] == [
+        "On the left, a dog by a green bus, in a color photo.",
+        "On the left, a dog by a red bus, in a color photo.",
+        "On the right, a dog by a green bus, in a color photo.",
+        "On the left, a dog by a bus, in a pencil sketch.",
     ]
 
 
 def test_the_other_captions_say_whether_a_man_is_the_wearer():
     def written(*others):
-        return rewrite("A man sings.", [SHIRT], SHIRT, "in", among=["A man sings.", *others])
+        return rewrite("A man sings.", [SHIRT], SHIRT, among=["A man sings.", *others])
 
     assert written("A man in a green shirt.") == "A man in a blue shirt sings."
-    assert written("A women sings.") == "A man in a blue shirt sings."
-    assert written("A man lifts a child and another child.") == "A man in a blue shirt sings."
+    assert written("A women is singing.") == "A man in a blue shirt sings."
     assert written("A man lifts another.") == written("Two men on a stage.")
     assert written("Two men on a stage.") == (
         "A man sings. One of the people is wearing a blue shirt."
     )
 
 
-def test_someone_known_by_a_shirt_is_known_by_its_colour_in_each_twin():
+def test_nobody_is_known_by_a_colour_that_another_twin_changes():
     group = [SHIRT, change("mirror", "man in the green shirt", "facing left", "facing right")]
 
-    assert [rewrite("Two men cook", group, own, "in") for own in (None, *group)] == [
-        f"Two men, one in a {colour} shirt, cook. The man in the {colour} shirt is facing {side}."
-        for colour, side in (("green", "left"), ("blue", "left"), ("green", "right"))
-    ]
-    assert rewrite("A man hugs a man", group, SHIRT, "in") == (
-        "A man hugs a man. The man in the blue shirt is facing left."
-    )
+    with pytest.raises(Uncaptionable):
+        check_rewritable(["Two men cook"], group)
 
 
 def test_a_sketch_is_declined_beside_a_detail_that_is_nothing_but_colour():
@@ -240,9 +244,9 @@ VOCABULARY = [
 
 @given(st.lists(st.sampled_from(VOCABULARY) | st.text(max_size=3), max_size=9).map(" ".join))
 def test_any_text_is_declined_or_told_apart(caption):
-    for group in ([DOG_TO_ELEPHANT, BUS, DOG_SIDE, SKETCH], [SHIRT, GRASS, SKY, PAIR]):
+    for group in ([DOG_TO_ELEPHANT, BUS, DOG_SIDE, SKETCH], [SHIRT, BUS, SKY, PAIR]):
         with suppress(Uncaptionable):
-            written = [rewrite(caption, group, own, "in") for own in (None, *group)]
+            written = [rewrite(caption, group, own) for own in (None, *group)]
             assert len(set(written)) == 5
 
 
@@ -251,7 +255,7 @@ def test_real_captions_lose_every_colour_in_a_sketch(sample_data):
     written = []
     for annotation in annotations:
         with suppress(Uncaptionable):
-            written.append(rewrite(annotation["caption"], [SKETCH], SKETCH, "in"))
+            written.append(rewrite(annotation["caption"], [SKETCH], SKETCH))
 
     assert len(written) > 0.88 * len(annotations)
     left = {word for caption in written for word in Sentence(caption).words()} & words.HUES
@@ -263,6 +267,10 @@ def test_real_captions_lose_every_colour_in_a_sketch(sample_data):
     [
         ("A dog on the grass.", True),
         ("Sleeping cat", True),
+        ("Set of 24 Greek coins, collector grade", True),
+        ("Vintage brass lamp", True),
+        ("Golden Gate Bridge at dusk", True),
+        ("Ein Hund", False),
         ("Ein Hund liegt in der Sonne.", False),
         ("Un perro en la playa.", False),
         ("Muž a žena sedí na lavičce.", False),
@@ -276,21 +284,3 @@ def test_real_captions_lose_every_colour_in_a_sketch(sample_data):
 )
 def test_other_languages_are_recognised(caption, english):
     assert is_english([caption]) == english
-
-
-@pytest.mark.parametrize("style", ["pencil sketch", "monochrome photo", "cartoon drawing"])
-def test_a_style_twins_captions_are_neither_longer_nor_shorter(style):
-    picture = Picture(blob="", width=1, height=1, phash="")
-    twin = Twin(
-        id="t", picture=picture, strategy=change("restyle", "picture", "color photo", style)
-    )
-    captions = ("A dog on a sofa.", "A dog sleeps.", "A brown dog lies down.") * 60
-    request = CaptionRequest(anchor_id="a", anchor=picture, captions=captions, twins=(twin,))
-
-    written = RuleCaptioner().caption(request)
-
-    pairs = list(zip(written.anchor, written.twins["t"], strict=True))
-    assert all(len(ours.split()) == len(theirs.split()) for ours, theirs in pairs)
-    extra = [len(theirs) - len(ours) for ours, theirs in pairs]
-    assert abs(sum(extra)) < 10
-    assert min(sum(n > 0 for n in extra), sum(n < 0 for n in extra)) > 0.2 * len(pairs)

@@ -1,6 +1,6 @@
 """Takes the colours out of a caption, for a picture that has none."""
 
-from ccd.backends.rules.language import clothing, colours, people, words
+from ccd.backends.rules.language import clothing, colours, words
 from ccd.backends.rules.language.sentence import Sentence, Uncaptionable
 
 # As true of a drawing in pencil, whether of a coat, a person or a kind of bear.
@@ -25,17 +25,12 @@ def remove_colours(sentence: Sentence) -> None:
     for start, end in reversed(colours.colour_spans(sentence)):
         if colours.parts(sentence, start, end) <= _STILL_SEEN:
             continue
-        if cut := _start_of_bare_dress(sentence, start, end):
-            sentence.replace(cut, end, [])
-            continue
         is_name = start > 0 and sentence.tokens[start].istitle() and not str(sentence).istitle()
         is_compound = colours.parts(sentence, end - 1, end) - words.COLOURS - words.SHADES
         if is_name or is_compound - words.COLOURED or not _is_spare(sentence, start, end):
             raise Uncaptionable(f'"{sentence}" needs its colour words')
-        if sentence.word(start - 1) in ("and", ",") and sentence.word(start - 2) in (
-            words.BEFORE_COLOUR
-        ):
-            start -= 1
+        before, joiner = sentence.word(start - 2), sentence.word(start - 1)
+        start -= joiner in ("and", ",") and before in words.BEFORE_COLOUR
         sentence.replace(start, end + (sentence.word(end) == ","), [])
 
 
@@ -48,17 +43,3 @@ def _is_spare(sentence: Sentence, start: int, end: int) -> bool:
     # In "a brown faced cow" it belongs to the participle.
     is_attached = sentence.word(end).endswith("ed") and sentence.word(end) not in _PATTERNS
     return not is_attached and _can_lose_its_colour(colours.noun_after(sentence, start, end))
-
-
-def _start_of_bare_dress(sentence: Sentence, start: int, end: int) -> int | None:
-    """Where "in green" or "wearing all red" begins, if it follows a person and can be cut."""
-    following = sentence.word(end)
-    if following in ("and", ",", "&", "or") or sentence.is_content(end):
-        return None
-    if any(garment.start <= start < garment.head for garment in clothing.garments(sentence)):
-        return None
-    start -= sentence.word(start - 1) == "all"
-    if sentence.word(start - 1) not in ("in", "wearing"):
-        return None
-    start -= 1 + (sentence.word(start - 2) == "dressed")
-    return start if people.is_person(sentence.word(start - 1)) else None

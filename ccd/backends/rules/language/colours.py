@@ -18,7 +18,6 @@ ALIKE = defaultdict(
     blue=words.listed("green purple teal turquoise aqua navy cyan bluish"),
     purple=words.listed("blue pink violet lavender magenta maroon purplish"),
     white=words.listed("cream beige gray grey whitish"),
-    black=words.listed("gray grey navy brown"),
     gray=words.listed("grey white black silver blue beige tan khaki brown grayish"),
     pink=words.listed("red purple magenta pinkish"),
 )
@@ -137,12 +136,6 @@ def others_coloured(sentence: Sentence, nouns: Iterable[str], colour: str) -> It
         is_ours = any(_is_about(sentence, start, mention) for mention in mentions)
         if colour in parts(sentence, start, end) and not is_ours:
             yield noun_after(sentence, start, end) or "rest"
-
-
-def is_worn_or_made(sentence: Sentence, start: int, end: int) -> bool:
-    """Whether the colour is plainly not that of a landscape."""
-    noun = noun_after(sentence, start, end)
-    return noun is not None and noun not in words.LANDSCAPE
 
 
 def require_of_another_thing(sentence: Sentence, start: int, end: int) -> None:

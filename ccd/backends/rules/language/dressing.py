@@ -2,22 +2,8 @@
 
 from collections.abc import Sequence
 
-from ccd.backends.rules.language import colours, people, words
-from ccd.backends.rules.language.clothing import (
-    WEARING,
-    Slot,
-    bare_colours,
-    garments,
-    is_one_garment,
-    is_same_garment,
-    is_worn,
-    overlap,
-    runs_on,
-    slot_of,
-    stated,
-    wearer_at,
-    with_article,
-)
+from ccd.backends.rules.language import clothing, colours, people, words
+from ccd.backends.rules.language.clothing import Slot, garments, is_worn, overlap, slot_of
 from ccd.backends.rules.language.sentence import Mention, Sentence, Uncaptionable
 
 # "A red shirt and jeans" does not make the jeans red, as it would a hat.
@@ -38,10 +24,10 @@ def restate(sentence: Sentence, garment: str, old: str, new: str) -> bool:
             places.append((other.start, other.head))
         elif said & colours.ALIKE[old]:
             raise Uncaptionable(f'"{sentence}" may give the {garment} another colour')
-    for start, end in bare_colours(sentence):
+    for start, end in clothing.bare_colours(sentence):
         if old in sentence.words(start, end):
-            wearer = wearer_at(sentence, start)
-            if runs_on(sentence, end) or not wearer or slot == "bottom":
+            wearer = clothing.wearer_at(sentence, start)
+            if clothing.runs_on(sentence, end) or not wearer or slot == "bottom":
                 raise Uncaptionable(f'it is unclear what has the colour in "{sentence}"')
             if wearer.is_several and "one" not in sentence.words(wearer.mention.end, start):
                 raise Uncaptionable(f'"{sentence}" has several people in {old}')
@@ -62,8 +48,8 @@ def _is_unknown_garment(sentence: Sentence, start: int, end: int) -> bool:
     """Whether a run of colour words may describe something worn that the rules do not know."""
     noun = colours.noun_after(sentence, start, end) or ""
     lead = sentence.word(start - 1 - (sentence.word(start - 1) in words.ARTICLES))
-    is_known = is_worn(noun) or words.kinds_named(noun) or words.family_of(noun)
-    return lead in WEARING and not (is_known or noun in words.LANDSCAPE)
+    is_known = is_worn(noun) or words.kinds_named(noun)
+    return lead in clothing.WEARING and not (is_known or noun in words.LANDSCAPE)
 
 
 def _require_not_worn(sentence: Sentence, start: int, end: int) -> None:
@@ -74,7 +60,7 @@ def _require_not_worn(sentence: Sentence, start: int, end: int) -> None:
 
 
 def _require_only_its_own(sentence: Sentence, garment: Mention, slot: Slot | None) -> None:
-    if not is_one_garment(garment.noun):
+    if not clothing.is_one_garment(garment.noun):
         raise Uncaptionable(f'"{sentence}" gives the colour to several {garment.noun}')
     if slot_of(garment.noun) == "whole" != slot:
         raise Uncaptionable(f'"{sentence}" gives the colour to the whole {garment.noun}')
@@ -89,39 +75,25 @@ def dress(
     sentence: Sentence, captions: Sequence[Sentence], wearer: str, garment: str, colour: str
 ) -> str | None:
     """Say that the wearer has the garment. Returns a further sentence, if it needs one."""
-    worn = with_article(colour, garment)
-    if person := people.find(wearer, sentence, captions):
+    worn = clothing.with_article(colour, garment)
+    if person := people.the_one(sentence, captions):
         is_said = _dress_one(sentence, person, garment, colour)
         noun = wearer if people.is_several(person.noun) else person.noun
         return None if is_said else f"The {noun} is wearing {worn}"
-    found = people.people_in(sentence)
-    if _says_otherwise(sentence, garment, 0, len(sentence)):
-        # What one of several wears leaves the others open.
-        is_of_all = any(who.is_several for *_, who in stated(sentence))
-        if is_of_all or people.count_in(sentence) < 2 or people.is_alone(captions):
-            raise Uncaptionable(f'"{sentence}" already says what they wear')
-        return f"One of the people is wearing {worn}"
-    if people.is_alone(captions):
-        if found:
-            raise Uncaptionable(f'"{sentence}" does not clearly name the {wearer}')
-        return f"The {wearer} is wearing {worn}"
-    may_be_named = any(person.traits.allows(people.traits_of(wearer)) for person in found)
-    if people.count_in(sentence) < 2 or not may_be_named:
-        # It leaves open whether the wearer is anyone whom the sentence names.
-        return f"One of the people is wearing {worn}"
-    end = found[0].mention.end
-    is_free = sentence.ends_subject(end)
-    # In "two musicians play for onlookers" the wearer is no onlooker.
-    is_free &= not set(sentence.words(0, end)) & (words.PREPOSITIONS - {"of"})
-    if len(found) > 1 or not found[0].is_several or not is_free or "one" in sentence.words():
-        return f"One {wearer} is wearing {worn}"
-    sentence.insert_aside(end, ["one", "in", *worn.split()])
-    return None
+    is_alone = people.is_alone(captions)
+    # What one of several wears leaves the others open.
+    is_of_all = any(who.is_several for *_, who in clothing.stated(sentence))
+    is_open = people.count_in(sentence) > 1 and not is_of_all
+    if _says_otherwise(sentence, garment, 0, len(sentence)) and (is_alone or not is_open):
+        raise Uncaptionable(f'"{sentence}" already says what they wear')
+    if is_alone and people.people_in(sentence):
+        raise Uncaptionable(f'"{sentence}" does not clearly name the {wearer}')
+    return f"{f'The {wearer}' if is_alone else 'One of the people'} is wearing {worn}"
 
 
 def _says_otherwise(sentence: Sentence, garment: str, start: int, end: int) -> bool:
     places = [other.head for other in garments(sentence) if overlap(other.noun, garment)]
-    places += [first for first, _ in bare_colours(sentence)]
+    places += [first for first, _ in clothing.bare_colours(sentence)]
     for first, last in colours.colour_spans(sentence):
         is_next_to_wearer = people.is_person(sentence.word(first - 3))
         places += [first] * (is_next_to_wearer and _is_unknown_garment(sentence, first, last))
@@ -135,7 +107,7 @@ def _dress_one(sentence: Sentence, person: Mention, garment: str, colour: str) -
     end = later[0] if later else len(sentence)
     worn = [other for other in garments(sentence) if person.end <= other.start < end]
     rivals = [other for other in worn if overlap(other.noun, garment)]
-    if len(rivals) == 1 and is_same_garment(rivals[0].noun, garment):
+    if len(rivals) == 1 and clothing.is_same_garment(rivals[0].noun, garment):
         (same,) = rivals
         if colours.stated_colours(sentence, same):
             raise Uncaptionable(f'"{sentence}" gives the {garment} another colour')
@@ -144,24 +116,15 @@ def _dress_one(sentence: Sentence, person: Mention, garment: str, colour: str) -
         return True
     if _says_otherwise(sentence, garment, person.start, end):
         raise Uncaptionable(f'"{sentence}" says that they wear something else')
-    if sentence.word(person.end) == "of" or not people.stands_free(sentence, person):
+    at, phrase = person.end, clothing.with_article(colour, garment).split()
+    if sentence.word(at) == "of" or not people.stands_free(sentence, person):
         return False
-    at, phrase = person.end, with_article(colour, garment).split()
-    opening = at + 1 + (sentence.word(at + 1) in words.ARTICLES)
-    if sentence.word(at) in WEARING and worn and worn[0].start == opening:
-        if opening == at + 1 and not colours.stated_colours(sentence, worn[0]):
-            # "a red shirt and shorts" would make them red too.
-            sentence.replace(at, at + 1, ["in", *phrase, ",", "wearing"])
-            _close_aside(sentence, worn[0].end + len(phrase) + 2)
-        else:
-            sentence.replace(at + 1, at + 1, [*phrase, "and"])
-    else:
-        sentence.replace(at, at, ["in", *phrase])
-    return True
-
-
-def _close_aside(sentence: Sentence, end: int) -> None:
-    if not sentence.starts_predicate(end) and sentence.word(end) not in ("", ","):
-        raise Uncaptionable(f'"{sentence}" has no room for another garment')
-    if sentence.word(end) not in ("", ","):
-        sentence.replace(end, end, [","])
+    if sentence.word(at) not in clothing.WEARING or not worn:
+        # "A boy in a red shirt in a pool" and "in a red shirt and a girl" trip the reader.
+        is_clear = sentence.word(at) not in ("in", "and", "wearing", "wears")
+        sentence.replace(at, at, ["in", *phrase] * is_clear)
+        return is_clear
+    # "A red shirt and shorts" would make them red too.
+    if has_article := sentence.word(at + 1) in words.ARTICLES and worn[0].start == at + 2:
+        sentence.replace(at + 1, at + 1, [*phrase, "and"])
+    return has_article

@@ -1,44 +1,26 @@
-"""Finds the people in a caption, and tells when two captions must mean the same one."""
+"""Finds the people in a caption, and tells whether a photo has one or several."""
 
 from collections.abc import Sequence
-from itertools import combinations
-from statistics import mode
 from typing import NamedTuple
 
 from ccd.backends.rules.language import words
 from ccd.backends.rules.language.sentence import Mention, Sentence
 
-
-class Traits(NamedTuple):
-    """None where the noun does not say."""
-
-    is_male: bool | None = None
-    is_child: bool | None = None
-
-    def allows(self, other: "Traits") -> bool:
-        return all(a is None or b is None or a == b for a, b in zip(self, other, strict=True))
-
-
-_NOUNS = {
-    Traits(True, False): "man guy gentleman father dad husband groom monk priest waiter cowboy "
-    "grandfather grandpa dude fellow",
-    Traits(False, False): "woman lady mother mom wife bride waitress grandmother grandma nun",
-    Traits(True, True): "boy son lad",
-    Traits(False, True): "girl daughter",
-    Traits(True, None): "male brother",
-    Traits(False, None): "female sister ballerina cheerleader",
-    Traits(None, True): "child kid toddler baby infant youngster",
-    Traits(None, False): "adult parent",
-    Traits(): "person individual someone somebody teen teenager youth friend student player worker "
-    "skateboarder skier snowboarder surfer pitcher batter catcher goalie rider astronaut chef cook "
-    "photographer swimmer diver biker bicyclist cyclist motorcyclist hiker climber mountaineer "
-    "backpacker runner jogger racer driver pilot golfer boxer wrestler gymnast athlete skater "
-    "dancer singer musician guitarist drummer violinist pianist artist painter performer juggler "
-    "clown vendor customer shopper tourist traveler passenger commuter pedestrian spectator "
-    "onlooker officer soldier guard firefighter doctor nurse dentist scientist technician mechanic "
-    "engineer farmer baker butcher barber teacher instructor coach referee umpire employee laborer "
-    "kayaker boarder jockey teammate opponent competitor owner ranger sailor bowler",
-}
+_SINGULAR = words.listed(
+    "man guy gentleman father dad husband groom monk priest waiter cowboy grandfather grandpa dude "
+    "fellow woman lady mother mom wife bride waitress grandmother grandma nun boy son lad girl "
+    "daughter male brother female sister ballerina cheerleader child kid toddler baby infant "
+    "youngster adult parent person individual someone somebody teen teenager youth friend student "
+    "player worker skateboarder skier snowboarder surfer pitcher batter catcher goalie rider "
+    "astronaut chef cook photographer swimmer diver biker bicyclist cyclist motorcyclist hiker "
+    "climber mountaineer backpacker runner jogger racer driver pilot golfer boxer wrestler gymnast "
+    "athlete skater dancer singer musician guitarist drummer violinist pianist artist painter "
+    "performer juggler clown vendor customer shopper tourist traveler passenger commuter "
+    "pedestrian spectator onlooker officer soldier guard firefighter doctor nurse dentist "
+    "scientist technician mechanic engineer farmer baker butcher barber teacher instructor coach "
+    "referee umpire employee laborer kayaker boarder jockey teammate opponent competitor owner "
+    "ranger sailor bowler"
+)
 _GROUPS = "group crowd couple family team band crew audience class others folks persons"
 # Also adjectives, or the first half of a compound: "a baby carriage", "a male dog".
 _ATTRIBUTIVE = words.listed(
@@ -46,41 +28,22 @@ _ATTRIBUTIVE = words.listed(
     "class clown tourist passenger pedestrian commuter bowler guard cook"
 )
 _NOT_PEOPLE = ("snowman", "ottoman", "german", "roman", "human", "doberman", "ramen", "abdomen")
-
-_SINGULAR = {noun: traits for traits, nouns in _NOUNS.items() for noun in nouns.split()}
-_PLURAL = {words.plural(noun): traits for noun, traits in _SINGULAR.items()}
-_PLURAL |= dict.fromkeys(_GROUPS.split(), Traits())
-_ENDINGS = {"woman": "woman", "women": "women", "man": "man", "men": "men", "person": "person"}
+_PLURAL = {*map(words.plural, _SINGULAR), *_GROUPS.split()}
 
 
 class Person(NamedTuple):
     mention: Mention
-    traits: Traits
     is_several: bool
 
 
-def _plain(noun: str) -> str:
-    """A fisherman is a man."""
-    if noun in _SINGULAR or noun in _PLURAL or noun in _NOT_PEOPLE:
-        return noun
-    return next((plain for end, plain in _ENDINGS.items() if noun.endswith(end)), noun)
-
-
 def is_person(noun: str) -> bool:
-    return _plain(noun) in _SINGULAR or is_several(noun)
+    """A fisherman is one too."""
+    is_compound = noun.endswith(("man", "person")) and noun not in _NOT_PEOPLE
+    return noun in _SINGULAR or is_compound or is_several(noun)
 
 
 def is_several(noun: str) -> bool:
-    return _plain(noun) in _PLURAL
-
-
-def traits_of(noun: str) -> Traits:
-    return _SINGULAR.get(_plain(noun)) or _PLURAL.get(_plain(noun)) or Traits()
-
-
-def kind_of(noun: str) -> str:
-    """The plainest word for what the noun says of a person's looks."""
-    return _NOUNS[traits_of(noun)].split()[0]
+    return noun in _PLURAL or (noun.endswith("men") and noun not in _NOT_PEOPLE)
 
 
 def stands_free(sentence: Sentence, mention: Mention) -> bool:
@@ -115,7 +78,7 @@ def people_in(sentence: Sentence) -> list[Person]:
             continue
         mention = sentence.mention(noun, at, at + 1)
         if noun not in _ATTRIBUTIVE or sentence.is_head(mention):
-            found.append(Person(mention, traits_of(noun), _means_several(sentence, mention)))
+            found.append(Person(mention, _means_several(sentence, mention)))
     return found
 
 
@@ -149,56 +112,7 @@ def is_alone(captions: Sequence[Sentence]) -> bool:
     return is_backdrop and 2 * len(crowded) < len(captions)
 
 
-def _is_unmistakable(traits: Traits, captions: Sequence[Sentence]) -> bool:
-    """Whether no caption speaks of two people who could both be called so."""
-    for caption in captions:
-        alike = [p for p in people_in(caption) if p.traits != Traits() and p.traits.allows(traits)]
-        if sum(1 + p.is_several for p in alike) + _has_another(caption, traits) > 1:
-            return False
-    return traits != Traits()
-
-
-def _has_another(sentence: Sentence, traits: Traits) -> bool:
-    """Beside a woman, "another child" is no second woman."""
-    return any(
-        all(
-            traits_of(word.removesuffix("'s")).allows(traits) for word in sentence.words(at, at + 3)
-        )
-        for at, word in enumerate(sentence.words())
-        if word == "another"
-    )
-
-
-def protagonist(captions: Sequence[Sentence]) -> str | None:
-    """One person with whom most captions begin, though they speak of others too."""
-    firsts = [found[0] for found in map(people_in, captions) if found and not found[0].is_several]
-    fitting = [one for one in firsts if _is_unmistakable(one.traits, captions)]
-    if 2 * len(fitting) <= len(captions) or is_alone(captions):
-        return None
-    is_one = all(one.traits.allows(other.traits) for one, other in combinations(fitting, 2))
-    return mode(one.mention.noun for one in fitting) if is_one else None
-
-
-def two_unlike(captions: Sequence[Sentence]) -> tuple[str, str] | None:
-    """Two people whom no caption could confuse, such as a man and a girl."""
-    for caption in captions:
-        found = people_in(caption)
-        if len(found) == 2 and not found[0].traits.allows(found[1].traits):
-            first, second = (person.mention.noun for person in found)
-            if all(not p.is_several and _is_unmistakable(p.traits, captions) for p in found):
-                return first, second
-    return None
-
-
-def find(noun: str, sentence: Sentence, captions: Sequence[Sentence]) -> Mention | None:
-    """Where the sentence speaks of the person whom another of the captions calls `noun`."""
-    singles = [person for person in people_in(sentence) if not person.is_several]
-    if not is_alone(captions):
-        wanted = traits_of(noun)
-        singles = [
-            person
-            for person in singles
-            if person.traits.allows(wanted)
-            and all(_is_unmistakable(traits, captions) for traits in (wanted, person.traits))
-        ]
-    return singles[0].mention if len(singles) == 1 else None
+def the_one(sentence: Sentence, captions: Sequence[Sentence]) -> Mention | None:
+    """Where the sentence names the photo's one person. Among several, no name is sure."""
+    singles = [person.mention for person in people_in(sentence) if not person.is_several]
+    return singles[0] if len(singles) == 1 and is_alone(captions) else None

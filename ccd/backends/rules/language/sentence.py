@@ -49,9 +49,6 @@ class Sentence:
     def insert_aside(self, position: int, new: Sequence[str]) -> None:
         self.replace(position, position, [",", *new, *[","] * (position < len(self))])
 
-    def prepend(self, new: Sequence[str]) -> None:
-        self.replace(0, 0, new)
-
     def replace(self, start: int, end: int, new: Sequence[str]) -> None:
         """Put new words in place of a span, and mend the article before them."""
         if end == 0 and new and self.tokens and self.tokens[0] == self.word(0).capitalize():
@@ -67,17 +64,6 @@ class Sentence:
             self.tokens[start - 1] = (
                 article.title() if self.tokens[start - 1].istitle() else article
             )
-
-    def mend_articles(self) -> None:
-        """Crowd workers often write "a umbrella"."""
-        for position, token in enumerate(self.tokens):
-            if (
-                self.word(position - 1) == "a"
-                and token.islower()
-                and len(token) > 2
-                and self.is_content(position)
-            ):
-                self.replace(position, position + 1, [token])
 
     def is_content(self, position: int) -> bool:
         """Whether the token could be a noun or an adjective inside a noun phrase."""

@@ -3,8 +3,6 @@
 from ccd.backends.rules.language import words
 from ccd.backends.rules.language.sentence import Mention, Sentence, Uncaptionable
 
-_AGREEING = {"is": "are", "was": "were", "has": "have"}
-
 
 def _split(phrase: str) -> tuple[bool, list[str]]:
     """Whether a phrase has an article, and its other words."""
@@ -42,9 +40,12 @@ def _find(sentence: Sentence, phrase: list[str]) -> list[Mention]:
 
 def _replace(sentence: Sentence, mention: Mention, has_article: bool, new: list[str]) -> None:
     start, before = mention.start, sentence.word(mention.start - 1)
-    is_plural = words.is_plural(new[-1])
-    if words.is_plural(mention.noun) != is_plural:
-        _mend_verb(sentence, mention, is_plural)
+    is_subject = start <= 1 or sentence.word(0) == "there"
+    has_verb = (
+        is_subject and sentence.word(mention.end) != "and" and words.VERBS & {*sentence.words()}
+    )
+    if has_verb and words.is_plural(mention.noun) != words.is_plural(new[-1]):
+        raise Uncaptionable(f'the verb in "{sentence}" would no longer agree')
     if before == "of" and has_article:
         raise Uncaptionable(f'"{sentence}" counts what would become a single thing')
     # The old modifiers and count go too: nothing has checked them against the new thing.
@@ -53,18 +54,3 @@ def _replace(sentence: Sentence, mention: Mention, has_article: bool, new: list[
     if has_article and before not in words.DEFINITE:
         new = [words.article_for(new[0]), *new]
     sentence.replace(start, mention.end, new)
-
-
-def _mend_verb(sentence: Sentence, mention: Mention, is_plural: bool) -> None:
-    forms = _AGREEING if is_plural else {many: one for one, many in _AGREEING.items()}
-    earlier = sentence.words(0, mention.start)
-    if earlier[:1] == ["there"] and len(earlier) <= 3 and sentence.word(1) in forms:
-        sentence.replace(1, 2, [forms[sentence.word(1)]])
-    if len(earlier) > 1 or sentence.word(mention.end) == "and":
-        return
-    for position in range(mention.end, len(sentence)):
-        if (verb := sentence.word(position)) in forms:
-            sentence.replace(position, position + 1, [forms[verb]])
-            return
-        if verb in words.VERBS:
-            raise Uncaptionable(f'the verb in "{sentence}" would no longer agree')

@@ -74,16 +74,6 @@ SHADES = listed(
 # What precedes a colour word that is not being used as one.
 NOT_A_COLOUR = listed("ice whipped sour shaving")
 
-# Things that are made in any colour. Captions use the words of one family for the same thing.
-_MADE = (
-    "ball", "balloon", "toy", "bucket pail", "box",
-    "tub bin container basin", "bag backpack purse", "blanket towel sheet", "pillow cushion",
-    "mat rug carpet", "tent", "tarp", "slide", "umbrella parasol", "guitar", "chair armchair seat",
-    "couch sofa", "bench", "door", "wall", "fence railing", "cup mug", "plate bowl", "tractor",
-    "cart wagon carriage stroller", "canoe kayak raft boat", "car suv van automobile", "truck",
-    "scooter moped", "atv four-wheeler", "sled", "parachute", "kite",
-)  # fmt: skip
-MADE_THINGS = listed(" ".join(_MADE))
 # Another name for a recoloured thing, or for a part of it.
 PARTS = listed(
     "sleeves vehicle one paint stripe stripes trim top front back side door doors frame body roof "
@@ -91,7 +81,8 @@ PARTS = listed(
 )
 LANDSCAPE = listed(
     "area park yard backyard garden hill hills hillside valley landscape scenery terrain plain "
-    "plains countryside ground space patch course pitch fields background setting land"
+    "plains countryside ground space patch course pitch fields background setting land sky "
+    "grass"
 )
 LETTERING = listed(
     "sign signs signage says saying reads written writing text word words letter letters lettering "
@@ -162,15 +153,6 @@ def kinds_named(noun: str) -> list[Kind]:
     return [kind for kind in kinds().values() if noun in kind.nouns]
 
 
-def family_of(noun: str) -> list[str]:
-    return next((family for family in map(str.split, _MADE) if noun in family), [])
-
-
 def synonyms(noun: str) -> tuple[str, ...]:
     """Other words that a caption may use for the same thing, and the word itself."""
     return tuple(dict.fromkeys([noun, *(n for kind in kinds_named(noun) for n in kind.nouns)]))
-
-
-def loose_synonyms(noun: str) -> tuple[str, ...]:
-    """For a thing that is known by its colour, a blue bin may be the blue tub."""
-    return synonyms(noun) if kinds_named(noun) else tuple(dict.fromkeys([noun, *family_of(noun)]))
