@@ -3,34 +3,34 @@
 import sys
 from pathlib import Path
 
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw, ImageFont, ImageOps
 
 import ccd
 
 PICTURE = Path(__file__).parents[1] / "docs" / "images" / "group.jpg"
-_PHOTO = "coffee.png"
-_WIDTH, _HEIGHT, _GAP, _LINE = 330, 220, 12, 21
+_PHOTOS = ("astronaut.png", "camera.png")
+_SIDE, _GAP, _LINE = 250, 12, 21
 
 
 def main(folder: str) -> None:
     release = ccd.load_release(folder)
-    rows = sorted(
-        (row for row in release.rows if row.source_image == _PHOTO), key=lambda r: r.aspect or ""
-    )
-    sheet = Image.new("RGB", (len(rows) * (_WIDTH + _GAP) + _GAP, _HEIGHT + 5 * _LINE), "white")
+    pairs = {anchor.source_image: (anchor, twin) for anchor, twin in release.pairs()}
+    shown = [(row, pairs[name][0]) for name in _PHOTOS for row in pairs[name]]
+    sheet = Image.new("RGB", (len(shown) * (_SIDE + _GAP) + _GAP, _SIDE + 4 * _LINE), "white")
     draw, font = ImageDraw.Draw(sheet), ImageFont.load_default(16)
-    anchor_words = set(rows[0].captions[0].split())
-    for place, row in enumerate(rows):
-        left = _GAP + place * (_WIDTH + _GAP)
+    for place, (row, anchor) in enumerate(shown):
+        left = _GAP + place * (_SIDE + _GAP)
         draw.text((left, 5), f"twin: {row.aspect}" if row.aspect else "anchor", "dimgray", font)
-        sheet.paste(Image.open(release.image_path(row)).resize((_WIDTH, _HEIGHT)), (left, 30))
-        x, y = float(left), _HEIGHT + 36
+        image = ImageOps.fit(Image.open(release.image_path(row)), (_SIDE, _SIDE), centering=(0, 0))
+        sheet.paste(image, (left, 30))
+        x, y = float(left), _SIDE + 36
         for word in row.captions[0].split():
-            if x + font.getlength(word) > left + _WIDTH:
+            if x + font.getlength(word) > left + _SIDE:
                 x, y = left, y + _LINE
-            draw.text((x, y), word, "black" if word in anchor_words else "crimson", font)
+            is_new = word not in [*anchor.captions[0].split(), "a", "an"]
+            draw.text((x, y), word, "crimson" if is_new else "black", font)
             x += font.getlength(f"{word} ")
-    sheet.save(PICTURE, quality=82, subsampling=0, optimize=True)
+    sheet.save(PICTURE, quality=85, subsampling=0, optimize=True)
 
 
 if __name__ == "__main__":

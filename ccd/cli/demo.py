@@ -1,9 +1,10 @@
-"""Sets up a workspace with a few photos from scikit-image."""
+"""Sets up a workspace with a few photos that its dependencies ship."""
 
 import json
-import shutil
 from importlib.resources import files
 from pathlib import Path
+
+from PIL import Image
 
 from ccd.core.errors import InputError
 from ccd.core.files import DATA
@@ -32,7 +33,8 @@ def write_demo_corpus(folder: Path) -> None:
     photos = read_toml(DATA / "demo.toml")["photos"]
     folder.mkdir(parents=True, exist_ok=True)
     for photo in photos:
-        name = photo["file_name"]
-        shutil.copyfile(str(files("skimage") / "data" / name), folder / name)
+        package, _, path = photo.pop("source").partition("/")
+        with Image.open(str(files(package) / path)) as image:
+            image.crop(photo.pop("crop", None)).save(folder / photo["file_name"])
     rows = "".join(json.dumps(photo) + "\n" for photo in photos)
     (folder / "metadata.jsonl").write_text(rows, encoding="utf-8")

@@ -3,13 +3,11 @@ import shutil
 import subprocess
 import sys
 import sysconfig
-from typing import get_args
 
 import nbformat
 import pytest
 
 import ccd
-from ccd.core.records import Operation
 from tests.support.examples import write_examples
 from tests.support.photos import write_corpus
 from tests.support.projects import REPOSITORY
@@ -78,7 +76,7 @@ def test_the_demo_runs_from_a_wheel_beside_clashing_names(environment, wheel, tm
     run(environment / "ccd", "verify", release, cwd=home)
     twins = [row for row in ccd.load_release(release).rows if row.anchor_id]
     assert len({twin.anchor_id for twin in twins}) >= 4
-    assert {twin.strategy.operation for twin in twins} == set(get_args(Operation))
+    assert {twin.strategy.operation for twin in twins} == {"recolour", "scenery", "mirror"}
     assert "0 model calls and no new release" in run(environment / "ccd", "demo", cwd=home)
 
 
