@@ -1,52 +1,48 @@
-"""Draws a seeded sample of a release's twins to look at, as contact sheets with their captions.
+"""Writes each twin of a release beside its anchor at full size, for someone to label.
 
-python -m benchmarks.quality_sample RELEASE OUT [--seed 0]
+python -m benchmarks.quality_sample RELEASE OUT
+
+OUT gets a picture of each pair, and pairs.jsonl with the stated change and the captions.
 """
 
 import argparse
-import random
+import json
 from pathlib import Path
 
-from PIL import Image, ImageDraw
+from PIL import Image
 
 import ccd
 
-SIZE, CELL, PER_SHEET = 20, 330, 10
+_GAP = 8
 
 
 def main() -> None:
     parser = argparse.ArgumentParser()
     parser.add_argument("release")
     parser.add_argument("out", type=Path)
-    parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     release = ccd.load_release(options.release)
-    by_id = {row.id: row for row in release.rows}
     options.out.mkdir(parents=True, exist_ok=True)
-    for name in ("style", "other"):
-        twins = [
-            r
-            for r in release.rows
-            if r.aspect and r.aspect.startswith("style") == (name == "style")
-        ]
-        sample = random.Random(options.seed).sample(twins, min(SIZE, len(twins)))
-        for start in range(0, len(sample), PER_SHEET):
-            sheet = Image.new("RGB", (4 * CELL, PER_SHEET // 2 * 260), "white")
-            for place, twin in enumerate(sample[start : start + PER_SHEET]):
-                label = f"{name} {start + place + 1}"
-                print(
-                    f"{label}: {twin.strategy.subject}, {twin.strategy.after}",
-                    *twin.captions,
-                    sep="\n  ",
-                )
-                for column, row in enumerate((by_id[twin.anchor_id], twin)):
-                    image = Image.open(release.image_path(row))
-                    image.thumbnail((CELL - 4, 256))
-                    ImageDraw.Draw(image).text(
-                        (2, 0), label, "yellow", font_size=14, stroke_width=1, stroke_fill="black"
-                    )
-                    sheet.paste(image, ((place % 2 * 2 + column) * CELL, place // 2 * 260))
-            sheet.save(options.out / f"{name}-{start // PER_SHEET + 1}.png")
+    by_id = {row.id: row for row in release.rows}
+    lines = []
+    for number, twin in enumerate((row for row in release.rows if row.anchor_id), 1):
+        anchor = by_id[twin.anchor_id]
+        left, right = (Image.open(release.image_path(row)) for row in (anchor, twin))
+        size = (left.width + _GAP + right.width, max(left.height, right.height))
+        sheet = Image.new("RGB", size, "white")
+        sheet.paste(left)
+        sheet.paste(right, (left.width + _GAP, 0))
+        sheet.save(options.out / f"{number:03}.png")
+        change = twin.strategy.model_dump(include={"operation", "subject", "before", "after"})
+        captions = {
+            "corpus_captions": anchor.original_captions,
+            "anchor_captions": anchor.captions,
+            "twin_captions": twin.captions,
+        }
+        pair = {"picture": f"{number:03}.png", "photo": anchor.source_image, "twin": twin.id}
+        lines.append(json.dumps(pair | change | captions) + "\n")
+    (options.out / "pairs.jsonl").write_text("".join(lines))
+    print(f"{len(lines)} pairs")
 
 
 if __name__ == "__main__":

@@ -109,16 +109,13 @@ def test_corpus_reading(run):
 
 
 def test_cpu_profile(run, tmp_path):
-    write_coco(tmp_path / "coco", 50)
-    names = [f"{number}.jpg" for number in range(120)]
     # The models must find something to change, or there is no release to report on.
-    cat = Image.open(files("skimage.data") / "chelsea.png")
-    for name in names:
-        save(cat, tmp_path / "flickr30k/images" / name)
-    lines = ["image,caption", *(f"{name},A brown cat stares ahead." for name in names)]
-    (tmp_path / "flickr30k/captions.csv").write_text("\n".join(lines))
+    save(Image.open(files("skimage.data") / "camera.png"), tmp_path / "images" / "1.png")
+    (tmp_path / "captions.csv").write_text("image,caption\n1.png,A man films on a lawn.\n")
 
-    assert "flickr30k: 1 editable photos" in run(tmp_path, tmp_path / "out", "--photos", 1)
+    output = run(tmp_path / "captions.csv", tmp_path / "images", tmp_path / "out")
+
+    assert "1 editable photos of 1, {'entity.relationship': 1}" in output
 
 
 def test_evaluation(run):
@@ -139,6 +136,17 @@ def test_fit_facing(run, tmp_path):
 
     assert "Of 6 boxes" in run(tmp_path, "--boxes", 6, "--out", tmp_path / "head.npy")
     assert np.load(tmp_path / "head.npy").shape == np.load(DATA / "facing.npy").shape
+
+
+def test_fit_prints(run, tmp_path):
+    # The last of these is the first with a large top and no lettering.
+    grids = list(labels("region_labels.json.gz").items())[:4]
+    for seed, (name, (grid, _)) in enumerate(grids):
+        save(photo(seed, (14 * len(grid[0]), 14 * len(grid))), tmp_path / name)
+
+    run(tmp_path, "--photos", len(grids), "--out", tmp_path / "head.npy")
+
+    assert np.load(tmp_path / "head.npy").shape == np.load(DATA / "prints.npy").shape
 
 
 def test_fit_regions(run, tmp_path):
@@ -170,8 +178,11 @@ def test_prefect_cost(run):
 
 
 def test_quality_sample(run, project, tmp_path):
-    assert "other 6: " in run(project.build().release, tmp_path / "sheets")
-    assert (tmp_path / "sheets/other-1.png").exists()
+    run(project.build().release, tmp_path / "sheets")
+
+    pairs = list(map(json.loads, (tmp_path / "sheets/pairs.jsonl").read_text().splitlines()))
+    assert len(pairs) == 6
+    assert all((tmp_path / "sheets" / pair["picture"]).exists() for pair in pairs)
 
 
 def test_rate_limit(run):
