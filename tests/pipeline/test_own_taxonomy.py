@@ -58,7 +58,7 @@ def test_the_cpu_profile_makes_the_edit_that_an_alias_claims(built, tmp_path):
     from skimage import data
 
     (folder := tmp_path / "workwear").mkdir()
-    Image.fromarray(data.astronaut()).save(folder / "suit.png")
+    Image.fromarray(data.astronaut()[:, 64:]).save(folder / "suit.png")
     captions = ["A woman models an orange suit.", "A smiling woman in an orange suit."]
 
     corpus = write_rows(folder, [{"file_name": "suit.png", "captions": captions}])
