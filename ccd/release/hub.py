@@ -9,6 +9,7 @@ from pathlib import Path, PurePosixPath
 from types import NoneType, UnionType
 from typing import Any, Literal, Union, get_args, get_origin
 
+from ccd.core.hashing import digest, sha256_of_file
 from ccd.core.records import Record
 from ccd.core.releases import METADATA, Row, read_rows
 from ccd.core.templating import render
@@ -64,16 +65,22 @@ def loader_config(
     return {"config_name": name, "data_files": files, "features": features + _extra(extra)}
 
 
+def content_mark(release: Path, part: str = "") -> str:
+    """`datasets` caches a folder by its name and configurations, so they must tell of its rows."""
+    return f"Content {digest(sha256_of_file(release / METADATA), part)[:16]}"
+
+
 def twin_loaders(release: Path) -> list[dict[str, Any]]:
     """The first loads every row. Where there are several splits, each has one of its own."""
     spellings: dict[str, list[str]] = {}
     for split in sorted({row.split for row in read_rows(release) if row.split}):
         spellings.setdefault(split_name(split), []).append(split)
     config = partial(loader_config, row=Row, extra=next(read_rows(release)).extra)
+    mark = {"description": content_mark(release)}
     if len(spellings) < 2:
-        return [config("default", next(iter(spellings), "test"))]
-    return [config("default", "full")] + [
-        config(split, split) | {"filters": [["split", "in", written]]}
+        return [config("default", next(iter(spellings), "test")) | mark]
+    return [config("default", "full") | mark] + [
+        config(split, split) | mark | {"filters": [["split", "in", written]]}
         for split, written in spellings.items()
     ]
 

@@ -29,7 +29,7 @@ from ccd.release.cut import write_table
 from ccd.release.documents import ATTRIBUTION, write_licence, write_report
 from ccd.release.export.folder import Exported, Part, whole_folder
 from ccd.release.export.selection import SelectedGroups
-from ccd.release.hub import in_subfolder, records_loader
+from ccd.release.hub import content_mark, in_subfolder, records_loader
 from ccd.release.sealing import seal
 from ccd.release.withheld import MADE_FROM
 
@@ -89,7 +89,8 @@ def _document(selection: SelectedGroups, folder: Path, counts: dict[str, int]) -
         write_table(folder / "records" / f"{split}.jsonl", selection.rows(split))
     write_licence(folder, manifest.counts.licences)
     write_report(folder, manifest, selection.groups(), lambda row: not shows_a_photo(row))
-    configs = [records_loader(selection.splits, next(selection.rows()).extra)]
+    config = records_loader(selection.splits, next(selection.rows()).extra)
+    configs = [config | {"description": content_mark(selection.release)}]
     card = render("without_corpus_card.md", manifest=manifest, configs=configs, **counts)
     (folder / "README.md").write_text(card, encoding="utf-8")
 

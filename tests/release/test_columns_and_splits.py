@@ -10,11 +10,14 @@ import ccd
 from benchmarks.near_copies import CHANGES
 from ccd.core.errors import InputError
 from ccd.core.progress import Progress
+from ccd.core.releases import read_manifest
 from ccd.operations import release_now
+from ccd.pipeline.release import write_documents
 from ccd.pipeline.shaping import split_of
 from tests.support.corpora import opened, write, write_tar
 from tests.support.photos import photo, photo_row, write_rows
 from tests.support.projects import Project, rows_of
+from tests.support.releases import fair_group, write_release
 
 HALVES = {"train": 0.5, "test": 0.5}
 ODD_NAME = 'Größe "EU"'
@@ -81,6 +84,16 @@ def test_kept_columns_reach_the_release_and_every_export(kept, tmp_path):
 
     assert [by_category(row["extra"] for row in table) for table in tables] == [EXTRAS] * 9
     assert ccd.verify(release) == []
+
+
+@pytest.mark.slow
+def test_datasets_takes_no_folder_for_an_earlier_one_of_its_name(tmp_path):
+    for count in (1, 2):
+        release = write_release(tmp_path / f"{count}/1.0.0", list(map(fair_group, range(count))))
+        write_documents(release, read_manifest(release))
+        for folder in (release, ccd.export(release, "parquet", out=release.parent / "parquet")):
+            loaded = datasets.load_dataset(str(folder), split="test", cache_dir=tmp_path / "cache")
+            assert len(loaded) == 2 * count
 
 
 @pytest.mark.slow
