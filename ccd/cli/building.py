@@ -31,6 +31,7 @@ def demo(
     from ccd.engine.build import BuildOptions
 
     demo_workspace(folder)
+    say("The demo turns on recolours and skies, which are off by default.", aside=True)
     say("The first run downloads about 3 GB of models from Hugging Face.", aside=True)
     _build(folder, BuildOptions(), as_json=False)
 

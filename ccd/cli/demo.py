@@ -26,7 +26,8 @@ def demo_workspace(root: Path) -> Workspace:
             raise InputError(f"{root} is a workspace for another corpus. Name another folder.")
         return workspace
     write_demo_corpus(corpus)
-    return create_workspace(root, {"corpus": {"path": str(corpus)}})[0]
+    edits = {"pixel_edits": ["recolour", "scenery", "mirror"]}
+    return create_workspace(root, {"corpus": {"path": str(corpus)}, "strategies": edits})[0]
 
 
 def write_demo_corpus(folder: Path) -> None:

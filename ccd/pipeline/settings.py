@@ -64,9 +64,9 @@ class StrategySettings(SettingsTable):
     """The most edits tried for one strategy."""
     search_attempts: Count = 3
     """The most hits tried for one strategy, from each provider."""
-    pixel_edits: tuple[Operation, ...] = ("recolour", "scenery", "mirror")
-    """The edits that the "pixel" editor may make. Add "restyle" for sketches, cartoons and
-    monochrome."""
+    pixel_edits: tuple[Operation, ...] = ("mirror",)
+    """The pixel editor's edits; with review, use `["recolour", "scenery", "mirror"]`. Those two
+    paint clothes and skies, and "restyle" draws sketches, cartoons and monochrome."""
     restyles_per_twin: float = Field(0.5, ge=0)
     """With "restyle", the odds of a style twin for each other twin of a photo. `inf` gives every
     photo one."""

@@ -19,6 +19,7 @@ def built(cli, tmp_path):
         assert cli("init", root, "--corpus", corpus, *options).code == 0
         (root / "taxonomy.toml").write_text(re.search(r"toml\n(\[\[aspects.*?)```", page, re.S)[1])
         text = re.sub("(?m)^# search = .*", "search = []", (root / "ccd.toml").read_text())
+        text = re.sub("(?m)^# pixel_edits = .*", 'pixel_edits = ["recolour"]', text)
         (root / "ccd.toml").write_text(text.replace("[release]\n", f"[release]\n{settings}\n"))
         done = cli("build", root)
         assert done.code == 0, done.err

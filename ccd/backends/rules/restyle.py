@@ -160,7 +160,7 @@ def caption(draft: Draft, strategy: Strategy, value: str) -> None:
             remove_colours(sentence)
         return f"{sentence}, in {words.with_article(style)}"
 
-    if not (style := style_named(value)):
+    if not (style := style_named(value) or ""):
         raise Uncaptionable(f'"{value}" is not a style that the rules know')
     draft.finish = finish
 

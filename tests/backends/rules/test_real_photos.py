@@ -54,13 +54,15 @@ def test_coco_photos_get_the_right_kinds_of_twin_and_style_is_rationed(sample_da
     assert all(side in text.lower() for text in mirrored.captions)
 
 
-def test_the_default_paints_cleanly_and_reverses_no_print(sample_data, tmp_path, cli):
+def test_no_face_is_painted_and_no_print_is_reversed(sample_data, tmp_path, cli):
     with (sample_data / "painted" / "captions.csv").open() as file:
         header, *lines = file
     climber, toddler, italia, beach = PHOTOS
     (tmp_path / "c.csv").write_text("".join([header, *(x for x in lines if x.startswith(PHOTOS))]))
     images = sample_data / "painted" / "images"
-    cli("init", tmp_path / "w", "--corpus", tmp_path / "c.csv", "--images", images)
+    project = Project(tmp_path / "w", tmp_path / "c.csv", base={})
+    project.configure(corpus={"images": str(images)})
+    project.configure(strategies={"pixel_edits": ["recolour", "scenery", "mirror"]})
 
     assert cli("build", tmp_path / "w").code == 0
 
@@ -87,8 +89,7 @@ def test_lettering_stops_a_mirror(tmp_path):
     plain.save(folder / "plain.png")
     lettered.save(folder / "lettered.png")
     rows = [{"file_name": path.name, "caption": "A man films."} for path in folder.iterdir()]
-    settings = {"strategies": {"pixel_edits": ["mirror"]}}
-    project = Project(tmp_path / "w", write_rows(folder, rows), base={}, **settings)
+    project = Project(tmp_path / "w", write_rows(folder, rows), base={})
 
     twins = [row for row in rows_of(project.build()) if row.anchor_id]
 
@@ -104,8 +105,7 @@ def test_a_subject_in_the_middle_is_mirrored_if_it_faces_one_way(tmp_path):
     Image.fromarray(data.chelsea()).save(folder / "front.png")
     captions = {"profile.png": "A man films.", "front.png": "A cat stares."}
     rows = [{"file_name": name, "caption": caption} for name, caption in captions.items()]
-    settings = {"strategies": {"pixel_edits": ["mirror"]}}
-    project = Project(tmp_path / "w", write_rows(folder, rows), base={}, **settings)
+    project = Project(tmp_path / "w", write_rows(folder, rows), base={})
 
     written = {row.captions for row in rows_of(project.build())}
 
