@@ -32,7 +32,7 @@ def demo(
 
     demo_workspace(folder)
     say("The demo turns on recolours and skies, which are off by default.", aside=True)
-    say("The first run downloads about 3 GB of models from Hugging Face.", aside=True)
+    say("The first run downloads about 0.4 GB of models from Hugging Face.", aside=True)
     _build(folder, BuildOptions(), as_json=False)
 
 

@@ -183,4 +183,4 @@ def test_a_bare_folder_is_captioned_first_and_doctor_runs_each_model(tmp_path, c
     assert "cat" in anchor.original_captions[0]
     assert anchor.provenance.described_by == "small-models: HuggingFaceTB/SmolVLM-500M-Instruct"
     doctor = cli("doctor", project.root)
-    assert (doctor.code, doctor.out.count("ok   ")) == (0, 7)
+    assert (doctor.code, doctor.out.count("ok   ")) == (0, 6)
