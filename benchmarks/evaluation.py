@@ -52,7 +52,7 @@ def synthetic(anchors: int, images: int) -> tuple[Dataset, Vectors, Vectors]:
 
 
 def all_metrics(dataset: Dataset, image: Vectors, text: Vectors) -> dict[str, Any]:
-    """From raw vectors to the JSON, with every interval. As with an npz, they are scaled in place."""
+    """From raw vectors to the JSON, with every interval. They are scaled in place."""
     embeddings = Embeddings(spaces_of(dataset, unit(image, image), unit(text, text)))
     return Evaluation(dataset, [score("model", dataset, embeddings, Progress())]).as_json()
 

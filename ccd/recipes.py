@@ -112,7 +112,7 @@ def _mmir() -> Recipe:
         diff.MmirDiff.between,
         run_evaluation,
         export_mmir,
-        lambda release: cut.LOADERS,
+        cut.loaders,
     )
 
 

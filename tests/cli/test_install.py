@@ -1,4 +1,7 @@
 import ast
+import os
+import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -62,7 +65,16 @@ def test_an_editor_in_the_workspace_makes_twins_from_a_wheel(environment, wheel,
     assert {twin.provenance.made_by for twin in twins} == {"my_editors:blot"}
 
 
-def test_the_demo_runs_from_a_wheel_beside_clashing_names(environment, wheel, tmp_path):
+def shown_in(page):
+    """Each command of a page's console blocks, with the lines that it is said to print."""
+    blocks = re.findall(r"```console\n(.*?)```", (REPOSITORY / page).read_text(), re.S)
+    steps = (step.splitlines() for step in f"\n{''.join(blocks)}".split("\n$ ")[1:])
+    return {command: [line for line in lines if line != "..."] for command, *lines in steps}
+
+
+def test_the_demo_and_the_tutorial_run_from_a_wheel_beside_clashing_names(
+    environment, wheel, tmp_path
+):
     install(environment, wheel)
     home = tmp_path / "home"
     for name in ("prompts.py", "data/__init__.py", "flows/__init__.py", "pipeline/__init__.py"):
@@ -78,6 +90,13 @@ def test_the_demo_runs_from_a_wheel_beside_clashing_names(environment, wheel, tm
     assert len({twin.anchor_id for twin in twins}) >= 4
     assert {twin.strategy.operation for twin in twins} == {"recolour", "scenery", "mirror"}
     assert "0 model calls and no new release" in run(environment / "ccd", "demo", cwd=home)
+
+    tutorial = shown_in("docs/tutorial.md")
+    assert len(tutorial) > 5 and set() < shown_in("README.md").keys() <= tutorial.keys()
+    path = {"PATH": f"{environment}:{os.environ['PATH']}", "COLUMNS": "100"}
+    for command, lines in tutorial.items():
+        printed = run(*shlex.split(command), cwd=home, env=os.environ | path).splitlines()
+        assert [line for line in lines if line not in map(str.rstrip, printed)] == [], command
 
 
 def test_the_example_notebook_runs_from_a_wheel(environment, wheel, tmp_path, monkeypatch):

@@ -27,6 +27,8 @@ from tests.support.qwen_servers import (
     text_of,
 )
 
+pytestmark = pytest.mark.slow
+
 JUDGEMENTS = ("check_compare", "check", "caption_check")
 A_DIFFERENCE = {"subject": "it", "in_image_1": "one way", "in_image_2": "another", "obvious": True}
 

@@ -227,6 +227,6 @@ def test_markdown_in_the_datasets_name_stays_text(project, cli, tmp_path):
     cli("export", release, "--format", "coco", "--out", tmp_path / "coco")
 
     for folder in (release, tmp_path / "bare", tmp_path / "coco"):
-        body = (folder / "README.md").read_text().split("---\n", 2)[2]
+        body = (folder / "README.md").read_text().rpartition("---\n\n")[2]
         page = BeautifulSoup(MarkdownIt().enable("strikethrough").render(body), "html.parser")
         assert (page.h1.contents, page.p.contents) == ([f"{name} 1.0.0"], [f"By {author}."])

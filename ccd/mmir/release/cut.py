@@ -43,15 +43,19 @@ from ccd.mmir.steps import MmirSteps
 from ccd.mmir.text import MASK
 from ccd.release.cut import Cut, write_table
 from ccd.release.documents import ATTRIBUTION, LICENCE, REENCODED, write_credits
-from ccd.release.hub import loader_config
+from ccd.release.hub import content_mark, loader_config
 from ccd.store.scratch_map import ScratchMap
 
 _QUERIES_PER_PAGE = 250
 _MOST_LEAKS, _MOST_ENTITIES = 12, 120
-LOADERS = [
-    loader_config("queries", "test", QueryRow) | {"default": True},
-    loader_config("entities", "train", EntityRow, f"{ENTITY_FOLDER}/"),
-]
+
+
+def loaders(release: Path) -> list[dict[str, Any]]:
+    mark = {"description": content_mark(release, content_mark(release / ENTITY_FOLDER))}
+    return [
+        loader_config("queries", "test", QueryRow) | mark | {"default": True},
+        loader_config("entities", "train", EntityRow, f"{ENTITY_FOLDER}/") | mark,
+    ]
 
 
 class MmirCut(Cut[MmirManifest]):
@@ -197,7 +201,7 @@ def _entity_rows(entity: RankedEntity, jpegs: dict[str, str]) -> Iterator[Entity
 
 def write_documents(release: Path, manifest: MmirManifest) -> list[str]:
     """Returns their names."""
-    helpers = {"terms": terms, "licence_url": licence_url, "configs": LOADERS}
+    helpers = {"terms": terms, "licence_url": licence_url, "configs": loaders(release)}
     meanings = {"meanings": MmirDiff.meanings, "leak_meanings": leaks.MEANINGS}
     texts = {
         "README.md": render("mmir/card.md", manifest=manifest, **helpers, **meanings),

@@ -22,7 +22,7 @@ from ccd.core.progress import Progress
 from ccd.core.releases import METADATA, BaseManifest, DamagedRelease
 from ccd.core.templating import render
 from ccd.corpus.formats import is_release
-from ccd.release.hub import split_name
+from ccd.release.hub import content_mark, split_name
 from ccd.release.withheld import require_none_retracted
 
 
@@ -61,6 +61,10 @@ class Selection(ABC):
         self.release, self.part, self.progress = release, part, progress
         self.commercial = part.licence is not None
         self.notes: list[str] = []
+
+    @property
+    def mark(self) -> str:
+        return content_mark(self.release, repr(self.part))
 
     def name_splits(self, splits: set[str | None]) -> dict[str | None, str]:
         """The name in the export of each split of the release."""
@@ -118,7 +122,8 @@ def write_mteb_tasks(
 ) -> None:
     """Gives each task's folder its card, and writes the module that defines the tasks."""
     for task in list(folder.iterdir()):
-        (task / "README.md").write_text(render("mteb_card.md", task=task.name, splits=splits))
+        card = render("mteb_card.md", task=task.name, splits=splits, mark=selection.mark)
+        (task / "README.md").write_text(card)
     manifest, asked = selection.manifest, filter(None, [str(selection.part)])
     tasks = render(
         template,

@@ -30,7 +30,6 @@ from ccd.release.export.folder import (
 )
 from ccd.release.export.parquet import COLUMNS, QRELS, Kind, image_cell, write_parquet, write_shards
 from ccd.release.export.selection import SelectedGroups
-from ccd.release.hub import content_mark
 
 DIRECTIONS = ("t2i", "i2t")
 _CAPTIONS = 5
@@ -307,7 +306,6 @@ def _write_documents(
         selection=selection,
         format=format,
         tally=tally,
-        content=content_mark(selection.release, repr(selection.part)),
         columns=COLUMNS,
         scored=split_to_score(selection.splits),
         file_of=partial(file_of, selection),
