@@ -13,6 +13,7 @@ from ccd.core.records import Picture
 from ccd.core.releases import all_releases
 from ccd.engine.copies import Copies
 from ccd.images.compare import SAME_PHASH_WITHIN, phash_distance
+from ccd.release.withheld import claim_releases
 from ccd.store.ledger import Ledger
 from ccd.store.pictures import BlobStore, Pictures
 from ccd.store.turns import writing_in_turn
@@ -51,6 +52,7 @@ class Takedown(ABC):
                 barred = self._with_edits({target: picture} | dict(self._copies(target, picture)))
                 self._withdraw(set(barred), is_news=ledger.takedowns.add(barred, reason) > 0)
             ledger.db.flush()
+            claim_releases(workspace)
         held_by = {r: files for r in self._releases if (files := self._files(r, set(barred)))}
         return Retraction(target, tuple(sorted(barred.keys() - {target})), held_by)
 

@@ -19,6 +19,7 @@ from ccd.store.workspace import Workspace
 
 # In an export without corpus images: the way back to its release. It is never published.
 MADE_FROM = ".made-from"
+_OWNER = ".workspace"
 # For a retracted image of which only the id is left.
 NO_PICTURE = Picture(blob="unknown", width=0, height=0, phash="0" * 16)
 
@@ -28,10 +29,17 @@ def workspace_of(release: Path) -> Workspace | None:
     with suppress(OSError):
         release = release.resolve() / (release / MADE_FROM).read_text(encoding="utf-8")
     # Either the folder that was named or the workspace's releases/ may be a link.
-    for place in (Path(os.path.abspath(release)), release.resolve()):
-        if place.parent.name == "releases" and (place.parents[1] / CONFIG_FILE).is_file():
-            return Workspace(place.parents[1])
-    return None
+    places = (Path(os.path.abspath(release)), release.resolve())
+    roots = [place.parents[1] for place in places if place.parent.name == "releases"]
+    with suppress(OSError):
+        roots.append(Path((release.resolve().parent / _OWNER).read_text(encoding="utf-8")))
+    return next((Workspace(root) for root in roots if (root / CONFIG_FILE).is_file()), None)
+
+
+def claim_releases(workspace: Workspace) -> None:
+    """Where releases/ is a link to another disk, nothing there leads back to the takedowns."""
+    if workspace.releases.is_symlink():
+        (workspace.releases / _OWNER).write_text(str(workspace.root), encoding="utf-8")
 
 
 def takedowns_of(release: Path) -> dict[str, Barred]:

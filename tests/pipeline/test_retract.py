@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+import ccd
 from ccd.core.progress import Progress
 from ccd.core.releases import load_release
 from ccd.images.codec import decode, encode_jpeg
@@ -167,3 +168,14 @@ def test_extending_a_release_keeps_its_takedowns(project, cli, tmp_path, source)
 
         assert names(rows_of(result)) == {"1.png", "3.png", "4.png", f"{4 + n}.png"}
         release = shutil.copytree(result.release, tmp_path / f"copy {n}")
+
+
+def test_a_release_on_another_disk_is_not_exported_either(project, cli, tmp_path):
+    (disk := tmp_path / "disk").mkdir()
+    project.workspace.releases.symlink_to(disk)
+    release = load_release(project.build().release)
+    retract(cli, project, "2.png")
+
+    with pytest.raises(ccd.CcdError, match="retracted"):
+        ccd.export(release, "coco", out=tmp_path / "out")
+    assert ccd.export(project.build().release, "coco", out=tmp_path / "out").is_dir()
