@@ -34,7 +34,7 @@ def _described(name: str, command: Any, explained: set[str]) -> str:
             usage.append(f"[{first}]")
         else:
             explained.add(meaning)
-            value = "" if parameter.is_flag else f" {parameter.metavar or 'N'}"
+            value = "" if parameter.is_flag else f" {parameter.metavar or parameter.name.upper()}"
             lines += f"- `{first}{value}`: {' '.join(meaning.split())}\n"
     return f"\n`{' '.join(usage)}`: {command.help}\n" + "\n" * bool(lines) + lines
 

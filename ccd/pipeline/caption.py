@@ -7,12 +7,21 @@ from ccd.backends.protocols import Captioner
 from ccd.backends.vlm.captioner import VlmCaptioner
 from ccd.core.caption_guards import group_faults
 from ccd.core.errors import ItemFailure, Rejection
-from ccd.core.records import Anchor, CaptionRequest, Captions, GroupCaptions, Record, Twin
+from ccd.core.records import (
+    Anchor,
+    CaptionRequest,
+    Captions,
+    GroupCaptions,
+    Proposal,
+    Record,
+    Strategy,
+    Twin,
+)
 from ccd.core.wording import wordings
 from ccd.engine.steps import Step
 from ccd.pipeline.backends import TwinBackends
 from ccd.pipeline.corrected_captions import names_any, own_captions, places_in, without_struck_names
-from ccd.pipeline.state import Captioned, GroupRun, GroupTwin
+from ccd.pipeline.state import PROPOSAL, Captioned, GroupRun, GroupTwin
 from ccd.store.slots import WHOLE_GROUP, Slot, SlotKey
 
 THE_CORPUS = "the corpus"
@@ -112,7 +121,7 @@ def write_captions(captioner: Captioner, request: CaptionRequest) -> GroupCaptio
 
 def _round(group: GroupRun) -> tuple[int, CaptionRound]:
     anchor, slots = group.anchor, group.slots
-    twins = tuple(_to_caption(item, anchor) for item in group.accepted)
+    twins = tuple(_to_caption(group, item) for item in group.accepted)
     request = CaptionRequest(
         anchor_id=anchor.id, anchor=anchor.picture, captions=anchor.captions, twins=twins
     )
@@ -127,10 +136,22 @@ def _round(group: GroupRun) -> tuple[int, CaptionRound]:
     return number, CaptionRound(request=request)
 
 
-def _to_caption(item: GroupTwin, anchor: Anchor) -> Twin:
+def _as_planned(group: GroupRun, item: GroupTwin) -> Strategy:
+    """The rules word an added twin that fulfils one of their plans as they would their own."""
+    strategy, slot = item.twin.strategy, group.slots.visited.get(PROPOSAL)
+    if item.addition and slot and slot.result and not group.backends.captioner.batching.is_costly:
+        stated = {"instruction", "subject", "before", "after"}
+        for plan in slot.read(Proposal).strategies:
+            if plan.model_dump(include=stated) == strategy.model_dump(include=stated):
+                return strategy.model_copy(update=plan.model_dump(include={"operation", "related"}))
+    return strategy
+
+
+def _to_caption(group: GroupRun, item: GroupTwin) -> Twin:
+    anchor = group.anchor
     own = own_captions(item.addition, anchor)
     changes = {
-        "strategy": without_struck_names(item.twin.strategy, anchor),
+        "strategy": without_struck_names(_as_planned(group, item), anchor),
         "captions": item.twin.captions or (tuple(own) if all(own) else ()),
     }
     return item.twin.model_copy(update=changes)

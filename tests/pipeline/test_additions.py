@@ -5,10 +5,11 @@ from pathlib import Path
 
 import pytest
 
+from ccd.backends.rules.recolour import recolouring
 from ccd.core.errors import Rejection
 from tests.support.fakes import patched
 from tests.support.photos import photo, photo_row, write_rows
-from tests.support.projects import rows_of
+from tests.support.projects import Project, rows_of
 
 CAPTIONS = ["A spotted thing on a table.", "Someone has left a spotted thing here."]
 
@@ -221,3 +222,22 @@ def test_a_row_that_is_typed_in_another_unicode_form_is_known(project, own, cli)
     _, again = (json.loads(cli("add", project.root, path, "--json").out) for path in tables)
 
     assert (again["known"], again["updated"], again["twins"]) == (1, 0, 0)
+
+
+def test_the_rules_word_a_twin_for_their_own_plan_as_their_own(tmp_path, script, cli):
+    corpus, plan = tmp_path / "corpus", recolouring("bus", None, "red", "blue")
+    write_rows(corpus, [photo_row(corpus, 1, captions=["A bus waits at a stop."])])
+    project = Project(tmp_path / "w", corpus, backends={"editor": "none", "captioner": "rules"})
+    script.hooks["propose"] = lambda request: [plan]
+    project.build(until="propose")
+    patched(photo(1), 1).save(tmp_path / "mine.png")
+    row = {"anchor": "1.png", "image": "mine.png", "made_by": "me"}
+    row |= plan.model_dump(include={"aspect", "instruction"})
+    (tmp_path / "table.jsonl").write_text(json.dumps(row))
+
+    assert cli("add", project.root, tmp_path / "table.jsonl").code == 0
+
+    assert [row.captions for row in rows_of(project.build())] == [
+        ("A red bus waits at a stop.",),
+        ("A blue bus waits at a stop.",),
+    ]
