@@ -75,7 +75,8 @@ def decide(task: Task, verdicts: Sequence[Verdict], people: int) -> Decision | U
 
 def is_used_up(responses: Sequence[tuple[str, Response]], people: int) -> bool:
     """Label Studio offers a task to nobody new once it has enough annotations, valid or not."""
-    ordinary = [(who, response) for who, response in responses if not response.is_adjudication]
+    # One from a stale page, which has `typed`, is deleted there, and gives its place back.
+    ordinary = [(who, r) for who, r in responses if not r.is_adjudication and r.typed is None]
     submitted = sum(response.kind != "skip" for _, response in ordinary)
     return max(submitted, len({who for who, _ in ordinary})) >= people
 

@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 from ccd.annotation.answers import read_annotation
 from ccd.annotation.report import alpha_of
 from ccd.core.records import Picture
-from ccd.core.review_tasks import CaptionedImage, CaptionsTask, StrategiesTask, TwinTask
-from ccd.engine.consensus import Decision, decide
+from ccd.core.review_tasks import CaptionedImage, CaptionsTask, Response, StrategiesTask, TwinTask
+from ccd.engine.consensus import Decision, decide, is_used_up
 from tests.support.fakes import strategy
 from tests.support.label_studio import aspect, choice, text
 from tests.support.verdicts import verdict
@@ -127,3 +127,10 @@ def test_alpha_matches_krippendorffs_worked_example():
 
     assert alpha_of([list(pair) for pair in zip(first, second, strict=True)]) == 0.095
     assert alpha_of([["a", "a"]]) is None
+
+
+def test_an_answer_from_a_stale_page_uses_up_no_place():
+    invalid = Response(kind="invalid")
+
+    assert is_used_up([("ann", invalid)], people=1)
+    assert not is_used_up([("ann", invalid.model_copy(update={"typed": {}}))], people=1)
