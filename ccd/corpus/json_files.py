@@ -188,6 +188,8 @@ def _read_coco(document: dict[str, Any], path: Path, reading: Reading) -> Listin
                 reading.warn(f"{path}: annotations[{number}] {problem}.")
     except (KeyError, TypeError, AttributeError) as error:
         raise _not_coco(path, f"annotations[{number}]", error) from error
+    for entry in entries.values() if reading.kept_columns else ():
+        entry.rows = tuple(row._replace(captions=tuple(entry.captions)) for row in entry.rows)
     return Listing("COCO captions", list(entries.values()))
 
 

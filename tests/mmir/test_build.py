@@ -279,3 +279,17 @@ def test_a_placeholder_gives_no_query(world):
     result = world.build()
 
     assert (result.queries, result.rejected["placeholder"]) == (4, 3)
+
+
+def test_a_coco_file_gives_queries(world):
+    world.photo(1, ["A dog at home."], "dog")
+    world.candidate("dog", 11)
+    world.write()
+    document = {
+        "images": [{"id": 1, "file_name": "1.png"}],
+        "annotations": [{"image_id": 1, "caption": "A dog at home."}],
+    }
+    (coco := world.corpus / "captions.json").write_text(json.dumps(document))
+    world.project.configure(corpus={"path": str(coco)})
+
+    assert world.project.build().queries == 1
