@@ -23,7 +23,7 @@ from benchmarks.mailbox import Mailbox
 from ccd.backends.vlm.roles import VlmProposer
 from ccd.core.directions import direction_of, effective_pairs, leads_of
 from ccd.core.records import Direction, ProposeRequest, Strategy
-from ccd.pipeline.balance import wave_start
+from ccd.pipeline.balance import told_up_to
 from tests.support.projects import Project
 
 Photo = tuple[VlmProposer, ProposeRequest, dict[str, list[Strategy]]]
@@ -44,9 +44,10 @@ def offers_by_photo(project: Project) -> list[Photo]:
 
 def simulated(photos: list[Photo], anchors: int, failing: float, seed: int) -> float:
     """The effective pairs, as a share of the twins."""
-    draw, planned, leads, twins = random.Random(seed), Counter[Direction](), (), []
+    draw, planned, twins, leads_at = random.Random(seed), Counter[Direction](), [], []
     for place in range(anchors):
-        leads = leads_of(planned) if place == wave_start(place) else leads
+        leads_at.append(leads_of(planned))
+        leads = leads_at[told_up_to(place)]
         proposer, request, offers = draw.choice(photos)
         for plan in proposer.choose(request.model_copy(update={"leads": leads}), offers):
             if (way := direction_of(plan)) and way.change:

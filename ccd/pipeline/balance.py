@@ -1,7 +1,7 @@
 """Tells a proposer which way the earlier plans went, whatever the order in which they came in.
 
-Photos are planned in waves, by their place in the corpus. A wave starts once those before it are
-planned, and is told of their plans alone. Edits and captions go on meanwhile.
+Photos are planned in waves, by their place in the corpus. A photo is told of the plans of
+earlier waves alone, and waits for those. Edits and captions go on meanwhile.
 """
 
 from collections import Counter
@@ -20,6 +20,7 @@ from ccd.store.yields import Yields
 _SMALLEST_WAVE = 32
 # Later waves grow, so that many workers are kept busy, yet stay too small to tip the balance.
 _WAVE_SHARE = 16
+_STRICT_UP_TO, _MOST_LAG = 64, 192
 
 
 def wave_start(position: int) -> int:
@@ -27,6 +28,11 @@ def wave_start(position: int) -> int:
     while (end := start + max(_SMALLEST_WAVE, start // _WAVE_SHARE)) <= position:
         start = end
     return start
+
+
+def told_up_to(position: int) -> int:
+    """Later photos go without the newest plans, or every wave would wait for its slowest reply."""
+    return wave_start(position - min(max(0, position - _STRICT_UP_TO) * 3 // 4, _MOST_LAG))
 
 
 class Waves:
@@ -40,7 +46,7 @@ class Waves:
 
     def must_wait(self, anchor_id: str, under_way: Collection[str]) -> bool:
         places = [place for other, place in self._planning.items() if other in under_way]
-        return bool(places) and min(places) < wave_start(self._ledger.groups.position(anchor_id))
+        return bool(places) and min(places) < told_up_to(self._ledger.groups.position(anchor_id))
 
     def guided(self, anchor_id: str, jobs: dict[SlotKey, Job]) -> dict[SlotKey, Job]:
         """A group's jobs, with the leads put into its request for a plan."""
@@ -49,7 +55,7 @@ class Waves:
             self._planning[anchor_id] = self._ledger.groups.position(anchor_id)
         if not (job := jobs.get(PROPOSAL)):
             return jobs
-        leads = self._leads_before(wave_start(self._planning[anchor_id]))
+        leads = self._leads_before(told_up_to(self._planning[anchor_id]))
         request = job.request.model_copy(update={"leads": leads})
         return jobs | {PROPOSAL: replace(job, request=request)}
 

@@ -140,3 +140,10 @@ def test_a_model_is_told_the_reverses_wanted_and_is_asked_again_only_for_new_cha
 
     assert ["two-way" in text for text in asked] == [False, False, True, True]
     assert ["sleeves: short → long" in text for text in asked] == [False, False, False, True]
+
+
+def test_later_photos_wait_only_for_plans_that_were_asked_for_long_before():
+    told = [balance.told_up_to(position) for position in range(20_000)]
+
+    assert told == sorted(told) and told[31:33] == [0, 32]
+    assert min(position - told[position] for position in range(320, 20_000)) == 192
