@@ -11,7 +11,7 @@ from ccd.core.accidents import Accident
 from ccd.core.errors import FaultCause, InputError
 from ccd.core.messages import money, summed_up
 from ccd.core.progress import Progress, Relay
-from ccd.core.releases import checksums_of, newest_release
+from ccd.core.releases import newest_release
 from ccd.core.stages import INGEST, RELEASE, Stages
 from ccd.engine.blob_guard import BlobGuard
 from ccd.engine.item_slots import GIVE_UP_AFTER, Granted
@@ -234,16 +234,14 @@ class Build(ABC):
 
     def _cannot_wait(self, status: Status) -> bool:
         """Unfinished items hold up no takedown, no spent budget, and a few of them not for long."""
-        db, newest = self._ledger.db, newest_release(self.workspace.releases)
+        db = self._ledger.db
         is_held = bool(status.faults) and 0 < status.unfinished_groups <= FEW_ITEMS
         db.set_meta("builds held", held := is_held * (1 + (db.get_meta("builds held") or 0)))
         if not status.is_open:
             return False
-        barred = self._ledger.takedowns.pictures()
-        files = checksums_of(newest) if newest and barred else ()
         causes = {blocker.cause for blocker in status.holdups}
         is_spent = causes == {FaultCause.DOLLARS}
-        return held >= GIVE_UP_AFTER or is_spent or any(Path(f).stem in barred for f in files)
+        return held >= GIVE_UP_AFTER or is_spent or bool(status.retracted_in_release)
 
     def _announce(self, what: str, counts: dict[str, int], dollars: float) -> None:
         """Before the costly work that corrections have made necessary."""
