@@ -122,7 +122,7 @@ class ItemSlots:
         if not ((maker := self._ledger.makers.get(maker_id or "")) and maker.honours(today)):
             return False
         is_kept = self.keeps_older or key[:2] in self.closed
-        return is_kept or self.steps[key.step].batching.is_costly or not maker.is_older_than(today)
+        return is_kept or self.steps[key.step].batching.is_costly or maker.is_like(today)
 
     def _slot_for(self, key: SlotKey, request: Request) -> Slot:
         """The stored one if it stands, else a new one."""

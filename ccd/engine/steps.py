@@ -19,6 +19,7 @@ from ccd.backends.vlm.chat import Chat
 from ccd.backends.vlm.local import LocalChat
 from ccd.backends.vlm.server import ServerChat
 from ccd.core.hashing import digest
+from ccd.core.providers import provider_at
 from ccd.core.records import Picture, Record, Request
 from ccd.core.settings import Settings
 from ccd.core.stages import Stages
@@ -116,13 +117,15 @@ class Steps(ABC):
     def _maker(self, step: Step, context: Context) -> Maker:
         """A value counts as the user's doing unless it is known to be one of ccd's defaults."""
         identity, table = step.identity, step.identity.table
-        defaults = set(_names(self.settings.model_dump())) - set(context.stated)
+        own = getattr(self.settings, table, None)
+        defaults = {"provider", *_names(self.settings.model_dump())} - set(context.stated)
         values = dict(step.told)
         for role, model in identity.models.items():
             values[f"{table}.model" if table else f"models.{role}"] = model
         for key, value in identity.settings.items():
-            is_setting = hasattr(getattr(self.settings, table, None), key)
-            values[f"{table}.{key}" if is_setting else key] = value
+            values[f"{table}.{key}" if hasattr(own, key) else key] = value
+        if provider := provider_at(getattr(own, "urls", None) or getattr(own, "url", None)).name:
+            values["provider"] = provider
         if not (context.root / TAXONOMY_FILE).exists():
             defaults.add(ASPECTS)
         for name, text in identity.prompts.items():

@@ -14,6 +14,8 @@ from ccd.store.database import Database, LedgerPart
 
 # The version of a backend that kept no record. Its values are those in force at the migration.
 UNRECORDED = 0
+# The user's choices from which other values take their defaults.
+SET_DEFAULTS = ("profile", "provider")
 
 
 class Outcome(StrEnum):
@@ -126,8 +128,16 @@ class Maker(Record):
         is_kept = all(self.values.get(name) == today.values[name] for name in chosen)
         return self.backend == today.backend and is_kept
 
+    def is_like(self, today: Self) -> bool:
+        return (self.version, self.values) == (today.version, today.values)
+
     def is_older_than(self, today: Self) -> bool:
-        return self.honours(today) and (self.version, self.values) != (today.version, today.values)
+        """Whether ccd has changed since. Settings too can move defaults, or bring more in."""
+        shared = self.values.keys() & today.values.keys()
+        has_moved = any(self.values[name] != today.values[name] for name in shared)
+        has_cause = any(self.values.get(name) != today.values.get(name) for name in SET_DEFAULTS)
+        is_newer = self.version != today.version or (has_moved and not has_cause)
+        return is_newer and self.honours(today)
 
 
 class Makers(LedgerPart):

@@ -29,6 +29,7 @@ from ccd.mmir.records import CreditRequest, Lookup, MentionsRequest, PresenceReq
 from ccd.pipeline import screen
 from ccd.pipeline.screen import align
 from ccd.pipeline.settings import TwinSettings
+from ccd.pipeline.steps import TwinContext
 from ccd.store.cache import Maker
 from tests.support.fakes import strategy
 from tests.support.photos import write_corpus
@@ -202,6 +203,26 @@ def test_another_profile_is_the_users_change(hosted, provider):
     provider.vlm, provider.chat_fields = "Qwen/Qwen3-VL-32B-Thinking-FP8", None
 
     assert asked_by(hosted, provider, until="propose") == {"propose": 1}
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ({"backends": {"editor": "pixel"}}, {"backends": {"editor": "none"}}),
+        ({"profile": "cpu"}, {"profile": "gpu"}),
+        ({"vlm": {"urls": ["https://api.openai.com"]}}, {"vlm": {"urls": ["http://127.0.0.1"]}}),
+    ],
+)
+def test_a_change_of_settings_is_not_taken_for_an_upgrade(tmp_path, before, after):
+    base = {"profile": "hosted", "backends": {"proposer": "vlm", "search": ["openverse"]}}
+    project, makers = Project(tmp_path, "unread", base), []
+    for tables in (before, after):
+        project.configure(**tables)
+        makers.append(TwinContext.of(project.workspace).steps.makers)
+    pairs = [(makers[0][step], makers[1][step]) for step in makers[0].keys() & makers[1].keys()]
+
+    assert any(one.honours(other) and one.values != other.values for one, other in pairs)
+    assert not any(one.is_older_than(other) or other.is_older_than(one) for one, other in pairs)
 
 
 @pytest.mark.slow
