@@ -12,7 +12,7 @@ from ccd.core.directions import direction_of, leads_of
 from ccd.core.records import Direction, Leads, Proposal
 from ccd.core.taxonomy import Taxonomy
 from ccd.engine.jobs import Job
-from ccd.pipeline.state import PROPOSAL
+from ccd.pipeline.planned import PROPOSAL
 from ccd.store.ledger import Ledger
 from ccd.store.slots import SlotKey
 from ccd.store.yields import Yields

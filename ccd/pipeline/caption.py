@@ -21,7 +21,8 @@ from ccd.core.wording import wordings
 from ccd.engine.steps import Step
 from ccd.pipeline.backends import TwinBackends
 from ccd.pipeline.corrected_captions import names_any, own_captions, places_in, without_struck_names
-from ccd.pipeline.state import PROPOSAL, Captioned, GroupRun, GroupTwin
+from ccd.pipeline.planned import PROPOSAL
+from ccd.pipeline.state import Captioned, GroupRun, GroupTwin
 from ccd.store.slots import WHOLE_GROUP, Slot, SlotKey
 
 THE_CORPUS = "the corpus"

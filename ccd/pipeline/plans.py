@@ -6,36 +6,13 @@ from contextlib import suppress
 from pathlib import Path
 
 from ccd.core.errors import InputError
-from ccd.core.records import Proposal, Strategy
-from ccd.core.review_tasks import StrategiesAnswer, StrategiesTask
-from ccd.core.settings import CorpusSettings, Gate
+from ccd.core.settings import CorpusSettings
 from ccd.core.text_files import write_csv
 from ccd.corpus.listing import Reading
 from ccd.corpus.plain_table import read_plain_table
-from ccd.engine.consensus import Decision, decide
-from ccd.pipeline.state import PROPOSAL, review_key
+from ccd.pipeline.planned import plans_to_fulfil
 from ccd.pipeline.steps import TwinContext
-from ccd.store.cache import Outcome
-from ccd.store.ledger import Ledger
-from ccd.store.slots import WHOLE_GROUP
 from ccd.store.workspace import Workspace
-
-
-def strategies_of(ledger: Ledger, anchor_id: str) -> list[Strategy]:
-    """As the last build left them, less any that people have rejected or have yet to see."""
-    slots = {key: slot for key, slot in ledger.slots.of_group(anchor_id).items() if slot.live}
-    own = [item.strategy for item in ledger.additions.of_group(anchor_id).values() if not item.blob]
-    proposal, review = slots.get(PROPOSAL), slots.get(review_key(Gate.STRATEGIES, WHOLE_GROUP, 0))
-    if review is None:
-        return [*(proposal.read(Proposal).strategies if proposal and proposal.result else ()), *own]
-    task = review.read(StrategiesTask)
-    found = decide(task, ledger.verdicts.standing(task.subject), people=1)
-    if review.outcome is not Outcome.DONE or not isinstance(found, Decision):
-        return own
-    assert isinstance(found.answer, StrategiesAnswer)
-    judged = zip(task.strategies, found.answer.strategies, strict=True)
-    return [*(answer.applied_to(item) for item, answer in judged if not answer.rejection), *own]
-
 
 _STATED = ("aspect", "instruction", "subject", "before", "after")
 COLUMNS = ("anchor", "source_image", *_STATED, "image", "made_by", "twin")
@@ -52,7 +29,7 @@ def plans_of(workspace: Workspace) -> Iterator[Plan]:
                 continue
             members = (m.description for m in group.finished.members) if group.finished else ()
             made = {twin.strategy.instruction: twin.id for twin in members if twin.strategy}
-            for strategy in strategies_of(ledger, anchor.id):
+            for strategy in plans_to_fulfil(ledger, anchor.id):
                 stated = (getattr(strategy, name) for name in _STATED)
                 twin = made.get(strategy.instruction, "")
                 yield anchor.id, anchor.source_image, *stated, "", "", twin

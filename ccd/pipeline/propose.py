@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import lru_cache, partial
+from typing import get_args
 
 from ccd.backends.protocols import Proposer
 from ccd.backends.search.pool import PoolSearcher
@@ -14,6 +15,7 @@ from ccd.core.records import (
     Described,
     LookAlike,
     LookAlikes,
+    Operation,
     PictureRequest,
     Proposal,
     ProposeRequest,
@@ -21,8 +23,11 @@ from ccd.core.records import (
 from ccd.core.taxonomy import ASPECTS, Taxonomy, load_taxonomy
 from ccd.engine.steps import Step
 from ccd.pipeline.backends import TwinBackends
-from ccd.pipeline.state import PROPOSAL, GroupRun
+from ccd.pipeline.planned import PROPOSAL
+from ccd.pipeline.state import GroupRun
 from ccd.store.slots import WHOLE_GROUP, SlotKey
+
+_DESCRIPTION, _SURVEY = SlotKey(WHOLE_GROUP, 0, "describe"), SlotKey(WHOLE_GROUP, 0, "survey")
 
 
 def steps(backends: TwinBackends) -> Iterator[Step]:
@@ -32,11 +37,11 @@ def steps(backends: TwinBackends) -> Iterator[Step]:
     if isinstance(pool := backends.searchers.get("pool"), PoolSearcher):
         yield Step.of("survey", pool, lambda r: pool.look_alikes(r.anchor))
     asked = {"per_anchor", "aspect_targets"}
-    asked |= {"pixel_edits"} if backends.editor and backends.editor.operations else set()
-    asked |= set() if proposer.batching.is_costly else {"restyles_per_twin"}
+    is_free, editor = not proposer.batching.is_costly, backends.editor
+    asked |= {"pixel_edits"} if (editor.operations if editor else is_free) else set()
+    asked |= {"restyles_per_twin"} if is_free else set()
     told = {f"strategies.{k}": v for k, v in backends.settings.strategies if k in asked}
     # The rules plan in the paper's aspects, which a workspace's own may take as aliases.
-    is_free = not proposer.batching.is_costly
     own = ((name, backends.taxonomy.id_of(name)) for name in load_taxonomy().ids)
     renamed = {name: its for name, its in own if its and its != name and is_free}
     told |= {"aliases": renamed} if renamed else {}
@@ -55,7 +60,7 @@ def propose(group: GroupRun) -> Proposal:
         if pinned := slots.pinned(PROPOSAL):
             return slots.pass_through(PROPOSAL, pinned).read(Proposal)
         if not abilities.methods and _plans_for_the_builder(group):
-            abilities = Abilities(free_edits=True)
+            abilities = _builders_abilities(group)
         if not abilities.methods:
             cause = (
                 "no editor" if group.settings.may_edit(licence) else f"{licence} allows no edits"
@@ -81,7 +86,7 @@ def _describe(group: GroupRun) -> None:
     """A photo that came without captions gets a model's, and is recorded as such."""
     if not group.anchor.captions:
         request = PictureRequest(anchor=group.anchor.picture)
-        found = group.slots.resolve(SlotKey(WHOLE_GROUP, 0, "describe"), request).read(Described)
+        found = group.slots.resolve(_DESCRIPTION, request).read(Described)
         written = {"captions": found.captions, "described_by": found.made_by}
         group.anchor = group.anchor.model_copy(update=written)
 
@@ -94,14 +99,19 @@ def _plans_for_the_builder(group: GroupRun) -> bool:
     return group.settings.may_edit(group.anchor.credit.licence) and (is_wanted or is_redone)
 
 
+def _builders_abilities(group: GroupRun) -> Abilities:
+    """The rules plan all the edits that they know, but no restyle unasked: none has a reverse."""
+    if group.backends.proposer.batching.is_costly:
+        return Abilities(free_edits=True)
+    unasked = {"restyle"} - set(group.settings.strategies.pixel_edits)
+    return Abilities(operations=[each for each in get_args(Operation) if each not in unasked])
+
+
 def _look_alikes(group: GroupRun) -> tuple[LookAlike, ...]:
     if group.backends.proposer.uses_look_alikes and "pool" in group.backends.searchers:
-        key, request = (
-            SlotKey(WHOLE_GROUP, 0, "survey"),
-            PictureRequest(anchor=group.anchor.picture),
-        )
+        request = PictureRequest(anchor=group.anchor.picture)
         with suppress(Rejection):
-            return group.slots.resolve(key, request).read(LookAlikes).found
+            return group.slots.resolve(_SURVEY, request).read(LookAlikes).found
     return ()
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from ccd.core.files import write_atomically
 from ccd.core.records import Candidate, Screened
 from ccd.core.templating import render
-from ccd.pipeline.why import plans_by_number
+from ccd.pipeline.planned import plans_by_number
 from ccd.store.cache import Outcome
 from ccd.store.ledger import Ledger
 from ccd.store.workspace import Workspace
@@ -27,7 +27,7 @@ def write_rejected_page(workspace: Workspace, ledger: Ledger) -> None:
 
 def _pairs(ledger: Ledger, anchor_id: str) -> Iterator[dict[str, object]]:
     anchor, slots = ledger.groups.anchor(anchor_id), ledger.slots.of_group(anchor_id)
-    strategies = plans_by_number(ledger, anchor_id, slots)
+    strategies = plans_by_number(ledger, anchor_id)
     images = {}
     for key, slot in sorted(slots.items(), key=lambda item: item[0].step == "screen"):
         if slot.result and not slot.freed and key.step.startswith(("edit", "fetch", "screen")):

@@ -37,6 +37,7 @@ from ccd.engine.consensus import (
 from ccd.pipeline.caption import THE_CORPUS, CaptionRound
 from ccd.pipeline.corrected_captions import names_any, places_in, without_struck_names
 from ccd.pipeline.dedup import withdraw
+from ccd.pipeline.planned import PLAN_REVIEW
 from ccd.pipeline.state import Attempt, Captioned, GroupRun, GroupTwin, review_key
 from ccd.store.cache import Outcome
 from ccd.store.slots import WHOLE_GROUP, Slot, SlotKey
@@ -50,8 +51,7 @@ def review_strategies(
     """The strategies to follow, by number, as people corrected them; and who did."""
     anchor, strategies = group.anchor, dict(enumerate(proposal.strategies, start=1))
     task = StrategiesTask(gate="strategies", anchor=anchor.picture, strategies=proposal.strategies)
-    key = review_key(Gate.STRATEGIES, WHOLE_GROUP, 0)
-    decision = _decision(group, key, task, anchor.id) if strategies else None
+    decision = _decision(group, PLAN_REVIEW, task, anchor.id) if strategies else None
     if decision is None:
         return strategies, ()
     assert isinstance(decision.answer, StrategiesAnswer)

@@ -47,3 +47,13 @@ def splits_of(
         drawn = split_of(keys[0], shares) if shares else None
         splits |= dict.fromkeys(keys, next(filter(None, map(placed.get, keys)), drawn))
     return splits
+
+
+def empty_splits_warning(shares: Mapping[str, float], photos: Mapping[str, int]) -> str | None:
+    """`photos` counts those in each split of a release."""
+    if not (empty := [name for name, share in shares.items() if share and not photos.get(name)]):
+        return None
+    return (
+        f"This release has no photo in {' or '.join(empty)}. Each photo, or each set that must "
+        "stay together, draws its split by chance. Add photos, or change release.splits."
+    )

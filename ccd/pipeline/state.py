@@ -20,11 +20,10 @@ from ccd.core.typed_text import WITH_PEOPLE
 from ccd.engine.duplicates import DuplicateResolver
 from ccd.engine.item_slots import ItemSlots
 from ccd.pipeline.backends import TwinBackends
+from ccd.pipeline.planned import PROPOSAL
 from ccd.pipeline.settings import TwinSettings
 from ccd.store.reviews import Verdicts
 from ccd.store.slots import WHOLE_GROUP, SlotKey
-
-PROPOSAL = SlotKey(WHOLE_GROUP, 0, "propose")
 
 
 def review_key(gate: Gate, strategy: int, attempt: int) -> SlotKey:

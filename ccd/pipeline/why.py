@@ -5,14 +5,13 @@ from collections.abc import Iterator
 from ccd.annotation.opening import summary_of
 from ccd.core.errors import InputError
 from ccd.core.hashing import ID_DIGITS
-from ccd.core.records import Proposal, Screened, Strategy, twin_id
-from ccd.core.review_tasks import TASKS, StrategiesAnswer, StrategiesTask, StrategyAnswer
-from ccd.core.settings import Gate
-from ccd.engine.consensus import Decision, decide, responses_of
+from ccd.core.records import Screened, twin_id
+from ccd.core.review_tasks import TASKS
+from ccd.engine.consensus import responses_of
 from ccd.engine.history import SHORTEST_PREFIX, Line, step_line
 from ccd.engine.redo import Target
+from ccd.pipeline.planned import plans_by_number, proposal_of
 from ccd.pipeline.stages import STAGES, of_each_stage
-from ccd.pipeline.state import PROPOSAL, review_key
 from ccd.store.cache import Outcome
 from ccd.store.ledger import Ledger
 from ccd.store.slots import WHOLE_GROUP, GroupSlots, Slot, SlotKey
@@ -67,28 +66,13 @@ def history(ledger: Ledger, text: str) -> Line:
     return told
 
 
-def plans_by_number(ledger: Ledger, anchor_id: str, slots: GroupSlots) -> dict[int, Strategy]:
-    """Those that were proposed, as people corrected them, and those that were added."""
-    slot = slots.get(PROPOSAL)
-    plans = list(slot.read(Proposal).strategies) if slot and slot.result else []
-    review = slots.get(review_key(Gate.STRATEGIES, WHOLE_GROUP, 0))
-    if plans and review and review.live and review.outcome is Outcome.DONE:
-        task = review.read(StrategiesTask)
-        found = decide(task, ledger.verdicts.standing(task.subject), people=1)
-        if isinstance(found, Decision) and isinstance(found.answer, StrategiesAnswer):
-            plans = list(map(StrategyAnswer.applied_to, found.answer.strategies, plans))
-    added = {n: each.strategy for n, each in ledger.additions.of_group(anchor_id).items()}
-    return dict(enumerate(plans, start=1)) | added
-
-
 def _strategies(ledger: Ledger, anchor_id: str, slots: GroupSlots, only: int) -> Iterator[Line]:
-    slot = slots.get(PROPOSAL)
-    proposal = slot.read(Proposal) if slot and slot.result else Proposal()
+    proposal = proposal_of(ledger, anchor_id)
     if proposal.key_details:
         yield Line(f"key details: {'; '.join(proposal.key_details)}")
     titles = {key.strategy: "imported twin" for key in slots if key.strategy != WHOLE_GROUP}
     added = ledger.additions.of_group(anchor_id)
-    for number, plan in plans_by_number(ledger, anchor_id, slots).items():
+    for number, plan in plans_by_number(ledger, anchor_id).items():
         if own := added.get(number):
             what = f"{own.name or 'strategy'} added from {own.made_by}"
             titles[number] = f"{what}, {plan.aspect}: {plan.change}"

@@ -5,13 +5,14 @@ from collections import Counter, defaultdict
 from ccd.core.directions import Tally
 from ccd.core.records import Strategy
 from ccd.core.releases import AspectYield, Counts
+from ccd.pipeline.planned import plans_by_number
 from ccd.store.cache import Outcome
 from ccd.store.ledger import Ledger
 from ccd.store.slots import WHOLE_GROUP
 from ccd.store.yields import Yields
 
 _MADE, _OPEN = "made", "open"
-# It found no hit, has no editor, or gave way to a twin that was added.
+# It found no hit, or has no editor.
 _NO_CANDIDATE = "no_candidate"
 
 
@@ -24,7 +25,7 @@ def read_yields(
         twins[aspect] += 1
         if tally and strategy:
             tally.add(Strategy.model_validate_json(strategy))
-    fates = _fates(queries)
+    fates = _fates(queries, _fulfilled(ledger))
     in_release, capped = (released.aspects, released.over_max_share) if released else ({}, {})
     found = []
     for aspect in sorted({*fates, *twins, *in_release}):
@@ -45,7 +46,18 @@ def read_yields(
     return tuple(found)
 
 
-def _fates(queries: Yields) -> dict[str, Counter[str]]:
+def _fulfilled(ledger: Ledger) -> set[tuple[str, int]]:
+    """The anchor and number of each plan whose instruction an added twin has."""
+    found = set()
+    for anchor in ledger.additions.anchors():
+        twins = {n for n, added in ledger.additions.of_group(anchor).items() if added.blob}
+        plans = plans_by_number(ledger, anchor)
+        made = {plans.pop(number).instruction for number in twins}
+        found |= {(anchor, number) for number, plan in plans.items() if plan.instruction in made}
+    return found
+
+
+def _fates(queries: Yields, fulfilled: set[tuple[str, int]]) -> dict[str, Counter[str]]:
     """A strategy counts once, with the reason of its last attempt."""
     last: dict[tuple[str, int], str] = {}
     waiting = set()
@@ -59,6 +71,9 @@ def _fates(queries: Yields) -> dict[str, Counter[str]]:
     fates: dict[str, Counter[str]] = defaultdict(Counter)
     for anchor, number, aspect, is_finished in queries.strategies():
         fate = last.get((anchor, number))
+        # The added twin counts in its place, unless the plan has a twin of its own as well.
+        if (anchor, number) in fulfilled and fate != _MADE:
+            continue
         if not is_finished and (fate in (None, _MADE) or (anchor, number) in waiting):
             fate = _OPEN
         elif is_finished and fate == _OPEN:

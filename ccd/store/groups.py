@@ -277,6 +277,9 @@ class StagedAnchors(LedgerPart):
 class Additions(LedgerPart):
     """What the builder has added with `ccd add`. Nothing here is ever deleted."""
 
+    def anchors(self) -> list[str]:
+        return self._db.column("SELECT DISTINCT anchor_id FROM additions")
+
     def of_group(self, anchor_id: str) -> dict[int, Addition]:
         query = "SELECT number, addition FROM additions WHERE anchor_id = ? ORDER BY number"
         rows = self._db.run(query, anchor_id)

@@ -75,9 +75,11 @@ class Slots(LedgerPart):
         rows = self._db.run("SELECT * FROM slots WHERE anchor_id = ?", anchor_id)
         return {SlotKey(*row[1:4]): _slot(*row[4:]) for row in rows}
 
-    def is_live(self, anchor_id: str, step: str) -> bool:
-        query = "SELECT 1 FROM slots WHERE anchor_id = ? AND +step = ? AND +live"
-        return bool(self._db.value(query, anchor_id, step))
+    def get(self, anchor_id: str, key: SlotKey) -> Slot | None:
+        """Only if it is live."""
+        query = f"SELECT * FROM slots WHERE {_AT_KEY} AND +live"
+        row = self._db.run(query, anchor_id, *key).fetchone()
+        return _slot(*row[4:]) if row else None
 
     def kinds_done(self, stage: str, step: str) -> dict[str, int]:
         query = f"SELECT reason, count(*) {_DONE} AND reason NOT NULL GROUP BY reason"

@@ -5,9 +5,13 @@ from pathlib import Path
 
 import pytest
 
+from ccd.backends.protocols import SMALL_MODELS
+from ccd.backends.rules.editor import EDITS
+from ccd.backends.rules.proposer import GroundedProposer
 from ccd.backends.rules.recolour import recolouring
 from ccd.core.errors import Rejection
-from tests.support.fakes import patched
+from ccd.pipeline.backends import PROPOSERS
+from tests.support.fakes import FakeProposer, patched
 from tests.support.photos import photo, photo_row, write_rows
 from tests.support.projects import Project, rows_of
 
@@ -151,6 +155,8 @@ def test_plans_come_back_filled_in(project, script, own, cli, editor):
     assert "Added 1 twins and 0 strategies" in said.out and "5 already known" in said.out
     assert [twin.strategy.after for twin in added(result)] == ["a red thing"]
     assert script.count("edit") == result.twins - 1 == (5 if editor == "fake" else 0)
+    (found,) = result.yields
+    assert (found.proposed, found.lost) == (6, {} if editor == "fake" else {"no_candidate": 5})
     assert cli("plans", project.root, "--out", own / "twins.csv").code == 2
     assert cli("plans", project.root, "--out", own / "new.jsonl").code == 0
     assert (
@@ -241,3 +247,35 @@ def test_the_rules_word_a_twin_for_their_own_plan_as_their_own(tmp_path, script,
         ("A red bus waits at a stop.",),
         ("A blue bus waits at a stop.",),
     ]
+
+
+@pytest.mark.parametrize(("editor", "proposed"), [("none", 6), ("fake", 7)])
+def test_a_plan_counts_beside_an_added_twin_only_if_it_has_a_twin_too(
+    project, own, cli, editor, proposed
+):
+    project.configure(backends={"editor": editor})
+    project.build()
+    cli("add", project.root, table(own, row(own, instruction="Make the thing red.")))
+
+    (found,) = project.build().yields
+
+    assert (found.proposed, found.relabelled) == (proposed, 0)
+    assert found.proposed - sum(found.lost.values()) == found.twins
+
+
+def test_the_rules_plan_a_style_twin_for_the_builder_only_if_asked(project, script, monkeypatch):
+    def free_proposer(parts):
+        proposer = FakeProposer("propose", parts)
+        proposer.batching = SMALL_MODELS
+        return proposer
+
+    def planned(**strategies):
+        project.configure(backends={"editor": "none"}, strategies=strategies)
+        project.build(until="propose")
+        plans = GroundedProposer._plans(script.calls[-1][1])
+        return [name for plan in plans for name, edit in EDITS.items() if edit.plan is plan]
+
+    monkeypatch.setitem(PROPOSERS, "fake", free_proposer)
+
+    assert planned() == ["recolour", "scenery", "mirror"]
+    assert planned(pixel_edits=["restyle"]) == ["recolour", "scenery", "mirror", "restyle"]

@@ -25,7 +25,7 @@ from ccd.engine.settings_file import source_of
 from ccd.images.codec import decode
 from ccd.pipeline.backends import TwinBackends
 from ccd.pipeline.ingest.corpus import Ingest
-from ccd.pipeline.plans import strategies_of
+from ccd.pipeline.planned import plans_to_fulfil
 from ccd.pipeline.release import settle_released
 from ccd.pipeline.steps import TwinContext
 from ccd.pipeline.unrecorded import record_questions
@@ -112,7 +112,7 @@ class _Adder:
 
     def add(self, place: str, row: dict[str, object]) -> None:
         anchor, name = self._anchor(_text(row, "anchor")), _text(row, *IMAGE_COLUMNS)
-        planned = strategies_of(self._ledger, anchor.id)
+        planned = plans_to_fulfil(self._ledger, anchor.id)
         strategy = self._strategy(row, planned)
         if not name and any(_is_same(strategy, plan) for plan in planned):
             self._added.counts["known"] += 1

@@ -27,6 +27,7 @@ from ccd.images.hash_index import HashIndex
 from ccd.pipeline.corrected_captions import with_struck_names
 from ccd.pipeline.ingest.adoption import as_adopted
 from ccd.pipeline.ingest.datasets import Import, Importer, groups_in
+from ccd.pipeline.planned import PROPOSAL
 from ccd.pipeline.steps import TwinContext
 from ccd.store.departures import Departures
 from ccd.store.groups import StagedAnchors
@@ -90,7 +91,7 @@ class AnchorStaging:
 
     def _join(self, position: int, imported: Anchor, own: Anchor) -> None:
         """A photo in both keeps the twins that were made for it here, and a licence stated once."""
-        if self._ledger.slots.is_live(own.id, "propose"):
+        if self._ledger.slots.get(own.id, PROPOSAL):
             joined = own.model_copy(update={"imported": imported.imported})
         elif imported.credit.licence == UNKNOWN_LICENCE != own.credit.licence:
             joined = imported.model_copy(update={"credit": own.credit})
