@@ -17,9 +17,7 @@ from ccd.core.errors import Rejection as Rejection
 from ccd.core.errors import Unavailable as Unavailable
 from ccd.core.files import CONFIG_FILE
 from ccd.core.progress import ShownProgress
-from ccd.core.releases import Release as Release
-from ccd.core.releases import Row as Row
-from ccd.core.releases import TwinGroup as TwinGroup
+from ccd.core.release_records import Row as Row
 from ccd.core.releases import recipe_of_release
 from ccd.core.settings import Profile
 from ccd.engine.build import BuildOptions
@@ -33,7 +31,9 @@ from ccd.mmir.release.format import MmirRelease as MmirRelease
 from ccd.mmir.status import MmirStatus
 from ccd.pipeline.build import TwinResult
 from ccd.pipeline.status import TwinStatus
-from ccd.release.export.folder import Part
+from ccd.release.export.selection import Part
+from ccd.release.loaded import Release as Release
+from ccd.release.loaded import TwinGroup as TwinGroup
 from ccd.store.workspace import Workspace
 
 if TYPE_CHECKING:

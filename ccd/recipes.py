@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -21,7 +21,7 @@ from ccd.store.ledger import Ledger
 from ccd.store.workspace import Workspace
 
 if TYPE_CHECKING:
-    from ccd.core.releases import Release
+    from ccd.core.release_records import BaseManifest
     from ccd.core.settings import Settings
     from ccd.corpus.entries import Corpus
     from ccd.engine.build import Build
@@ -33,7 +33,8 @@ if TYPE_CHECKING:
     from ccd.pipeline.status import TwinStatus
     from ccd.release.adoption import Recovery
     from ccd.release.diff import Diff
-    from ccd.release.export.folder import Exported, Part
+    from ccd.release.export.selection import Exported, Part
+    from ccd.release.loaded import Release
     from ccd.release.retract import Retraction
 
 
@@ -49,8 +50,7 @@ class Recipe:
     retract: Callable[[Workspace, str, str], Retraction]
     # Takes the last of these releases into a ledger. The flag: whether its takedowns are known.
     adopt: Callable[[Workspace, Ledger, list[Path], bool, Progress], Recovery]
-    # The item and the blob of each image.
-    released_images: Callable[[Path], Iterable[tuple[str, str]]]
+    read_manifest: Callable[[Path], BaseManifest]
     load_release: Callable[[Path], Release | MmirRelease]
     verify: Callable[[Path, Progress], list[str]]
     diff: Callable[[Path, Path], Diff]
@@ -68,7 +68,7 @@ def _twins() -> Recipe:
     from ccd.evaluation.run import run_evaluation
     from ccd.pipeline import build, new_workspace, retract, steps, why
     from ccd.pipeline.ingest import adoption
-    from ccd.release import diff, verify
+    from ccd.release import diff, loaded, verify
     from ccd.release.export.twins import export_twins
     from ccd.release.hub import twin_loaders
 
@@ -81,8 +81,8 @@ def _twins() -> Recipe:
         build.release_now,
         retract.TwinTakedown.retract,
         adoption.adopt,
-        releases.released_images,
-        releases.load_release,
+        releases.read_manifest,
+        loaded.load_release,
         verify.verify_release,
         diff.TwinDiff.between,
         run_evaluation,
@@ -106,7 +106,7 @@ def _mmir() -> Recipe:
         build.release_now,
         retract.MmirTakedown.retract,
         adoption.adopt,
-        format.released_images,
+        format.read_manifest,
         format.load_release,
         verify.verify_release,
         diff.MmirDiff.between,

@@ -5,7 +5,7 @@ from typing import get_args
 
 from pydantic import BaseModel
 
-from ccd.core.releases import FORMAT_VERSION, Manifest, Row
+from ccd.core.release_records import FORMAT_VERSION, Manifest, Row
 
 PAGE = Path(__file__).parents[1] / "docs" / "releases.md"
 _START = "<!-- `make docs` writes the rest of this page. -->\n"

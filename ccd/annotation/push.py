@@ -16,7 +16,8 @@ from ccd.core.errors import InputError
 from ccd.core.hashing import digest, draw_from
 from ccd.core.progress import Progress
 from ccd.core.records import Picture
-from ccd.core.releases import Row, newest_release, read_groups, read_manifest
+from ccd.core.release_records import Row
+from ccd.core.releases import newest_release, read_groups, read_manifest
 from ccd.core.review_tasks import TASKS, BlindTask, Task, TwinTask
 from ccd.engine.consensus import ADJUDICATION, responses_of
 from ccd.store.ledger import Ledger

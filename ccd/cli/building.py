@@ -5,17 +5,9 @@ from typing import TYPE_CHECKING
 
 import typer
 
-from ccd.cli.console import (
-    JsonOption,
-    WorkspaceArgument,
-    command,
-    flag,
-    option,
-    print_json,
-    say,
-    say_next,
-)
+from ccd.cli.console import command, print_json, say, say_next
 from ccd.cli.interrupts import INTERRUPTED, end_soon
+from ccd.cli.options import JsonOption, WorkspaceArgument, flag, option
 from ccd.cli.progress import TerminalProgress
 from ccd.pipeline.stages import STAGES
 

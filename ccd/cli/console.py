@@ -2,42 +2,13 @@
 
 import json
 import re
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
 
-import typer
 from rich.console import Console
 
 from ccd.core.messages import command as command
 
-if TYPE_CHECKING:
-    from ccd.store.workspace import Workspace
-
-
 out = Console(markup=False, highlight=False, emoji=False)
 err = Console(markup=False, highlight=False, emoji=False, stderr=True)
-
-
-def argument(metavar: str, help: str) -> Any:
-    return typer.Argument(metavar=metavar, help=help)
-
-
-def option(metavar: str, help: str, default: object = ...) -> Any:
-    return typer.Option(default, metavar=metavar, help=help)
-
-
-def flag(name: str, help: str) -> Any:
-    return typer.Option(False, name, help=help)
-
-
-WorkspaceArgument = Annotated[Path, argument("DIR", "The workspace folder.")]
-JsonOption = Annotated[bool, typer.Option("--json", help="Print only JSON on standard output.")]
-
-
-def open_workspace(folder: Path) -> "Workspace":
-    from ccd.store.workspace import Workspace
-
-    return Workspace(folder)
 
 
 def printable(text: str) -> str:

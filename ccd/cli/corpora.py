@@ -8,16 +8,8 @@ from urllib.parse import urlsplit
 
 import typer
 
-from ccd.cli.console import (
-    JsonOption,
-    WorkspaceArgument,
-    argument,
-    command,
-    option,
-    print_json,
-    say,
-    say_next,
-)
+from ccd.cli.console import command, print_json, say, say_next
+from ccd.cli.options import JsonOption, WorkspaceArgument, argument, option
 from ccd.cli.progress import TerminalProgress
 
 if TYPE_CHECKING:

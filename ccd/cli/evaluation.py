@@ -11,7 +11,7 @@ from rich import box
 from rich.console import Console
 
 from ccd.cli import console
-from ccd.cli.console import JsonOption, command, print_json, printable, say, say_next
+from ccd.cli.console import command, print_json, printable, say, say_next
 from ccd.cli.corpora import (
     CaptionColumnOption,
     EncodingOption,
@@ -20,8 +20,8 @@ from ccd.cli.corpora import (
     SplitOption,
     show_warnings,
 )
+from ccd.cli.options import JsonOption, ReleaseArgument
 from ccd.cli.progress import TerminalProgress
-from ccd.cli.releases import ReleaseArgument
 from ccd.core.errors import InputError
 
 if TYPE_CHECKING:

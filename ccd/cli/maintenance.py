@@ -5,17 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ccd.cli.console import (
-    JsonOption,
-    WorkspaceArgument,
-    argument,
-    command,
-    flag,
-    open_workspace,
-    print_json,
-    say,
-    say_next,
-)
+from ccd.cli.console import command, print_json, say, say_next
+from ccd.cli.options import JsonOption, WorkspaceArgument, argument, flag, open_workspace
 from ccd.cli.progress import TerminalProgress
 
 if TYPE_CHECKING:

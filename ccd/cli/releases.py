@@ -6,24 +6,21 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ccd.cli.console import (
+from ccd.cli.console import command, print_json, say, say_next
+from ccd.cli.options import (
     JsonOption,
+    ReleaseArgument,
     WorkspaceArgument,
     argument,
-    command,
     flag,
     open_workspace,
     option,
-    print_json,
-    say,
-    say_next,
 )
 from ccd.cli.progress import TerminalProgress
 
 if TYPE_CHECKING:
     from ccd.release.diff import Diff
 
-ReleaseArgument = Annotated[Path, typer.Argument(metavar="RELEASE", help="A release's folder.")]
 _MOST_FAULTS = _MOST_GROUPS = 50
 _OutOption = Annotated[Path, typer.Option(metavar="DIR", help="A new or empty folder.")]
 
@@ -132,7 +129,7 @@ def export(
 ) -> None:
     """Write a release in the format of another tool, or without the corpus's photos."""
     from ccd.recipes import export_release
-    from ccd.release.export.folder import Part
+    from ccd.release.export.selection import Part
 
     part = Part(tuple(split or ()), tuple(aspect or ()), licence)
     with TerminalProgress() as progress:

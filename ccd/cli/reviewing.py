@@ -7,17 +7,8 @@ import typer
 from rich import box
 from rich.table import Table
 
-from ccd.cli.console import (
-    JsonOption,
-    WorkspaceArgument,
-    command,
-    open_workspace,
-    out,
-    print_json,
-    printable,
-    say,
-    say_next,
-)
+from ccd.cli.console import command, out, print_json, printable, say, say_next
+from ccd.cli.options import JsonOption, WorkspaceArgument, open_workspace
 from ccd.cli.progress import TerminalProgress
 
 if TYPE_CHECKING:

@@ -7,7 +7,8 @@ from typing import Annotated
 
 import typer
 
-from ccd.cli.console import WorkspaceArgument, command, flag, open_workspace, option, say, say_next
+from ccd.cli.console import command, say, say_next
+from ccd.cli.options import WorkspaceArgument, flag, open_workspace, option
 from ccd.cli.progress import TerminalProgress
 
 app = typer.Typer(

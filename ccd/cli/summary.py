@@ -7,7 +7,7 @@ from rich.table import Column, Table
 
 from ccd.cli.console import command, out, say
 from ccd.core.errors import FaultCause
-from ccd.core.releases import AspectYield
+from ccd.core.release_records import AspectYield
 from ccd.engine.status import Status
 from ccd.pipeline.status import TwinStatus
 

@@ -6,18 +6,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ccd.cli.console import (
-    JsonOption,
-    WorkspaceArgument,
-    argument,
-    command,
-    open_workspace,
-    option,
-    print_json,
-    say,
-    say_next,
-)
+from ccd.cli.console import command, print_json, say, say_next
 from ccd.cli.corpora import EncodingOption, show_warnings
+from ccd.cli.options import JsonOption, WorkspaceArgument, argument, open_workspace, option
 from ccd.cli.progress import TerminalProgress
 
 if TYPE_CHECKING:

@@ -18,7 +18,7 @@ from ccd.core.errors import Rejection
 from ccd.core.files import write_atomically
 from ccd.core.hashing import sha256
 from ccd.core.records import UNKNOWN_LICENCE, Credit, Record
-from ccd.core.releases import Row
+from ccd.core.release_records import Row
 from ccd.core.text_files import LFS_POINTER, NOT_PULLED
 from ccd.images.codec import MAX_FILE_BYTES
 

@@ -1,11 +1,11 @@
 """Frees the blobs that no release, verdict or open item needs."""
 
 from dataclasses import dataclass
-from itertools import chain
 
 from ccd.core.errors import InputError
+from ccd.core.hashing import ID_DIGITS
 from ccd.core.progress import Progress
-from ccd.core.releases import all_releases
+from ccd.core.releases import all_releases, image_ids
 from ccd.recipes import of_workspace, settings_of
 from ccd.store.cache import encoding_request
 from ccd.store.pictures import BlobStore, Thumbnails
@@ -25,7 +25,7 @@ class Freed:
 def collect_garbage(
     workspace: Workspace, progress: Progress, *, dry_run: bool = False, paid: bool = False
 ) -> Freed:
-    blobs, released = BlobStore(workspace.blobs), of_workspace(workspace).released_images
+    blobs, recipe = BlobStore(workspace.blobs), of_workspace(workspace)
     try:
         quality = settings_of(workspace).images.jpeg_quality
     except InputError:
@@ -34,10 +34,12 @@ def collect_garbage(
     with workspace.holding_blobs(), workspace.writing() as ledger:
         progress.start("Finding what is needed", None)
         stored = set(blobs.names())
-        unneeded, released_groups = set(stored), set()
-        for anchor_id, blob in chain(*map(released, all_releases(workspace.releases))):
-            released_groups.add(anchor_id)
-            unneeded.discard(blob)
+        unneeded, released_groups = set(stored), set[str]()
+        for release in all_releases(workspace.releases):
+            # This refuses one that is damaged, or that may name its images in a newer way.
+            checksums = recipe.read_manifest(release).checksums
+            unneeded.difference_update(checksums.values())
+            released_groups.update(own[:ID_DIGITS] for own in image_ids(checksums).values())
         ledger.releases.require_newest(workspace.releases)
         ledger.require_no_stop("freed")
         with ledger.db.transaction():

@@ -4,8 +4,9 @@ from pathlib import Path
 
 from ccd.core.progress import Progress
 from ccd.core.records import Credit, Picture
+from ccd.core.releases import image_ids
 from ccd.mmir.records import Photo
-from ccd.mmir.release.format import image_files, read_queries
+from ccd.mmir.release.format import QueryRow, read_manifest
 from ccd.mmir.stages.passes import key
 from ccd.mmir.status import CONSISTENT
 from ccd.release.adoption import Recovery
@@ -25,10 +26,10 @@ def adopt(
 ) -> Recovery:
     """A release holds only what passed, so the model's answers cannot be had back from it."""
     release, pictures = releases[-1], Pictures(BlobStore(workspace.blobs))
-    held = {own for own, _, _ in image_files(release)}
+    held = set(image_ids(read_manifest(release).checksums).values())
     progress.start(f"Taking in release {release.name}", None)
     # The next build then notices if the corpus has lost them.
-    for row in read_queries(release):
+    for row in QueryRow.read(release):
         picture: Picture | None = None
         if key("photo") not in ledger.slots.of_group(row.photo_id):
             picture = pictures.of_release(release, row.file_name)
@@ -46,7 +47,7 @@ def adopt(
     left = {
         own: (earlier, name)
         for earlier in releases[:-1]
-        for own, name, _ in image_files(earlier)
+        for name, own in image_ids(read_manifest(earlier).checksums).items()
         if own not in held
     }
     for own, (earlier, name) in left.items():

@@ -13,24 +13,17 @@ from ccd.core.progress import Progress
 from ccd.core.templating import render
 from ccd.images.codec import decode, encode_jpeg, resized
 from ccd.mmir.release.cut import write_attribution
-from ccd.mmir.release.format import (
-    MmirManifest,
-    MmirRelease,
-    QueryRow,
-    read_entities,
-    read_manifest,
-    read_queries,
-)
-from ccd.release.export.folder import (
+from ccd.mmir.release.format import EntityRow, MmirManifest, MmirRelease, QueryRow, read_manifest
+from ccd.release.export.folder import whole_folder
+from ccd.release.export.parquet import QRELS, Kind, write_shards
+from ccd.release.export.selection import (
     Exported,
     Part,
     Selection,
-    whole_folder,
     write_card,
     write_mteb_tasks,
     writer_of,
 )
-from ccd.release.export.parquet import QRELS, Kind, write_shards
 
 _CREDIT: dict[str, Kind] = dict.fromkeys(("licence", "creator", "source_url"), "text")
 _QUERY_COLUMNS: dict[str, Kind] = {
@@ -66,10 +59,10 @@ class SelectedQueries(Selection):
         if part.aspects:
             raise InputError("--aspect is for twins, and this release has queries. Leave it out.")
         self.manifest: MmirManifest = read_manifest(release)
-        self.entities = [row for row in read_entities(release) if self.allows(row.licence)]
+        self.entities = [row for row in EntityRow.read(release) if self.allows(row.licence)]
         usable = {(row.entity_id, row.path) for row in self.entities}
         self.splits: dict[str, list[QueryRow]] = defaultdict(list)
-        queries = list(read_queries(release))
+        queries = list(QueryRow.read(release))
         names = self.name_splits({query.split or "test" for query in queries})
         for query in queries:
             if not self.takes_split(split := names[query.split or "test"]):

@@ -5,8 +5,9 @@ from itertools import starmap
 from pathlib import Path
 
 from ccd.core.records import Picture
+from ccd.core.releases import checksums_of, image_ids
 from ccd.mmir.records import EntityImage, Photo, RankedEntity
-from ccd.mmir.release.format import image_files
+from ccd.mmir.release.format import MmirManifest
 from ccd.mmir.status import CONSISTENT, results
 from ccd.release.retract import Takedown
 from ccd.store.ledger import Ledger
@@ -15,13 +16,14 @@ from ccd.store.workspace import Workspace
 
 class MmirTakedown(Takedown):
     naming = "a photo_id or an image_id from a release, or the image's name as its source has it"
+    manifest = MmirManifest
 
     def __init__(self, workspace: Workspace, ledger: Ledger) -> None:
         super().__init__(workspace, ledger)
-        self._released = {release: defaultdict[str, set[str]](set) for release in self._releases}
-        for release, files in self._released.items():
-            for own, name, _ in image_files(release, checked=False):
-                files[own].add(name)
+        self._files: dict[str, list[tuple[Path, str]]] = defaultdict(list)
+        for release in self._releases:
+            for name, own in image_ids(checksums_of(release)).items():
+                self._files[own].append((release, name))
         of_entities = (image for each in results(ledger, RankedEntity) for image in each.images)
         self._images: list[Photo | EntityImage] = [*results(ledger, Photo), *of_entities]
         self._held = {image.id: image.picture for image in self._images}
@@ -33,13 +35,9 @@ class MmirTakedown(Takedown):
         return super()._known_ids() | self._held.keys()
 
     def _picture_of(self, image_id: str) -> Picture | None:
-        files = ((r, name) for r in self._releases for name in self._files(r, {image_id}))
-        released = filter(None, starmap(self._pictures.of_release, files))
+        released = filter(None, starmap(self._pictures.of_release, self._files[image_id]))
         return self._held.get(image_id) or next(released, None)
 
     def _withdraw(self, barred: set[str], *, is_news: bool) -> None:
         if is_news:
             self._ledger.db.set_meta(CONSISTENT, False)
-
-    def _files(self, release: Path, barred: set[str]) -> list[str]:
-        return sorted({name for own in barred for name in self._released[release].get(own, ())})

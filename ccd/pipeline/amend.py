@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from ccd.core.errors import InputError
 from ccd.core.hashing import ID_DIGITS
 from ccd.core.records import Screened, twin_id
-from ccd.core.releases import FinishedGroup
+from ccd.core.release_records import FinishedGroup
 from ccd.core.typed_text import one_line
 from ccd.pipeline.amendments import Amendment, amendments_of, fixed, originals_of
 from ccd.pipeline.why import find

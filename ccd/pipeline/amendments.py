@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from ccd.core.hashing import digest
 from ccd.core.records import Captions, Record
-from ccd.core.releases import Description, FinishedGroup, Member
+from ccd.core.release_records import Description, FinishedGroup, Member
 from ccd.core.typed_text import FIXED, has_words
 from ccd.core.wording import wordings
 from ccd.pipeline.state import GroupRun

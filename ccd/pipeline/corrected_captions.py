@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from ccd.backends.rules.language.english import is_common_word
 from ccd.core.records import Addition, Anchor, Captions, Strategy
-from ccd.core.releases import FinishedGroup, Member
+from ccd.core.release_records import FinishedGroup, Member
 
 _WORD = re.compile(r"\w+")
 _SENTENCE_START = re.compile(r"(?:^|[.!?]\s)\W*$")

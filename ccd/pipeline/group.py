@@ -8,7 +8,7 @@ from functools import partial
 
 from ccd.core.errors import Rejection
 from ccd.core.records import MOST_TWINS, Strategy
-from ccd.core.releases import FinishedGroup
+from ccd.core.release_records import FinishedGroup
 from ccd.engine.item_slots import Unfinished
 from ccd.pipeline import acquire, caption, dedup, imported, propose, review, screen
 from ccd.pipeline.amendments import DROPPED, require_kept

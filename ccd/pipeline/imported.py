@@ -5,7 +5,7 @@ from functools import partial
 
 from ccd.core.licences import allowed_by
 from ccd.core.records import UNKNOWN_LICENCE, Candidate, Captions, ScreenRequest, Strategy, Twin
-from ccd.core.releases import Description, FinishedGroup, Member, less_rejected
+from ccd.core.release_records import Description, FinishedGroup, Member, less_rejected
 from ccd.core.wording import wordings
 from ccd.engine.duplicates import RETRACTED
 from ccd.engine.item_slots import all_that_pass

@@ -10,8 +10,7 @@ from typing import Any
 from ccd.core.errors import InputError
 from ccd.core.licences import licence_url, terms
 from ccd.core.records import UNCHECKED, Anchor, Credit, Screened, twin_id
-from ccd.core.releases import (
-    METADATA,
+from ccd.core.release_records import (
     Counts,
     Description,
     FinishedGroup,
@@ -19,8 +18,11 @@ from ccd.core.releases import (
     Member,
     Provenance,
     Row,
-    is_release,
     less_rejected,
+)
+from ccd.core.releases import (
+    METADATA,
+    is_release,
     newest_release,
     read_groups,
     read_manifest,

@@ -1,15 +1,13 @@
 """Takes an image, its copies and its edits out of all later releases."""
 
 from collections.abc import Iterator
-from pathlib import Path
 from typing import NamedTuple
 
 from ccd.core.hashing import ID_DIGITS
 from ccd.core.records import Picture, Screened, twin_id
-from ccd.core.releases import FinishedGroup, less_rejected, read_manifest, rows_of_group
+from ccd.core.release_records import FinishedGroup, Manifest, less_rejected
+from ccd.core.releases import rows_of_group
 from ccd.release.retract import Takedown
-from ccd.store.ledger import Ledger
-from ccd.store.workspace import Workspace
 
 
 class Trace(NamedTuple):
@@ -20,13 +18,7 @@ class Trace(NamedTuple):
 
 class TwinTakedown(Takedown):
     naming = "a whole id from a release or its report, or an image's name as the corpus has it"
-
-    def __init__(self, workspace: Workspace, ledger: Ledger) -> None:
-        super().__init__(workspace, ledger)
-        self._rejected_page = workspace.rejected_page
-        for release in self._releases:
-            # A newer format is refused by name here; its rows would only seem damaged.
-            read_manifest(release, checked=False)
+    manifest = Manifest
 
     def _named(self, name: str) -> list[str]:
         return self._ledger.groups.once_named(name)
@@ -41,17 +33,12 @@ class TwinTakedown(Takedown):
         return images | {own: t.picture for g in groups for own, t in g.items() if t.is_edit}
 
     def _withdraw(self, barred: set[str], *, is_news: bool) -> None:
-        self._rejected_page.unlink(missing_ok=True)
+        self._workspace.rejected_page.unlink(missing_ok=True)
         for anchor_id in {own[:ID_DIGITS] for own in barred}:
             group, form = self._ledger.groups.get(anchor_id, even_if_gone=True), None
             if group and group.finished and anchor_id not in barred:
                 form = less_rejected(group.finished, lambda twin: twin.id in barred)
             self._ledger.groups.reopen_as(anchor_id, form)
-
-    def _files(self, release: Path, barred: set[str]) -> list[str]:
-        anchors = sorted({own[:ID_DIGITS] for own in barred})
-        rows = (row for anchor_id in anchors for row in rows_of_group(release, anchor_id))
-        return [row.file_name for row in rows if row.id in barred]
 
     def _traces(self, anchor_id: str) -> dict[str, Trace]:
         """By id, the group's images whose pixels are still to be had."""

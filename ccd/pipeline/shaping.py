@@ -6,7 +6,7 @@ from fractions import Fraction
 from itertools import accumulate
 
 from ccd.core.hashing import digest, draw_from
-from ccd.core.releases import Description, FinishedGroup
+from ccd.core.release_records import Description, FinishedGroup
 
 OVER_MAX_SHARE = "over_max_share"
 

@@ -4,17 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from ccd.core.records import (
-    Addition,
-    Alignment,
-    Anchor,
-    Candidate,
-    Captions,
-    Hit,
-    Strategy,
-    Twin,
-)
-from ccd.core.releases import Description, FinishedGroup
+from ccd.core.records import Addition, Alignment, Anchor, Candidate, Captions, Hit, Strategy, Twin
+from ccd.core.release_records import Description, FinishedGroup
 from ccd.core.settings import Gate
 from ccd.core.typed_text import WITH_PEOPLE
 from ccd.engine.duplicates import DuplicateResolver

@@ -6,7 +6,8 @@ from ccd.core.checker_scores import CheckerScore
 from ccd.core.directions import Balance, Tally
 from ccd.core.messages import money
 from ccd.core.records import UNCHECKED, Record
-from ccd.core.releases import AspectYield, newest_release, read_counts
+from ccd.core.release_records import AspectYield
+from ccd.core.releases import newest_release, read_counts
 from ccd.core.taxonomy import load_taxonomy
 from ccd.core.usage import Usage
 from ccd.engine.status import Status, read_outcomes

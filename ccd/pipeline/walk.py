@@ -7,7 +7,7 @@ from itertools import chain
 from typing import Self
 
 from ccd.core.errors import Rejection
-from ccd.core.releases import Description, FinishedGroup, less_rejected
+from ccd.core.release_records import Description, FinishedGroup, less_rejected
 from ccd.engine.duplicates import DuplicateResolver
 from ccd.engine.item_slots import Budget, Granted, ItemSlots, Unfinished
 from ccd.engine.jobs import Job, Runner

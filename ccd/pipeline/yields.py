@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 
 from ccd.core.directions import Tally
 from ccd.core.records import Strategy
-from ccd.core.releases import AspectYield, Counts
+from ccd.core.release_records import AspectYield, Counts
 from ccd.pipeline.planned import plans_by_number
 from ccd.store.cache import Outcome
 from ccd.store.ledger import Ledger

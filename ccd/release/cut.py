@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from importlib.metadata import version
 from itertools import islice
+from operator import itemgetter
 from pathlib import Path
 from typing import Any, ClassVar, Generic
 
@@ -20,10 +21,11 @@ from ccd.core.hashing import sha256_of_file
 from ccd.core.messages import command
 from ccd.core.progress import Progress
 from ccd.core.records import Picture, Record
-from ccd.core.releases import MANIFEST, M, checksums_of, newest_release, next_name, version_of
+from ccd.core.release_records import M
+from ccd.core.releases import MANIFEST, Version, checksums_of, newest_release, version_of
 from ccd.engine.steps import Steps
 from ccd.images.codec import decode
-from ccd.release.diff import Diff
+from ccd.release.diff import Diff, paired
 from ccd.store.cache import Answer, encoding_request
 from ccd.store.ledger import Ledger
 from ccd.store.spending import Spending
@@ -74,11 +76,15 @@ class Cut(ABC, Generic[M]):
         return release, release != newest
 
     def _number(self, newest: Path | None, draft: Path) -> str:
+        previous = version_of(newest.name) if newest else None
         highest = version_of(self.ledger.releases.highest_number() or "")
-        if highest and not (newest and version_of(newest.name) == highest):
+        if highest and highest != previous:
             # That release has been given up, so nothing tells how this one differs from it.
             return f"{highest[0] + 1}.0.0"
-        return next_name(newest, draft, self.numbered_by)
+        if not (newest and previous):
+            return "1.0.0"
+        steps = (_next_version(previous, newest / name, draft / name) for name in self.numbered_by)
+        return ".".join(map(str, max(steps)))
 
     def _making_of(self, number: str) -> dict[str, Any]:
         """The fields of a manifest that say when and how it was made."""
@@ -153,6 +159,22 @@ class Cut(ABC, Generic[M]):
     @abstractmethod
     def _document(self, draft: Path, manifest: M) -> Iterable[str]:
         """Write what people read. Returns the name of every file that is not an image."""
+
+
+def _next_version(previous: Version, old_table: Path, new_table: Path) -> Version:
+    """A changed or lost row is a major step, an added one a minor, and other files a patch."""
+    (major, minor, patch), has_grown = previous, False
+    for was, now in paired(_contents(old_table), _contents(new_table), itemgetter("id")):
+        if was and was != now:
+            return major + 1, 0, 0
+        has_grown |= not was
+    return (major, minor + 1, 0) if has_grown else (major, minor, patch + 1)
+
+
+def _contents(table: Path) -> Iterator[dict[str, Any]]:
+    with table.open(encoding="utf-8") as lines:
+        for line in lines:
+            yield json.loads(line) | {"file_name": None, "sha256": None}
 
 
 @contextmanager

@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import Any, ClassVar, Literal, Self, TypeVar
 
 from ccd.core.records import Record
-from ccd.core.releases import BaseManifest, Changes, Manifest, Row, read_groups, read_manifest
+from ccd.core.release_records import BaseManifest, Changes, Manifest, Row
+from ccd.core.releases import read_groups, read_manifest
 from ccd.core.typed_text import fixed_places
 
 MEANINGS = {

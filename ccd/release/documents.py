@@ -9,7 +9,7 @@ from pathlib import Path
 
 from ccd.core.directions import Tally
 from ccd.core.licences import licence_url, terms
-from ccd.core.releases import FORMAT_VERSION, Manifest, Row
+from ccd.core.release_records import FORMAT_VERSION, Manifest, Row
 from ccd.core.templating import render
 from ccd.core.text_files import write_csv
 from ccd.core.wording import marked_words

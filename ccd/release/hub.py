@@ -11,7 +11,8 @@ from typing import Any, Literal, Union, get_args, get_origin
 
 from ccd.core.hashing import digest, sha256_of_file
 from ccd.core.records import Record
-from ccd.core.releases import METADATA, Row, read_rows
+from ccd.core.release_records import Row
+from ccd.core.releases import METADATA, read_rows
 from ccd.core.templating import render
 from ccd.corpus.cells import usual_split
 

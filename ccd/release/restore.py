@@ -13,7 +13,8 @@ from ccd.core.errors import CcdError, InputError, Rejection
 from ccd.core.files import read_inside
 from ccd.core.hashing import ID_DIGITS, sha256, sha256_of_file
 from ccd.core.progress import Progress
-from ccd.core.releases import MANIFEST, METADATA, DamagedRelease, Row, read_manifest, read_rows
+from ccd.core.release_records import Row
+from ccd.core.releases import MANIFEST, METADATA, DamagedRelease, read_manifest, read_rows
 from ccd.core.settings import CorpusSettings, ImageSettings
 from ccd.corpus.cells import IMAGE_SUFFIXES
 from ccd.corpus.entries import Location

@@ -10,10 +10,11 @@ from typing import ClassVar
 from ccd.core.errors import InputError
 from ccd.core.hashing import ID_DIGITS
 from ccd.core.records import Picture
-from ccd.core.releases import all_releases
+from ccd.core.release_records import BaseManifest
+from ccd.core.releases import all_releases, read_manifest_as
 from ccd.engine.copies import Copies
 from ccd.images.compare import SAME_PHASH_WITHIN, phash_distance
-from ccd.release.withheld import claim_releases
+from ccd.release.withheld import claim_releases, files_showing
 from ccd.store.ledger import Ledger
 from ccd.store.pictures import BlobStore, Pictures
 from ccd.store.turns import writing_in_turn
@@ -32,11 +33,15 @@ class Retraction:
 class Takedown(ABC):
     # How the user can name an image.
     naming: ClassVar[str]
+    manifest: ClassVar[type[BaseManifest]]
 
     def __init__(self, workspace: Workspace, ledger: Ledger) -> None:
-        self._ledger = ledger
+        self._workspace, self._ledger = workspace, ledger
         self._pictures = Pictures(BlobStore(workspace.blobs))
         self._releases = all_releases(workspace.releases)
+        for release in self._releases:
+            # A newer format is refused by name: it may name its images in ways that we would miss.
+            read_manifest_as(self.manifest, release, checked=False)
 
     @classmethod
     def retract(cls, workspace: Workspace, image: str, reason: str) -> Retraction:
@@ -53,7 +58,7 @@ class Takedown(ABC):
                 self._withdraw(set(barred), is_news=ledger.takedowns.add(barred, reason) > 0)
             ledger.db.flush()
             claim_releases(workspace)
-        held_by = {r: files for r in self._releases if (files := self._files(r, set(barred)))}
+        held_by = {r: files for r in self._releases if (files := files_showing(barred, r))}
         return Retraction(target, tuple(sorted(barred.keys() - {target})), held_by)
 
     def _find(self, image: str) -> tuple[str, Picture]:
@@ -98,6 +103,3 @@ class Takedown(ABC):
     @abstractmethod
     def _withdraw(self, barred: set[str], *, is_news: bool) -> None:
         """Keep them out of a release that is cut before any other build."""
-
-    @abstractmethod
-    def _files(self, release: Path, barred: set[str]) -> list[str]: ...

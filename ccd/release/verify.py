@@ -12,16 +12,13 @@ from ccd.core.files import inside
 from ccd.core.hashing import sha256_of_file
 from ccd.core.licences import allowed_by, may_edit
 from ccd.core.progress import Progress
+from ccd.core.release_records import BaseManifest, M, Manifest, Row
 from ccd.core.releases import (
     MANIFEST,
     METADATA,
-    BaseManifest,
     DamagedRelease,
-    M,
-    Manifest,
-    Row,
     read_groups,
-    read_manifest,
+    read_manifest_as,
     read_rows,
 )
 from ccd.core.settings import Gate
@@ -35,19 +32,19 @@ _GUARDED_SINCE = 3
 
 
 def verify_release(release: Path, progress: Progress) -> list[str]:
-    return faults_of(release, read_manifest, _row_faults, progress)
+    return faults_of(release, Manifest, _row_faults, progress)
 
 
 def faults_of(
     release: Path,
-    read: Callable[..., M],
+    kind: type[M],
     row_faults: Callable[[Path, M, Progress], Iterator[str]],
     progress: Progress,
 ) -> list[str]:
     """Every fault found in a release of any recipe; none if it is sound."""
     faults: list[str] = []
     try:
-        manifest = read(release, checked=False)
+        manifest = read_manifest_as(kind, release, checked=False)
         faults += file_faults(release, manifest.checksums, progress)
         faults += row_faults(release, manifest, progress)
     except DamagedRelease as error:

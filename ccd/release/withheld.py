@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 
@@ -9,7 +10,7 @@ from ccd.core.errors import InputError, ItemFailure
 from ccd.core.files import CONFIG_FILE
 from ccd.core.messages import command
 from ccd.core.records import Picture
-from ccd.core.releases import checksums_of, read_manifest
+from ccd.core.releases import checksums_of, image_ids, read_manifest
 from ccd.engine.duplicates import RETRACTED
 from ccd.store.database import copy_database
 from ccd.store.ledger import Ledger
@@ -58,12 +59,17 @@ def listed_as_retracted(withdrawn: dict[str, str]) -> set[str]:
     return {image for image, reason in withdrawn.items() if reason == RETRACTED}
 
 
+def files_showing(images: Collection[str], release: Path) -> list[str]:
+    checksums = checksums_of(release) if images else {}
+    return [name for name, own in image_ids(checksums).items() if own in images]
+
+
 def require_none_retracted(release: Path, refused: str, records: Path | None = None) -> None:
     """`records` holds the manifest, if the folder itself does not."""
-    barred = takedowns_of(release)
-    files = checksums_of(records or release) if barred else ()
-    held = sorted(barred.keys() & {Path(name).stem for name in files})
-    if held and (workspace := workspace_of(release)):
+    files = files_showing(takedowns_of(release), records or release)
+    if (held := sorted({Path(name).stem for name in files})) and (
+        workspace := workspace_of(release)
+    ):
         raise InputError(
             f"Nothing was {refused}: {release} holds {len(held)} image(s) that have since been "
             f"retracted, such as {held[0]}. Use a later release, which "

@@ -14,21 +14,14 @@ from ccd.core.errors import InputError
 from ccd.core.files import inside, read_inside
 from ccd.core.hashing import sha256
 from ccd.core.progress import Progress
-from ccd.core.releases import (
-    MANIFEST,
-    METADATA,
-    PACKED,
-    DamagedRelease,
-    Row,
-    read_manifest,
-    read_rows,
-)
+from ccd.core.release_records import Row
+from ccd.core.releases import MANIFEST, METADATA, PACKED, DamagedRelease, read_manifest, read_rows
 from ccd.core.templating import render
 from ccd.images.codec import MAX_PIXELS, decode
 from ccd.release.cut import write_table
 from ccd.release.documents import ATTRIBUTION, write_licence, write_report
-from ccd.release.export.folder import Exported, Part, whole_folder
-from ccd.release.export.selection import SelectedGroups
+from ccd.release.export.folder import whole_folder
+from ccd.release.export.selection import Exported, Part, SelectedGroups
 from ccd.release.hub import content_mark, in_subfolder, records_loader
 from ccd.release.sealing import seal
 from ccd.release.withheld import MADE_FROM

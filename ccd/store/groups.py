@@ -7,7 +7,7 @@ from typing import Literal, cast
 
 from ccd.core.hashing import digest
 from ccd.core.records import Addition, Anchor, Picture
-from ccd.core.releases import FinishedGroup
+from ccd.core.release_records import FinishedGroup
 from ccd.store.database import Database, LedgerPart
 from ccd.store.slots import DOWNLOAD, EVERY_GROUP
 

@@ -9,13 +9,14 @@ from PIL import Image, ImageFilter, ImageOps
 from benchmarks.audit_calibration import drawn_pairs
 from ccd.core.progress import Progress
 from ccd.core.records import Direction
-from ccd.core.releases import load_release, read_manifest
+from ccd.core.releases import read_manifest
 from ccd.evaluation.audit import cheap
 from ccd.evaluation.audit.blind import blind_baselines
 from ccd.evaluation.audit.clues import ImageTraits, Pair
 from ccd.evaluation.audit.run import run_audit
 from ccd.evaluation.models.embedder import Embedder
 from ccd.pipeline.release import write_documents
+from ccd.release.loaded import load_release
 from tests.support.photos import photo, textured, write_corpus
 from tests.support.releases import fair_group, write_release
 

@@ -16,7 +16,7 @@ from pycocotools.coco import COCO
 
 import ccd
 from ccd.core.progress import Progress
-from ccd.release.export.folder import Part
+from ccd.release.export.selection import Part
 from ccd.release.export.twins import export_twins
 from tests.support.photos import photo_row, write_rows
 from tests.support.releases import fair_group, write_npz, write_release

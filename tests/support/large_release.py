@@ -3,7 +3,8 @@
 from PIL import Image
 
 from ccd.core.hashing import digest, sha256, sha256_of_file
-from ccd.core.releases import MANIFEST, METADATA, Manifest, Provenance, Row, read_groups
+from ccd.core.release_records import Manifest, Provenance, Row
+from ccd.core.releases import MANIFEST, METADATA, read_groups
 from ccd.core.taxonomy import load_taxonomy
 from ccd.images.codec import encode_jpeg
 from ccd.pipeline.release import count_contents, write_documents

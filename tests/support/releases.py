@@ -8,7 +8,7 @@ from PIL import Image
 
 from ccd.core.hashing import digest, sha256, sha256_of_file
 from ccd.core.records import Strategy
-from ccd.core.releases import Counts, Manifest, Provenance, Row
+from ccd.core.release_records import Counts, Manifest, Provenance, Row
 from ccd.core.taxonomy import load_taxonomy
 from ccd.images.codec import encode_jpeg
 from tests.support.photos import photo

@@ -9,7 +9,8 @@ import numpy as np
 from ccd.core.directions import Balance, Tally
 from ccd.core.progress import Progress
 from ccd.core.records import Captions, Record
-from ccd.core.releases import Row, read_groups, read_rows
+from ccd.core.release_records import Row
+from ccd.core.releases import read_groups, read_rows
 from ccd.core.taxonomy import Taxonomy
 from ccd.evaluation.audit.blind import BALANCED, Baseline, Solvable, blind_baselines, solvable_blind
 from ccd.evaluation.audit.clashes import Clashes, collect, shared_captions

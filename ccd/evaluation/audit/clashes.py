@@ -12,7 +12,7 @@ from PIL import Image
 from ccd.core.errors import InputError, ItemFailure, Rejection
 from ccd.core.progress import Progress
 from ccd.core.records import Record
-from ccd.core.releases import Row
+from ccd.core.release_records import Row
 from ccd.core.settings import ScreenSettings
 from ccd.corpus.entries import Corpus, Entry
 from ccd.evaluation.audit.clues import words

@@ -16,7 +16,8 @@ from PIL import Image
 from ccd.core.directions import direction_of
 from ccd.core.files import inside
 from ccd.core.records import Captions, Direction
-from ccd.core.releases import DamagedRelease, Row, read_groups
+from ccd.core.release_records import Row
+from ccd.core.releases import DamagedRelease, read_groups
 from ccd.core.taxonomy import Taxonomy
 from ccd.evaluation.dataset import Dataset
 from ccd.evaluation.ranking import Vectors

@@ -8,7 +8,8 @@ import numpy as np
 
 from ccd.core.backend_settings import ModelSettings
 from ccd.core.progress import Progress
-from ccd.core.releases import Row, read_manifest
+from ccd.core.release_records import Row
+from ccd.core.releases import read_manifest
 from ccd.core.settings import CorpusSettings
 from ccd.corpus.entries import Corpus
 from ccd.corpus.reader import open_corpus

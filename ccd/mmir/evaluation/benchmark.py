@@ -25,7 +25,7 @@ from ccd.evaluation.models.embedder import (
 )
 from ccd.evaluation.ranking import Indices, Vectors, unit
 from ccd.evaluation.sources import file_reader
-from ccd.mmir.release.format import QueryRow, read_entities, read_leaks, read_manifest, read_queries
+from ccd.mmir.release.format import EntityRow, LeakRow, QueryRow, read_manifest
 from ccd.mmir.text import MASK, without_masks
 
 Form = Literal["mixed", "text_only", "image_only", "caption"]
@@ -40,12 +40,12 @@ class Benchmark:
         self.name = f"Release {read_manifest(release).version}"
         self.warnings: list[str] = []
         # Every row, in the order that an npz file keeps to.
-        self.all_queries = list(read_queries(release))
-        self.all_entities = list(read_entities(release))
+        self.all_queries = list(QueryRow.read(release))
+        self.all_entities = list(EntityRow.read(release))
         self.split = self._choose(split)
         self.rows = np.flatnonzero([self._is_taken(row) for row in self.all_queries])
         self.queries = [self.all_queries[row] for row in self.rows]
-        self.leaks = list(filter(self._is_taken, read_leaks(release)))
+        self.leaks = list(filter(self._is_taken, LeakRow.read(release)))
         self._same_as = {(row.entity_id, row.path): row.same_as for row in self.all_entities}
         both = [*self.queries, *self.leaks]
         for query in both:

@@ -19,10 +19,7 @@ from ccd.mmir.ratings import Rated, rated_items, summarise
 from ccd.mmir.records import Leaked, Query, RankedEntity
 from ccd.mmir.release.diff import MmirDiff
 from ccd.mmir.release.format import (
-    ENTITIES,
     ENTITY_FOLDER,
-    LEAKS,
-    QUERIES,
     RATINGS,
     TABLES,
     EntityRow,
@@ -33,9 +30,6 @@ from ccd.mmir.release.format import (
     MmirManifest,
     QueryCounts,
     QueryRow,
-    read_entities,
-    read_leaks,
-    read_queries,
     rows_by_file,
 )
 from ccd.mmir.status import CONSISTENT, count_of, read_status, results, stored
@@ -61,7 +55,7 @@ def loaders(release: Path) -> list[dict[str, Any]]:
 class MmirCut(Cut[MmirManifest]):
     steps: MmirSteps
     tables = TABLES
-    numbered_by = (QUERIES, ENTITIES)
+    numbered_by = (QueryRow.table, EntityRow.table)
     diff = MmirDiff
 
     @cached_property
@@ -101,14 +95,14 @@ class MmirCut(Cut[MmirManifest]):
         )
         queries = (QueryRow(**_query_fields(query, jpegs)) for query in results(ledger, Query))
         (draft / ENTITY_FOLDER / "images").mkdir(parents=True)
-        write_table(draft / QUERIES, queries)
-        write_table(draft / ENTITIES, entities)
-        write_table(draft / LEAKS, leaks)
+        write_table(draft / QueryRow.table, queries)
+        write_table(draft / EntityRow.table, entities)
+        write_table(draft / LeakRow.table, leaks)
         write_table(draft / RATINGS, self._rated)
 
     def _manifest(self, draft: Path, making_of: dict[str, Any]) -> MmirManifest:
         status, counts = read_status(self.workspace, self.ledger), count_contents(draft)
-        leaks = Counter((row.leak, row.is_replaced) for row in read_leaks(draft))
+        leaks = Counter((row.leak, row.is_replaced) for row in LeakRow.read(draft))
         replaced = sum(count for (_, is_replaced), count in leaks.items() if is_replaced)
         return MmirManifest(
             **making_of,
@@ -133,13 +127,13 @@ class MmirCut(Cut[MmirManifest]):
 
 def count_contents(release: Path) -> QueryCounts:
     photos, tallies = set(), [Counter[str]() for _ in range(3)]
-    for row in read_queries(release):
+    for row in QueryRow.read(release):
         photos.add(row.photo_id)
         slices = (str(len(row.entities)), row.language, row.split or "none")
         for tally, value in zip(tallies, slices, strict=True):
             tally[value] += 1
     by_entities, languages, splits = (dict(tally.most_common()) for tally in tallies)
-    images = Counter(row.entity_id for row in read_entities(release))
+    images = Counter(row.entity_id for row in EntityRow.read(release))
     licences = Counter(row.licence for row in rows_by_file(release))
     return QueryCounts(
         queries=sum(languages.values()),
@@ -225,8 +219,8 @@ def write_attribution(folder: Path, files: Iterable[ImageRow]) -> None:
 def _write_report(release: Path, manifest: MmirManifest) -> Iterator[str]:
     more = range(2, math.ceil(manifest.counts.queries / _QUERIES_PER_PAGE) + 1)
     pages = ["report.html", *(f"report-{number}.html" for number in more)]
-    queries = read_queries(release)
-    canonical = (row for row in read_entities(release) if row.rank == 1)
+    queries = QueryRow.read(release)
+    canonical = (row for row in EntityRow.read(release) if row.rank == 1)
     overview = {
         "leaks": _one_for_each_photo(release),
         "entities": sorted(islice(canonical, _MOST_ENTITIES), key=lambda row: row.name),
@@ -249,7 +243,7 @@ def _write_report(release: Path, manifest: MmirManifest) -> Iterator[str]:
 def _one_for_each_photo(release: Path) -> list[QueryRow]:
     """Some leaks to show, of as many kinds as there are."""
     by_kind: dict[str, dict[str, QueryRow]] = {kind: {} for kind in leaks.MEANINGS}
-    for row in read_leaks(release):
+    for row in LeakRow.read(release):
         by_kind[row.leak].setdefault(row.photo_id, row)
     found = [rows for rows in by_kind.values() if rows]
     return [row for rows in found for row in islice(rows.values(), _MOST_LEAKS // len(found))]

@@ -1,18 +1,17 @@
 """Names the queries and entity images that differ between two releases, and why."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from itertools import chain
 from operator import attrgetter
 from pathlib import Path
 
 from ccd.mmir.release.format import (
+    EntityRow,
     ImageRow,
+    LeakRow,
     MmirManifest,
     QueryRow,
-    read_entities,
-    read_leaks,
     read_manifest,
-    read_queries,
 )
 from ccd.release.diff import Diff, GroupChange, paired
 
@@ -42,7 +41,6 @@ _FIELDS = {
     "provenance": ("linked_by", "checked_by"),
     "file": ("sha256", "file_name"),
 }
-_READERS: tuple[Callable[[Path], Iterator[ImageRow]], ...] = (read_queries, read_entities)
 
 
 class MmirDiff(Diff):
@@ -53,7 +51,8 @@ class MmirDiff(Diff):
     @staticmethod
     def entries(old: Path, new: Path, after: MmirManifest) -> Iterator[GroupChange]:
         removed = []
-        tables = (paired(read(old), read(new), attrgetter("id")) for read in _READERS)
+        kinds: list[type[ImageRow]] = [QueryRow, EntityRow]
+        tables = (paired(kind.read(old), kind.read(new), attrgetter("id")) for kind in kinds)
         for was, row in chain.from_iterable(tables):
             if row is None:
                 removed.append(was)
@@ -63,7 +62,7 @@ class MmirDiff(Diff):
             elif differing := {name for name, value in row if value != getattr(was, name)}:
                 why = [(row.id, reason) for reason in _FIELDS if differing & set(_FIELDS[reason])]
                 yield GroupChange.of(row, "changed", why)
-        leaking = {row.id for row in read_leaks(new)}
+        leaking = {row.id for row in LeakRow.read(new)}
         for was in filter(None, removed):
             reason = "leak" if was.id in leaking else "absent"
             yield GroupChange.of(was, "removed", [(was.id, reason)])

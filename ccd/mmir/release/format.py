@@ -1,40 +1,30 @@
 """The files of an mmir release, their records, and their reading."""
 
 import json
-import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
-from typing import Literal
+from typing import ClassVar, Literal, Self
 
 from pydantic import Field
 
-from ccd.core.files import inside
 from ccd.core.records import Record
-from ccd.core.releases import (
-    METADATA,
-    BaseManifest,
-    DamagedRelease,
-    LoadedRelease,
-    read_manifest_as,
-    read_records,
-)
+from ccd.core.release_records import BaseManifest
+from ccd.core.releases import METADATA, read_manifest_as, read_records
 from ccd.mmir import RECIPE
 from ccd.mmir.ratings import RatingSummary
 from ccd.mmir.records import Leak, Source, Span
+from ccd.release.loaded import LoadedRelease
 
 # It starts above the main recipe's, so that a ccd without this recipe asks to be upgraded.
 FORMAT_VERSION = 2
-QUERIES = METADATA
 ENTITY_FOLDER = "entities"
-ENTITIES = f"{ENTITY_FOLDER}/{METADATA}"
-LEAKS = "leaks.jsonl"
 RATINGS = "ratings.jsonl"
-TABLES = (QUERIES, ENTITIES, LEAKS, RATINGS)
 
 
 class ImageRow(Record):
+    table: ClassVar[str]
     id: str
     # From the folder that the row's table is in.
     file_name: str
@@ -50,6 +40,10 @@ class ImageRow(Record):
     def path(self) -> str:
         """From the release's folder."""
         return self.file_name
+
+    @classmethod
+    def read(cls, release: Path) -> Iterator[Self]:
+        return read_records(release / cls.table, cls)
 
 
 class MaskRow(Record):
@@ -68,6 +62,7 @@ class MaskRow(Record):
 class QueryRow(ImageRow):
     """The image is the photo that the query has to retrieve."""
 
+    table = METADATA
     photo_id: str
     query: str
     entities: tuple[MaskRow, ...]
@@ -81,6 +76,7 @@ class QueryRow(ImageRow):
 class LeakRow(QueryRow):
     """A query as it was before the leak check. It is no part of the benchmark."""
 
+    table = "leaks.jsonl"
     leak: Leak
     is_replaced: bool
 
@@ -88,6 +84,7 @@ class LeakRow(QueryRow):
 class EntityRow(ImageRow):
     """One image of one entity. Rank 1 is its canonical image."""
 
+    table = f"{ENTITY_FOLDER}/{METADATA}"
     entity_id: str
     name: str
     aliases: tuple[str, ...]
@@ -105,6 +102,9 @@ class EntityRow(ImageRow):
     @property
     def path(self) -> str:
         return f"{ENTITY_FOLDER}/{self.file_name}"
+
+
+TABLES = (QueryRow.table, EntityRow.table, LeakRow.table, RATINGS)
 
 
 class QueryCounts(Record):
@@ -138,6 +138,7 @@ class LeakCounts(Record):
 
 class MmirManifest(BaseManifest):
     format_version: int = FORMAT_VERSION
+    recipe_name = RECIPE
     recipe: str = RECIPE
     counts: QueryCounts
     leaks: LeakCounts
@@ -161,54 +162,22 @@ class MmirRelease(LoadedRelease[QueryRow]):
     entities: tuple[EntityRow, ...]
 
     def image_path(self, row: QueryRow | MaskRow | EntityRow) -> Path:
-        name = row.image if isinstance(row, MaskRow) else row.path
-        if path := inside(self.path, name):
-            return path
-        raise DamagedRelease(f"{self.path} names a file outside itself: {name}")
+        return self._file(row.image if isinstance(row, MaskRow) else row.path)
 
 
-def load_release(path: str | os.PathLike[str]) -> MmirRelease:
-    folder = Path(path).expanduser().resolve()
+def load_release(folder: Path) -> MmirRelease:
     version = read_manifest(folder).version
-    return MmirRelease(folder, version, tuple(read_queries(folder)), tuple(read_entities(folder)))
+    return MmirRelease(folder, version, tuple(QueryRow.read(folder)), tuple(EntityRow.read(folder)))
 
 
-def read_manifest(release: Path, *, checked: bool = True) -> MmirManifest:
-    return read_manifest_as(MmirManifest, release, RECIPE, FORMAT_VERSION, checked=checked)
+def read_manifest(release: Path) -> MmirManifest:
+    return read_manifest_as(MmirManifest, release)
 
 
-def read_queries(release: Path) -> Iterator[QueryRow]:
-    return read_records(release / QUERIES, QueryRow)
-
-
-def read_entities(release: Path) -> Iterator[EntityRow]:
-    return read_records(release / ENTITIES, EntityRow)
-
-
-def read_leaks(release: Path) -> Iterator[LeakRow]:
-    return read_records(release / LEAKS, LeakRow)
-
-
-def rows_by_file(release: Path) -> Iterator[QueryRow | EntityRow]:
+def rows_by_file(release: Path) -> Iterator[ImageRow]:
     """The first row of each image file."""
     seen: set[str] = set()
-    rows: Iterator[QueryRow | EntityRow]
-    rows = chain(read_queries(release), read_leaks(release), read_entities(release))
-    for row in rows:
+    for row in chain(QueryRow.read(release), LeakRow.read(release), EntityRow.read(release)):
         if row.path not in seen:
             seen.add(row.path)
             yield row
-
-
-def image_files(release: Path, *, checked: bool = True) -> Iterator[tuple[str, str, str]]:
-    """Each image's id, path and checksum."""
-    # A newer format may name its images in ways that this version would miss.
-    read_manifest(release, checked=checked)
-    return (
-        (row.image_id if isinstance(row, EntityRow) else row.photo_id, row.path, row.sha256)
-        for row in rows_by_file(release)
-    )
-
-
-def released_images(release: Path) -> Iterator[tuple[str, str]]:
-    return ((own, blob) for own, _, blob in image_files(release))

@@ -14,16 +14,7 @@ from ccd.core.records import Picture
 from ccd.engine.copies import Copies
 from ccd.images.compare import phash
 from ccd.mmir.leaks import MEANINGS, LeakIndex
-from ccd.mmir.release.format import (
-    TABLES,
-    EntityRow,
-    MmirManifest,
-    QueryRow,
-    read_entities,
-    read_leaks,
-    read_manifest,
-    read_queries,
-)
+from ccd.mmir.release.format import TABLES, EntityRow, LeakRow, MmirManifest, QueryRow
 from ccd.mmir.text import has_words, mask_name, masked
 from ccd.release.verify import faults_of, listing_faults
 from ccd.store.ledger import Ledger
@@ -31,7 +22,7 @@ from ccd.store.pictures import BlobStore, Pictures
 
 
 def verify_release(release: Path, progress: Progress) -> list[str]:
-    return faults_of(release, read_manifest, _record_faults, progress)
+    return faults_of(release, MmirManifest, _record_faults, progress)
 
 
 class _ReleaseFiles(BlobStore):
@@ -43,10 +34,10 @@ class _ReleaseFiles(BlobStore):
 
 def _record_faults(release: Path, manifest: MmirManifest, progress: Progress) -> Iterator[str]:
     yield from (f"{table} is not listed" for table in TABLES if table not in manifest.checksums)
-    queries, entities = list(read_queries(release)), list(read_entities(release))
+    queries, entities = list(QueryRow.read(release)), list(EntityRow.read(release))
     if (len(queries), len(entities)) != (manifest.counts.queries, manifest.counts.entity_images):
         yield "the manifest miscounts the queries or the entity images"
-    leaks = list(read_leaks(release))
+    leaks = list(LeakRow.read(release))
     for table in (queries, entities, leaks):
         yield from listing_faults(((row.id, row.path, row.sha256) for row in table), manifest)
     yield from _entity_faults(entities, manifest)

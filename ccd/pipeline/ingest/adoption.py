@@ -8,15 +8,8 @@ from ccd.core.files import read_inside
 from ccd.core.hashing import ID_DIGITS, digest
 from ccd.core.progress import Progress
 from ccd.core.records import Anchor, Credit, Picture
-from ccd.core.releases import (
-    DamagedRelease,
-    FinishedGroup,
-    Member,
-    Row,
-    read_groups,
-    read_manifest,
-    rows_of_group,
-)
+from ccd.core.release_records import FinishedGroup, Member, Row
+from ccd.core.releases import DamagedRelease, read_groups, read_manifest, rows_of_group
 from ccd.images.codec import decode
 from ccd.pipeline.ingest.datasets import quality_of, released_member, spare_encoding
 from ccd.release.adoption import Recovery

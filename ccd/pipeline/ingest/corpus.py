@@ -11,7 +11,7 @@ from ccd.backends.search.pool import PoolImage, PoolIndex
 from ccd.core.hashing import ID_DIGITS, digest
 from ccd.core.progress import Progress
 from ccd.core.records import UNKNOWN_LICENCE, Anchor
-from ccd.core.releases import FinishedGroup
+from ccd.core.release_records import FinishedGroup
 from ccd.corpus.columns import plain_name
 from ccd.corpus.entries import Corpus, Entry, Location
 from ccd.corpus.inspect import nothing_usable, require_captions

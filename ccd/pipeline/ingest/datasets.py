@@ -10,15 +10,8 @@ from PIL import Image
 from ccd.core.errors import InputError, ItemFailure, Rejection
 from ccd.core.hashing import ID_DIGITS, digest, sha256
 from ccd.core.records import Anchor, Picture, Record, twin_id
-from ccd.core.releases import (
-    Description,
-    FinishedGroup,
-    Manifest,
-    Member,
-    Provenance,
-    Row,
-    read_manifest,
-)
+from ccd.core.release_records import Description, FinishedGroup, Manifest, Member, Provenance, Row
+from ccd.core.releases import read_manifest
 from ccd.core.taxonomy import TAXONOMY_FILE, load_taxonomy
 from ccd.corpus.entries import Corpus, Entry
 from ccd.corpus.probe import Probe, probe_of, require_usable

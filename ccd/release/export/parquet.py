@@ -12,7 +12,7 @@ import pyarrow.parquet as pq  # type: ignore[import-untyped]
 
 from ccd.core.hashing import sha256_of_file
 from ccd.core.licences import licence_url
-from ccd.core.releases import Row
+from ccd.core.release_records import Row
 from ccd.release.export.selection import SelectedGroups
 
 Kind = Literal["text", "texts", "integer", "number", "image", "images"]

@@ -14,22 +14,22 @@ from ccd.core.errors import InputError
 from ccd.core.hashing import digest
 from ccd.core.licences import licence_url
 from ccd.core.progress import Progress
-from ccd.core.releases import Row
+from ccd.core.release_records import Row
 from ccd.core.taxonomy import EXPORTED_TAXONOMY, load_taxonomy
 from ccd.core.templating import render
 from ccd.images.codec import decode
 from ccd.release.documents import write_attribution
-from ccd.release.export.folder import (
+from ccd.release.export.folder import whole_folder
+from ccd.release.export.parquet import COLUMNS, QRELS, Kind, image_cell, write_parquet, write_shards
+from ccd.release.export.selection import (
     Exported,
     Part,
+    SelectedGroups,
     split_to_score,
-    whole_folder,
     write_card,
     write_mteb_tasks,
     writer_of,
 )
-from ccd.release.export.parquet import COLUMNS, QRELS, Kind, image_cell, write_parquet, write_shards
-from ccd.release.export.selection import SelectedGroups
 
 DIRECTIONS = ("t2i", "i2t")
 _CAPTIONS = 5
