@@ -9,11 +9,11 @@ from pathlib import Path
 
 from ccd.core.errors import CcdError, InputError
 from ccd.core.files import force_to_disk, link
-from ccd.core.hashing import digest
 from ccd.core.messages import command, first_few
 from ccd.core.progress import Progress
 from ccd.core.releases import all_releases
 from ccd.maintenance.check import verify_workspace
+from ccd.release.export.folder import whole_folder
 from ccd.store.database import copy_database
 from ccd.store.ledger import Ledger
 from ccd.store.safeguards import Safeguards
@@ -43,25 +43,20 @@ class Backup:
 def back_up(workspace: Workspace, target: Path, progress: Progress) -> Backup:
     """The copy appears whole or not at all."""
     target = target.expanduser().resolve()
-    _require_free(workspace, target)
-    draft = target.with_name(f".{target.name}.{digest(str(workspace.root))[:8]}.partial")
-    with workspace.holding_blobs():
-        shutil.rmtree(draft, ignore_errors=True)
+    if target.is_relative_to(workspace.root):
+        raise InputError(f"{target} lies inside the workspace. Name a folder elsewhere.")
+    with workspace.holding_blobs(), whole_folder(target) as draft:
         # It holds the servers' credentials, and annotators' names.
-        draft.mkdir(mode=0o700, parents=True)
-        try:
-            progress.start("Copying the workspace", None)
-            # The ledger goes first: a blob is written before any record names it, and stays.
-            releases, verdicts = _snapshot(workspace, draft / workspace.ledger_file.name)
-            files, shared = 1, dict[tuple[int, int], Path]()
-            for source in progress.counted(_files(workspace, releases)):
-                _copy(source, draft / source.relative_to(workspace.root), shared)
-                files += 1
-            _require_sound(workspace, draft, progress)
-            force_to_disk(draft)
-            draft.replace(target)
-        finally:
-            shutil.rmtree(draft, ignore_errors=True)
+        (target if target.exists() else draft).chmod(0o700)
+        progress.start("Copying the workspace", None)
+        # The ledger goes first: a blob is written before any record names it, and stays.
+        releases, verdicts = _snapshot(workspace, draft / workspace.ledger_file.name)
+        files, shared = 1, dict[tuple[int, int], Path]()
+        for source in progress.counted(_files(workspace, releases)):
+            _copy(source, draft / source.relative_to(workspace.root), shared)
+            files += 1
+        _require_sound(workspace, draft, progress)
+        force_to_disk(draft)
     return Backup(target, files, len(releases), verdicts)
 
 
@@ -74,13 +69,6 @@ def _require_sound(workspace: Workspace, draft: Path, progress: Progress) -> Non
             f"Keep your earlier backups. {command('verify', workspace.root)} lists the workspace's "
             "faults, and a build mends what it can; if it finds none, the target's disk is bad."
         )
-
-
-def _require_free(workspace: Workspace, target: Path) -> None:
-    if target.is_relative_to(workspace.root):
-        raise InputError(f"{target} lies inside the workspace. Name a folder elsewhere.")
-    if target.exists() and (not target.is_dir() or any(target.iterdir())):
-        raise InputError(f"{target} already exists. Name a new or empty folder.")
 
 
 def _snapshot(workspace: Workspace, target: Path) -> tuple[list[Path], int]:

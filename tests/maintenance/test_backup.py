@@ -79,3 +79,13 @@ def test_only_its_owner_may_read_a_backup(project, cli, tmp_path):
 
     for target in (tmp_path / "new", tmp_path / "empty"):
         assert (cli("backup", project.root, target).code, target.stat().st_mode & 0o077) == (0, 0)
+
+
+def test_an_empty_folder_is_filled_in_place_as_a_mount_point_must_be(project, cli, tmp_path):
+    project.build()
+    (target := tmp_path / "disk").mkdir()
+    before = target.stat().st_ino
+
+    assert cli("backup", project.root, target).code == 0
+
+    assert (target.stat().st_ino, cli("verify", target).code) == (before, 0)

@@ -18,7 +18,7 @@ def whole_folder(out: Path) -> Iterator[Path]:
     require_outside_releases(out)
     _remove_abandoned_drafts(out.resolve())
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
-        raise InputError(f"{out} exists and is not an empty folder. Give --out a new one.")
+        raise InputError(f"{out} already exists and is not an empty folder. Name a new one.")
     out = out.resolve()
     # A folder that exists may be a mount point, or the shell's own, so it is filled in place.
     draft = (out if out.exists() else out.parent) / f".{out.name}.{os.getpid()}.partial"
@@ -51,4 +51,4 @@ def _move(draft: Path, out: Path) -> None:
 def require_outside_releases(folder: Path) -> None:
     path = folder.resolve()
     if release := next(filter(is_release, (path, *path.parents)), None):
-        raise InputError(f"{release} is a release, and must not change. Give --out another folder.")
+        raise InputError(f"{release} is a release, and must not change. Name another folder.")
