@@ -1,17 +1,24 @@
 """The records of a release: its rows, its groups and its manifest."""
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, TypeVar
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, TypeVar
 
 from pydantic import Field
 
 from ccd.core.checker_scores import CheckerScore
-from ccd.core.records import MAIN_RECIPE, Alignment, Captions, Picture, Record, Strategy
+from ccd.core.records import MAIN_RECIPE, UNCHECKED, Alignment, Captions, Picture, Record, Strategy
 from ccd.core.review_tasks import ErrorRate
 from ccd.core.settings import DatasetSettings
 from ccd.core.taxonomy import Taxonomy
 
 FORMAT_VERSION = 3
+_TALLIED = {
+    "aspects": "aspect",
+    "origins": "origin",
+    "licences": "licence",
+    "verification": "verification",
+}
 
 
 def omitted_at_default(default: Any = None) -> Any:
@@ -120,6 +127,21 @@ class Counts(Record):
     over_max_share: dict[str, int] = omitted_at_default({})
     # The twins that no model has checked.
     unchecked: int = omitted_at_default(0)
+
+    @classmethod
+    def of(cls, groups: Iterable[list[Row]], left_out: dict[str, int]) -> Self:
+        totals, tallies = Counter[str](), defaultdict[str, Counter[str]](Counter)
+        for group in groups:
+            totals.update(anchors=1, anchors_with_twins=len(group) > 1, twins=len(group) - 1)
+            tallies["splits"].update(filter(None, [group[0].split]))
+            for row in group:
+                totals["captions"] += len(row.captions)
+                totals["unchecked"] += row.provenance.checked_by == UNCHECKED
+                for name, field in _TALLIED.items():
+                    tallies[name].update(filter(None, [getattr(row, field)]))
+        most_first = {name: dict(tallies[name].most_common()) for name in _TALLIED}
+        splits = dict(sorted(tallies["splits"].items()))
+        return cls(**totals, **most_first, splits=splits, over_max_share=left_out)
 
     @property
     def entries(self) -> int:

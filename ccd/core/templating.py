@@ -6,6 +6,7 @@ from functools import cache, partial
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from ccd.core.files import TEMPLATES
+from ccd.core.licences import licence_url, terms
 
 
 @cache
@@ -20,6 +21,7 @@ def _environment() -> Environment:
     )
     # JSON is YAML, and its strings are Python's too.
     environment.filters["quoted"] = partial(json.dumps, ensure_ascii=False)
+    environment.globals |= {"terms": terms, "licence_url": licence_url}
     return environment
 
 

@@ -12,8 +12,8 @@ from ccd.core.errors import InputError
 from ccd.core.progress import Progress
 from ccd.core.templating import render
 from ccd.images.codec import decode, encode_jpeg, resized
-from ccd.mmir.release.cut import write_attribution
 from ccd.mmir.release.format import EntityRow, MmirManifest, MmirRelease, QueryRow, read_manifest
+from ccd.release.documents import write_attribution
 from ccd.release.export.folder import whole_folder
 from ccd.release.export.parquet import QRELS, Kind, write_shards
 from ccd.release.export.selection import (
@@ -159,7 +159,7 @@ def export_mmir(release: Path, format: str, out: Path, part: Part, progress: Pro
     progress.start("Writing queries", len(selection.queries))
     with whole_folder(out) as draft:
         write(selection, draft)
-        write_attribution(draft, selection.files.values())
+        write_attribution(draft, [row.attribution for row in selection.files.values()])
         write_card(draft, render("mmir/export_card.md", selection=selection, format=format))
     splits = ", ".join(f"{len(rows)} {split}" for split, rows in sorted(selection.splits.items()))
     left_out = selection.manifest.counts.queries - len(selection.queries)

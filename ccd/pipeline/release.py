@@ -1,15 +1,14 @@
 """Release: describes each finished group, and writes them all with their card and report."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Mapping
 from functools import cached_property
 from itertools import tee
 from pathlib import Path
 from typing import Any
 
 from ccd.core.errors import InputError
-from ccd.core.licences import licence_url, terms
-from ccd.core.records import UNCHECKED, Anchor, Credit, Screened, twin_id
+from ccd.core.records import Anchor, Credit, Screened, twin_id
 from ccd.core.release_records import (
     Counts,
     Description,
@@ -43,7 +42,7 @@ from ccd.pipeline.steps import TwinSteps
 from ccd.pipeline.yields import read_yields
 from ccd.release.cut import Cut, write_table
 from ccd.release.diff import TwinDiff, paired_groups
-from ccd.release.documents import write_attribution, write_report
+from ccd.release.documents import attribution_of, write_attribution, write_report
 from ccd.release.hub import twin_loaders
 from ccd.store.cache import Outcome
 from ccd.store.ledger import Ledger
@@ -51,12 +50,6 @@ from ccd.store.slots import WHOLE_GROUP, GroupSlots
 from ccd.store.workspace import Workspace
 
 Passed = dict[Gate, tuple[str, ...]]
-_TALLIED = {
-    "aspects": "aspect",
-    "origins": "origin",
-    "licences": "licence",
-    "verification": "verification",
-}
 _STRADDLING = (
     "have a near copy in another of the corpus's own splits. `ccd audit` names the pairs, and "
     "release.splits draws new splits that keep them together."
@@ -80,10 +73,7 @@ def finished_group(
     strategy_reviewers: tuple[str, ...],
     captioned: Captioned,
 ) -> FinishedGroup:
-    anchor, accepted = group.anchor, group.accepted
-    shared = Provenance(
-        described_by=anchor.described_by, captioned_by=captioned.writer_of(anchor.id)
-    )
+    anchor, credit = group.anchor, group.anchor.credit
     passed = {Gate.CAPTIONS: captioned.reviewers}
     described = Description(
         id=anchor.id,
@@ -95,57 +85,50 @@ def finished_group(
         original_captions=captioned.originals,
         source_image=anchor.source_image,
         split=anchor.split,
-        licence=anchor.credit.licence,
-        creator=anchor.credit.creator,
-        source_url=anchor.credit.source_url,
+        **credit.model_dump(exclude={"title"}),
         verification="human" if captioned.reviewers else "machine",
-        provenance=shared.model_copy(update={"title": anchor.credit.title, **_reviews(passed)}),
+        provenance=Provenance(
+            title=credit.title,
+            described_by=anchor.described_by,
+            captioned_by=captioned.writer_of(anchor.id),
+            **_reviews(passed),
+        ),
     )
-    members = [Member(picture=anchor.picture, description=described)]
-    for item in sorted(accepted, key=lambda item: item.twin.id):
-        captions = {
-            "captions": captioned.by_image[item.twin.id],
-            "original_captions": captioned.originals,
-        }
-        if item.imported:
-            members.append(
-                Member(
-                    picture=item.twin.picture, description=item.imported.model_copy(update=captions)
-                )
-            )
-            continue
+
+    def describe(item: GroupTwin) -> Description:
         twin, added, credit = item.twin, item.addition, _credit_of(item, anchor)
         planners = () if added or item.is_relabelled else strategy_reviewers
-        gates = {Gate.STRATEGIES: planners, Gate.TWINS: item.reviewers}
-        how = {
-            "title": credit.title,
-            "found_as": item.hit.name if item.hit else added and added.name,
-            "proposed_by": added.made_by if added else proposed_by,
-            "made_by": item.hit.provider if item.hit else item.candidate.made_by,
-            "attempt": item.attempt,
-            "seed": item.candidate.seed,
-            "checked_by": item.checked_by,
-            "captioned_by": added.made_by
-            if added and all(own_captions(added, anchor))
-            else captioned.writer_of(twin.id),
-            "alignment": item.alignment,
-            **_reviews(passed | gates),
-        }
-        changes = captions | {
+        writer = added if added and all(own_captions(added, anchor)) else None
+        provenance = Provenance(
+            title=credit.title,
+            found_as=item.hit.name if item.hit else added and added.name,
+            described_by=anchor.described_by,
+            proposed_by=added.made_by if added else proposed_by,
+            made_by=item.hit.provider if item.hit else item.candidate.made_by,
+            attempt=item.attempt,
+            seed=item.candidate.seed,
+            checked_by=item.checked_by,
+            captioned_by=writer.made_by if writer else captioned.writer_of(twin.id),
+            alignment=item.alignment,
+            **_reviews(passed | {Gate.STRATEGIES: planners, Gate.TWINS: item.reviewers}),
+        )
+        own = credit.model_dump(exclude={"title"}) | {
             "id": twin.id,
             "anchor_id": anchor.id,
             "origin": twin.strategy.method,
             "aspect": twin.strategy.aspect,
             "strategy": twin.strategy,
-            "licence": credit.licence,
-            "creator": credit.creator,
-            "source_url": credit.source_url,
             "verification": "human" if captioned.reviewers and item.reviewers else "machine",
-            "provenance": shared.model_copy(update=how),
+            "provenance": provenance,
         }
-        members.append(
-            Member(picture=twin.picture, description=described.model_copy(update=changes))
-        )
+        return described.model_copy(update=own)
+
+    members = [Member(picture=anchor.picture, description=described)]
+    for item in sorted(group.accepted, key=lambda item: item.twin.id):
+        texts = {"captions": captioned.by_image[item.twin.id]}
+        texts["original_captions"] = captioned.originals
+        description = (item.imported or describe(item)).model_copy(update=texts)
+        members.append(Member(picture=item.twin.picture, description=description))
     return FinishedGroup(members=tuple(members))
 
 
@@ -191,17 +174,14 @@ class TwinCut(Cut[Manifest]):
             raise InputError(
                 "No group is finished yet, so there is nothing to release. Run `ccd build`."
             )
-        left_out, groups = self._left_out, self.ledger.groups.finished()
-        extras, splits = self._extras(), self._splits()
-        members, ahead = tee(
-            m
-            for group in groups
-            for m in less_rejected(group, lambda twin: twin.id in left_out).members
-        )
+        left_out, extras, splits = self._left_out, self._extras(), self._splits()
+        finished = self.ledger.groups.finished()
+        groups = (less_rejected(group, lambda twin: twin.id in left_out) for group in finished)
+        members, ahead = tee(member for group in groups for member in group.members)
         jpegs = self._jpegs(((m.description.id, m.picture) for m in ahead), count - len(left_out))
 
         def row(image: Description, blob: str) -> Row:
-            anchor = image.anchor_id or image.id
+            anchor = image.group_id
             shaping = {"extra": extras[anchor], "split": splits.get(anchor, image.split)}
             return Row(**dict(image) | shaping, file_name=f"images/{image.id}.jpg", sha256=blob)
 
@@ -212,15 +192,9 @@ class TwinCut(Cut[Manifest]):
         settings, found, read = self.steps.settings, {}, set[str]()
         for group in self.ledger.groups.in_corpus_order():
             read.update(cells := group.anchor.cells)
-            own = {
-                name: "; ".join(cells[name])
-                for name in settings.corpus.keep_columns
-                if name in cells
-            }
-            if (
-                extra := (group.finished.members[0].description.extra if group.finished else {})
-                | own
-            ):
+            kept = (name for name in settings.corpus.keep_columns if name in cells)
+            earlier = group.finished.members[0].description.extra if group.finished else {}
+            if extra := earlier | {name: "; ".join(cells[name]) for name in kept}:
                 found[group.anchor.id] = extra
         if unread := sorted({*settings.source.keep_columns} - read):
             raise InputError(f"No build has read the column {unread[0]} yet. Run `ccd build`.")
@@ -236,14 +210,11 @@ class TwinCut(Cut[Manifest]):
         released, shares = self._earlier_splits()
         tied = tied_anchors(groups(), wanted.split_by or "", self.steps.pictures)
         # Other shares ask for a new draw.
-        splits = splits_of(
-            tied, stated or (released if shares == wanted.splits else {}), wanted.splits
-        )
+        fixed = stated or (released if shares == wanted.splits else {})
+        splits = splits_of(tied, fixed, wanted.splits)
         is_left_alone = stated and not wanted.split_by
-        was = stated if is_left_alone else stated | released
-        if moved := [
-            g.anchor for g in groups() if was.get(g.anchor.id) not in (None, splits[g.anchor.id])
-        ]:
+        was, anchors = stated if is_left_alone else stated | released, (g.anchor for g in groups())
+        if moved := [each for each in anchors if was.get(each.id) not in (None, splits[each.id])]:
             news = _STRADDLING if is_left_alone else _MOVED
             self.progress.say(f"{len(moved)} photos, such as {moved[0].source_image}, {news}")
         return {} if is_left_alone else splits
@@ -259,7 +230,7 @@ class TwinCut(Cut[Manifest]):
 
     def _manifest(self, draft: Path, making_of: dict[str, Any]) -> Manifest:
         status = read_status(self.workspace, self.ledger)
-        counts = count_contents(read_groups(draft), Counter(self._left_out.values()))
+        counts = Counts.of(read_groups(draft), Counter(self._left_out.values()))
         return Manifest(
             **making_of,
             **status.model_dump(
@@ -297,24 +268,8 @@ def settle_released(workspace: Workspace, ledger: Ledger) -> None:
         # This refuses a release of a newer format, whose rows would only seem damaged.
         read_manifest(newest)
         with ledger.db.transaction():
-            ledger.claims.settle((row.anchor_id or row.id, row.id) for row in read_rows(newest))
+            ledger.claims.settle((row.group_id, row.id) for row in read_rows(newest))
             ledger.db.set_meta("settled", newest.name)
-
-
-def count_contents(groups: Iterator[list[Row]], left_out: dict[str, int]) -> Counts:
-    totals, tallies = Counter[str](), defaultdict[str, Counter[str]](Counter)
-    for group in groups:
-        totals.update(anchors=1, anchors_with_twins=len(group) > 1, twins=len(group) - 1)
-        tallies["splits"].update(filter(None, [group[0].split]))
-        for row in group:
-            totals.update(
-                captions=len(row.captions), unchecked=row.provenance.checked_by == UNCHECKED
-            )
-            for name, field in _TALLIED.items():
-                tallies[name].update(filter(None, [getattr(row, field)]))
-    most_first = {name: dict(tallies[name].most_common()) for name in _TALLIED}
-    splits = dict(sorted(tallies["splits"].items()))
-    return Counts(**totals, **most_first, splits=splits, over_max_share=left_out)
 
 
 def withdrawals(old: Path, new: Path, earlier: Mapping[str, str], ledger: Ledger) -> dict[str, str]:
@@ -326,7 +281,7 @@ def withdrawals(old: Path, new: Path, earlier: Mapping[str, str], ledger: Ledger
             reasons.pop(image, None)
         for row in before:
             if row.id not in kept:
-                reasons[row.id] = _reason(row, ledger) if after else _reason(before[0], ledger)
+                reasons[row.id] = _reason(row if after else before[0], ledger)
     return reasons
 
 
@@ -334,8 +289,7 @@ def _reason(row: Row, ledger: Ledger) -> str:
     """Only a slug is published: the text of a takedown request stays in the ledger."""
     if ledger.takedowns.why(row.id):
         return RETRACTED
-    anchor_id = row.anchor_id or row.id
-    if ledger.groups.get(anchor_id) is None:
+    if ledger.groups.get(anchor_id := row.group_id) is None:
         skipped = ledger.skipped.why(row.source_image)
         return skipped[0] if skipped else "left_corpus"
     if Amendment(image=row.id) in amendments_of(ledger.verdicts, anchor_id):
@@ -361,6 +315,12 @@ def _places_of(image: str, anchor_id: str, slots: GroupSlots) -> set[tuple[int, 
 
 
 def write_documents(release: Path, manifest: Manifest) -> None:
+    # The card must disclose where images and captions came from.
+    credits, describers, makers = [], Counter[str](), set()
+    for row in read_rows(release):
+        credits.append(attribution_of(row, row.file_name))
+        makers.add(row.provenance.made_by)
+        describers.update(filter(None, [None if row.anchor_id else row.provenance.described_by]))
     card = render(
         "card.md",
         manifest=manifest,
@@ -368,19 +328,9 @@ def write_documents(release: Path, manifest: Manifest) -> None:
         audit=cheap_audit(release, manifest.taxonomy),
         sampled_groups=SAMPLED_GROUPS,
         meaning=TwinDiff.explain,
-        **_sources(read_rows(release)),
-        terms=terms,
-        licence_url=licence_url,
+        uses_openverse="openverse" in makers,
+        describers=describers,
     )
     (release / "README.md").write_text(card, encoding="utf-8")
-    write_attribution(release, read_rows(release))
+    write_attribution(release, credits)
     write_report(release, manifest, read_groups(release))
-
-
-def _sources(rows: Iterable[Row]) -> dict[str, object]:
-    """What the card must disclose about where images and captions came from."""
-    describers, makers = Counter[str](), set()
-    for row in rows:
-        makers.add(row.provenance.made_by)
-        describers.update(filter(None, [None if row.anchor_id else row.provenance.described_by]))
-    return {"uses_openverse": "openverse" in makers, "describers": describers}

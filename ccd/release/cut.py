@@ -193,9 +193,13 @@ def _drafting(workspace: Workspace) -> Iterator[Path]:
 
 
 def write_table(path: Path, rows: Iterable[Record]) -> None:
+    write_lines(path, (row.model_dump(mode="json") for row in rows))
+
+
+def write_lines(path: Path, rows: Iterable[object]) -> None:
     with path.open("w", encoding="utf-8", newline="\n") as table:
         # ASCII only: some readers take U+2028 in a caption for the end of a line.
-        table.writelines(json.dumps(row.model_dump(mode="json")) + "\n" for row in rows)
+        table.writelines(json.dumps(row) + "\n" for row in rows)
 
 
 def _encoded(images: Sequence[tuple[str, Picture]], ledger: Ledger, steps: Steps) -> list[str]:

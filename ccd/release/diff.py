@@ -143,7 +143,7 @@ def paired(
 
 
 def paired_groups(old: Path, new: Path) -> Iterator[tuple[list[Row], list[Row]]]:
-    pairs = paired(read_groups(old), read_groups(new), lambda rows: rows[0].anchor_id or rows[0].id)
+    pairs = paired(read_groups(old), read_groups(new), lambda rows: rows[0].group_id)
     return ((was or [], now or []) for was, now in pairs)
 
 

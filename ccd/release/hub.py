@@ -33,15 +33,12 @@ def split_name(split: str | None, *, is_alone: bool = True) -> str:
     return {"val": "validation", "all": "all_"}.get(name, name)
 
 
-def _fields(record: type[Record]) -> list[dict[str, Any]]:
-    # The keys of `extra` differ from release to release.
+def _fields(record: type[Record], extra: Collection[str] = ()) -> list[dict[str, Any]]:
+    """`extra` has the keys of that field, which differ from release to release."""
     fields = {name: field for name, field in record.model_fields.items() if name != "extra"}
-    return [{"name": name, **_feature(field.annotation)} for name, field in fields.items()]
-
-
-def _extra(names: Collection[str]) -> list[dict[str, Any]]:
-    columns = [{"name": name, "dtype": "string"} for name in names]
-    return [{"name": "extra", "struct": columns}] if columns else []
+    features = [{"name": name, **_feature(field.annotation)} for name, field in fields.items()]
+    columns = [{"name": name, "dtype": "string"} for name in extra]
+    return [*features, {"name": "extra", "struct": columns}] if columns else features
 
 
 def _feature(kind: Any) -> dict[str, Any]:
@@ -62,8 +59,8 @@ def loader_config(
     files = [{"split": split, "path": [f"{folder}images/**", folder + METADATA]}]
     # Left to itself, `datasets` guesses the types from the first 10 MB, and fails on the rest.
     image = {"name": "image", "dtype": "image"}
-    features = [image if field["name"] == "file_name" else field for field in _fields(row)]
-    return {"config_name": name, "data_files": files, "features": features + _extra(extra)}
+    features = [image if each["name"] == "file_name" else each for each in _fields(row, extra)]
+    return {"config_name": name, "data_files": files, "features": features}
 
 
 def content_mark(release: Path, part: str = "") -> str:
@@ -89,7 +86,7 @@ def twin_loaders(release: Path) -> list[dict[str, Any]]:
 def records_loader(splits: Iterable[str], extra: Collection[str]) -> dict[str, Any]:
     """For an export whose rows have no images, and stand in a file for each split."""
     files = [{"split": split, "path": f"records/{split}.jsonl"} for split in splits]
-    return {"config_name": "default", "data_files": files, "features": _fields(Row) + _extra(extra)}
+    return {"config_name": "default", "data_files": files, "features": _fields(Row, extra)}
 
 
 def in_subfolder(name: str) -> str:

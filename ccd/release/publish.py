@@ -6,7 +6,7 @@ import re
 import tempfile
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -41,14 +41,11 @@ class Destination:
     any_licence: bool = False
 
     def __post_init__(self) -> None:
-        try:
-            validate_repo_id(name := self.repository)
-            if "/" not in name:
-                raise ValueError
-        except ValueError:
-            raise InputError(
-                f"'{name}' cannot name a repository. Write it as OWNER/NAME."
-            ) from None
+        with suppress(ValueError):
+            validate_repo_id(self.repository)
+            if "/" in self.repository:
+                return
+        raise InputError(f"'{self.repository}' cannot name a repository. Write it as OWNER/NAME.")
 
 
 @dataclass(frozen=True)
@@ -70,22 +67,19 @@ def publish_release(
     manifest = json.loads((release / MANIFEST).read_bytes())
     retracted = takedowns_of(release).keys() | listed_as_retracted(manifest.get("withdrawn", {}))
     files = {name: release / name for name in manifest["checksums"]}
-    tables = [path for name, path in files.items() if name.endswith(".jsonl")]
-    _require_licences(_images_of(tables), to, is_whole=True)
+    _require_licences(_images_of(files.values()), to, is_whole=True)
     with tempfile.TemporaryDirectory() as scratch:
-        staged = Path(scratch)
-        card = files[_CARD].read_text(encoding="utf-8")
-        files = _laid_out(files, staged)
-        card = card_for_the_hub(card, loaders, to.repository, manifest["version"])
+        staged, tag = Path(scratch), manifest["version"]
+        card = card_for_the_hub(files[_CARD].read_text("utf-8"), loaders, to.repository, tag)
         (staged / _CARD).write_text(card, encoding="utf-8")
+        files = _laid_out(files, staged) | {_CARD: staged / _CARD}
         if LICENCE not in files:
             write_licence(staged, manifest["counts"]["licences"])
             files[LICENCE] = staged / LICENCE
-        files[_CARD] = staged / _CARD
         manifest["checksums"] = {name: sha256_of_file(path) for name, path in files.items()}
         (staged / MANIFEST).write_text(json.dumps(manifest, indent=1) + "\n")
         files[MANIFEST] = staged / MANIFEST
-        return Repository(to, progress).upload(files, manifest["version"], retracted)
+        return Repository(to, progress).upload(files, tag, retracted)
 
 
 def publish_without_corpus(export: Path, to: Destination, progress: Progress) -> Publication:
@@ -113,10 +107,10 @@ def publish_without_corpus(export: Path, to: Destination, progress: Progress) ->
         return Repository(to, progress).upload(files, manifest.version, retracted)
 
 
-def _images_of(tables: list[Path]) -> Iterable[tuple[str, str]]:
+def _images_of(files: Iterable[Path]) -> Iterable[tuple[str, str]]:
     """The licence and origin of each image that the tables of any recipe name."""
     images = {}
-    for table in tables:
+    for table in (file for file in files if file.suffix == ".jsonl"):
         with table.open("rb") as lines:
             for row in (row for row in map(json.loads, lines) if "file_name" in row):
                 images[table.parent / row["file_name"]] = (row["licence"], row.get("origin", ""))

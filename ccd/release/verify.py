@@ -62,9 +62,8 @@ def file_faults(release: Path, checksums: dict[str, str], progress: Progress) ->
             yield f"{name} is missing"
         elif sha256_of_file(path) != checksum:
             yield f"{name} does not match its checksum"
-    present = {
-        path.relative_to(release).as_posix() for path in release.rglob("*") if path.is_file()
-    }
+    files = (path for path in release.rglob("*") if path.is_file())
+    present = {path.relative_to(release).as_posix() for path in files}
     for name in sorted((present | set(_REQUIRED)) - checksums.keys() - {MANIFEST}):
         # Git and file browsers add hidden files of their own.
         if not any(part.startswith(".") for part in name.split("/")):

@@ -89,18 +89,14 @@ def _document(selection: SelectedGroups, folder: Path, counts: dict[str, int]) -
 
 
 def _pack(selection: SelectedGroups, lists: dict[str, bytes], path: Path) -> None:
+    files = {MANIFEST: (selection.release / MANIFEST).read_bytes(), **lists}
+    for name, checksum in sorted(selection.manifest.checksums.items()):
+        if not name.startswith("images/"):
+            files[name] = selection.checked(name, checksum)
     with zipfile.ZipFile(path, "w") as archive:
-
-        def add(name: str, data: bytes) -> None:
+        for name, data in files.items():
             # With no time in it, two exports of one release are the same files.
             archive.writestr(zipfile.ZipInfo(name), data, zipfile.ZIP_DEFLATED)
-
-        add(MANIFEST, (selection.release / MANIFEST).read_bytes())
-        for name, data in lists.items():
-            add(name, data)
-        for name, checksum in sorted(selection.manifest.checksums.items()):
-            if not name.startswith("images/"):
-                add(name, selection.checked(name, checksum))
 
 
 def put(folder: Path, name: str, data: bytes) -> None:
@@ -156,7 +152,6 @@ class Unpacked:
                 name = name if (self._export / name).exists() else in_subfolder(name)
                 data = read_inside(self._export, name)
                 if sha256(data) != self.seals.get(row.id, row.sha256):
-                    raise DamagedRelease(
-                        f"{self._export / name} is missing or altered. Get a fresh copy."
-                    )
+                    path = self._export / name
+                    raise DamagedRelease(f"{path} is missing or altered. Get a fresh copy.")
                 yield row, name, data

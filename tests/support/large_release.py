@@ -3,11 +3,11 @@
 from PIL import Image
 
 from ccd.core.hashing import digest, sha256, sha256_of_file
-from ccd.core.release_records import Manifest, Provenance, Row
+from ccd.core.release_records import Counts, Manifest, Provenance, Row
 from ccd.core.releases import MANIFEST, METADATA, read_groups
 from ccd.core.taxonomy import load_taxonomy
 from ccd.images.codec import encode_jpeg
-from ccd.pipeline.release import count_contents, write_documents
+from ccd.pipeline.release import write_documents
 from ccd.release.cut import write_table
 from tests.support.fakes import strategy
 
@@ -56,7 +56,7 @@ def write_large_release(folder, groups=5000):
         version="1.0.0",
         created="2026-01-01T00:00:00+00:00",
         ccd_version="0",
-        counts=count_contents(read_groups(folder), {}),
+        counts=Counts.of(read_groups(folder), {}),
         funnel=(),
         unfinished_groups=0,
         settings={"licences": {"edit_no_derivatives": False}},

@@ -3,27 +3,25 @@
 import hashlib
 import math
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from functools import cached_property
+from collections.abc import Iterator
+from functools import cached_property, partial
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
 from ccd.core.errors import InputError
 from ccd.core.hashing import digest
-from ccd.core.licences import licence_url, terms
 from ccd.core.records import Picture
 from ccd.core.templating import render
 from ccd.mmir import leaks
 from ccd.mmir.ratings import Rated, rated_items, summarise
-from ccd.mmir.records import Leaked, Query, RankedEntity
+from ccd.mmir.records import EntityImage, Leaked, Photo, Query, RankedEntity
 from ccd.mmir.release.diff import MmirDiff
 from ccd.mmir.release.format import (
     ENTITY_FOLDER,
     RATINGS,
     TABLES,
     EntityRow,
-    ImageRow,
     LeakCounts,
     LeakRow,
     MaskRow,
@@ -36,7 +34,7 @@ from ccd.mmir.status import CONSISTENT, count_of, read_status, results, stored
 from ccd.mmir.steps import MmirSteps
 from ccd.mmir.text import MASK
 from ccd.release.cut import Cut, write_table
-from ccd.release.documents import ATTRIBUTION, LICENCE, REENCODED, write_credits
+from ccd.release.documents import ATTRIBUTION, LICENCE, write_attribution
 from ccd.release.hub import content_mark, loader_config
 from ccd.store.scratch_map import ScratchMap
 
@@ -122,7 +120,13 @@ class MmirCut(Cut[MmirManifest]):
         return {row.path: row.sha256 for row in rows_by_file(draft)}
 
     def _document(self, draft: Path, manifest: MmirManifest) -> list[str]:
-        return [*TABLES, *write_documents(draft, manifest)]
+        meanings = {"meanings": MmirDiff.meanings, "leak_meanings": leaks.MEANINGS}
+        cards = {"README.md": "card.md", f"{ENTITY_FOLDER}/README.md": "entity_card.md"}
+        for name, template in cards.items():
+            card = render(f"mmir/{template}", manifest=manifest, configs=loaders(draft), **meanings)
+            (draft / name).write_text(card, encoding="utf-8")
+        write_attribution(draft, [row.attribution for row in rows_by_file(draft)])
+        return [*TABLES, *cards, ATTRIBUTION, LICENCE, *_write_report(draft, manifest)]
 
 
 def count_contents(release: Path) -> QueryCounts:
@@ -151,15 +155,15 @@ def _file_name(image_id: str) -> str:
     return f"images/{image_id}.jpg"
 
 
+def _image_fields(image: Photo | EntityImage, jpegs: dict[str, str]) -> dict[str, Any]:
+    file = {"file_name": _file_name(image.id), "sha256": jpegs[image.id]}
+    return dict(image.credit) | file | {"source_image": image.name, "urls": image.urls}
+
+
 def _query_fields(query: Query, jpegs: dict[str, str]) -> dict[str, Any]:
-    photo = query.photo
-    return dict(photo.credit) | {
+    return _image_fields(query.photo, jpegs) | {
         "id": query.id,
-        "file_name": _file_name(photo.id),
-        "sha256": jpegs[photo.id],
-        "source_image": photo.name,
-        "urls": photo.urls,
-        "photo_id": photo.id,
+        "photo_id": query.photo.id,
         "query": query.text,
         "entities": tuple(
             MaskRow(**dict(mask), image=f"{ENTITY_FOLDER}/{_file_name(mask.image_id)}")
@@ -167,7 +171,7 @@ def _query_fields(query: Query, jpegs: dict[str, str]) -> dict[str, Any]:
         ),
         "caption": query.caption,
         "language": query.language,
-        "split": photo.split,
+        "split": query.photo.split,
         "linked_by": query.linked_by,
     }
 
@@ -176,11 +180,7 @@ def _entity_rows(entity: RankedEntity, jpegs: dict[str, str]) -> Iterator[Entity
     for rank, image in enumerate(entity.images, start=1):
         yield EntityRow(
             id=f"{entity.id}-{image.id}",
-            file_name=_file_name(image.id),
-            sha256=jpegs[image.id],
-            source_image=image.name,
-            urls=image.urls,
-            **dict(image.credit),
+            **_image_fields(image, jpegs),
             entity_id=entity.id,
             **entity.model_dump(include={"name", "aliases", "category", "wikidata"}),
             image_id=image.id,
@@ -193,30 +193,7 @@ def _entity_rows(entity: RankedEntity, jpegs: dict[str, str]) -> Iterator[Entity
         )
 
 
-def write_documents(release: Path, manifest: MmirManifest) -> list[str]:
-    """Returns their names."""
-    helpers = {"terms": terms, "licence_url": licence_url, "configs": loaders(release)}
-    meanings = {"meanings": MmirDiff.meanings, "leak_meanings": leaks.MEANINGS}
-    texts = {
-        "README.md": render("mmir/card.md", manifest=manifest, **helpers, **meanings),
-        f"{ENTITY_FOLDER}/README.md": render("mmir/entity_card.md", manifest=manifest),
-    }
-    for name, text in texts.items():
-        (release / name).write_text(text, encoding="utf-8")
-    write_attribution(release, rows_by_file(release))
-    return [*texts, ATTRIBUTION, LICENCE, *_write_report(release, manifest)]
-
-
-def write_attribution(folder: Path, files: Iterable[ImageRow]) -> None:
-    def credit(row: ImageRow) -> tuple[str | None, ...]:
-        source = row.source_url or row.source_image
-        licence = (row.licence, licence_url(row.licence))
-        return (row.path, row.title, row.creator, source, *licence, REENCODED)
-
-    write_credits(folder, map(credit, files))
-
-
-def _write_report(release: Path, manifest: MmirManifest) -> Iterator[str]:
+def _write_report(release: Path, manifest: MmirManifest) -> list[str]:
     more = range(2, math.ceil(manifest.counts.queries / _QUERIES_PER_PAGE) + 1)
     pages = ["report.html", *(f"report-{number}.html" for number in more)]
     queries = QueryRow.read(release)
@@ -224,20 +201,13 @@ def _write_report(release: Path, manifest: MmirManifest) -> Iterator[str]:
     overview = {
         "leaks": _one_for_each_photo(release),
         "entities": sorted(islice(canonical, _MOST_ENTITIES), key=lambda row: row.name),
+        "leak_meanings": leaks.MEANINGS,
     }
+    page_of = partial(render, "mmir/report.html", manifest=manifest, pieces=MASK.split, **overview)
     for page in pages:
-        html = render(
-            "mmir/report.html",
-            manifest=manifest,
-            pages=pages,
-            page=page,
-            queries=list(islice(queries, _QUERIES_PER_PAGE)),
-            pieces=MASK.split,
-            leak_meanings=leaks.MEANINGS,
-            **overview,
-        )
+        html = page_of(page=page, pages=pages, queries=list(islice(queries, _QUERIES_PER_PAGE)))
         (release / page).write_text(html, encoding="utf-8")
-        yield page
+    return pages
 
 
 def _one_for_each_photo(release: Path) -> list[QueryRow]:

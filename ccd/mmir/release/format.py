@@ -15,6 +15,7 @@ from ccd.core.releases import METADATA, read_manifest_as, read_records
 from ccd.mmir import RECIPE
 from ccd.mmir.ratings import RatingSummary
 from ccd.mmir.records import Leak, Source, Span
+from ccd.release.documents import Attribution
 from ccd.release.loaded import LoadedRelease
 
 # It starts above the main recipe's, so that a ccd without this recipe asks to be upgraded.
@@ -40,6 +41,11 @@ class ImageRow(Record):
     def path(self) -> str:
         """From the release's folder."""
         return self.file_name
+
+    @property
+    def attribution(self) -> Attribution:
+        source = self.source_url or self.source_image
+        return Attribution(self.path, self.title, self.creator, source, self.licence)
 
     @classmethod
     def read(cls, release: Path) -> Iterator[Self]:

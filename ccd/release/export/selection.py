@@ -14,7 +14,7 @@ from ccd.core.hashing import digest, sha256
 from ccd.core.licences import may_edit, terms
 from ccd.core.plugins import is_plugin, load_plugin
 from ccd.core.progress import Progress
-from ccd.core.release_records import BaseManifest, Manifest, Row
+from ccd.core.release_records import BaseManifest, Counts, Manifest, Row
 from ccd.core.releases import METADATA, DamagedRelease, read_groups, read_manifest, read_rows
 from ccd.core.templating import render
 from ccd.release.hub import content_mark, split_name
@@ -131,6 +131,19 @@ class SelectedGroups(Selection):
 
     def rows(self, split: str | None = None) -> Iterator[Row]:
         return (row for group in self.groups(split) for row in group)
+
+    def counts(self) -> Counts:
+        if self.splits:
+            return Counts.of(self.groups(), {})
+        needs = {
+            "a licence that allows commercial use": self.commercial,
+            "a twin": self.needs_twins,
+            f"what `{self.part}` asks for": str(self.part),
+        }
+        raise InputError(
+            f"No anchor in {self.release} has {' and '.join(filter(needs.get, needs))}. "
+            "Its README.md lists the aspects, splits and licences."
+        )
 
     def loaded(self) -> Release:
         rows = tuple(self.rows())

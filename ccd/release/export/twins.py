@@ -3,22 +3,21 @@
 import io
 import json
 import tarfile
-from collections import Counter
 from collections.abc import Iterator
 from functools import partial
 from itertools import cycle, islice, product
 from pathlib import Path
 from typing import Any
 
-from ccd.core.errors import InputError
 from ccd.core.hashing import digest
 from ccd.core.licences import licence_url
 from ccd.core.progress import Progress
-from ccd.core.release_records import Row
+from ccd.core.release_records import Counts, Row
 from ccd.core.taxonomy import EXPORTED_TAXONOMY, load_taxonomy
 from ccd.core.templating import render
 from ccd.images.codec import decode
-from ccd.release.documents import write_attribution
+from ccd.release.cut import write_lines
+from ccd.release.documents import attribution_of, write_attribution
 from ccd.release.export.folder import whole_folder
 from ccd.release.export.parquet import COLUMNS, QRELS, Kind, image_cell, write_parquet, write_shards
 from ccd.release.export.selection import (
@@ -50,36 +49,26 @@ def file_of(selection: SelectedGroups, name: str, split: str) -> str:
 
 def write_authors(selection: SelectedGroups, folder: Path) -> None:
     """The JSONL of MSCOCO-CCD, as its authors' evaluator needs it."""
-    (folder / "images").mkdir()
-    reshaped = 0
     for split in selection.splits:
-        with (folder / file_of(selection, "dataset.jsonl", split)).open("w", newline="\n") as lines:
-            for row in selection.rows(split):
-                (folder / "images" / image_name(row)).write_bytes(selection.image(row))
-                # It skips an image with another number of captions, and misaligns all that follow.
-                reshaped += len(row.captions) != _CAPTIONS
-                captions = list(islice(cycle(row.captions), _CAPTIONS))
-                line = {"image": image_name(row), "captions": captions}
-                lines.write(json.dumps(line | _twin_fields(selection, row) | _extra(row)) + "\n")
-    if reshaped:
+        lines = (_authors_line(selection, row) for row in selection.rows(split))
+        write_lines(folder / file_of(selection, "dataset.jsonl", split), lines)
+    if reshaped := sum(len(row.captions) != _CAPTIONS for row in selection.rows()):
         selection.notes.append(
             f"{reshaped} images do not have five captions, which this format needs. Theirs were "
             "repeated or cut to five, so scores can differ from those on the release."
         )
 
 
-def _extra(row: Row) -> _Cells:
-    return row.model_dump(include={"extra"})
-
-
-def _twin_fields(selection: SelectedGroups, row: Row) -> _Cells:
+def _authors_line(selection: SelectedGroups, row: Row) -> _Cells:
+    # Their evaluator skips an image with another number of captions, and misaligns all that follow.
+    line = {"image": image_name(row), "captions": list(islice(cycle(row.captions), _CAPTIONS))}
     if row.anchor_id is None:
-        return {}
+        return line | row.model_dump(include={"extra"})
     aspect = selection.manifest.taxonomy.get(row.aspect or "")
-    return {
+    return line | {
         "contrastive_aspect": aspect.label if aspect else row.aspect,
         "ori_image": f"{row.anchor_id}.jpg",
-        **row.model_dump(include={"origin", "strategy"}),
+        **row.model_dump(include={"origin", "strategy", "extra"}),
     }
 
 
@@ -109,11 +98,9 @@ def _write_tars(selection: SelectedGroups, rows: Iterator[Row], folder: Path) ->
 
 def write_coco(selection: SelectedGroups, folder: Path) -> None:
     """COCO's captions JSON, with the images beside it."""
-    (folder / "images").mkdir()
     for split in selection.splits:
         document = _coco_document(selection, selection.rows(split), folder)
-        with (folder / file_of(selection, "captions.json", split)).open("w") as file:
-            json.dump(document, file)
+        (folder / file_of(selection, "captions.json", split)).write_text(json.dumps(document))
 
 
 def _coco_document(selection: SelectedGroups, rows: Iterator[Row], folder: Path) -> _Cells:
@@ -122,9 +109,8 @@ def _coco_document(selection: SelectedGroups, rows: Iterator[Row], folder: Path)
     licences: dict[str, int] = {}
     numbers: dict[str | None, int] = {}
     for number, row in enumerate(rows, start=1):
-        data, numbers[row.id] = selection.image(row), number
-        (folder / _file(row)).write_bytes(data)
-        width, height = decode(data).size
+        numbers[row.id] = number
+        width, height = decode((folder / _file(row)).read_bytes()).size
         images.append(
             {
                 "id": number,
@@ -134,8 +120,7 @@ def _coco_document(selection: SelectedGroups, rows: Iterator[Row], folder: Path)
                 "license": licences.setdefault(row.licence, len(licences) + 1),
                 "flickr_url": row.source_url,
                 "anchor_id": numbers.get(row.anchor_id),
-                **row.model_dump(include={"aspect", "origin", "strategy"}),
-                **_extra(row),
+                **row.model_dump(include={"aspect", "origin", "strategy", "extra"}),
             }
         )
         for caption in row.captions:
@@ -174,18 +159,13 @@ def write_mteb(selection: SelectedGroups, folder: Path) -> None:
 
     sides: dict[str, tuple[Kind, Any]] = {"i": ("image", images), "t": ("text", texts)}
     for task, split in product(DIRECTIONS, selection.splits):
-        anchors, everyone = _anchors(selection, split), selection.rows(split)
+        anchors, everyone = [group[0] for group in selection.groups(split)], selection.rows(split)
         for part, side, rows in (("queries", task[0], anchors), ("corpus", task[2], everyone)):
             kind, cells = sides[side]
             table = (cell for row in rows for cell in cells(row))
             write_shards(folder / task / part, {"id": "text", kind: kind}, table, split)
-        qrels = _qrels(_anchors(selection, split), task)
-        write_shards(folder / task / "qrels", QRELS, qrels, split)
+        write_shards(folder / task / "qrels", QRELS, _qrels(anchors, task), split)
     write_mteb_tasks(selection, folder, selection.splits, "mteb_tasks.py")
-
-
-def _anchors(selection: SelectedGroups, split: str) -> Iterator[Row]:
-    return (group[0] for group in selection.groups(split))
 
 
 # MTEB settles a tie by id, so ids must not sort anchors ahead of their twins, or behind them.
@@ -197,7 +177,7 @@ def _text_id(row: Row, k: int) -> str:
     return f"{digest(row.id, k)[:8]}:{row.id}:{k}"
 
 
-def _qrels(anchors: Iterator[Row], task: str) -> Iterator[_Cells]:
+def _qrels(anchors: list[Row], task: str) -> Iterator[_Cells]:
     for row in anchors:
         for k in range(len(row.captions)):
             image, text = _image_id(row), _text_id(row, k)
@@ -210,14 +190,9 @@ def write_triplets(selection: SelectedGroups, folder: Path) -> None:
 
     Each image is in 15 or more triplets, so the tables name its file instead of holding it.
     """
-    (folder / "images").mkdir()
-    for split in selection.splits:
-        for row in selection.rows(split):
-            (folder / _file(row)).write_bytes(selection.image(row))
-        for direction in DIRECTIONS:
-            with (folder / f"{direction}-{split}.jsonl").open("w", newline="\n") as table:
-                for triplet in _triplets(selection.groups(split), direction):
-                    table.write(json.dumps(triplet) + "\n")
+    for split, direction in product(selection.splits, DIRECTIONS):
+        triplets = _triplets(selection.groups(split), direction)
+        write_lines(folder / f"{direction}-{split}.jsonl", triplets)
 
 
 def _file(row: Row) -> str:
@@ -245,71 +220,54 @@ WRITERS = {
     "coco": write_coco,
     "triplets": write_triplets,
 }
+# The formats whose images are files beside the tables, and the name of a row's file in each.
+_IMAGE_FILES = {"ccd": lambda row: f"images/{image_name(row)}", "coco": _file, "triplets": _file}
 
 
 def export_twins(release: Path, format: str, out: Path, part: Part, progress: Progress) -> Exported:
     write, selection = writer_of(format, WRITERS), SelectedGroups(release, part, progress)
     selection.needs_twins = format == "triplets"
-    counts, tally = selection.manifest.counts, _tally(selection)
-    anchors, twins = tally["origin"].total() - tally["aspect"].total(), tally["aspect"].total()
+    counts, whole = selection.counts(), selection.manifest.counts
+    images = counts.anchors + counts.twins
     # MTEB holds each anchor twice: as a candidate and as a query.
-    progress.start("Writing images", anchors + twins + (anchors if format == "mteb" else 0))
+    progress.start("Writing images", images + (counts.anchors if format == "mteb" else 0))
     with whole_folder(out) as draft:
+        if name_of := _IMAGE_FILES.get(format):
+            (draft / "images").mkdir()
+            for row in selection.rows():
+                (draft / name_of(row)).write_bytes(selection.image(row))
         write(selection, draft)
-        _write_documents(selection, format, tally, draft)
-        taxonomy, usual = selection.manifest.taxonomy, load_taxonomy()
-        if any(each.changes not in ((), usual.changes_of(each.id)) for each in taxonomy.aspects):
-            (draft / EXPORTED_TAXONOMY).write_text(taxonomy.model_dump_json(), encoding="utf-8")
-    left_out = counts.anchors + counts.twins - anchors - twins
+        _write_documents(selection, format, counts, draft)
     others = ", or as not asked for" * (bool(str(part)) or selection.needs_twins)
+    left_out = whole.anchors + whole.twins - images
     dropped = f"{left_out} images for their own licence or their anchor's{others}"
     splits = f" ({', '.join(selection.splits)})" * (selection.splits != ["test"])
-    return Exported(f"{anchors} anchors and {twins} twins{splits}", dropped, selection.notes)
+    contents = f"{counts.anchors} anchors and {counts.twins} twins{splits}"
+    return Exported(contents, dropped, selection.notes)
 
 
-def _tally(selection: SelectedGroups) -> dict[str, Counter[str]]:
-    tally = {name: Counter[str]() for name in ("origin", "aspect", "licence", "verification")}
+def _write_documents(selection: SelectedGroups, format: str, counts: Counts, folder: Path) -> None:
+    manifest, credits = selection.manifest, []
     for row in selection.rows():
-        for name, counts in tally.items():
-            counts.update(filter(None, [getattr(row, name)]))
-    if not tally["origin"]:
-        needs = {
-            "a licence that allows commercial use": selection.commercial,
-            "a twin": selection.needs_twins,
-            f"what `{selection.part}` asks for": str(selection.part),
-        }
-        raise InputError(
-            f"No anchor in {selection.release} has {' and '.join(filter(needs.get, needs))}. "
-            "Its README.md lists the aspects, splits and licences."
-        )
-    return tally
-
-
-def _write_documents(
-    selection: SelectedGroups, format: str, tally: dict[str, Counter[str]], folder: Path
-) -> None:
-    def renamed(row: Row) -> Row:
-        name = image_name(row) if format == "ccd" else f"{row.id}.jpg"
-        in_folder = format in ("ccd", "coco", "triplets")
-        return row.model_copy(update={"file_name": f"images/{name}" if in_folder else name})
-
-    rows = selection.rows()
-    write_attribution(
-        folder, map(renamed, rows) if format in WRITERS else rows, selection.manifest.format_version
-    )
+        inner = f"{row.id}.jpg" if format in WRITERS else row.file_name
+        file = _IMAGE_FILES[format](row) if format in _IMAGE_FILES else inner
+        credits.append(attribution_of(row, file, manifest.format_version))
+    write_attribution(folder, credits)
     # These formats' readers take no further column.
     if format in ("mteb", "clip-benchmark", "triplets") and next(selection.rows()).extra:
-        lines = (json.dumps({"id": row.id} | _extra(row)) + "\n" for row in selection.rows())
-        (folder / "extra.jsonl").write_text("".join(lines), newline="\n")
+        extras = (row.model_dump(include={"id", "extra"}) for row in selection.rows())
+        write_lines(folder / "extra.jsonl", extras)
     card = render(
         "export_card.md",
         selection=selection,
         format=format,
-        tally=tally,
+        counts=counts,
         columns=COLUMNS,
         scored=split_to_score(selection.splits),
         file_of=partial(file_of, selection),
         directions=DIRECTIONS,
-        licence_url=licence_url,
     )
     write_card(folder, card)
+    taxonomy, usual = manifest.taxonomy, load_taxonomy()
+    if any(each.changes not in ((), usual.changes_of(each.id)) for each in taxonomy.aspects):
+        (folder / EXPORTED_TAXONOMY).write_text(taxonomy.model_dump_json(), encoding="utf-8")
