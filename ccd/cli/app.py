@@ -7,16 +7,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-from ccd.cli import (
-    building,
-    corpora,
-    evaluation,
-    maintenance,
-    releases,
-    reviewing,
-    serving,
-    twins,
-)
+from ccd.cli import building, corpora, evaluation, maintenance, releases, reviewing, serving, twins
 from ccd.cli.console import complain
 from ccd.cli.interrupts import end_soon_after_ctrl_c
 

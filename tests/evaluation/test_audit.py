@@ -7,6 +7,7 @@ import pytest
 from PIL import Image, ImageFilter, ImageOps
 
 from benchmarks.audit_calibration import drawn_pairs
+from ccd import load_release
 from ccd.core.progress import Progress
 from ccd.core.records import Direction
 from ccd.core.releases import read_manifest
@@ -16,7 +17,6 @@ from ccd.evaluation.audit.clues import ImageTraits, Pair
 from ccd.evaluation.audit.run import run_audit
 from ccd.evaluation.models.embedder import Embedder
 from ccd.pipeline.release import write_documents
-from ccd.release.loaded import load_release
 from tests.support.photos import photo, textured, write_corpus
 from tests.support.releases import fair_group, write_release
 

@@ -5,10 +5,10 @@ from pathlib import Path
 import pytest
 
 import ccd
+from ccd import load_release
 from ccd.core.progress import Progress
 from ccd.images.codec import decode, encode_jpeg
 from ccd.maintenance.gc import collect_garbage
-from ccd.release.loaded import load_release
 from tests.support import fakes
 from tests.support.loopback import Response
 from tests.support.photos import photo, photo_row, write_corpus, write_rows

@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 import ccd
+from ccd import load_release
 from ccd.core.review_tasks import TASKS
-from ccd.release.loaded import load_release
 from ccd.store.workspace import Workspace
 from tests.support.projects import REPOSITORY, Project, rows_of
 
