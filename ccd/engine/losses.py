@@ -1,6 +1,6 @@
 """Stops a build whose sources have lost more than a small share of what it has worked on."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -12,7 +12,9 @@ from ccd.corpus.entries import Corpus
 from ccd.corpus.probe import PLACEHOLDER
 from ccd.store.ledger import Ledger
 
-DISPLACED = "others now come before it, and fill the limit"
+UNLISTED, REPLACED = "it is no longer listed", "its pixels have changed"
+# An image that gave no photo: its name, the reason and the detail.
+Unusable = tuple[str, str | None, str]
 
 
 class Expected(NamedTuple):
@@ -36,16 +38,33 @@ class LossGuard:
     is_confirmed: bool
     progress: Progress
 
-    def has_new_limit(self) -> bool:
-        """What lies beyond a new limit, or outside a new sample, is meant to go."""
-        return bool(self._limit() != self.ledger.db.get_meta("limit applied"))
-
-    def note_limit(self) -> None:
-        self.ledger.db.set_meta("limit applied", self._limit())
+    def check_corpus(
+        self,
+        items: Iterable[Expected],
+        is_there: Callable[[str], bool],
+        skipped: Iterable[Unusable],
+        cut_short: list[Corpus],
+    ) -> None:
+        """`cut_short` are those that the limit kept from being read to their end."""
+        self.check("The corpus", "photos", self._within_limit(items, cut_short), is_there, skipped)
+        self.ledger.db.set_meta("limit applied", self.ledger.limit())
         self.ledger.photos.note_listed()
 
-    def _limit(self) -> list[int | None]:
-        return [self.ledger.db.get_meta(key) for key in ("limit", "sample_seed")]
+    def _within_limit(self, items: Iterable[Expected], unread: list[Corpus]) -> Iterator[Expected]:
+        """What lies beyond a new limit, or outside a new sample, is meant to go."""
+        unlisted = []
+        for item in items:
+            if item.fault == UNLISTED:
+                unlisted.append(item)
+            else:
+                yield item
+        beyond = _still_listed({item.name for item in unlisted}, unread)
+        is_new = self.ledger.limit() != self.ledger.db.get_meta("limit applied")
+        for item in unlisted:
+            if item.name not in beyond:
+                yield item
+            elif not is_new:
+                yield item._replace(fault="others now come before it, and fill the limit")
 
     def check(
         self,
@@ -53,7 +72,7 @@ class LossGuard:
         unit: str,
         items: Iterable[Expected],
         is_there: Callable[[str], bool],
-        skipped: Iterable[tuple[str, str | None, str]] = (),
+        skipped: Iterable[Unusable] = (),
     ) -> None:
         """Call it before the ledger takes the loss in. Small ones add up until a release."""
         total, released, lost = 0, 0, list[Expected]()
@@ -77,9 +96,7 @@ class LossGuard:
                 self._stop(source, alike, f"{total} {unit}")
         db.set_meta(key, None if self.is_confirmed else [newest, [*gone, *earlier]])
 
-    def _not_corrections(
-        self, lost: list[Expected], skipped: Iterable[tuple[str, str | None, str]]
-    ) -> list[Expected]:
+    def _not_corrections(self, lost: list[Expected], skipped: Iterable[Unusable]) -> list[Expected]:
         """It is no accident if a newer reader drops false captions, copies and placeholders."""
         dropped = {name for name, reason, _ in skipped if reason in ("duplicate", PLACEHOLDER)}
         rest = [item for item in lost if not (item.is_partial or item.name in dropped)]
@@ -104,7 +121,7 @@ class LossGuard:
         )
 
 
-def still_listed(names: set[str], corpora: Iterable[Corpus]) -> set[str]:
+def _still_listed(names: set[str], corpora: Iterable[Corpus]) -> set[str]:
     unseen = set(names)
     for entry in (entry for corpus in corpora for entry in corpus.entries()) if names else ():
         unseen.discard(entry.released.source_image if entry.released else entry.name)

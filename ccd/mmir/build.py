@@ -7,25 +7,25 @@ from typing import Any
 
 from ccd.core.backend_settings import VlmSettings
 from ccd.core.progress import Progress
-from ccd.core.records import Picture, Record
+from ccd.core.records import Record
 from ccd.engine.build import Build, BuildResult
 from ccd.engine.copies import Copies
-from ccd.engine.duplicates import Retractions
+from ccd.engine.intake import Intake
 from ccd.engine.item_slots import Budget
 from ccd.engine.jobs import Runner
 from ccd.engine.redo import EVERYTHING, Target, redo
 from ccd.engine.sampling import Sample
+from ccd.engine.scanning import facts_of
 from ccd.engine.scheduler import Scheduler
 from ccd.engine.steps import steps_for
 from ccd.mmir import STAGES
 from ccd.mmir.entities import Catalogue, read_entities
 from ccd.mmir.image_reader import ImageReader
-from ccd.mmir.leaks import LeakIndex
 from ccd.mmir.ratings import update_sample
 from ccd.mmir.records import Query
 from ccd.mmir.release.cut import MmirCut
 from ccd.mmir.release.format import read_manifest
-from ccd.mmir.sources import Fingerprint, guard_entity_images, guard_photos
+from ccd.mmir.sources import entities_hash, guard_entity_images, guard_photos
 from ccd.mmir.stages.compose import Composing
 from ccd.mmir.stages.ingest import PhotoIngest
 from ccd.mmir.stages.link import Linking, Lookups
@@ -37,7 +37,6 @@ from ccd.mmir.why import find_items
 from ccd.mmir.wit import open_with_pages
 from ccd.store.cache import Outcome
 from ccd.store.ledger import Ledger
-from ccd.store.scratch_map import ScratchMap
 from ccd.store.slots import Slot
 from ccd.store.workspace import Workspace
 
@@ -71,8 +70,7 @@ class MmirBuild(Build):
 
     def _open(self) -> MmirContext:
         context = MmirContext.of(self.workspace)
-        sources = (context.settings.corpus, *context.settings.also)
-        self._corpora = [(each, open_with_pages(each, context.root)) for each in sources]
+        self._corpora = [open_with_pages(each, context.root) for each in context.settings.sources]
         return context
 
     def _redo(self, stage: str, only: str | None, yes: bool) -> None:
@@ -84,44 +82,32 @@ class MmirBuild(Build):
     def _new_copies(self) -> Copies:
         return Copies(self._ledger, self._steps.pictures)
 
-    def _new_leak_index(self, pictures: ScratchMap[Picture] | None = None) -> LeakIndex:
-        radius = self.context.settings.screen.duplicate_radius
-        return LeakIndex(self._new_copies(), radius, pictures)
-
     def _new_budget(self) -> Budget:
         limits = self.context.settings.budget
         return Budget(limits.model_dump(include={"requests", "searches"}, exclude_none=True))
 
     def _ingest(self, runner: Runner) -> None:
-        ledger, settings, root = self._ledger, self.context.settings, self.context.root
-        self._steps = steps_for(self.context)
+        ledger, context, corpora = self._ledger, self.context, self._corpora
+        settings, root, self._steps = context.settings, context.root, steps_for(context)
         catalogue, warnings = Catalogue(), list[str]()
-        corpora = [corpus for _, corpus in self._corpora]
         for path in settings.entities.paths:
             for entity in read_entities(path, settings.entities, root, corpora[0], warnings):
                 catalogue.add(entity)
-        self._fingerprint = fingerprint = Fingerprint(self.context, ledger, catalogue)
-        last = ledger.db.get_meta(CONSISTENT) and ledger.db.get_meta("listing")
+        barred, entities = sorted(ledger.takedowns.pictures()), entities_hash(context, catalogue)
+        intake = Intake(ledger, settings, self._steps.fingerprint, barred, entities)
+        facts = (facts_of(context, each, entry) for each in corpora for entry in each.entries())
         self._ingested: PhotoIngest | None = None
-        if not (last and fingerprint.matches(last, corpora)):
-            self._ingested = self._read_photos(catalogue, runner)
+        if not (ledger.db.get_meta(CONSISTENT) and intake.is_needless(facts)):
+            reader = ImageReader(ledger, runner, context, intake)
+            self._ingested = PhotoIngest(settings, catalogue, reader, self._new_copies())
+            self._read_photos(self._ingested)
         self._warnings = warnings + [each for corpus in corpora for each in corpus.warnings]
 
-    def _read_photos(self, catalogue: Catalogue, runner: Runner) -> PhotoIngest:
-        ledger, limit = self._ledger, self._ledger.db.get_meta("limit")
-        ingested = PhotoIngest(
-            self.context.settings,
-            catalogue,
-            self._new_leak_index(ScratchMap(ledger.db, "pictures", Picture)),
-            Retractions(ledger, self._steps.pictures),
-            ImageReader(ledger, self.context),
-            ledger.db,
-            self._fingerprint.note,
-        )
-        sample = Sample.of(ledger)
-        ingested.read(self._corpora, limit, sample, runner, self.progress)
+    def _read_photos(self, ingested: PhotoIngest) -> None:
+        ledger, sample = self._ledger, Sample.of(self._ledger)
+        ingested.read(self._corpora, sample, self.progress)
         with ledger.db.transaction():
-            guard_photos(self._losses, ingested, (corpus for _, corpus in self._corpora))
+            guard_photos(self._losses, ingested, self._corpora)
             ledger.db.set_meta(CONSISTENT, False)
             sample.remember()
             ledger.slots.keep_only(ingested.photos, "ingest")
@@ -129,7 +115,6 @@ class MmirBuild(Build):
             for photo in ingested.photos.values():
                 slot = Slot("ingest", "", Outcome.DONE, result=photo.model_dump_json())
                 ledger.slots.put(photo.id, {key("photo"): slot})
-        return ingested
 
     def _advance(self, scheduler: Scheduler, runner: Runner) -> None:
         if self._ingested:
@@ -138,7 +123,7 @@ class MmirBuild(Build):
         self._warn(self._warnings)
 
     def _run_passes(self, ingested: PhotoIngest, scheduler: Scheduler, runner: Runner) -> None:
-        ledger = self._ledger
+        ledger, intake = self._ledger, ingested.reader.intake
         run = PassRun(ledger, self._steps, ingested, self._new_budget())
         linking = self._link(run, scheduler)
         entities: Collection[str] = ingested.catalogue.entities
@@ -146,22 +131,21 @@ class MmirBuild(Build):
             # A pilot must not work through a large table that its few captions hardly touch.
             links = (link for each in linking.results.values() for link in each.links)
             entities = sorted({link.entity_id for link in links})
-        ranking = Ranking(run, entities, self._new_leak_index)
+        ranking = Ranking(run, entities)
         if "acquire" in STAGES.up_to(self.until):
             self.progress.start("Reading entity images", len(unread := ranking.unread()))
-            reading = self.progress.counted(ingested.reader.read(runner, unread))
+            reading = self.progress.counted(ingested.reader.read(unread))
             runner.here("acquire", lambda: list(reading))
         with ledger.db.transaction():
             guard_entity_images(self._losses, ingested.catalogue)
-            ingested.reader.count_failures()
+            intake.count_failures()
             ledger.skipped.replace(ingested.skipped())
         ledger.slots.keep_only(entities, "acquire", "screen")
         self._run_pass(scheduler, ranking)
         self._run_pass(scheduler, Composing(run, linking.results, ranking.results))
-        is_final = ingested.reader.is_final and not ledger.slots.count_unfinished_items()
+        intake.is_final &= not ledger.slots.count_unfinished_items()
         with ledger.db.transaction():
-            listing = self._fingerprint.as_stored(is_whole=ingested.is_whole)
-            ledger.db.set_meta("listing", listing if is_final else None)
+            intake.remember()
             ledger.db.set_meta(CONSISTENT, True)
 
     def _run_pass(self, scheduler: Scheduler, items: Pass[Any]) -> None:

@@ -19,10 +19,8 @@ def create_workspace(root: Path, values: dict[str, Any]) -> tuple[Workspace, Cor
     """`values` are settings as in ccd.toml, with paths relative to the current folder."""
     root, here = require_free(root), Path.cwd()
     settings = parse_settings(MmirSettings, values, "The options")
-    corpus, *others = (
-        open_usable(source, settings.screen.min_side, needs_captions=True)
-        for source in (settings.corpus, *settings.also)
-    )
+    least = settings.screen.min_side
+    corpus, *others = (open_usable(each, least, needs_captions=True) for each in settings.sources)
     corpus.warnings.extend(warning for other in others for warning in other.warnings)
     entities = settings.entities
     if entities.pages:

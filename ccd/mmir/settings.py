@@ -129,5 +129,9 @@ class MmirSettings(Settings):
             "vision-language model to find the names"
         )
 
+    @property
+    def sources(self) -> tuple[CorpusSettings, ...]:
+        return self.corpus, *self.also
+
     def _private(self) -> dict[str, Any]:
         return {"also": True, "entities": {"paths", "images", "wikidata_url"}}

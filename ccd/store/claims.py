@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 from ccd.core.records import Picture
 from ccd.store.database import LedgerPart
-from ccd.store.slots import WHOLE_GROUP
 
 
 @dataclass(frozen=True)
@@ -37,15 +36,6 @@ class Claims(LedgerPart):
 
     def strategies(self, anchor_id: str) -> set[int]:
         return set(self._db.column("SELECT strategy FROM claims WHERE anchor_id = ?", anchor_id))
-
-    def blobs(self, *, imports: bool) -> Iterator[str]:
-        """The anchors' pictures; with `imports`, the twins' and the imported groups too."""
-        query = "SELECT json_extract(picture, '$.blob') FROM claims"
-        if imports:
-            query += " UNION SELECT json_extract(anchor, '$.imported') FROM groups WHERE present"
-        else:
-            query += f" WHERE strategy = {WHOLE_GROUP}"
-        return (blob for (blob,) in self._db.run(query) if blob)
 
     def is_settled(self, anchor_id: str) -> bool:
         """Whether any of the group has been released or shown to people."""

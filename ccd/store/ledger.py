@@ -32,6 +32,10 @@ class Ledger:
         self.queue = ReviewQueue(self.db)
         self.releases = ReleaseLog(self.db)
 
+    def limit(self) -> list[int | None]:
+        """How many anchors are taken, and the seed of their sample."""
+        return [self.db.get_meta(key) for key in ("limit", "sample_seed")]
+
     def stop(self) -> str | None:
         """The accident at which the last build stopped."""
         return cast(str | None, self.db.get_meta("stopped"))

@@ -40,6 +40,7 @@ _NAMING = (
     "SELECT result FROM slots WHERE NOT freed",
     "SELECT answer FROM cache",
     "SELECT addition FROM additions",
+    "SELECT picture FROM claims",
     "SELECT picture FROM retractions",
     "SELECT task FROM review_tasks",
 )

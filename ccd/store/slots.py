@@ -6,7 +6,6 @@ from typing import Any, NamedTuple, TypeVar
 
 from ccd.core.errors import FaultCause
 from ccd.core.records import Record
-from ccd.core.stages import INGEST
 from ccd.store.cache import Outcome
 from ccd.store.database import LedgerPart
 
@@ -168,11 +167,8 @@ class Slots(LedgerPart):
         query = f"DELETE FROM slots WHERE {_AT_KEY} AND NOT pinned"
         self._db.run_many(query, ((anchor_id, *key) for key in keys))
 
-    def remove_stage(self, stage: str) -> None:
-        self._db.run(f"DELETE {_OF_STAGE}", stage)
-
-    def remove_downloads(self) -> None:
-        self._db.run(f"DELETE {_OF_STAGE} AND step = ?", INGEST, DOWNLOAD.step)
+    def remove_stage(self, stage: str, step: str | None = None) -> None:
+        self._db.run(f"DELETE {_OF_STAGE} AND step = coalesce(?, step)", stage, step)
 
     def keep_only(self, items: Collection[str], *stages: str) -> None:
         """Forget these stages' slots of items that have left. Their answers stay in the cache."""

@@ -15,11 +15,12 @@ from ccd.corpus import listing
 from ccd.corpus.download import addresses
 from ccd.engine import scanning
 from ccd.engine.losses import LossGuard
-from ccd.pipeline.ingest.corpus import CorpusReading, index_pool
+from ccd.pipeline.ingest.corpus import index_pool
 from ccd.pipeline.steps import TwinContext
 from ccd.recipes import settings_of
 from ccd.release.verify import verify_release
 from ccd.store.pictures import BlobStore
+from ccd.store.staging import StagedAnchors
 from tests.support.corpora import jsonl, opened, write, write_tar
 from tests.support.image_server import ImageServer, jpeg, reply
 from tests.support.photos import photo, photo_row, write_corpus, write_rows
@@ -136,8 +137,8 @@ def test_a_bare_folder_gives_anchors_without_captions(tmp_path):
 
 def test_an_unchanged_corpus_is_not_listed_again_but_any_change_is_seen(project, monkeypatch):
     corpus, readings = Path(project.settings["corpus"]["path"]), []
-    apply = CorpusReading.apply
-    monkeypatch.setattr(CorpusReading, "apply", lambda *given: readings.append(1) or apply(*given))
+    apply = StagedAnchors.apply
+    monkeypatch.setattr(StagedAnchors, "apply", lambda *given: readings.append(1) or apply(*given))
 
     def is_read_again(**options):
         readings.clear()

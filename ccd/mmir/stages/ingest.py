@@ -1,30 +1,30 @@
 """Reads the corpus into photos and captions, and the entities of its pages."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
 from itertools import islice
 from pathlib import Path
 
-from ccd.core.errors import Rejection
+from ccd.core.errors import ItemFailure, Rejection
 from ccd.core.hashing import ID_DIGITS, digest
 from ccd.core.progress import Progress
 from ccd.core.records import Picture
 from ccd.core.settings import CorpusSettings
 from ccd.corpus.cells import split_in_name, usual_split
 from ccd.corpus.entries import Corpus, Entry
-from ccd.corpus.inspect import nothing_usable
 from ccd.corpus.probe import DETAIL, PLACEHOLDER, Placeholders, Probe, probe_of
+from ccd.engine.copies import Copies
 from ccd.engine.duplicates import RETRACTED, Retractions
-from ccd.engine.jobs import Runner
 from ccd.engine.sampling import Sample
+from ccd.engine.scanning import facts_of
+from ccd.images.borders import may_be_placeholder
 from ccd.mmir.entities import Catalogue
 from ccd.mmir.image_reader import ImageReader, ImageRequest
 from ccd.mmir.leaks import LeakIndex, urls_of
 from ccd.mmir.records import Photo
 from ccd.mmir.settings import MmirSettings
 from ccd.mmir.wit import placements
-from ccd.store.database import Database
 from ccd.store.scratch_map import ScratchMap
 
 
@@ -38,57 +38,39 @@ class Caption:
     page: str | None
 
 
-@dataclass
 class PhotoIngest:
     """Copies of a photo become one photo, which gets the captions and the URLs of them all."""
 
-    settings: MmirSettings
-    catalogue: Catalogue
-    leak_index: LeakIndex
-    retractions: Retractions
-    reader: ImageReader
-    db: Database
-    # Told of each entry, before anything is done with it.
-    note: Callable[[Corpus, Entry], None]
-
-    def __post_init__(self) -> None:
-        self.photos = ScratchMap(self.db, "photos", Photo)
-        self.captions = ScratchMap(self.db, "captions", Caption)
-        # Whether the corpus was read to its end, and not just to the limit.
-        self.is_whole = False
+    def __init__(
+        self, settings: MmirSettings, catalogue: Catalogue, reader: ImageReader, copies: Copies
+    ) -> None:
+        self.settings, self.catalogue = settings, catalogue
+        self.reader, self.copies = reader, copies
+        db, radius = reader.ledger.db, settings.screen.duplicate_radius
+        self.photos = ScratchMap(db, "photos", Photo)
+        self.captions = ScratchMap(db, "captions", Caption)
+        self.leak_index = LeakIndex(copies, radius, ScratchMap(db, "pictures", Picture))
+        self.retractions = Retractions(reader.ledger, copies.pictures)
         self._unusable: list[tuple[ImageRequest, Probe | None]] = []
         self._pages: dict[ImageRequest, list[str | None]] = {}
-        self._listed = self.catalogue.index()
+        self._listed = catalogue.index()
         self._placeholders = Placeholders()
 
-    def read(
-        self,
-        corpora: Sequence[tuple[CorpusSettings, Corpus]],
-        limit: int | None,
-        sample: Sample,
-        runner: Runner,
-        progress: Progress,
-    ) -> None:
-        sizes = [corpus.size for _, corpus in corpora]
+    def read(self, corpora: list[Corpus], sample: Sample, progress: Progress) -> None:
+        def read(most: int | None) -> Iterator[ImageRequest]:
+            return progress.counted(self.reader.read(islice(images, most)))
+
+        intake, limit = self.reader.intake, self.reader.ledger.db.get_meta("limit")
+        sizes = [corpus.size for corpus in corpora]
         size = sum(filter(None, sizes)) if all(sizes) else None
         progress.start("Reading the corpus", min(filter(None, (limit, size)), default=None))
-        parts = [self._captioned(source, sample.ordered(corpus)) for source, corpus in corpora]
-        images = sample.merged(parts, lambda image: image.entry)
-        is_exhausted, failed = False, self.reader.failed
-        # A link that may yet work keeps its place, so faults do not change which are taken.
-        while not is_exhausted:
-            if (wanted := limit and limit - len(self.photos) - len(failed)) == 0:
-                break
-            is_exhausted = True
-            for image in progress.counted(self.reader.read(runner, islice(images, wanted))):
-                is_exhausted = False
-                self._take(image)
-                if not self.photos:
-                    failed.require_online()
-        self.is_whole = is_exhausted
+        parts = map(self._captioned, self.settings.sources, map(sample.ordered, corpora))
+        images = sample.merged(list(parts), lambda image: image.entry)
+        for image in intake.up_to(limit, read, self.photos.__len__):
+            self._take(image)
         if not self.photos:
             example = next((f"{name}: {detail}" for name, _, detail in self.skipped()), "")
-            raise failed.outage() if failed else nothing_usable(corpora[0][1], example)
+            raise intake.why_empty(corpora[0], example)
 
     def skipped(self) -> Iterator[tuple[str, str | None, str]]:
         """The name, reason and detail of each image that is finally unusable."""
@@ -105,7 +87,7 @@ class PhotoIngest:
         # WIT has a file for each split, and no column that says so.
         split = split_in_name(Path(source.path).name)
         for entry in corpus.entries():
-            self.note(corpus, entry)
+            self.reader.intake.note_facts(facts_of(self.reader.context, corpus, entry))
             entry = replace(entry, split=entry.split or split)
             image = ImageRequest(entry, corpus)
             places = list(placements(entry, self.settings.queries.language))
@@ -142,7 +124,12 @@ class PhotoIngest:
                 self.captions.setdefault(own, Caption(own, photo, text, place.language, page))
 
     def _require_no_placeholder(self, own: str, image: ImageRequest, picture: Picture) -> None:
-        is_plain = partial(self.reader.may_be_placeholder, picture)
+        def is_plain() -> bool:
+            # A dry run has no pixels.
+            with suppress(ItemFailure):
+                return may_be_placeholder(self.copies.pictures.open(picture))
+            return False
+
         if not (names := self._placeholders.note(own, image.entry, is_plain)):
             return
         # Under its first names it was taken for a photo.

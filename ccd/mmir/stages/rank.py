@@ -1,6 +1,6 @@
 """Screens each entity's candidate images, and ranks those that pass."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import partial
 
@@ -49,12 +49,9 @@ class Ranking(Pass[RankedEntity]):
     stages = ("acquire", "screen")
     result = RankedEntity
 
-    def __init__(
-        self, run: PassRun, entities: Collection[str], new_leak_index: Callable[[], LeakIndex]
-    ) -> None:
+    def __init__(self, run: PassRun, entities: Collection[str]) -> None:
         super().__init__(run, entities)
         self._settings = run.ingested.settings.entities
-        self._new_leak_index = new_leak_index
 
     def unread(self) -> list[ImageRequest]:
         """The images to read before the pass."""
@@ -136,7 +133,8 @@ class Ranking(Pass[RankedEntity]):
         self, item_slots: ItemSlots, candidates: list[_CandidateImage]
     ) -> list[_CandidateImage]:
         """Of copies, the best placed and then the largest stays, and gets all their URLs."""
-        leak_index, kept = self._new_leak_index(), dict[str, _CandidateImage]()
+        radius = self._ingested.settings.screen.duplicate_radius
+        leak_index, kept = LeakIndex(self._ingested.copies, radius), dict[str, _CandidateImage]()
         for each in sorted(
             candidates, key=lambda c: (c.offer.position, -c.picture.width * c.picture.height, c.id)
         ):

@@ -1,7 +1,9 @@
 """Takes in the finished groups of another dataset or of a release, each one whole."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import Future
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import groupby
 from typing import Literal
 
@@ -12,11 +14,10 @@ from ccd.core.hashing import ID_DIGITS, digest, sha256
 from ccd.core.records import Anchor, Picture, Record, twin_id
 from ccd.core.release_records import Description, FinishedGroup, Manifest, Member, Provenance, Row
 from ccd.core.releases import read_manifest
-from ccd.core.taxonomy import TAXONOMY_FILE, load_taxonomy
-from ccd.corpus.entries import Corpus, Entry
+from ccd.core.taxonomy import TAXONOMY_FILE, Taxonomy, load_taxonomy
+from ccd.corpus.entries import Entry
 from ccd.corpus.probe import Probe, probe_of, require_usable
-from ccd.engine.jobs import Runner
-from ccd.engine.scanning import FileCache, Task, locate_for, recognised
+from ccd.engine.scanning import Reader, Task, locate_for
 from ccd.engine.steps import Context, Steps, steps_for
 from ccd.images.codec import decode, resized, with_long_side
 from ccd.store.cache import encoding_request
@@ -41,11 +42,6 @@ class Import(Probe):
     anchor: Anchor | None = None
     images: tuple[str, ...] = ()
     left_out: tuple[LeftOut, ...] = ()
-
-    @property
-    def blobs(self) -> tuple[str, ...]:
-        group = self.anchor.imported if self.anchor else None
-        return (*self.images, group) if group else self.images
 
 
 @dataclass(frozen=True)
@@ -180,74 +176,72 @@ def _describe(entry: Entry, image_id: str, anchor: Description | None = None) ->
     )
 
 
-def groups_in(dataset: Corpus) -> Iterator[list[Entry]]:
-    """Each anchor followed by its twins; or twins alone, whose anchor is not listed."""
-    if next(dataset.entries()).released:
-        together = groupby(dataset.entries(), key=lambda entry: entry.twin_of or entry.name)
-        return (list(group) for _, group in together)
-    groups = {entry.name: [entry] for entry in dataset.entries() if not entry.twin_of}
-    for entry in dataset.entries():
-        if entry.twin_of:
-            groups.setdefault(entry.twin_of, []).append(entry)
-    return iter(groups.values())
+@dataclass
+class Importer(Reader[list[Entry], _Request, Import]):
+    # If it is off, an anchor of the authors' format that has no twin is a new anchor.
+    keep_all: bool
 
+    def units(self) -> Iterator[list[Entry]]:
+        """Each anchor followed by its twins; or twins alone, whose anchor is not listed."""
+        entries = self.corpus.entries
+        if next(entries()).released:
+            together = groupby(entries(), key=lambda entry: entry.twin_of or entry.name)
+            return (list(group) for _, group in together)
+        groups = {entry.name: [entry] for entry in entries() if not entry.twin_of}
+        for entry in entries():
+            if entry.twin_of:
+                groups.setdefault(entry.twin_of, []).append(entry)
+        return iter(groups.values())
 
-class Importer:
-    """With `keep_all` off, an anchor of the authors' format that has no twin is a new anchor."""
+    def facts(self, unit: list[Entry]) -> str:
+        return f"{self._task_for(unit)[1].stamp}{unit[0].rows}"
 
-    def __init__(
-        self, ledger: Ledger, runner: Runner, context: Context, dataset: Corpus, *, keep_all: bool
-    ) -> None:
-        self._ledger = ledger
-        self._context = context
-        self._dataset = dataset
-        self._keep_all = keep_all
-        self._taxonomy = load_taxonomy(context.root)
-        self._steps = steps_for(context)
-        self._cache: FileCache[_Request, Import] = FileCache(
-            ledger,
-            Import,
-            lambda batch: runner.submit("import", _read_groups, context, batch),
-            lambda _, known: all(self._steps.pictures.blobs.path(b).exists() for b in known.blobs),
-            amend=self._amend,
-        )
+    def scan(self, units: Iterator[list[Entry]]) -> Iterator[tuple[Entry, Import]]:
+        quality = self.context.settings.images.jpeg_quality
+        is_ours = next(self.corpus.entries()).released
+        is_encoded_alike = is_ours and quality_of(read_manifest(self.corpus.images)) == quality
+        for first, found in super().scan(units):
+            if is_encoded_alike:
+                spare_encoding(self.ledger, found.images, quality)
+            yield first, found
 
-    def _amend(self, first: Entry, found: Import) -> Import:
+    def _submit(self, items: list[_Request]) -> Future[list[Import]]:
+        return self.runner.submit("import", _read_groups, self.context, items)
+
+    def _kept(self, item: _Request, stored: str) -> Import | None:
+        known = Import.model_validate_json(stored)
+        blobs = filter(None, [*known.images, known.anchor.imported if known.anchor else None])
+        return known if all(self.pictures.blobs.path(blob).exists() for blob in blobs) else None
+
+    def _amend(self, entry: Entry, found: Import) -> Import:
         if not (anchor := found.anchor) or anchor.imported:
             return found
-        read = KnownPhoto(anchor.id, anchor.picture)
-        known = recognised(self._ledger, self._steps, first.name, read, {})
+        known = self._recognised(entry.name, KnownPhoto(anchor.id, anchor.picture), {})
         anchor = anchor.model_copy(update=known._asdict())
         return found.model_copy(update={"anchor": anchor, "images": (known.picture.blob,)})
 
-    def scan(self, groups: Iterator[list[Entry]]) -> Iterator[tuple[Entry, Import]]:
-        """Each group's first entry, and what became of the group."""
-        quality = self._context.settings.images.jpeg_quality
-        is_ours = next(self._dataset.entries()).released
-        is_encoded_alike = is_ours and quality_of(read_manifest(self._dataset.images)) == quality
-        for first, found in self._cache.results((g[0], self.task_for(g)) for g in groups):
-            if is_encoded_alike:
-                spare_encoding(self._ledger, found.images, quality)
-            yield first, found
-
-    def task_for(self, group: list[Entry]) -> Task[_Request]:
-        settings = self._context.settings
-        is_finished = self._keep_all or len(group) > 1 or bool(group[0].released)
+    def _task_for(self, unit: list[Entry]) -> tuple[Entry, Task[_Request]]:
+        settings = self.context.settings
+        is_finished = self.keep_all or len(unit) > 1 or bool(unit[0].released)
         request = _Request([], {}, is_finished)
         facts: list[object] = [is_finished, settings.images.max_side, settings.screen.min_side]
-        for entry in group:
+        for entry in unit:
             entry = replace(entry, aspect=self._aspect_of(entry))
             facts.append(repr(replace(entry, location=None, released=None)))
             facts.append(entry.released and entry.released.model_dump_json())
             try:
                 entry.require_captions()
-                entry.location = locate_for(self._context, self._dataset, entry)
+                entry.location = locate_for(self.context, self.corpus, entry)
                 facts.append(entry.location.stamp())
             except Rejection as error:
                 request.faults[entry.name] = (error.reason, error.detail)
             request.entries.append(entry)
-        key = f"import:{self._dataset.images}:{group[0].name}"
-        return Task(key, digest(facts, request.faults), request)
+        key = f"import:{self.corpus.images}:{unit[0].name}"
+        return unit[0], Task(key, digest(facts, request.faults), request)
+
+    @cached_property
+    def _taxonomy(self) -> Taxonomy:
+        return load_taxonomy(self.context.root)
 
     def _aspect_of(self, entry: Entry) -> str | None:
         taxonomy = self._taxonomy
