@@ -35,7 +35,7 @@ from ccd.evaluation.audit.cheap import SAMPLED_GROUPS, cheap_audit
 from ccd.pipeline.amendments import DROPPED, Amendment, amendments_of
 from ccd.pipeline.corrected_captions import own_captions
 from ccd.pipeline.shaping import OVER_MAX_SHARE, over_the_cap
-from ccd.pipeline.splits import splits_of, tied_anchors
+from ccd.pipeline.splits import empty_splits_warning, splits_of, tied_anchors
 from ccd.pipeline.state import Captioned, GroupRun, GroupTwin
 from ccd.pipeline.status import read_status
 from ccd.pipeline.steps import TwinSteps
@@ -231,6 +231,8 @@ class TwinCut(Cut[Manifest]):
     def _manifest(self, draft: Path, making_of: dict[str, Any]) -> Manifest:
         status = read_status(self.workspace, self.ledger)
         counts = Counts.of(read_groups(draft), Counter(self._left_out.values()))
+        if warning := empty_splits_warning(self.steps.settings.release.splits, counts.splits):
+            self.progress.say(warning)
         return Manifest(
             **making_of,
             **status.model_dump(
