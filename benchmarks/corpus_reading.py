@@ -103,7 +103,8 @@ def ingest(root: Path, limit: int | None) -> int:
     with workspace.writing() as ledger, thread_runner(4) as runner:
         corpus = open_corpus(context.settings.corpus, root)
         losses = LossGuard(ledger, workspace.root, 1, False, Progress())
-        Ingest(ledger, runner, context, corpus).run(limit, Progress(), losses)
+        ledger.db.set_meta("limit", limit)
+        Ingest(ledger, runner, context, corpus).run(Progress(), losses)
         return ledger.db.value("SELECT count(*) FROM groups WHERE present")
 
 

@@ -23,7 +23,7 @@ from ccd.evaluation.audit.run import audit_release
 from ccd.images.codec import decode, encode_jpeg, resized, with_long_side
 from ccd.images.mending import Mended
 from ccd.images.registration import register
-from ccd.pipeline.ingest.additions import add_table
+from ccd.pipeline.additions import add_table
 from ccd.pipeline.screen import align, rejection_of
 from tests.support import fakes
 from tests.support.photos import write_rows, zoomed

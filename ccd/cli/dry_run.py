@@ -1,5 +1,6 @@
 """Shows the estimate of `build --dry-run`."""
 
+import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -26,7 +27,7 @@ def show_forecast(folder: Path, options: BuildOptions, *, as_json: bool) -> None
     else:
         _show(found) if isinstance(found, Forecast) else _show_queries(found)
         _show_cost(found)
-    same = command("build", folder, *options.as_arguments)
+    same = command(*(word for word in sys.argv[1:] if word not in ("--dry-run", "--json")))
     say_next(f"nothing was changed; {same} does the work.", aside=as_json)
 
 

@@ -50,7 +50,7 @@ def add(
 ) -> None:
     """Add twins that were made elsewhere, or strategies of your own."""
     from ccd.core.errors import InputError
-    from ccd.pipeline.ingest.additions import add_table
+    from ccd.pipeline.additions import add_table
 
     workspace = _twins_workspace(folder, "add", _NO_TWINS)
     with TerminalProgress() as progress:

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Protocol, Self, cast
 
@@ -22,6 +22,7 @@ from ccd.engine.scheduler import Scheduler
 from ccd.engine.status import Status
 from ccd.engine.steps import Context, steps_for
 from ccd.store.ledger import Ledger
+from ccd.store.slots import EVERY_GROUP, Target
 from ccd.store.workspace import Workspace
 
 _MOST_WARNINGS = 10
@@ -46,18 +47,6 @@ class BuildOptions:
     def for_later_rounds(self) -> Self:
         """What the user asked to redo, or confirmed, holds for the first round only."""
         return type(self)(until=self.until, granted=self.granted, trusted=self.trusted)
-
-    @property
-    def as_arguments(self) -> list[object]:
-        """For `ccd build`."""
-        until = self.until != RELEASE and self.until
-        named: dict[str, object] = {
-            "limit" if self.seed is None else "sample": self.limit,
-            "seed": self.seed,
-        }
-        named |= {"until": until, "redo": self.redo, "only": self.only}
-        valued = [part for name, value in named.items() if value for part in (f"--{name}", value)]
-        return [*valued, *["--yes"] * self.yes, *["--allow-loss"] * self.allow_loss]
 
     @classmethod
     def parse(
@@ -92,6 +81,36 @@ def _limit(value: int | str | None) -> int | Literal["all"] | None:
     raise InputError(f"--limit takes a number from 1 up, or 'all'; not '{value}'.")
 
 
+def redo(
+    ledger: Ledger,
+    stages: Stages,
+    options: BuildOptions,
+    find: Callable[[Ledger, str], list[Target]],
+    progress: Progress,
+) -> None:
+    """Has the stage that the options name done again, though its results are cached or pinned."""
+    if not (stage := options.redo) or stage == INGEST:
+        return
+    targets = find(ledger, options.only) if options.only else [Target(EVERY_GROUP)]
+    if not stages[stage].per_twin:
+        targets = [Target(target.anchor_id) for target in targets]
+    later = stages.since(stage)
+    subjects = [each for target in targets for each in ledger.slots.pinned_requests(later, target)]
+    verdicts = sum(len(ledger.verdicts.standing(subject)) for subject in subjects)
+    if verdicts and not options.yes:
+        raise InputError(
+            f"Redoing {stage} would set aside {verdicts} verdict(s) from people. "
+            "Add --yes to go on, or narrow it with --only ID."
+        )
+    progress.say(f"Redoing {stage} sets aside {verdicts} verdict(s).")
+    with ledger.db.transaction():
+        for target in targets:
+            ledger.slots.unpin(later, target)
+            ledger.slots.give_up_recording(target.anchor_id, stage)
+            ledger.salts.raise_salt(stage, *target)
+            ledger.groups.reopen(target.anchor_id)
+
+
 class Reviews(Protocol):
     """The exchange of tasks and verdicts with whatever tool people use."""
 
@@ -113,6 +132,7 @@ class Build(ABC):
 
     stages: ClassVar[Stages]
     _result: type[BuildResult]
+    _find: ClassVar[Callable[[Ledger, str], list[Target]]]
     _read_manifest: ClassVar[Callable[[Path], object]]
 
     def __init__(
@@ -145,8 +165,7 @@ class Build(ABC):
         share, is_confirmed = self.context.settings.release.max_loss, options.allow_loss
         self._losses = LossGuard(ledger, workspace.root, share, is_confirmed, progress)
         self._blob_guard = BlobGuard(workspace, ledger, progress, is_confirmed)
-        if options.redo and options.redo != INGEST:
-            self._redo(options.redo, options.only, options.yes)
+        redo(ledger, self.stages, options, type(self)._find, progress)
         if options.limit is not None:
             ledger.db.set_meta("limit", None if options.limit == "all" else options.limit)
             ledger.db.set_meta("sample_seed", options.seed)
@@ -210,6 +229,7 @@ class Build(ABC):
     def advance(self, runner: Runner) -> None:
         """Walk every item that is due through the stages, whose batches the runner takes."""
         scheduler = Scheduler(self._ledger, runner, self.context, self.until, self.progress)
+        scheduler.budget = replace(scheduler.budget, granted=self.options.granted)
         self._advance(scheduler, runner)
         self._model_calls = scheduler.model_calls
 
@@ -265,9 +285,6 @@ class Build(ABC):
     @abstractmethod
     def _open(self) -> Context:
         """Read the settings, and open what they name."""
-
-    @abstractmethod
-    def _redo(self, stage: str, only: str | None, yes: bool) -> None: ...
 
     @abstractmethod
     def _ingest(self, runner: Runner) -> None: ...

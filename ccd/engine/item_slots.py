@@ -1,7 +1,7 @@
 """The slots that one walk over an item goes through: where the ledger is replayed."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
 from ccd.backends.protocols import Batching
@@ -29,23 +29,24 @@ class Unfinished(Exception):
     """The next step has no answer yet."""
 
 
+@dataclass(frozen=True)
 class Budget:
     """Caps the requests of one build. With no limits, it allows everything."""
 
-    def __init__(
-        self, limits: dict[str, int] | None = None, granted: Granted | None = None
-    ) -> None:
-        self.limits = limits or {}
-        self._granted = {} if granted is None else granted
+    limits: dict[str, int] = field(default_factory=dict)
+    granted: Granted = field(default_factory=dict)
 
     def grant(self, step: Step, request_hash: str) -> bool:
         """A request is charged once, however often its item is walked."""
         if step.budget not in self.limits:
             return True
-        granted = self._granted.setdefault(step.budget, set())
+        granted = self.granted.setdefault(step.budget, set())
         if len(granted) < self.limits[step.budget]:
             granted.add(request_hash)
         return request_hash in granted
+
+
+NO_LIMIT = Budget()
 
 
 def _is_revived(slot: Slot, batching: Batching) -> bool:
@@ -65,20 +66,18 @@ def answered(slot: Slot, answer: Answer, build: int) -> Slot:
 
 class ItemSlots:
     def __init__(
-        self, ledger: Ledger, anchor_id: str, steps: Steps, build: int, budget: Budget
+        self, ledger: Ledger, item_id: str, steps: Steps, build: int = -1, budget: Budget = NO_LIMIT
     ) -> None:
-        self._budget = budget
-        self._ledger = ledger
-        self._anchor_id = anchor_id
+        """By default, for a walk that is no part of a build."""
+        self._ledger, self.item_id, self._build, self._budget = ledger, item_id, build, budget
         self.steps = steps.by_name
         self._makers = steps.makers
         self.stage_of = steps.stages.of_step
-        self._build = build
         # Whether free results of older code stand too: all, or those of these attempts.
         self.keeps_older = False
         self.closed: set[tuple[int, int]] = set()
-        self._salts = ledger.salts.of_group(anchor_id)
-        self.stored = ledger.slots.of_group(anchor_id)
+        self._salts = ledger.salts.of_group(item_id)
+        self.stored = ledger.slots.of_group(item_id)
         self.visited: GroupSlots = {}
         self._to_pin: list[SlotKey] = []
         self.jobs: dict[SlotKey, Job] = {}
@@ -175,7 +174,7 @@ class ItemSlots:
             if key[:2] == place and slot.freed
         }
         if freed:
-            self._ledger.slots.put(self._anchor_id, freed)
+            self._ledger.slots.put(self.item_id, freed)
             self.stored |= freed
             self.visited = {key: slot for key, slot in self.visited.items() if key[:2] != place}
             self.jobs = {key: job for key, job in self.jobs.items() if key[:2] != place}
@@ -223,11 +222,11 @@ class ItemSlots:
             # An unfinished group may come back to a slot, and needs its count of failures then.
             if key not in slots and (slot.pinned or unfinished):
                 slots[key] = replace(slot, live=False)
-        self._ledger.slots.remove(self._anchor_id, self.stored.keys() - slots.keys())
+        self._ledger.slots.remove(self.item_id, self.stored.keys() - slots.keys())
         changed = {key: slot for key, slot in slots.items() if slot != self.stored.get(key)}
-        self._ledger.slots.put(self._anchor_id, changed)
+        self._ledger.slots.put(self.item_id, changed)
         for key in self._to_pin:
-            self._ledger.slots.pin(self._anchor_id, key)
+            self._ledger.slots.pin(self.item_id, key)
 
 
 def all_that_pass(step: Callable[[A], T], items: Iterable[A]) -> list[T]:

@@ -10,7 +10,7 @@ from typing import Protocol
 
 from ccd.core.errors import BudgetSpent, FaultCause
 from ccd.core.progress import Progress
-from ccd.engine.item_slots import answered
+from ccd.engine.item_slots import Budget, ItemSlots, answered
 from ccd.engine.jobs import Job, Runner, answer_after, batches_at_once, is_in_process, run_jobs
 from ccd.engine.outages import OutageWatch, Unanswered, waiting_out
 from ccd.engine.steps import Context, Step, steps_for
@@ -35,14 +35,10 @@ _BEYOND_BUDGET = BudgetSpent(
 class Plan(Protocol):
     """The items that a build advances, such as groups."""
 
-    title: str
     # Items that another's walk has affected, and that have to be walked again.
     to_replan: set[str]
 
-    def due(self) -> tuple[int, Iterator[str]]:
-        """How many items have work left, and their ids."""
-
-    def walk(self, item_id: str, build: int) -> dict[SlotKey, Job]:
+    def walk(self, slots: ItemSlots) -> dict[SlotKey, Job]:
         """Take the item as far as the known answers allow, and name the jobs that it needs."""
 
 
@@ -99,23 +95,30 @@ class Scheduler:
         # While only free work is done: the step of each costly job, by its hash.
         self._withheld: dict[str, str] | None = None
         self.model_calls = 0
+        # A step that is not reached spends nothing, so its budget holds nothing up.
+        reached = (name for name in steps.by_name if steps.stages.of_step(name) in self._reached)
+        capped = {steps.by_name[name].budget or "" for name in reached}
+        self.budget = Budget(context.settings.budget.model_dump(include=capped, exclude_none=True))
         self.examiner = Examiner()
         # Whether the budget is likely to finish an item, besides those under way.
         self.can_afford: Callable[[str, Collection[str]], bool] = lambda item, others: True
         # Whether an item needs an answer that one of those under way has yet to get.
         self.must_wait: Callable[[str, Collection[str]], bool] = lambda item, others: False
+        # It is called between batches, and names items that have to be walked again.
+        self.meanwhile: Callable[[], Iterable[str]] = tuple
 
-    def run_free_steps(self, plan: Plan) -> Counter[str]:
+    def run_free_steps(self, title: str, plan: Plan, item_ids: Collection[str]) -> Counter[str]:
         """Go as far as costs nothing. Returns how many requests each costly step then has."""
         withheld = self._withheld = dict[str, str]()
-        self.run(plan)
+        self.run(title, plan, item_ids)
         self._withheld = None
         return Counter(withheld.values())
 
-    def run(self, plan: Plan, meanwhile: Callable[[], Iterable[str]] = tuple) -> None:
-        """`meanwhile` is called between batches, and names items that have to be walked again."""
+    def run(self, title: str, plan: Plan, item_ids: Collection[str]) -> None:
+        self._progress.start(title, len(item_ids))
+        self._plan = plan
         try:
-            self._run(plan, meanwhile)
+            self._run(iter(item_ids))
         except BaseException as error:
             if not isinstance(error, Exception):
                 self._keep_last_answers()
@@ -128,58 +131,57 @@ class Scheduler:
             if not future.exception():
                 self._keep(*self._running[future], future.result())
 
-    def _run(self, plan: Plan, meanwhile: Callable[[], Iterable[str]]) -> None:
-        total, due = plan.due()
-        self._progress.start(plan.title, total)
+    def _run(self, due: Iterator[str]) -> None:
         item_id = next(due, None)
-        while (
-            item_id or self._awaited_by or self._judge_failures(plan) or self._examine(is_idle=True)
-        ):
+        while item_id or self._awaited_by or self._judge_failures() or self._examine(is_idle=True):
             # Workers may come and go.
-            window = 2 * sum(
-                p.batch_size * batches_at_once(self._runner, p) for p in self._batchings
-            )
+            in_flight = (b.batch_size * batches_at_once(self._runner, b) for b in self._batchings)
+            window = 2 * sum(in_flight)
             with self._ledger.db.transaction():
                 for _ in range(_ITEMS_PER_TRANSACTION):
                     is_open = item_id and len(self._awaited_by) < window
-                    if not (can_admit := is_open and self._admit(plan, item_id or "")):
+                    if not (can_admit := is_open and self._admit(item_id or "")):
                         break
                     item_id = next(due, None)
-            if reopened := meanwhile():
+            if reopened := self.meanwhile():
                 with self._ledger.db.transaction():
-                    self._walk(plan, reopened)
-            self._dispatch(plan)
+                    self._walk(reopened)
+            self._dispatch()
             done, _ = wait(self._running, 0 if can_admit else _LONGEST_WAIT, FIRST_COMPLETED)
             # Whoever watches may stop the build here.
             self._progress.advance(0)
             for future in done:
-                self._record(plan, *self._running.pop(future), future.result())
+                self._record(*self._running.pop(future), future.result())
 
-    def _admit(self, plan: Plan, item_id: str) -> bool:
+    def _admit(self, item_id: str) -> bool:
         """False if it has to wait for the items under way: for their answers, or their cost."""
         if self._awaited_by and self.must_wait(item_id, self._under_way):
             return False
-        jobs = plan.walk(item_id, self._build)
+        jobs = self._jobs_of(item_id)
         is_affordable = not jobs or self.can_afford(item_id, self._under_way)
         if not is_affordable and self._awaited_by:
             return False
         self._under_way[item_id] = next(self._next_turn)
         if is_affordable:
             self._enqueue(item_id, jobs)
-        for key, job in () if is_affordable else jobs.items():
-            self._note_unanswered(
-                Unanswered(item_id, key, job.hash, answer_after(_BEYOND_BUDGET), 0)
-            )
-        self._walk(plan, () if is_affordable else [item_id])
+        else:
+            refusal = answer_after(_BEYOND_BUDGET)
+            for key, job in jobs.items():
+                self._note_unanswered(Unanswered(item_id, key, job.hash, refusal, 0))
+        self._walk(() if is_affordable else [item_id])
         return True
 
-    def _walk(self, plan: Plan, item_ids: Iterable[str]) -> None:
+    def _jobs_of(self, item_id: str) -> dict[SlotKey, Job]:
+        slots = ItemSlots(self._ledger, item_id, self._steps, self._build, self.budget)
+        return self._plan.walk(slots)
+
+    def _walk(self, item_ids: Iterable[str]) -> None:
         todo = set(item_ids)
-        while todo or plan.to_replan:
-            todo |= plan.to_replan
-            plan.to_replan.clear()
+        while todo or self._plan.to_replan:
+            todo |= self._plan.to_replan
+            self._plan.to_replan.clear()
             item_id = todo.pop()
-            self._enqueue(item_id, plan.walk(item_id, self._build))
+            self._enqueue(item_id, self._jobs_of(item_id))
 
     def _enqueue(self, item_id: str, jobs: dict[SlotKey, Job]) -> None:
         jobs = {key: job for key, job in jobs.items() if job.slot.stage in self._reached}
@@ -204,7 +206,7 @@ class Scheduler:
             self._awaited_by[job.hash] = set()
         return bool(self._awaited_by)
 
-    def _dispatch(self, plan: Plan) -> None:
+    def _dispatch(self) -> None:
         self._examine()
         busy = Counter(step.batching.resource for step, _ in self._running.values())
         # Later steps first, so that items finish and their images are still in memory.
@@ -214,7 +216,7 @@ class Scheduler:
             if queue and (outage := outage or self._watch.halt(step.name)):
                 jobs = [job for *_, job in queue]
                 queue.clear()
-                self._record(plan, step, jobs, [outage] * len(jobs))
+                self._record(step, jobs, [outage] * len(jobs))
             if self.examiner.holds(step):
                 continue
             while queue and busy[batching.resource] < batches_at_once(self._runner, batching):
@@ -233,7 +235,7 @@ class Scheduler:
             tried = [answer for answer in answers if answer.outcome is not Outcome.WAITING]
             ledger.spend.add(step.name, [answer.usage for answer in tried if answer.usage])
 
-    def _record(self, plan: Plan, step: Step, jobs: list[Job], answers: list[Answer]) -> None:
+    def _record(self, step: Step, jobs: list[Job], answers: list[Answer]) -> None:
         # The answers are committed first: they are the costly part, and planning can be repeated.
         self._keep(step, jobs, answers)
         with self._ledger.db.transaction():
@@ -253,7 +255,7 @@ class Scheduler:
                     moved.add(item_id)
                     if not answer.is_final:
                         self._note_unanswered(Unanswered(item_id, key, job.hash, answer, turn or 0))
-            self._walk(plan, moved)
+            self._walk(moved)
 
     def _slot_of(self, failure: Unanswered) -> Slot | None:
         slot = self._ledger.slots.of_group(failure.item_id).get(failure.key)
@@ -269,7 +271,7 @@ class Scheduler:
             if unanswered.answer.outcome is Outcome.FAILED:
                 self._watch.note_failure(unanswered)
 
-    def _judge_failures(self, plan: Plan) -> bool:
+    def _judge_failures(self) -> bool:
         """Returns whether that has led to new jobs, as when a strategy takes its next attempt."""
         with self._ledger.db.transaction():
             moved: set[str] = set()
@@ -279,7 +281,7 @@ class Scheduler:
                 if failed:
                     self._judge(step, failed)
                     moved.update(failure.item_id for failure, _ in failed)
-            self._walk(plan, moved)
+            self._walk(moved)
         return bool(self._awaited_by)
 
     def _judge(self, step: Step, failed: list[tuple[Unanswered, Slot]]) -> None:

@@ -7,7 +7,7 @@ slot is taken to answer what the walk asks of it. Each item is one transaction.
 from dataclasses import replace
 
 from ccd.core.records import Request
-from ccd.engine.item_slots import Budget, ItemSlots, Unfinished
+from ccd.engine.item_slots import ItemSlots, Unfinished
 from ccd.engine.steps import Steps
 from ccd.store.cache import UNRECORDED, Maker, Outcome
 from ccd.store.ledger import Ledger
@@ -18,7 +18,7 @@ class QuestionRecorder(ItemSlots):
     """A walk with these asks no backend, and writes nothing until `record`."""
 
     def __init__(self, ledger: Ledger, item_id: str, steps: Steps) -> None:
-        super().__init__(ledger, item_id, steps, build=-1, budget=Budget())
+        super().__init__(ledger, item_id, steps)
         self._lanes = ledger.db.get_meta("lanes before makers") or {}
         self.asked: dict[SlotKey, Request] = {}
 
@@ -51,4 +51,4 @@ class QuestionRecorder(ItemSlots):
                 slot, question = self.stored[key], self.question(key, request)
                 self._ledger.cache.label(slot.request, question, older.id)
                 recorded = replace(slot, question=question, maker=older.id)
-                self._ledger.slots.put(self._anchor_id, {key: recorded})
+                self._ledger.slots.put(self.item_id, {key: recorded})

@@ -11,9 +11,7 @@ from ccd.core.records import Record
 from ccd.engine.build import Build, BuildResult
 from ccd.engine.copies import Copies
 from ccd.engine.intake import Intake
-from ccd.engine.item_slots import Budget
 from ccd.engine.jobs import Runner
-from ccd.engine.redo import EVERYTHING, Target, redo
 from ccd.engine.sampling import Sample
 from ccd.engine.scanning import facts_of
 from ccd.engine.scheduler import Scheduler
@@ -29,11 +27,11 @@ from ccd.mmir.sources import entities_hash, guard_entity_images, guard_photos
 from ccd.mmir.stages.compose import Composing
 from ccd.mmir.stages.ingest import PhotoIngest
 from ccd.mmir.stages.link import Linking, Lookups
-from ccd.mmir.stages.passes import Pass, PassRun, key
+from ccd.mmir.stages.passes import Pass, key
 from ccd.mmir.stages.rank import Ranking
 from ccd.mmir.status import CONSISTENT, MmirStatus, count_of, read_status
 from ccd.mmir.steps import MmirContext
-from ccd.mmir.why import find_items
+from ccd.mmir.why import find_targets
 from ccd.mmir.wit import open_with_pages
 from ccd.store.cache import Outcome
 from ccd.store.ledger import Ledger
@@ -66,25 +64,18 @@ class MmirBuild(Build):
     context: MmirContext
     stages = STAGES
     _result = MmirResult
+    _find = find_targets
     _read_manifest = read_manifest
 
     def _open(self) -> MmirContext:
         context = MmirContext.of(self.workspace)
         self._corpora = [open_with_pages(each, context.root) for each in context.settings.sources]
+        if self.options.redo:
+            self._ledger.db.set_meta("listing", None)
         return context
-
-    def _redo(self, stage: str, only: str | None, yes: bool) -> None:
-        targets = list(map(Target, find_items(self._ledger, only))) if only else [EVERYTHING]
-        self._ledger.db.set_meta("listing", None)
-        for target in targets:
-            redo(self._ledger, STAGES, stage, target, yes, Progress() if only else self.progress)
 
     def _new_copies(self) -> Copies:
         return Copies(self._ledger, self._steps.pictures)
-
-    def _new_budget(self) -> Budget:
-        limits = self.context.settings.budget
-        return Budget(limits.model_dump(include={"requests", "searches"}, exclude_none=True))
 
     def _ingest(self, runner: Runner) -> None:
         ledger, context, corpora = self._ledger, self.context, self._corpora
@@ -124,14 +115,13 @@ class MmirBuild(Build):
 
     def _run_passes(self, ingested: PhotoIngest, scheduler: Scheduler, runner: Runner) -> None:
         ledger, intake = self._ledger, ingested.reader.intake
-        run = PassRun(ledger, self._steps, ingested, self._new_budget())
-        linking = self._link(run, scheduler)
+        linking = self._link(ingested, scheduler)
         entities: Collection[str] = ingested.catalogue.entities
         if ledger.db.get_meta("limit"):
             # A pilot must not work through a large table that its few captions hardly touch.
             links = (link for each in linking.results.values() for link in each.links)
             entities = sorted({link.entity_id for link in links})
-        ranking = Ranking(run, entities)
+        ranking = Ranking(ingested, entities)
         if "acquire" in STAGES.up_to(self.until):
             self.progress.start("Reading entity images", len(unread := ranking.unread()))
             reading = self.progress.counted(ingested.reader.read(unread))
@@ -142,28 +132,28 @@ class MmirBuild(Build):
             ledger.skipped.replace(ingested.skipped())
         ledger.slots.keep_only(entities, "acquire", "screen")
         self._run_pass(scheduler, ranking)
-        self._run_pass(scheduler, Composing(run, linking.results, ranking.results))
+        self._run_pass(scheduler, Composing(ingested, linking.results, ranking.results))
         intake.is_final &= not ledger.slots.count_unfinished_items()
         with ledger.db.transaction():
             intake.remember()
             ledger.db.set_meta(CONSISTENT, True)
 
-    def _run_pass(self, scheduler: Scheduler, items: Pass[Any]) -> None:
-        if self._is_upgrade and (asked := scheduler.run_free_steps(items)):
+    def _run_pass(self, scheduler: Scheduler, due: Pass[Any]) -> None:
+        if self._is_upgrade and (asked := scheduler.run_free_steps(due.title, due, due.items)):
             searches = asked.pop("wikidata", 0) + asked.pop("credit", 0)
             dollars = asked.total() * MmirRates().price(self.context.settings.vlm)
             counts = {"model requests": asked.total(), "searches": searches}
-            self._announce(items.title.lower(), counts, dollars)
-        scheduler.run(items)
+            self._announce(due.title.lower(), counts, dollars)
+        scheduler.run(due.title, due, due.items)
 
-    def _link(self, run: PassRun, scheduler: Scheduler) -> Linking:
-        looked_up = self._to_look_up(run.ingested)
-        items = ChainMap[str, Any](dict.fromkeys(looked_up), run.ingested.captions)
+    def _link(self, ingested: PhotoIngest, scheduler: Scheduler) -> Linking:
+        looked_up = self._to_look_up(ingested)
+        items = ChainMap[str, Any](dict.fromkeys(looked_up), ingested.captions)
         self._ledger.slots.keep_only(items, "propose")
         if looked_up:
-            self._run_pass(scheduler, lookups := Lookups(run, looked_up))
+            self._run_pass(scheduler, lookups := Lookups(ingested, looked_up))
             lookups.apply()
-        self._run_pass(scheduler, linking := Linking(run))
+        self._run_pass(scheduler, linking := Linking(ingested))
         linking.apply()
         return linking
 

@@ -19,7 +19,7 @@ from ccd.core.records import Credit, Picture, Record
 from ccd.corpus.probe import Probe
 from ccd.engine.build import BuildOptions
 from ccd.engine.copies import Copies
-from ccd.engine.item_slots import Budget
+from ccd.engine.item_slots import NO_LIMIT
 from ccd.engine.jobs import Job, Runner
 from ccd.engine.scheduler import Scheduler
 from ccd.mmir.build import MmirBuild, MmirRates
@@ -63,7 +63,9 @@ class _Rehearsal(MmirBuild, Runner):
     def forecast(self) -> MmirForecast:
         self._asked, self._is_upgrade = Counter[str](), False
         self._ingest(self)
-        self._advance(Scheduler(self._ledger, self, self.context, self.until, self.progress), self)
+        scheduler = Scheduler(self._ledger, self, self.context, self.until, self.progress)
+        scheduler.budget = NO_LIMIT
+        self._advance(scheduler, self)
         asked, rates, settings = self._asked, MmirRates(), self.context.settings
         found_images = asked["wikidata"] * rates.images_per_wikidata_item
         looks = [
@@ -85,9 +87,6 @@ class _Rehearsal(MmirBuild, Runner):
             dollars_left=self._steps.deps.budget.left(),
             rates=rates,
         )
-
-    def _new_budget(self) -> Budget:
-        return Budget()
 
     def _new_copies(self) -> Copies:
         return _CopiesOfThoseRead(self._ledger, self._steps.pictures)

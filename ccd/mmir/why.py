@@ -18,7 +18,7 @@ from ccd.mmir.records import (
     RankedEntity,
 )
 from ccd.store.ledger import Ledger
-from ccd.store.slots import Slot, SlotKey
+from ccd.store.slots import Slot, SlotKey, Target
 
 _MOST_ITEMS = 50
 
@@ -27,14 +27,14 @@ def _is_photo(ledger: Ledger, item_id: str) -> bool:
     return any(key.step == "photo" for key in ledger.slots.of_group(item_id))
 
 
-def find_items(ledger: Ledger, text: str) -> list[str]:
+def find_targets(ledger: Ledger, text: str) -> list[Target]:
     """A photo comes with its captions, whose ids start with its own."""
     named = ledger.slots.items_named(text, ("photo", "entity", "imageless"))
     if not named and ledger.slots.of_group(text) and not _is_photo(ledger, text):
-        return [text]
+        return [Target(text)]
     starts = named or [text] * (len(text) >= SHORTEST_PREFIX)
     found = [
-        item
+        Target(item)
         for start in starts
         for item in ledger.slots.items_starting(start)
         if item == start or not named or item.startswith(f"{start}-")
@@ -48,8 +48,8 @@ def find_items(ledger: Ledger, text: str) -> list[str]:
 
 
 def history(ledger: Ledger, text: str) -> Line:
-    items = find_items(ledger, text)[:_MOST_ITEMS]
-    lines = [Line(item, below=list(_steps(ledger, item))) for item in items]
+    items = find_targets(ledger, text)[:_MOST_ITEMS]
+    lines = [Line(item, below=list(_steps(ledger, item))) for item, _ in items]
     return lines[0] if len(lines) == 1 else Line(text, below=lines)
 
 

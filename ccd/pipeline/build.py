@@ -13,7 +13,6 @@ from ccd.core.stages import INGEST, RELEASE
 from ccd.corpus.reader import open_corpus
 from ccd.engine.build import Build, BuildResult
 from ccd.engine.jobs import Runner
-from ccd.engine.redo import EVERYTHING, redo
 from ccd.engine.scheduler import Scheduler
 from ccd.engine.status import Status
 from ccd.pipeline.dry_run import Admission, Forecaster
@@ -27,7 +26,7 @@ from ccd.pipeline.steps import TwinContext
 from ccd.pipeline.trial import CheckerTrial
 from ccd.pipeline.unrecorded import record_questions
 from ccd.pipeline.walk import GroupPlan
-from ccd.pipeline.why import find
+from ccd.pipeline.why import find_targets
 from ccd.release.withheld import inherit_takedowns
 from ccd.store.ledger import Ledger
 from ccd.store.workspace import Workspace
@@ -36,8 +35,8 @@ from ccd.store.workspace import Workspace
 def apply_verdicts(workspace: Workspace, ledger: Ledger) -> None:
     """Go as far as new verdicts allow, without any model."""
     context = TwinContext.without_ingest(workspace, ledger)
-    plan = GroupPlan(ledger, context, INGEST)
-    Scheduler(ledger, Runner(), context, INGEST, Progress()).run(plan)
+    plan = GroupPlan(ledger, context, Runner())
+    Scheduler(ledger, Runner(), context, INGEST, Progress()).run("", plan, plan.due())
 
 
 def release_now(workspace: Workspace, ledger: Ledger, progress: Progress) -> tuple[Path, bool]:
@@ -60,6 +59,7 @@ class TwinBuild(Build):
     context: TwinContext
     stages = STAGES
     _result = TwinResult
+    _find = find_targets
     _read_manifest = read_manifest
 
     def _open(self) -> TwinContext:
@@ -82,17 +82,16 @@ class TwinBuild(Build):
         record_questions(self._ledger, TwinContext.without_ingest(self.workspace, self._ledger))
         return context
 
-    def _redo(self, stage: str, only: str | None, yes: bool) -> None:
-        target = find(self._ledger, only) if only else EVERYTHING
-        redo(self._ledger, STAGES, stage, target, yes, self.progress)
+    def read_corpus(self, runner: Runner) -> None:
+        self._ledger.photos.follow_reader()
+        Ingest(self._ledger, runner, self.context, self._corpus).run(self.progress, self._losses)
 
     def _ingest(self, runner: Runner) -> None:
-        ledger, progress = self._ledger, self.progress
+        ledger = self._ledger
         if not self._ingested:
             if ledger.photos.are_reread():
                 self._once_skipped |= ledger.skipped.names()
-            ingest = Ingest(ledger, runner, self.context, self._corpus)
-            ingest.run(ledger.db.get_meta("limit"), progress, self._losses)
+            self.read_corpus(runner)
             self._ingested = True
             self._warn(language_warnings(self._corpus, self.context.settings))
             self._warn(self._corpus.warnings)
@@ -103,13 +102,15 @@ class TwinBuild(Build):
             ledger.db.set_meta("pool_index", self.context.pool_index)
 
     def _advance(self, scheduler: Scheduler, runner: Runner) -> None:
-        plan = GroupPlan(self._ledger, self.context, self.until, self.options.granted, runner)
+        plan = GroupPlan(self._ledger, self.context, runner)
         scheduler.must_wait = plan.waves.must_wait
         self._correct_first(scheduler, plan)
         if self.context.settings.budget.dollars is not None:
             scheduler.can_afford = Admission(self._ledger, self.context, self.until).can_afford
         scheduler.examiner = CheckerTrial(self._ledger, self.context.steps, self.options.trusted)
-        scheduler.run(plan, self._reviews.exchange_if_due if self._reviews else tuple)
+        if self._reviews:
+            scheduler.meanwhile = self._reviews.exchange_if_due
+        scheduler.run("Making twins", plan, plan.due())
         write_rejected_page(self.workspace, self._ledger)
 
     def _correct_first(self, scheduler: Scheduler, plan: GroupPlan) -> None:
@@ -117,7 +118,8 @@ class TwinBuild(Build):
         groups, steps = self._ledger.groups, self.context.steps
         ids = groups.reopened(steps.plan_hash)
         ids += [own for name in sorted(self._once_skipped) for own in groups.named(name)]
-        if ids and steps.any_is_costly and scheduler.run_free_steps(plan.narrowed_to(ids)):
+        title = "Looking at finished groups again"
+        if ids and steps.any_is_costly and scheduler.run_free_steps(title, plan, ids):
             forecaster = Forecaster(self._ledger, self.context, self.until)
             reopened = sum(forecaster.count_group(own) for own in ids)
             found = forecaster.project()
@@ -138,7 +140,7 @@ class TwinBuild(Build):
         return result.model_copy(update={"dollars_to_finish": forecaster.project().dollars})
 
     def _has_content(self) -> bool:
-        return self._ledger.groups.any_finished()
+        return bool(self._ledger.groups.count_finished_images())
 
     def _cut(self) -> tuple[Path, bool]:
         return TwinCut(self.workspace, self._ledger, self.context.steps, self.progress).run()

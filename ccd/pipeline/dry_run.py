@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, replace
 from itertools import islice
 from operator import add
 from typing import Self
@@ -12,16 +12,16 @@ from ccd.core.progress import Progress
 from ccd.core.records import Record
 from ccd.core.secrets import secret
 from ccd.core.settings import Gate
-from ccd.core.stages import INGEST
 from ccd.core.usage import Usage
 from ccd.corpus.reader import open_corpus
-from ccd.engine.build import BuildOptions
-from ccd.engine.redo import EVERYTHING, redo
+from ccd.engine.build import BuildOptions, redo
+from ccd.engine.item_slots import ItemSlots
+from ccd.engine.jobs import Runner
 from ccd.engine.sampling import Sample
 from ccd.pipeline.stages import STAGES
 from ccd.pipeline.steps import TwinContext
 from ccd.pipeline.walk import GroupPlan
-from ccd.pipeline.why import find
+from ccd.pipeline.why import find_targets
 from ccd.store.cache import Outcome
 from ccd.store.ledger import Ledger
 from ccd.store.slots import WHOLE_GROUP
@@ -130,11 +130,8 @@ def forecast(workspace: Workspace, options: BuildOptions, progress: Progress) ->
     STAGES.require(options.until, options.redo)
     with workspace.rehearsing() as ledger, ledger.db.transaction():
         context = TwinContext.without_ingest(workspace, ledger)
-        plan = GroupPlan(ledger, context, INGEST)
-        plan.keeps_older = context.steps.any_is_costly
-        if options.redo and options.redo != INGEST:
-            target = find(ledger, options.only) if options.only else EVERYTHING
-            redo(ledger, STAGES, options.redo, target, True, progress)
+        plan = GroupPlan(ledger, context, Runner())
+        redo(ledger, STAGES, replace(options, yes=True), find_targets, progress)
         return Forecaster(ledger, context, options.until).of_corpus(options, plan)
 
 
@@ -176,14 +173,14 @@ class Forecaster:
         return rates.model_copy(update=changes)
 
     def of_corpus(self, options: BuildOptions, plan: GroupPlan) -> Forecast:
-        limit = options.limit or self._ledger.db.get_meta("limit")
+        ledger, steps = self._ledger, self._context.steps
+        limit = options.limit or ledger.db.get_meta("limit")
         corpus = open_corpus(self._settings.corpus, self._context.root)
-        ledger = self._ledger
         sample = Sample(ledger, options.seed) if options.limit else Sample.of(ledger)
         entries = sample.ordered(corpus).entries()
         known = {name: ids[-1] for name, ids in self._ledger.groups.ids_by_name().items()}
         unusable = self._ledger.skipped.names()
-        due = set(plan.due()[1])
+        due = set(plan.due())
         new_anchors = 0
         usable = (entry for entry in entries if entry.name not in unusable and not entry.twin_of)
         for entry in islice(usable, None if limit == "all" else limit):
@@ -193,7 +190,10 @@ class Forecaster:
                     self._begun.to_describe += corpus.is_bare
                     self._count_unproposed(entry.licence)
             elif known[entry.name] in due:
-                plan.walk(known[entry.name], build=-1)
+                slots = ItemSlots(ledger, known[entry.name], steps)
+                # It is taken that free work will come out as it did.
+                slots.keeps_older = steps.any_is_costly
+                plan.walk(slots)
                 self.count_group(known[entry.name])
         return self.project(new_anchors)
 

@@ -9,12 +9,11 @@ from ccd.core.records import Screened, twin_id
 from ccd.core.review_tasks import TASKS
 from ccd.engine.consensus import responses_of
 from ccd.engine.history import SHORTEST_PREFIX, Line, step_line
-from ccd.engine.redo import Target
 from ccd.pipeline.planned import plans_by_number, proposal_of
 from ccd.pipeline.stages import STAGES, of_each_stage
 from ccd.store.cache import Outcome
 from ccd.store.ledger import Ledger
-from ccd.store.slots import WHOLE_GROUP, GroupSlots, Slot, SlotKey
+from ccd.store.slots import WHOLE_GROUP, GroupSlots, Slot, SlotKey, Target
 
 
 def find(ledger: Ledger, text: str) -> Target:
@@ -36,6 +35,10 @@ def find(ledger: Ledger, text: str) -> Target:
         f"This workspace has no image '{text}'. Give an id from a release or its report, "
         "or an image's name as the corpus has it."
     )
+
+
+def find_targets(ledger: Ledger, text: str) -> list[Target]:
+    return [find(ledger, text)]
 
 
 def history(ledger: Ledger, text: str) -> Line:

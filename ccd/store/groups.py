@@ -11,7 +11,6 @@ from ccd.core.release_records import FinishedGroup
 from ccd.store.database import LedgerPart
 from ccd.store.slots import EVERY_GROUP
 
-_PAGE = 500
 _IS_DUE = "present = 1 AND (basis IS NOT ? OR state = 'pending')"
 
 # Their strategy numbers start here, clear of those that a proposer plans or a dataset brings.
@@ -100,28 +99,17 @@ class Groups(LedgerPart):
         query = "SELECT count(*) + total(twins) FROM groups WHERE present = 1 AND finished NOT NULL"
         return int(self._db.value(query))
 
-    def count_due(self, plan_hash: str) -> int:
-        return int(self._db.value(f"SELECT count(*) FROM groups WHERE {_IS_DUE}", plan_hash))
+    def due(self, plan_hash: str) -> list[str]:
+        """Groups that are unfinished, or were planned under other settings, in corpus order.
 
-    def due(self, plan_hash: str) -> Iterator[str]:
-        """Groups that are unfinished, or were planned under other settings, in corpus order."""
-        after = -1
-        while page := self._db.run(
-            f"SELECT anchor_id, position FROM groups INDEXED BY groups_in_order WHERE {_IS_DUE} "
-            f"AND position > ? ORDER BY position LIMIT {_PAGE}",
-            plan_hash,
-            after,
-        ).fetchall():
-            yield from (anchor_id for anchor_id, _ in page)
-            after = page[-1][1]
-
-    def begun(self, plan_hash: str) -> list[str]:
-        """Those that are due, and have an edit."""
+        Those that have an edit come first, so that money finishes what it has been spent on.
+        """
         query = (
-            f"SELECT anchor_id FROM groups WHERE {_IS_DUE} AND EXISTS (SELECT 1 FROM slots "
-            "WHERE anchor_id = groups.anchor_id AND +step = 'edit' AND +outcome = 'done')"
+            f"SELECT anchor_id FROM groups WHERE {_IS_DUE} ORDER BY NOT EXISTS (SELECT 1 "
+            "FROM slots WHERE anchor_id = groups.anchor_id AND +step = 'edit' "
+            "AND +outcome = 'done'), position"
         )
-        return self._db.column(f"{query} ORDER BY position", plan_hash)
+        return self._db.column(query, plan_hash)
 
     def reopened(self, plan_hash: str) -> list[str]:
         """Those that are due, though they have been finished before."""
@@ -154,9 +142,6 @@ class Groups(LedgerPart):
             *(anchor.id, position, anchor.source_image, anchor.model_dump_json()),
         )
         self.reopen_as(anchor.id, finished)
-
-    def any_finished(self) -> bool:
-        return bool(self._db.value("SELECT 1 FROM groups WHERE present = 1 AND finished NOT NULL"))
 
     def save(
         self,

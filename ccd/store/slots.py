@@ -28,6 +28,13 @@ class SlotKey(NamedTuple):
     step: str
 
 
+class Target(NamedTuple):
+    """A group or EVERY_GROUP, and one of its strategies or all."""
+
+    anchor_id: str
+    strategy: int = WHOLE_GROUP
+
+
 # A link has no id until it has bytes, so this slot goes by the link's name.
 DOWNLOAD = SlotKey(WHOLE_GROUP, 0, "download")
 
@@ -178,13 +185,12 @@ class Slots(LedgerPart):
                 gone = [(row,) for row, item in self._db.run(query, stage) if item not in items]
                 self._db.run_many("DELETE FROM slots WHERE rowid = ?", gone)
 
-    def pinned_requests(self, stages: Sequence[str], anchor_id: str, strategy: int) -> list[str]:
+    def pinned_requests(self, stages: Sequence[str], target: Target) -> list[str]:
         query = f"SELECT DISTINCT request FROM slots WHERE {_pinned(stages)}"
-        return self._db.column(query, anchor_id, strategy, *stages)
+        return self._db.column(query, *target, *stages)
 
-    def unpin(self, stages: Sequence[str], anchor_id: str, strategy: int) -> None:
-        query = f"UPDATE slots SET pinned = 0 WHERE {_pinned(stages)}"
-        self._db.run(query, anchor_id, strategy, *stages)
+    def unpin(self, stages: Sequence[str], target: Target) -> None:
+        self._db.run(f"UPDATE slots SET pinned = 0 WHERE {_pinned(stages)}", *target, *stages)
 
     def pin(self, anchor_id: str, shown: SlotKey) -> None:
         """Pin a slot that goes to people, and all that it was made from."""
@@ -198,7 +204,7 @@ def _marks(values: Collection[object]) -> str:
 
 
 def _pinned(stages: Sequence[str]) -> str:
-    """In a group (or EVERY_GROUP), a strategy (or WHOLE_GROUP) and these stages."""
+    """In a `Target` and these stages."""
     return (
         "pinned AND ?1 IN ('', anchor_id) AND (?2 = 0 OR strategy IN (0, ?2)) "
         f"AND stage IN ({_marks(stages)})"

@@ -17,8 +17,8 @@ from ccd.mmir.records import (
     Query,
     RankedEntity,
 )
-from ccd.mmir.stages.ingest import Caption
-from ccd.mmir.stages.passes import Pass, PassRun, held, key
+from ccd.mmir.stages.ingest import Caption, PhotoIngest
+from ccd.mmir.stages.passes import Pass, held, key
 from ccd.mmir.stages.rank import looking_for
 from ccd.mmir.text import has_words, mask_name, masked
 
@@ -34,45 +34,48 @@ class Composing(Pass[None]):
     stages = ("caption",)
 
     def __init__(
-        self, run: PassRun, linked: Mapping[str, Linked], entities: Mapping[str, RankedEntity]
+        self,
+        ingested: PhotoIngest,
+        linked: Mapping[str, Linked],
+        entities: Mapping[str, RankedEntity],
     ) -> None:
-        super().__init__(run, run.ingested.captions)
+        super().__init__(ingested, ingested.captions)
         self._linked = linked
         self._entities = entities
-        reader = run.steps.by_name.get("mentions")
+        reader = self._steps.by_name.get("mentions")
         self._linked_by = reader.identity.label if reader else "names"
 
-    def _follow(self, item_id: str, item_slots: ItemSlots) -> None:
+    def _follow(self, item_id: str, slots: ItemSlots) -> None:
         if item_id not in self._linked:
             return
         caption = self._ingested.captions[item_id]
-        seen = self._in_photo(caption, item_slots)
+        seen = self._in_photo(caption, slots)
         canonical = [each.entity.images[0] for each in seen]
         query = self._query(caption, seen, canonical)
         if not has_words(query.text):
-            raise item_slots.reject(key("query"), "no_text_left", query.text)
+            raise slots.reject(key("query"), "no_text_left", query.text)
         if leaks := [leak for image in canonical if (leak := self._leak(caption, image))]:
             leak = min(leaks, key=list(MEANINGS).index)
             clean = [image for each in seen if (image := self._clean_image(caption, each.entity))]
             leaked = Leaked(query=query, leak=leak, is_replaced=len(clean) == len(seen))
-            item_slots.accept(key("leaked"), leaked)
+            slots.accept(key("leaked"), leaked)
             if not leaked.is_replaced:
                 detail = f"{MEANINGS[leak]}, and no other candidate can take its place"
-                raise item_slots.reject(key("query"), "leak", detail)
+                raise slots.reject(key("query"), "leak", detail)
             query = self._query(caption, seen, clean)
-        item_slots.accept(key("query"), query)
+        slots.accept(key("query"), query)
 
-    def _in_photo(self, caption: Caption, item_slots: ItemSlots) -> list[_Seen]:
+    def _in_photo(self, caption: Caption, slots: ItemSlots) -> list[_Seen]:
         """The caption's entities that have an image and can be seen in the photo."""
         links, photo = self._linked[caption.id].links, self._ingested.photos[caption.photo_id]
         if late := [link.entity_id for link in links if link.entity_id not in self._entities]:
-            raise held(item_slots, "query", f"it waits for the images of {late[0]}")
+            raise held(slots, "query", f"it waits for the images of {late[0]}")
         doubts = []
 
         def look(number: int, link: Link) -> _Seen:
             entity = self._entities[link.entity_id]
             request = looking_for(entity, photo.picture)
-            presence = item_slots.resolve(key("find", number), request).read(PresenceResult)
+            presence = slots.resolve(key("find", number), request).read(PresenceResult)
             needed = self._ingested.settings.queries.threshold(entity.category)
             if presence.confidence < needed:
                 doubts.append(f"{entity.name} has {presence.confidence:.2f}, under {needed:g}")
@@ -83,10 +86,10 @@ class Composing(Pass[None]):
         if not pictured:
             names = ", ".join(self._entities[link.entity_id].name for link in links)
             detail = f"no candidate passed for {names}"
-            raise item_slots.reject(key("query"), "no_entity_image", detail)
+            raise slots.reject(key("query"), "no_entity_image", detail)
         if seen := all_that_pass(lambda pair: look(*pair), pictured):
             return seen
-        raise item_slots.reject(key("query"), "not_in_photo", "; ".join(doubts))
+        raise slots.reject(key("query"), "not_in_photo", "; ".join(doubts))
 
     def _leak(self, caption: Caption, image: EntityImage) -> Leak | None:
         return self._ingested.leak_index.leak(caption.photo_id, image.picture, image.same_as)

@@ -17,8 +17,8 @@ from ccd.mmir.records import (
     Span,
 )
 from ccd.mmir.settings import UNKNOWN_LANGUAGE
-from ccd.mmir.stages.ingest import Caption
-from ccd.mmir.stages.passes import Pass, PassRun, key
+from ccd.mmir.stages.ingest import Caption, PhotoIngest
+from ccd.mmir.stages.passes import Pass, key
 from ccd.mmir.text import MASK, NameIndex, choose, primary
 
 # A name that belongs to no known entity. It still keeps a shorter name inside it from matching.
@@ -34,14 +34,13 @@ class Lookups(Pass[Item]):
     stages = ("propose",)
     result = Item
 
-    def __init__(self, run: PassRun, items: list[str]) -> None:
-        super().__init__(run, items)
-        ingested = run.ingested
+    def __init__(self, ingested: PhotoIngest, items: list[str]) -> None:
+        super().__init__(ingested, items)
         spoken = {caption.language for caption in ingested.captions.values()}
         self._languages = tuple(sorted(set(map(wikidata_language, spoken))))
         self._of_tables = wikidata_language(ingested.settings.queries.language)
 
-    def _follow(self, item_id: str, item_slots: ItemSlots) -> Item:
+    def _follow(self, item_id: str, slots: ItemSlots) -> Item:
         entity = self._catalogue.entities[item_id]
         if entity.wiki:
             languages = (wikidata_language(entity.wiki),)
@@ -51,10 +50,10 @@ class Lookups(Pass[Item]):
             lookup = Lookup(
                 qid=entity.wikidata, name=name, language=self._of_tables, languages=self._languages
             )
-        return item_slots.resolve(key("wikidata"), lookup).read(Item)
+        return slots.resolve(key("wikidata"), lookup).read(Item)
 
     def apply(self) -> None:
-        for item_id in self._items:
+        for item_id in self.items:
             if (item := self.results.get(item_id)) and item.qid:
                 self._catalogue.adopt(item_id, item)
         for item_id in self.unfinished:
@@ -66,40 +65,38 @@ class Linking(Pass[Linked]):
     stages = ("propose",)
     result = Linked
 
-    def __init__(self, run: PassRun) -> None:
-        super().__init__(run, run.ingested.captions)
-        self._index = run.ingested.catalogue.index()
+    def __init__(self, ingested: PhotoIngest) -> None:
+        super().__init__(ingested, ingested.captions)
+        self._index = ingested.catalogue.index()
         self._discovered: dict[tuple[str, str], Item] = {}
 
-    def _follow(self, item_id: str, item_slots: ItemSlots) -> Linked:
+    def _follow(self, item_id: str, slots: ItemSlots) -> Linked:
         caption = self._ingested.captions[item_id]
         if MASK.search(caption.text):
             detail = f"it already holds a mask: {caption.text}"
-            raise item_slots.reject(key("linked"), "has_mask", detail)
+            raise slots.reject(key("linked"), "has_mask", detail)
         page = self._catalogue.current(caption.page)
         asks_model = "mentions" in self._steps.by_name
-        index = self._names_by_model(caption, page, item_slots) if asks_model else self._index
+        index = self._names_by_model(caption, page, slots) if asks_model else self._index
         spans: dict[str | None, list[Span]] = {}
         for span, owners in index.find(caption.text, caption.language):
             spans.setdefault(choose(owners, page), []).append(span)
         links = tuple(Link(entity_id=own, spans=tuple(at)) for own, at in spans.items() if own)
         if not links:
             reason = "ambiguous_name" if None in spans else "no_entity"
-            raise item_slots.reject(key("linked"), reason, caption.text)
+            raise slots.reject(key("linked"), reason, caption.text)
         linked = Linked(caption=caption.text, links=links)
-        item_slots.accept(key("linked"), linked)
+        slots.accept(key("linked"), linked)
         return linked
 
-    def _names_by_model(
-        self, caption: Caption, page: str | None, item_slots: ItemSlots
-    ) -> NameIndex:
+    def _names_by_model(self, caption: Caption, page: str | None, slots: ItemSlots) -> NameIndex:
         """The model's forms and the known names too, since it may miss an occurrence."""
         picture = self._ingested.photos[caption.photo_id].picture
         request = MentionsRequest(picture=picture, caption=caption.text, language=caption.language)
-        mentions = item_slots.resolve(key("mentions"), request).read(Mentions).found
+        mentions = slots.resolve(key("mentions"), request).read(Mentions).found
         index = NameIndex()
         for number, mention in enumerate(mentions, start=1):
-            own, known = self._link(mention, caption.language, page, item_slots, number)
+            own, known = self._link(mention, caption.language, page, slots, number)
             for form in (*mention.forms, mention.name):
                 index.add(own, Name(text=form))
             for name in known:
@@ -111,7 +108,7 @@ class Linking(Pass[Linked]):
         mention: NamedMention,
         language: str,
         page: str | None,
-        item_slots: ItemSlots,
+        slots: ItemSlots,
         number: int,
     ) -> tuple[str, Iterable[Name]]:
         # A form alone is weaker evidence: "Paris" may be short for a Paris that we lack.
@@ -124,7 +121,7 @@ class Linking(Pass[Linked]):
             language = wikidata_language(language)
             lookup = Lookup(name=mention.name, language=language, languages=(language,))
             with suppress(Rejection):
-                item = item_slots.resolve(key("wikidata", number), lookup).read(Item)
+                item = slots.resolve(key("wikidata", number), lookup).read(Item)
                 if item.qid:
                     self._discovered[item.qid, language] = item
                     return self._catalogue.id_of(item.qid), item.names

@@ -1,20 +1,18 @@
 """Runs one pass over its items for the scheduler."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import Any, ClassVar, Generic, TypeVar
 
 from ccd.core.errors import Rejection
-from ccd.engine.item_slots import Budget, ItemSlots, Unfinished
+from ccd.engine.item_slots import ItemSlots, Unfinished
 from ccd.engine.jobs import Job
-from ccd.engine.steps import Steps
+from ccd.engine.steps import steps_for
 from ccd.engine.unrecorded import QuestionRecorder
 from ccd.mmir import STAGES
 from ccd.mmir.stages.ingest import PhotoIngest
 from ccd.store.cache import Outcome
-from ccd.store.ledger import Ledger
 from ccd.store.scratch_map import ScratchMap
 from ccd.store.slots import WHOLE_GROUP, Slot, SlotKey
 
@@ -29,20 +27,10 @@ def key(step: str, number: int = WHOLE_GROUP) -> SlotKey:
     return SlotKey(number, 0, step)
 
 
-def held(item_slots: ItemSlots, step: str, detail: str) -> Unfinished:
+def held(slots: ItemSlots, step: str, detail: str) -> Unfinished:
     """Note that the item waits for another, whose own slot gives the cause."""
-    item_slots.visited[key(step)] = Slot(STAGES.of_step(step), "", Outcome.PENDING, detail=detail)
+    slots.visited[key(step)] = Slot(STAGES.of_step(step), "", Outcome.PENDING, detail=detail)
     return Unfinished()
-
-
-@dataclass(frozen=True)
-class PassRun:
-    """What the passes of one build share."""
-
-    ledger: Ledger
-    steps: Steps
-    ingested: PhotoIngest
-    budget: Budget
 
 
 class Pass(ABC, Generic[T]):
@@ -52,34 +40,30 @@ class Pass(ABC, Generic[T]):
     # The class of its results, if later passes need them.
     result: ClassVar[Any] = None
 
-    def __init__(self, run: PassRun, items: Collection[str]) -> None:
-        self._ingested, self._catalogue = run.ingested, run.ingested.catalogue
-        self._ledger, self._steps, self._budget = run.ledger, run.steps, run.budget
-        self._items = items
+    def __init__(self, ingested: PhotoIngest, items: Collection[str]) -> None:
+        self._ingested, self._catalogue, self.items = ingested, ingested.catalogue, items
+        self._ledger, self._steps = ingested.reader.ledger, steps_for(ingested.reader.context)
         self.to_replan: set[str] = set()
         # Of the items that are done.
-        self.results: ScratchMap[T] = ScratchMap(run.ledger.db, type(self).__name__, self.result)
+        self.results: ScratchMap[T] = ScratchMap(self._ledger.db, type(self).__name__, self.result)
         self.unfinished: set[str] = set()
 
-    def due(self) -> tuple[int, Iterator[str]]:
-        return len(self._items), iter(self._items)
-
-    def walk(self, item_id: str, build: int) -> dict[SlotKey, Job]:
-        item_slots = ItemSlots(self._ledger, item_id, self._steps, build, self._budget)
-        if any(slot.question is None for slot in item_slots.stored.values()):
+    def walk(self, slots: ItemSlots) -> dict[SlotKey, Job]:
+        item_id = slots.item_id
+        if any(slot.question is None for slot in slots.stored.values()):
             self._record_questions(item_id)
-            item_slots.stored = self._ledger.slots.of_group(item_id)
-        stored = item_slots.stored.items()
-        item_slots.stored = {key: slot for key, slot in stored if slot.stage in self.stages}
+            slots.stored = self._ledger.slots.of_group(item_id)
+        stored = slots.stored.items()
+        slots.stored = {key: slot for key, slot in stored if slot.stage in self.stages}
         self.unfinished.discard(item_id)
         try:
             with suppress(Rejection):
-                if (result := self._follow(item_id, item_slots)) is not None:
+                if (result := self._follow(item_id, slots)) is not None:
                     self.results[item_id] = result
         except Unfinished:
             self.unfinished.add(item_id)
-        item_slots.save(unfinished=item_id in self.unfinished)
-        return item_slots.jobs
+        slots.save(unfinished=item_id in self.unfinished)
+        return slots.jobs
 
     def _record_questions(self, item_id: str) -> None:
         """The sources have been read anew, so only what they still ask alike is recorded."""
@@ -99,5 +83,5 @@ class Pass(ABC, Generic[T]):
         recorder.record()
 
     @abstractmethod
-    def _follow(self, item_id: str, item_slots: ItemSlots) -> T | None:
+    def _follow(self, item_id: str, slots: ItemSlots) -> T | None:
         """Raises `Unfinished` while an answer is missing, and `Rejection` to end the item."""

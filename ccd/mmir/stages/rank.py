@@ -21,7 +21,8 @@ from ccd.mmir.records import (
     PresenceResult,
     RankedEntity,
 )
-from ccd.mmir.stages.passes import Pass, PassRun, held, key
+from ccd.mmir.stages.ingest import PhotoIngest
+from ccd.mmir.stages.passes import Pass, held, key
 
 
 @dataclass
@@ -49,13 +50,13 @@ class Ranking(Pass[RankedEntity]):
     stages = ("acquire", "screen")
     result = RankedEntity
 
-    def __init__(self, run: PassRun, entities: Collection[str]) -> None:
-        super().__init__(run, entities)
-        self._settings = run.ingested.settings.entities
+    def __init__(self, ingested: PhotoIngest, entities: Collection[str]) -> None:
+        super().__init__(ingested, entities)
+        self._settings = ingested.settings.entities
 
     def unread(self) -> list[ImageRequest]:
         """The images to read before the pass."""
-        offers = (o for own in self._items for _, o, fault in self._shortlist(own) if not fault)
+        offers = (o for own in self.items for _, o, fault in self._shortlist(own) if not fault)
         return list(dict.fromkeys(offer.image for offer in offers if not offer.image.probe))
 
     def _shortlist(self, item_id: str) -> Iterator[tuple[int, Offer, Rejection | None]]:
@@ -73,15 +74,15 @@ class Ranking(Pass[RankedEntity]):
         detail = f"its licence is {licence}, and the policy is {policy}"
         return None if allowed_by(policy, licence) else Rejection("licence_not_allowed", detail)
 
-    def _follow(self, item_id: str, item_slots: ItemSlots) -> RankedEntity:
+    def _follow(self, item_id: str, slots: ItemSlots) -> RankedEntity:
         entity = self._catalogue.entities[item_id]
         if entity.awaits_wikidata:
             # Its names and category enter every request, so all would be asked again.
-            raise held(item_slots, "candidates", "it waits for Wikidata")
+            raise held(slots, "candidates", "it waits for Wikidata")
         shortlist = self._shortlist(item_id)
-        obtained = all_that_pass(lambda each: self._obtain(item_slots, *each), shortlist)
-        distinct = self._merged(item_slots, obtained)
-        images = all_that_pass(partial(self._confirm, item_slots, entity), distinct)
+        obtained = all_that_pass(lambda each: self._obtain(slots, *each), shortlist)
+        distinct = self._merged(slots, obtained)
+        images = all_that_pass(partial(self._confirm, slots, entity), distinct)
         ranked = RankedEntity(
             id=entity.id,
             name=entity.name,
@@ -90,34 +91,34 @@ class Ranking(Pass[RankedEntity]):
             wikidata=entity.wikidata,
             images=tuple(sorted(images, key=lambda i: (i.position, -i.sighting.confidence, i.id))),
         )
-        item_slots.accept(key("entity" if images else "imageless"), ranked)
+        slots.accept(key("entity" if images else "imageless"), ranked)
         return ranked
 
     def _obtain(
-        self, item_slots: ItemSlots, number: int, offer: Offer, fault: Rejection | None
+        self, slots: ItemSlots, number: int, offer: Offer, fault: Rejection | None
     ) -> _CandidateImage:
         name, probe = offer.image.entry.name, offer.image.probe
 
         def refused(reason: str, detail: str) -> Rejection:
-            return item_slots.reject(key("image", number), reason, f"{name}: {detail}")
+            return slots.reject(key("image", number), reason, f"{name}: {detail}")
 
         if fault:
             raise refused(fault.reason, fault.detail)
         if probe is None or probe.awaits_download:
-            raise held(item_slots, "candidates", f"{name} has yet to be downloaded")
+            raise held(slots, "candidates", f"{name} has yet to be downloaded")
         if not (probe.picture and probe.sha256):
             raise refused(probe.reason or "unreadable", probe.detail)
         own, urls = probe.sha256[:ID_DIGITS], set(urls_of(offer.image.entry))
         if objection := self._ingested.retractions.objection(own, probe.picture):
             raise refused(RETRACTED, objection)
-        credit = self._credit(item_slots, number, offer, own)
+        credit = self._credit(slots, number, offer, own)
         if fault := self._licence_fault(credit.licence):
             raise refused(fault.reason, fault.detail)
         obtained = Obtained(name=name, picture=probe.picture)
-        item_slots.accept(key("image", number), obtained)
+        slots.accept(key("image", number), obtained)
         return _CandidateImage(number, offer, own, probe.picture, credit, urls)
 
-    def _credit(self, item_slots: ItemSlots, number: int, offer: Offer, image_id: str) -> Credit:
+    def _credit(self, slots: ItemSlots, number: int, offer: Offer, image_id: str) -> Credit:
         """As stated; else the corpus's for the same file; else Commons'; else the assumed one."""
         stated, photo = offer.image.entry.credit, self._ingested.photos.get(image_id)
         if stated.licence != UNKNOWN_LICENCE:
@@ -126,12 +127,10 @@ class Ranking(Pass[RankedEntity]):
             return photo.credit
         file = next(filter(None, map(commons_file, urls_of(offer.image.entry))), None)
         if file and self._settings.look_up_licences:
-            return item_slots.resolve(key("credit", number), CreditRequest(file=file)).read(Credit)
+            return slots.resolve(key("credit", number), CreditRequest(file=file)).read(Credit)
         return stated.model_copy(update={"licence": self._settings.licence or UNKNOWN_LICENCE})
 
-    def _merged(
-        self, item_slots: ItemSlots, candidates: list[_CandidateImage]
-    ) -> list[_CandidateImage]:
+    def _merged(self, slots: ItemSlots, candidates: list[_CandidateImage]) -> list[_CandidateImage]:
         """Of copies, the best placed and then the largest stays, and gets all their URLs."""
         radius = self._ingested.settings.screen.duplicate_radius
         leak_index, kept = LeakIndex(self._ingested.copies, radius), dict[str, _CandidateImage]()
@@ -141,22 +140,20 @@ class Ranking(Pass[RankedEntity]):
             if copies := leak_index.copies_of(each.picture):
                 kept[copies[0]].urls |= each.urls
                 detail = f"{each.name}: it is the same picture as {kept[copies[0]].name}"
-                item_slots.reject(key("ranked", each.number), "duplicate", detail)
+                slots.reject(key("ranked", each.number), "duplicate", detail)
             else:
                 leak_index.add(each.id, each.picture)
                 kept[each.id] = each
         return list(kept.values())
 
-    def _confirm(
-        self, item_slots: ItemSlots, entity: Entity, candidate: _CandidateImage
-    ) -> EntityImage:
+    def _confirm(self, slots: ItemSlots, entity: Entity, candidate: _CandidateImage) -> EntityImage:
         picture, number = candidate.picture, candidate.number
         request = looking_for(entity, picture)
-        seen = item_slots.resolve(key("confirm", number), request).read(PresenceResult)
+        seen = slots.resolve(key("confirm", number), request).read(PresenceResult)
         if seen.confidence < (needed := self._settings.threshold(entity.category)):
             detail = f"{candidate.name}: the confidence is {seen.confidence:.2f}, under {needed:g}"
-            raise item_slots.reject(key("ranked", number), "not_shown", detail)
-        item_slots.accept(key("ranked", number))
+            raise slots.reject(key("ranked", number), "not_shown", detail)
+        slots.accept(key("ranked", number))
         return EntityImage(
             id=candidate.id,
             picture=picture,

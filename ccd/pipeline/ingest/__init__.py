@@ -1,1 +1,1 @@
-"""Takes in the corpus, an earlier dataset, and twins that were made elsewhere."""
+"""Takes in the corpus, and the finished groups of an earlier dataset or release."""

@@ -130,9 +130,10 @@ class Ingest:
         limits = (screen.duplicate_radius, screen.min_side, context.settings.images)
         self._intake = Intake(ledger, limits, self._columns)
 
-    def run(self, limit: int | None, progress: Progress, losses: LossGuard) -> None:
+    def run(self, progress: Progress, losses: LossGuard) -> None:
         """The limit applies to the corpus. The dataset that it extends is always taken whole."""
         intake, listed, new = self._intake, self._listed, self._new
+        limit = self._ledger.db.get_meta("limit")
         require_captions(new.corpus)
         facts = (map(reader.facts, reader.units()) for reader in (*self._earlier, new))
         if intake.is_needless(chain.from_iterable(facts)):

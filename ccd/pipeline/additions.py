@@ -1,7 +1,6 @@
 """Takes in a table of twins that were made elsewhere, and of the builder's own strategies."""
 
 from collections import Counter
-from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -17,18 +16,14 @@ from ccd.corpus.columns import DETAILS, caption_family
 from ccd.corpus.entries import MAX_CAPTION_CHARACTERS, Location
 from ccd.corpus.image_folder import ImageFolder, folded
 from ccd.corpus.listing import Reading
-from ccd.corpus.plain_table import PlainRow, read_plain_table
-from ccd.corpus.reader import open_corpus
+from ccd.corpus.plain_table import read_plain_table
+from ccd.engine.build import BuildOptions
 from ccd.engine.jobs import Threads
-from ccd.engine.losses import LossGuard
 from ccd.engine.settings_file import source_of
 from ccd.images.codec import decode
 from ccd.pipeline.backends import TwinBackends
-from ccd.pipeline.ingest.corpus import Ingest
+from ccd.pipeline.build import TwinBuild
 from ccd.pipeline.planned import plans_to_fulfil
-from ccd.pipeline.release import settle_released
-from ccd.pipeline.steps import TwinContext
-from ccd.pipeline.unrecorded import record_questions
 from ccd.store.ledger import Ledger
 from ccd.store.turns import writing_in_turn
 from ccd.store.workspace import Workspace
@@ -49,13 +44,6 @@ class _BadRow(Exception):
     pass
 
 
-def table_rows(table: Path, added: Added, encoding: str | None = None) -> Iterator[PlainRow]:
-    if not table.is_file():
-        raise InputError(f"There is no table at {table}.")
-    reading = Reading(source_of(str(table), encoding=encoding), added.warnings)
-    return read_plain_table(table, ["anchor"], reading, added.bad_rows.append)
-
-
 def add_table(
     workspace: Workspace,
     table: Path,
@@ -66,26 +54,22 @@ def add_table(
     added = Added()
     if images and not images.is_dir():
         raise InputError(f"--images names {images}, which is not a folder.")
-    rows = [row for row in table_rows(table, added, encoding) if any(map(text_of, row[1].values()))]
-    if not rows:
+    if not table.is_file():
+        raise InputError(f"There is no table at {table}.")
+    reading = Reading(source_of(str(table), encoding=encoding), added.warnings)
+    listed = read_plain_table(table, ["anchor"], reading, added.bad_rows.append)
+    if not (rows := [(place, row) for place, row in listed if any(map(text_of, row.values()))]):
         raise InputError(f"{table} has no rows.")
     for column in ("anchor", "aspect", "instruction"):
         if not any(column in row for _, row in rows):
             raise InputError(f"{table} needs a column named {column}, with a value in each row.")
     with writing_in_turn(workspace) as ledger:
-        context = TwinContext.without_ingest(workspace, ledger)
-        settle_released(workspace, ledger)
-        record_questions(ledger, context)
-        ledger.photos.follow_reader()
+        build = TwinBuild(workspace, ledger, BuildOptions(), progress)
         # The table may name photos that no build has seen yet.
         with ThreadPoolExecutor() as threads:
-            corpus = open_corpus(context.settings.corpus, workspace.root)
-            share = context.settings.release.max_loss
-            losses = LossGuard(ledger, workspace.root, share, False, progress)
-            Ingest(ledger, Threads(threads), context, corpus).run(
-                ledger.db.get_meta("limit"), progress, losses
-            )
-        adder = _Adder(ledger, context.steps.chosen, ImageFolder(images or table.parent), added)
+            build.read_corpus(Threads(threads))
+        backends = build.context.steps.chosen
+        adder = _Adder(ledger, backends, ImageFolder(images or table.parent), added)
         progress.start("Adding", len(rows))
         for place, row in progress.counted(rows):
             try:
