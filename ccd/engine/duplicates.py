@@ -6,8 +6,9 @@ when a claim goes, all who lost to it try again. Ranks are a strict order, so th
 state in which nothing more changes.
 """
 
-from collections import OrderedDict
 from functools import cached_property
+
+from cachetools import LRUCache
 
 from ccd.core.errors import ItemFailure
 from ccd.core.hashing import ID_DIGITS
@@ -69,7 +70,7 @@ class DuplicateResolver:
         # Groups that another group's claim has affected, for the scheduler to plan again.
         self.to_replan: set[str] = set()
         # A group is planned after each of its steps. What it has won stands until it is disturbed.
-        self._unopposed: OrderedDict[str, list[Claim]] = OrderedDict()
+        self._unopposed = LRUCache[str, list[Claim]](_REMEMBERED_GROUPS)
 
     @cached_property
     def _index(self) -> HashIndex:
@@ -82,11 +83,8 @@ class DuplicateResolver:
         """Take the claim, or return the id of the copy that outranks it."""
         if claim in self._unopposed.get(claim.anchor_id, ()):
             return None
-        winner = self._resolve(claim)
-        if winner is None:
+        if (winner := self._resolve(claim)) is None:
             self._unopposed.setdefault(claim.anchor_id, []).append(claim)
-            if len(self._unopposed) > _REMEMBERED_GROUPS:
-                self._unopposed.popitem(last=False)
         return winner
 
     def _resolve(self, claim: Claim) -> str | None:

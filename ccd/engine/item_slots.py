@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from ccd.backends.protocols import Batching
 from ccd.core.errors import FaultCause, Rejection
@@ -165,9 +165,8 @@ class ItemSlots:
                 # This tells `ccd gc` that an open group may yet want the answer.
                 self.visited[key] = replace(slot, live=False)
 
-    def revive(self, strategy: int, attempt: int) -> bool:
+    def revive(self, place: tuple[int, int]) -> bool:
         """Forget the attempt's results whose images `ccd gc` has freed; False if it has none."""
-        place = (strategy, attempt)
         freed = {
             key: Slot(slot.stage, "", Outcome.PENDING)
             for key, slot in self.stored.items()
@@ -189,15 +188,23 @@ class ItemSlots:
             raise Unfinished
         return slot
 
-    def accept(self, key: SlotKey, result: Record | None = None, kind: str | None = None) -> None:
-        """Record a step that the ledger's writer decides for itself. `status` counts by `kind`."""
-        stored = result.model_dump_json() if result else None
-        stage, is_pinned = self.stage_of(key.step), self.pinned(key) is not None
-        self.visited[key] = Slot(stage, "", Outcome.DONE, kind, result=stored, pinned=is_pinned)
+    def decided(self, key: SlotKey, outcome: Outcome, **told: Any) -> None:
+        """Record a step that the ledger's writer decides for itself."""
+        self.visited[key] = replace(Slot(self.stage_of(key.step), "", outcome), **told)
 
-    def reject(self, key: SlotKey, reason: str, detail: str) -> Rejection:
-        self.visited[key] = Slot(self.stage_of(key.step), "", Outcome.REJECTED, reason, detail)
+    def accept(self, key: SlotKey, result: Record | None = None, kind: str | None = None) -> None:
+        """`status` counts by `kind`."""
+        stored, is_pinned = result and result.model_dump_json(), bool(self.pinned(key))
+        self.decided(key, Outcome.DONE, reason=kind, result=stored, pinned=is_pinned)
+
+    def reject(self, key: SlotKey, reason: str, detail: str, **told: Any) -> Rejection:
+        self.decided(key, Outcome.REJECTED, reason=reason, detail=detail, **told)
         return Rejection(reason, detail)
+
+    def hold(self, key: SlotKey, detail: str) -> Unfinished:
+        """Note that the item waits for another, whose own slot gives the cause."""
+        self.decided(key, Outcome.PENDING, detail=detail)
+        return Unfinished()
 
     def give_up(self, key: SlotKey, reason: str) -> None:
         """Make a failure final."""

@@ -3,23 +3,17 @@
 import ctypes
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
 from contextvars import copy_context
 from dataclasses import dataclass
 from functools import cache, partial
 from typing import TypeVar
-
-from PIL import Image
 
 from ccd.backends.protocols import LIGHT_RESOURCES, Batching
 from ccd.core.errors import ItemFailure, LastTry, Rejection, Unavailable
 from ccd.core.records import Request
 from ccd.core.secrets import redact
 from ccd.core.usage import metered
-from ccd.corpus.entries import Location
-from ccd.corpus.probe import Probe, probe
 from ccd.engine.steps import Context, Step, Steps, steps_for
-from ccd.images.codec import decode
 from ccd.store.cache import Answer, Outcome
 from ccd.store.slots import Slot
 
@@ -146,27 +140,6 @@ def answer_after(fault: ItemFailure | Unavailable) -> Answer:
         limit=fault.limit,
         is_last_try=isinstance(fault, LastTry),
     )
-
-
-def probe_anchors(context: Context, locations: Sequence[Location]) -> list[Probe]:
-    keep = steps_for(context).take_in
-    return [probe(location, context.settings.screen.min_side, keep) for location in locations]
-
-
-def probe_pool(context: Context, locations: Sequence[Location]) -> list[Probe]:
-    """Also embeds each image, so that the long wait for a large pool shows its progress."""
-    steps = steps_for(context)
-    probes = [probe(location, context.settings.screen.min_side) for location in locations]
-    # The first search meets the same outage, and reports it.
-    with suppress(Unavailable):
-        for location, found in zip(locations, probes, strict=True):
-            if found.sha256 and not steps.stopping.is_set():
-                steps.deps.models.likeness.image_by_hash(found.sha256, partial(_load, location))
-    return probes
-
-
-def _load(location: Location) -> Image.Image:
-    return decode(location.read())
 
 
 @cache

@@ -5,19 +5,23 @@ from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain, islice
 from typing import Generic, TypeVar, cast
 
+from PIL import Image
+
 from ccd.backends.protocols import NO_MODEL
-from ccd.core.errors import ItemFailure, Rejection
+from ccd.core.errors import ItemFailure, Rejection, Unavailable
 from ccd.core.hashing import ID_DIGITS
 from ccd.corpus.download.addresses import Unreachable
 from ccd.corpus.entries import Corpus, Entry, Location
-from ccd.corpus.probe import DOWNLOAD_FAILED, Probe, probe_of
-from ccd.engine.jobs import BatchFunction, Runner, batches_at_once, probe_anchors, probe_pool
+from ccd.corpus.probe import DOWNLOAD_FAILED, Probe, probe, probe_of
+from ccd.engine.jobs import BatchFunction, Runner, batches_at_once
 from ccd.engine.steps import Context, steps_for
+from ccd.images.codec import decode
 from ccd.store.cache import encoding_request
 from ccd.store.ledger import Ledger
 from ccd.store.photos import KnownPhoto
@@ -86,7 +90,7 @@ class Reader(ABC, Generic[Unit, Item, Found]):
                 yield from started.popleft()
         yield from chain.from_iterable(started)
 
-    def settle(self, entry: Entry, probe: Probe) -> None:
+    def settle(self, entry: Entry, final: Probe) -> None:
         """Give this result for the entry from now on, if it is a unit by itself."""
 
     def _keep(self, task: Task[Item], found: Found) -> None:
@@ -165,9 +169,9 @@ class Scanner(Reader[Entry, Location, Probe]):
     def facts(self, unit: Entry) -> str:
         return facts_of(self.context, self.corpus, unit)
 
-    def settle(self, entry: Entry, probe: Probe) -> None:
+    def settle(self, entry: Entry, final: Probe) -> None:
         if isinstance(task := self._task_for(entry)[1], Task):
-            self._keep(task, probe)
+            self._keep(task, final)
 
     def _task_for(self, unit: Entry) -> tuple[Entry, Task[Location] | Probe]:
         settings, source = self.context.settings, "pool" if self.is_pool else "corpus"
@@ -199,6 +203,27 @@ class Scanner(Reader[Entry, Location, Probe]):
         if (known := Probe.model_validate_json(stored)).picture:
             return known if self.pictures.blobs.path(known.picture.blob).exists() else None
         return None if known.sha256 and item.url and not os.path.exists(item.path) else known
+
+
+def probe_anchors(context: Context, locations: Sequence[Location]) -> list[Probe]:
+    keep = steps_for(context).take_in
+    return [probe(location, context.settings.screen.min_side, keep) for location in locations]
+
+
+def probe_pool(context: Context, locations: Sequence[Location]) -> list[Probe]:
+    """Also embeds each image, so that the long wait for a large pool shows its progress."""
+    steps = steps_for(context)
+    probes = [probe(location, context.settings.screen.min_side) for location in locations]
+    # The first search meets the same outage, and reports it.
+    with suppress(Unavailable):
+        for location, found in zip(locations, probes, strict=True):
+            if found.sha256 and not steps.stopping.is_set():
+                steps.deps.models.likeness.image_by_hash(found.sha256, partial(_load, location))
+    return probes
+
+
+def _load(location: Location) -> Image.Image:
+    return decode(location.read())
 
 
 def _download_then(

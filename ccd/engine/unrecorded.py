@@ -38,7 +38,7 @@ class QuestionRecorder(ItemSlots):
         if (slot := self.stored.get(key)) and slot.outcome is Outcome.REJECTED:
             self.pass_through(key, slot)
 
-    def revive(self, strategy: int, attempt: int) -> bool:
+    def revive(self, place: tuple[int, int]) -> bool:
         return False
 
     def record(self) -> None:

@@ -32,12 +32,14 @@ def create_workspace(root: Path, values: dict[str, Any]) -> tuple[Workspace, Cor
             )
     for path in entities.paths:
         read_entities(path, entities, here, corpus, corpus.warnings)
+    own = {
+        "paths": tuple(path_from(root, path) for path in entities.paths),
+        "images": entities.images and path_from(root, entities.images),
+    }
     places = {
         "corpus": seen_from(root, settings.corpus),
         "also": tuple(seen_from(root, source) for source in settings.also),
-        "entities": entities.model_copy(
-            update={"paths": tuple(path_from(root, path) for path in entities.paths)}
-        ),
+        "entities": entities.model_copy(update=own),
     }
     write_settings(root, settings.model_copy(update=places))
     return Workspace(root), corpus

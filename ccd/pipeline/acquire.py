@@ -1,6 +1,6 @@
 """Acquire: gets a strategy its candidates, from the editor, a search or `ccd add`."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
@@ -24,15 +24,11 @@ from ccd.engine.steps import Step
 from ccd.pipeline.amendments import dropped_strategies
 from ccd.pipeline.backends import TwinBackends
 from ccd.pipeline.review import was_made_for_another_plan
-from ccd.pipeline.state import Attempt, GroupRun
+from ccd.pipeline.state import Attempt, GroupRun, GroupTwin
 from ccd.store.cache import Outcome
 from ccd.store.slots import Slot, SlotKey
 
 _PASSED_OVER = "download_failed"
-
-
-class ImagesFreed(Exception):
-    """`ccd gc` freed images that the attempt needs after all, so it starts again."""
 
 
 def steps(backends: TwinBackends) -> Iterator[Step]:
@@ -123,20 +119,18 @@ def has_cost_enough(attempt: Attempt) -> bool:
     return bool(slot and slot.reason == GAVE_UP and editor and editor.batching.is_paid)
 
 
-@contextmanager
-def remaking_freed_images(attempt: Attempt) -> Iterator[None]:
-    """An attempt needs its pixels again once an earlier rejection no longer stands."""
+def remaking_freed_images(attempt: Attempt, make: Callable[[Attempt], GroupTwin]) -> GroupTwin:
+    """An attempt starts again if it needs, after all, the images that `ccd gc` has freed."""
+    slots, place = attempt.group.slots, (attempt.strategy_number, attempt.number)
     if _is_closed(attempt):
-        attempt.group.slots.closed.add((attempt.strategy_number, attempt.number))
-    revive = partial(attempt.group.slots.revive, attempt.strategy_number, attempt.number)
+        slots.closed.add(place)
     try:
-        yield
+        twin = make(attempt)
     except Unfinished:
-        if not revive():
+        if not slots.revive(place):
             raise
-        raise ImagesFreed from None
-    if revive():
-        raise ImagesFreed
+        return make(attempt)
+    return make(attempt) if slots.revive(place) else twin
 
 
 def _last_edit(attempt: Attempt) -> int:

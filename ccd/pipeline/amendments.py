@@ -1,7 +1,7 @@
 """What a builder has fixed or dropped. Each is a verdict on its group, which every walk applies."""
 
 from collections.abc import Iterable
-from dataclasses import replace
+from typing import Any
 
 from ccd.core.hashing import digest
 from ccd.core.records import Captions, Record
@@ -11,7 +11,7 @@ from ccd.core.wording import wordings
 from ccd.pipeline.state import GroupRun
 from ccd.store.cache import Outcome
 from ccd.store.reviews import Verdict, Verdicts
-from ccd.store.slots import WHOLE_GROUP, Slot, SlotKey
+from ccd.store.slots import WHOLE_GROUP, SlotKey
 
 DROPPED = "dropped"
 _BUILDER = "builder"
@@ -58,13 +58,12 @@ def amendments_of(verdicts: Verdicts, anchor_id: str) -> list[Amendment]:
     return [Amendment.model_validate(answer) for answer in answers if answer]
 
 
-def require_kept(group: GroupRun, strategy: int, attempt: int, twin_id: str) -> None:
+def require_kept(group: GroupRun, key: SlotKey, twin_id: str) -> None:
     """Raises `Rejection` for a dropped twin."""
     if Amendment(image=twin_id) in amendments_of(group.verdicts, group.anchor.id):
         detail = f"the builder dropped {twin_id}; `ccd drop --undo` brings it back"
-        slot = Slot("review", _subject(group.anchor.id), Outcome.REJECTED, DROPPED, detail)
         group.rejected.add(twin_id)
-        _note(group, SlotKey(strategy, attempt, "drop"), slot)
+        raise group.slots.reject(key, DROPPED, detail, **_as_a_verdict(group))
 
 
 def dropped_strategies(group: GroupRun) -> set[int]:
@@ -80,14 +79,14 @@ def with_fixes(group: GroupRun, form: FinishedGroup) -> FinishedGroup:
     for number, fix in enumerate(fixes, start=1):
         detail = f'the builder made caption {fix.place + 1} of {fix.image} "{fix.text}"'
         detail += f", which is not used: {faults[fix]}" if fix in faults else ""
-        slot = Slot("review", _subject(group.anchor.id), Outcome.DONE, None, detail)
-        _note(group, SlotKey(WHOLE_GROUP, number, "fix"), slot)
+        key = SlotKey(WHOLE_GROUP, number, "fix")
+        group.slots.decided(key, Outcome.DONE, detail=detail, **_as_a_verdict(group))
     return form
 
 
-def _note(group: GroupRun, key: SlotKey, slot: Slot) -> None:
+def _as_a_verdict(group: GroupRun) -> dict[str, Any]:
     """Pinned, so that `ccd why` shows it, and `--redo` counts it among the verdicts."""
-    group.slots.pass_through(key, replace(slot, pinned=True))
+    return {"request": _subject(group.anchor.id), "pinned": True}
 
 
 def fixed(

@@ -44,15 +44,16 @@ def caption(group: GroupRun) -> Captioned:
     """Has a worker run `write_captions`. A twin that gets none leaves, or has its anchor's."""
     if not group.accepted:
         return Captioned()
-    number, round_ = _round(group)
-    request, key = round_.request, SlotKey(WHOLE_GROUP, number, "caption")
-    group.slots.accept(key._replace(step="caption round"), round_)
+    number, request = _round(group)
+    key = SlotKey(WHOLE_GROUP, number, "caption")
+
+    def answer_to(request: CaptionRequest) -> GroupCaptions:
+        group.slots.accept(key._replace(step="caption round"), CaptionRound(request=request))
+        return group.slots.resolve(key, request).read(GroupCaptions)
+
     try:
-        written = group.slots.resolve(key, request).read(GroupCaptions)
-        if _breaks_a_guard(group, key, request, written):
-            request = request.model_copy(update={"again": True})
-            group.slots.accept(key._replace(step="caption round"), CaptionRound(request=request))
-            written = group.slots.resolve(key, request).read(GroupCaptions)
+        if _breaks_a_guard(group, key, request, written := answer_to(request)):
+            written = answer_to(request.model_copy(update={"again": True}))
     except Rejection:
         group.accepted[:] = [item for item in group.accepted if item.reviewers]
         written = GroupCaptions(anchor=request.captions, twins={}, made_by=THE_CORPUS)
@@ -67,9 +68,8 @@ def caption(group: GroupRun) -> Captioned:
             group.drop(item, "indistinguishable", written.dropped[item.twin.id])
     for item in group.accepted:
         # An added twin that lacks a caption gets a full set, in which its own then stand.
-        own = dict(
-            zip(group.anchor.captions, own_captions(item.addition, group.anchor), strict=True)
-        )
+        given = own_captions(item.addition, group.anchor)
+        own = dict(zip(group.anchor.captions, given, strict=True))
         if item.addition and not all(own.values()):
             pairs = zip(originals, by_image[item.twin.id], strict=True)
             by_image[item.twin.id] = tuple(own.get(original) or text for original, text in pairs)
@@ -120,7 +120,7 @@ def write_captions(captioner: Captioner, request: CaptionRequest) -> GroupCaptio
     )
 
 
-def _round(group: GroupRun) -> tuple[int, CaptionRound]:
+def _round(group: GroupRun) -> tuple[int, CaptionRequest]:
     anchor, slots = group.anchor, group.slots
     twins = tuple(_to_caption(group, item) for item in group.accepted)
     request = CaptionRequest(
@@ -129,12 +129,12 @@ def _round(group: GroupRun) -> tuple[int, CaptionRound]:
     was_seen = group.last is not None and group.is_settled
     rounds = sorted((key for key in slots.stored if key.step == "caption round"), reverse=True)
     for key in rounds:
-        earlier, written = slots.stored[key].read(CaptionRound), key._replace(step="caption")
-        is_kept = slots.pinned(key) or (was_seen and slots.holds(written, earlier.request))
-        if is_kept and _covers(earlier.request, slots.stored.get(written), request, anchor):
+        earlier = slots.stored[key].read(CaptionRound).request
+        written = key._replace(step="caption")
+        is_kept = slots.pinned(key) or (was_seen and slots.holds(written, earlier))
+        if is_kept and _covers(earlier, slots.stored.get(written), request, anchor):
             return key.attempt, earlier
-    number = 1 + max((key.attempt for key in rounds if slots.pinned(key)), default=0)
-    return number, CaptionRound(request=request)
+    return 1 + max((key.attempt for key in rounds if slots.pinned(key)), default=0), request
 
 
 def _as_planned(group: GroupRun, item: GroupTwin) -> Strategy:

@@ -23,17 +23,13 @@ def places_in(old: Captions, new: Captions) -> list[int | None]:
 
 
 def with_struck_names(anchor: Anchor, earlier: Anchor | None) -> Anchor:
-    if (
-        anchor.imported
-        or not earlier
-        or (earlier.captions == anchor.captions and not earlier.struck)
-    ):
+    earlier = earlier or anchor
+    if anchor.imported or (earlier.captions == anchor.captions and not earlier.struck):
         return anchor
     left = set(_WORD.findall(" ".join(anchor.captions).casefold()))
     names = {*earlier.struck, *(name for text in earlier.captions for name in _names_in(text))}
-    return anchor.model_copy(
-        update={"struck": tuple(sorted(n for n in names if n.casefold() not in left))}
-    )
+    struck = sorted(name for name in names if name.casefold() not in left)
+    return anchor.model_copy(update={"struck": tuple(struck)})
 
 
 def _names_in(caption: str) -> Iterator[str]:

@@ -32,13 +32,12 @@ def make_group(group: GroupRun) -> FinishedGroup:
 
 def make_twin(attempt: Attempt) -> GroupTwin:
     """Raises `Rejection` to go on to the strategy's next attempt."""
-    with acquire.remaking_freed_images(attempt):
-        candidate = acquire.acquire(attempt)
-        twin = screen.align_and_screen(attempt, candidate)
-        require_kept(attempt.group, attempt.strategy_number, attempt.number, twin.twin.id)
-        # The check, dedup and review, as stages.py lists them.
-        for stage, judge in of_each_stage("judge").items():
-            twin = attempt.group.within(stage, partial(judge, attempt.group, twin))
+    candidate = acquire.acquire(attempt)
+    twin = screen.align_and_screen(attempt, candidate)
+    require_kept(attempt.group, twin.key("drop"), twin.twin.id)
+    # The check, dedup and review, as stages.py lists them.
+    for stage, judge in of_each_stage("judge").items():
+        twin = attempt.group.within(stage, partial(judge, attempt.group, twin))
     return twin
 
 
@@ -65,10 +64,7 @@ def make_twins(group: GroupRun, planned: dict[int, Strategy]) -> None:
 def _follow(group: GroupRun, number: int, strategy: Strategy) -> None:
     for attempt in acquire.attempts(group, number, strategy):
         try:
-            try:
-                group.accepted.append(make_twin(attempt))
-            except acquire.ImagesFreed:
-                group.accepted.append(make_twin(attempt))
+            group.accepted.append(acquire.remaking_freed_images(attempt, make_twin))
             return
         except Rejection as rejection:
             dedup.withdraw(attempt)

@@ -66,7 +66,7 @@ def _admitted(
 ) -> dict[int, Member]:
     def admit(numbered: tuple[int, Member]) -> tuple[int, Member]:
         number, twin = numbered
-        require_kept(group, number, 0, twin.description.id)
+        require_kept(group, SlotKey(number, 0, "drop"), twin.description.id)
         twin = twin if is_vetted else _screened(group, number, twin, anchors, taken)
         _claim(group, number, twin)
         taken.update(wordings(twin.description.captions))

@@ -11,6 +11,7 @@ from ccd.store.ledger import Ledger
 from ccd.store.workspace import Workspace
 
 _MOST_GROUPS = 300
+_ACQUIRING = ("edit", "fetch")
 
 
 def write_rejected_page(workspace: Workspace, ledger: Ledger) -> None:
@@ -28,13 +29,9 @@ def write_rejected_page(workspace: Workspace, ledger: Ledger) -> None:
 def _pairs(ledger: Ledger, anchor_id: str) -> Iterator[dict[str, object]]:
     anchor, slots = ledger.groups.anchor(anchor_id), ledger.slots.of_group(anchor_id)
     strategies = plans_by_number(ledger, anchor_id)
-    images = {}
-    for key, slot in sorted(slots.items(), key=lambda item: item[0].step == "screen"):
-        if slot.result and not slot.freed and key.step.startswith(("edit", "fetch", "screen")):
-            is_screened = key.step == "screen"
-            images[key[:2]] = (
-                slot.read(Screened).picture if is_screened else slot.read(Candidate)
-            ).blob
+    kept = [(key, slot) for key, slot in slots.items() if slot.result and not slot.freed]
+    images = {k[:2]: s.read(Candidate).blob for k, s in kept if k.step.startswith(_ACQUIRING)}
+    images |= {k[:2]: s.read(Screened).picture.blob for k, s in kept if k.step == "screen"}
     for key, slot in sorted(slots.items()) if anchor else ():
         if key.step in ("screen", "check") and slot.live and slot.outcome is Outcome.REJECTED:
             strategy, blob = strategies.get(key.strategy), images.get(key[:2])

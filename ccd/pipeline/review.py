@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 
 from ccd.core.hashing import draw_from
 from ccd.core.licences import allowed_by
@@ -34,13 +35,14 @@ from ccd.engine.consensus import (
     responses_of,
     wording_so_far,
 )
+from ccd.engine.item_slots import Unfinished
 from ccd.pipeline.caption import THE_CORPUS, CaptionRound
 from ccd.pipeline.corrected_captions import names_any, places_in, without_struck_names
 from ccd.pipeline.dedup import withdraw
 from ccd.pipeline.planned import PLAN_REVIEW
 from ccd.pipeline.state import Attempt, Captioned, GroupRun, GroupTwin, review_key
 from ccd.store.cache import Outcome
-from ccd.store.slots import WHOLE_GROUP, Slot, SlotKey
+from ccd.store.slots import WHOLE_GROUP, SlotKey
 
 _STATES = {"subject", "before", "after"}
 
@@ -239,19 +241,16 @@ def _without_retracted(group: GroupRun, task: CaptionsTask) -> CaptionsTask:
     return task.model_copy(update={"images": tuple(images)})
 
 
-def _lacks_captions(task: CaptionsTask) -> bool:
-    anchor, *twins = task.images
-    return any(twin.captions == anchor.captions for twin in twins)
-
-
 def _decision(
     group: GroupRun, key: SlotKey, task: StrategiesTask | TwinTask | CaptionsTask, item_id: str
 ) -> Decision | None:
     """People's decision, or None if the item goes by unseen. Raises `Unfinished` to wait."""
     gate, settings = Gate(task.gate), group.settings.review
     share = settings.share(gate)
-    if isinstance(task, CaptionsTask) and settings.tool != "none" and _lacks_captions(task):
-        share = 1
+    if isinstance(task, CaptionsTask) and settings.tool != "none":
+        anchor, *twins = task.images
+        # People must write those that a twin lacks.
+        share = 1 if any(twin.captions == anchor.captions for twin in twins) else share
     if not (share or group.verdicts.any()):
         return None
     pinned = group.slots.pinned(key)
@@ -267,24 +266,14 @@ def _decision(
     if isinstance(shown, CaptionsTask) and not isinstance(found, Decision):
         shown = _without_retracted(group, shown)
         found = decide(shown, verdicts := group.verdicts.standing(shown.subject), people)
-    if isinstance(found, Decision):
-        outcome, reason, detail = Outcome.DONE, None, f"by {', '.join(found.reviewers)}"
-    elif is_drawn or (share and found.reason == ADJUDICATION):
-        outcome, reason, detail = Outcome.WAITING, found.reason, found.detail
-    else:
-        return None
-    result, is_pinned = shown.model_dump_json(), pinned is not None
-    slot = Slot(
-        group.slots.stage_of(key.step),
-        shown.subject,
-        outcome,
-        reason,
-        detail,
-        result,
-        pinned=is_pinned,
-    )
-    group.slots.pass_through(key, slot)
-    assert isinstance(found, Decision)
+    task_shown = {"request": shown.subject, "result": shown.model_dump_json()}
+    note = partial(group.slots.decided, key, pinned=bool(pinned), **task_shown)
+    if not isinstance(found, Decision):
+        if not (is_drawn or (share and found.reason == ADJUDICATION)):
+            return None
+        note(Outcome.WAITING, reason=found.reason, detail=found.detail)
+        raise Unfinished
+    note(Outcome.DONE, detail=f"by {', '.join(found.reviewers)}")
     if verdicts and not pinned:
         group.slots.pin_when_saved(key)
     return found

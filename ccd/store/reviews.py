@@ -36,19 +36,17 @@ class Verdict(Record):
     answer: dict[str, Any] | None
 
 
+_VERDICT = ", ".join(Verdict.model_fields)
+
+
 class Verdicts(LedgerPart):
     def add(self, verdict: Verdict) -> bool:
         """Append a verdict, unless it only repeats the latest from its source."""
         if self._latest(verdict.subject).get(verdict.source) == verdict:
             return False
-        self._db.run(
-            "INSERT INTO verdicts (subject, gate, reviewer, source, answer) VALUES (?, ?, ?, ?, ?)",
-            verdict.subject,
-            verdict.gate,
-            verdict.reviewer,
-            verdict.source,
-            None if verdict.answer is None else json.dumps(verdict.answer, sort_keys=True),
-        )
+        told = verdict.model_dump(exclude={"answer"}).values()
+        answer = None if verdict.answer is None else json.dumps(verdict.answer, sort_keys=True)
+        self._db.run(f"INSERT INTO verdicts ({_VERDICT}) VALUES (?, ?, ?, ?, ?)", *told, answer)
         return True
 
     def any(self) -> bool:
@@ -65,20 +63,9 @@ class Verdicts(LedgerPart):
         return self._db.run("SELECT pseudonym, name FROM reviewers ORDER BY name").fetchall()
 
     def history(self, subject: str) -> list[Verdict]:
-        rows = self._db.run(
-            "SELECT gate, reviewer, source, answer FROM verdicts WHERE subject = ? ORDER BY number",
-            subject,
-        )
-        return [
-            Verdict(
-                subject=subject,
-                gate=gate,
-                reviewer=reviewer,
-                source=source,
-                answer=json.loads(answer or "null"),
-            )
-            for gate, reviewer, source, answer in rows
-        ]
+        query = f"SELECT {_VERDICT} FROM verdicts WHERE subject = ? ORDER BY number"
+        rows = ((*told, json.loads(said or "null")) for *told, said in self._db.run(query, subject))
+        return [Verdict(**dict(zip(Verdict.model_fields, row, strict=True))) for row in rows]
 
     def standing(self, subject: str) -> list[Verdict]:
         """The verdicts that have been neither replaced nor withdrawn."""

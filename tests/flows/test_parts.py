@@ -12,7 +12,8 @@ from ccd.backends.protocols import NO_MODEL, SMALL_MODELS, Batching
 from ccd.core.errors import ItemFailure
 from ccd.core.progress import Progress
 from ccd.engine.build import BuildOptions
-from ccd.engine.jobs import Runner, batches_at_once, probe_anchors
+from ccd.engine.jobs import Runner, batches_at_once
+from ccd.engine.scanning import probe_anchors
 from ccd.flows.dask import workers as dask_workers
 from ccd.flows.deployment import Schedule
 from ccd.flows.prepare import has_lasting_server

@@ -142,6 +142,16 @@ def test_a_released_entity_table_serves_another_build(world):
     assert {row.query for row in rows_of(again)} == {row.query for row in rows_of(first)}
 
 
+def test_the_folder_of_entity_images_is_found_from_a_new_workspace(world, tmp_path, monkeypatch):
+    world.fill().write()
+    monkeypatch.chdir(tmp_path)
+    entities = {"paths": [world.table], "images": world.table.parent.name}
+
+    root = ccd.init("new", world.corpus, recipe="mmir", settings={"entities": entities})
+
+    assert root / settings_of(Workspace(root)).entities.images == world.table.parent
+
+
 def test_init_writes_settings_whose_comments_are_the_defaults(world, cli):
     world.fill().write()
     root, options = world.root / "new", ("--corpus", world.corpus, "--entities", world.table)

@@ -18,7 +18,7 @@ from ccd.mmir.records import (
     RankedEntity,
 )
 from ccd.mmir.stages.ingest import Caption, PhotoIngest
-from ccd.mmir.stages.passes import Pass, held, key
+from ccd.mmir.stages.passes import Pass, key
 from ccd.mmir.stages.rank import looking_for
 from ccd.mmir.text import has_words, mask_name, masked
 
@@ -69,7 +69,7 @@ class Composing(Pass[None]):
         """The caption's entities that have an image and can be seen in the photo."""
         links, photo = self._linked[caption.id].links, self._ingested.photos[caption.photo_id]
         if late := [link.entity_id for link in links if link.entity_id not in self._entities]:
-            raise held(slots, "query", f"it waits for the images of {late[0]}")
+            raise slots.hold(key("query"), f"it waits for the images of {late[0]}")
         doubts = []
 
         def look(number: int, link: Link) -> _Seen:

@@ -10,11 +10,9 @@ from ccd.engine.item_slots import ItemSlots, Unfinished
 from ccd.engine.jobs import Job
 from ccd.engine.steps import steps_for
 from ccd.engine.unrecorded import QuestionRecorder
-from ccd.mmir import STAGES
 from ccd.mmir.stages.ingest import PhotoIngest
-from ccd.store.cache import Outcome
 from ccd.store.scratch_map import ScratchMap
-from ccd.store.slots import WHOLE_GROUP, Slot, SlotKey
+from ccd.store.slots import WHOLE_GROUP, SlotKey
 
 T = TypeVar("T")
 
@@ -25,12 +23,6 @@ _ASKED_ABOUT = {"image": ("credit", "confirm"), "linked": ("find",)}
 def key(step: str, number: int = WHOLE_GROUP) -> SlotKey:
     """`number` tells an entity's candidates apart, or a caption's entities."""
     return SlotKey(number, 0, step)
-
-
-def held(slots: ItemSlots, step: str, detail: str) -> Unfinished:
-    """Note that the item waits for another, whose own slot gives the cause."""
-    slots.visited[key(step)] = Slot(STAGES.of_step(step), "", Outcome.PENDING, detail=detail)
-    return Unfinished()
 
 
 class Pass(ABC, Generic[T]):

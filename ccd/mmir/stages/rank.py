@@ -22,7 +22,7 @@ from ccd.mmir.records import (
     RankedEntity,
 )
 from ccd.mmir.stages.ingest import PhotoIngest
-from ccd.mmir.stages.passes import Pass, held, key
+from ccd.mmir.stages.passes import Pass, key
 
 
 @dataclass
@@ -78,7 +78,7 @@ class Ranking(Pass[RankedEntity]):
         entity = self._catalogue.entities[item_id]
         if entity.awaits_wikidata:
             # Its names and category enter every request, so all would be asked again.
-            raise held(slots, "candidates", "it waits for Wikidata")
+            raise slots.hold(key("candidates"), "it waits for Wikidata")
         shortlist = self._shortlist(item_id)
         obtained = all_that_pass(lambda each: self._obtain(slots, *each), shortlist)
         distinct = self._merged(slots, obtained)
@@ -105,7 +105,7 @@ class Ranking(Pass[RankedEntity]):
         if fault:
             raise refused(fault.reason, fault.detail)
         if probe is None or probe.awaits_download:
-            raise held(slots, "candidates", f"{name} has yet to be downloaded")
+            raise slots.hold(key("candidates"), f"{name} has yet to be downloaded")
         if not (probe.picture and probe.sha256):
             raise refused(probe.reason or "unreadable", probe.detail)
         own, urls = probe.sha256[:ID_DIGITS], set(urls_of(offer.image.entry))
