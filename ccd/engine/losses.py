@@ -10,11 +10,10 @@ from ccd.core.messages import command, first_few
 from ccd.core.progress import Progress
 from ccd.corpus.entries import Corpus
 from ccd.corpus.probe import PLACEHOLDER
+from ccd.store.groups import Unusable
 from ccd.store.ledger import Ledger
 
 UNLISTED, REPLACED = "it is no longer listed", "its pixels have changed"
-# An image that gave no photo: its name, the reason and the detail.
-Unusable = tuple[str, str | None, str]
 
 
 class Expected(NamedTuple):

@@ -31,6 +31,11 @@ def find(ledger: Ledger, text: str) -> Target:
             screened = slot.read(Screened) if key.step == "screen" and slot.result else None
             if screened and twin_id(anchor_id, screened.picture).startswith(text):
                 return Target(anchor_id, key.strategy)
+        # The twins of a group that came whole from a release have no slots.
+        group = ledger.groups.get(anchor_id)
+        whole = group.finished.members if group and group.anchor.imported and group.finished else ()
+        if any(member.description.id.startswith(text) for member in whole):
+            return Target(anchor_id)
     raise InputError(
         f"This workspace has no image '{text}'. Give an id from a release or its report, "
         "or an image's name as the corpus has it."

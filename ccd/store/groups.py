@@ -15,6 +15,8 @@ _IS_DUE = "present = 1 AND (basis IS NOT ? OR state = 'pending')"
 
 # Their strategy numbers start here, clear of those that a proposer plans or a dataset brings.
 FIRST_ADDED = 1001
+# An image that gave no anchor: its name, the reason and the detail.
+Unusable = tuple[str, str | None, str]
 
 
 class GroupState(StrEnum):
@@ -184,8 +186,7 @@ class Skipped(LedgerPart):
     def by_reason(self) -> list[tuple[str, int]]:
         return self._db.run("SELECT reason, count(*) FROM skipped GROUP BY reason").fetchall()
 
-    def replace(self, images: Iterable[tuple[str, str | None, str]]) -> None:
-        """Each with its name, reason and detail."""
+    def replace(self, images: Iterable[Unusable]) -> None:
         self._db.run("DELETE FROM skipped")
         self._db.run_many("INSERT INTO skipped VALUES (NULL, ?, ?, ?)", images)
 

@@ -7,18 +7,16 @@ from ccd.store.database import Database, LedgerPart
 from ccd.store.groups import Groups
 from ccd.store.slots import DOWNLOAD
 
+_COLUMNS = "anchor_id TEXT PRIMARY KEY, position, name, anchor"
+
 
 class StagedAnchors(LedgerPart):
-    """Lists the corpus in temporary tables, then applies the difference in one transaction."""
+    """Lists the corpus in a temporary table, then applies the difference in one transaction."""
 
     def __init__(self, database: Database) -> None:
         super().__init__(database)
-        for table, columns in (
-            ("listed", "anchor_id TEXT PRIMARY KEY, position, name, anchor"),
-            ("unusable", "position PRIMARY KEY, name, reason, detail"),
-        ):
-            database.run(f"DROP TABLE IF EXISTS temp.{table}")
-            database.run(f"CREATE TEMP TABLE {table} ({columns})")
+        database.run("DROP TABLE IF EXISTS temp.listed")
+        database.run(f"CREATE TEMP TABLE listed ({_COLUMNS})")
 
     def get(self, anchor_id: str) -> tuple[int, Anchor] | None:
         query = "SELECT position, anchor FROM listed WHERE anchor_id = ?"
@@ -37,17 +35,6 @@ class StagedAnchors(LedgerPart):
 
     def remove(self, anchor_id: str) -> None:
         self._db.run("DELETE FROM listed WHERE anchor_id = ?", anchor_id)
-
-    def skip(self, position: int, name: str, reason: str | None, detail: str) -> None:
-        self._db.run("INSERT INTO unusable VALUES (?, ?, ?, ?)", position, name, reason, detail)
-
-    def skipped(self) -> Iterator[tuple[str, str | None, str]]:
-        yield from self._db.run("SELECT name, reason, detail FROM unusable").fetchall()
-
-    def give_reason(self, name: str, reason: str, detail: str) -> None:
-        self._db.run(
-            "UPDATE unusable SET reason = ?, detail = ? WHERE name = ?", reason, detail, name
-        )
 
     def worked_on(self) -> Iterator[tuple[Anchor, Anchor | None]]:
         """Each anchor that has a result and is not retracted: as it was, and as it is listed."""
@@ -70,8 +57,6 @@ class StagedAnchors(LedgerPart):
 
     def apply(self) -> None:
         run = self._db.run
-        run("DELETE FROM skipped")
-        run("INSERT INTO skipped SELECT * FROM unusable")
         changed = run(
             "INSERT INTO groups (anchor_id, position, name, anchor) SELECT * FROM listed WHERE 1 "
             "ON CONFLICT DO UPDATE SET position = excluded.position, name = excluded.name, "

@@ -279,3 +279,13 @@ def test_the_rules_plan_a_style_twin_for_the_builder_only_if_asked(project, scri
 
     assert planned() == ["recolour", "scenery", "mirror"]
     assert planned(pixel_edits=["restyle"]) == ["recolour", "scenery", "mirror", "restyle"]
+
+
+def test_why_knows_a_twin_that_came_with_a_release(project, tmp_path, cli):
+    earlier = project.build(limit=1)
+    later = Project(tmp_path / "later", earlier.release)
+    later.build()
+
+    told = cli("why", later.root, twin := rows_of(earlier)[1].id)
+
+    assert (told.code, twin in told.out) == (0, True)

@@ -25,6 +25,7 @@ from ccd.mmir.leaks import LeakIndex, urls_of
 from ccd.mmir.records import Photo
 from ccd.mmir.settings import MmirSettings
 from ccd.mmir.wit import placements
+from ccd.store.groups import Unusable
 from ccd.store.scratch_map import ScratchMap
 
 
@@ -72,8 +73,8 @@ class PhotoIngest:
             example = next((f"{name}: {detail}" for name, _, detail in self.skipped()), "")
             raise intake.why_empty(corpora[0], example)
 
-    def skipped(self) -> Iterator[tuple[str, str | None, str]]:
-        """The name, reason and detail of each image that is finally unusable."""
+    def skipped(self) -> Iterator[Unusable]:
+        """Less the links that may yet work."""
         for image, objection in self._unusable:
             if (probe := objection or image.probe) and not probe.awaits_download:
                 yield image.entry.name, probe.reason, probe.detail

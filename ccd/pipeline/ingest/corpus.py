@@ -28,6 +28,7 @@ from ccd.pipeline.ingest.adoption import as_adopted
 from ccd.pipeline.ingest.datasets import Import, Importer
 from ccd.pipeline.planned import PROPOSAL
 from ccd.pipeline.steps import TwinContext
+from ccd.store.groups import Unusable
 from ccd.store.ledger import Ledger
 from ccd.store.pictures import BlobStore, Pictures
 from ccd.store.staging import StagedAnchors
@@ -46,6 +47,8 @@ class AnchorStaging:
         self._radius = radius
         self._index = HashIndex()
         self.anchors = 0
+        # By their places in the corpus.
+        self.skipped: dict[int, Unusable] = {}
 
     def add(self, position: int, anchor: Anchor) -> None:
         if copy := self._earlier_copy(anchor):
@@ -72,10 +75,11 @@ class AnchorStaging:
             return False
         if earlier := self.listed.get(anchor.id):
             self._remove(anchor.id)
-            self.listed.skip(earlier[0], earlier[1].source_image, PLACEHOLDER, DETAIL)
-        for name in names[1:-1]:
-            self.listed.give_reason(name, PLACEHOLDER, DETAIL)
-        self.listed.skip(position, anchor.source_image, PLACEHOLDER, DETAIL)
+            self.skipped[earlier[0]] = earlier[1].source_image, PLACEHOLDER, DETAIL
+        for place, (name, _, _) in self.skipped.items() if names[1:-1] else ():
+            if name in names[1:-1]:
+                self.skipped[place] = name, PLACEHOLDER, DETAIL
+        self.skipped[position] = anchor.source_image, PLACEHOLDER, DETAIL
         return True
 
     def _remove(self, anchor_id: str) -> None:
@@ -109,7 +113,7 @@ class AnchorStaging:
 
     def _skip_copy(self, position: int, copy: Anchor, kept: Anchor) -> None:
         detail = f"it is the same picture as {kept.source_image} ({kept.id})"
-        self.listed.skip(position, copy.source_image, "duplicate", detail)
+        self.skipped[position] = copy.source_image, "duplicate", detail
 
 
 class Ingest:
@@ -132,7 +136,7 @@ class Ingest:
 
     def run(self, progress: Progress, losses: LossGuard) -> None:
         """The limit applies to the corpus. The dataset that it extends is always taken whole."""
-        intake, listed, new = self._intake, self._listed, self._new
+        intake, listed, skipped, new = self._intake, self._listed, self._staging.skipped, self._new
         limit = self._ledger.db.get_meta("limit")
         require_captions(new.corpus)
         facts = (map(reader.facts, reader.units()) for reader in (*self._earlier, new))
@@ -146,8 +150,9 @@ class Ingest:
         self._take(new, limit, progress)
         with self._ledger.db.transaction():
             cut_short = [] if intake.is_whole else [self._corpus]
-            losses.check_corpus(self._expected(), listed.has, listed.skipped(), cut_short)
+            losses.check_corpus(self._expected(), listed.has, skipped.values(), cut_short)
             intake.count_failures()
+            self._ledger.skipped.replace(skipped[place] for place in sorted(skipped))
             listed.apply()
             self._sample.remember()
             intake.remember()
@@ -178,7 +183,7 @@ class Ingest:
 
         def give_up(final: Probe) -> None:
             reader.settle(entry, final)
-            self._listed.skip(position, entry.name, final.reason, final.detail)
+            staging.skipped[position] = entry.name, final.reason, final.detail
 
         staging, position = self._staging, next(self._positions)
         self._intake.note_probe(entry, probe, give_up)
@@ -190,15 +195,15 @@ class Ingest:
             if not staging.turns_down(position, anchor := as_adopted(anchor, self._ledger), entry):
                 staging.add(position, anchor)
         elif not probe.awaits_download:
-            self._listed.skip(position, entry.name, probe.reason, probe.detail)
+            staging.skipped[position] = entry.name, probe.reason, probe.detail
         for twin in probe.left_out if isinstance(probe, Import) else ():
-            self._listed.skip(next(self._positions), twin.name, twin.reason, twin.detail)
+            staging.skipped[next(self._positions)] = twin.name, twin.reason, twin.detail
         return anchor is not None
 
     def _expected(self) -> Iterator[Expected]:
         """The groups that have been worked on, each with what this reading lacks of it."""
         reasons = dict.fromkeys(self._listed.new_names(), REPLACED)
-        reasons |= {name: detail for name, _, detail in self._listed.skipped()}
+        reasons |= {name: detail for name, _, detail in self._staging.skipped.values()}
         reasons |= {entry.name: probe.detail for entry, probe, _ in self._intake.failed}
         for old, new in self._listed.worked_on():
             name, was_released = old.source_image, self._ledger.takedowns.was_released(old.id)
