@@ -266,8 +266,8 @@ def _decision(
     if isinstance(shown, CaptionsTask) and not isinstance(found, Decision):
         shown = _without_retracted(group, shown)
         found = decide(shown, verdicts := group.verdicts.standing(shown.subject), people)
-    task_shown = {"request": shown.subject, "result": shown.model_dump_json()}
-    note = partial(group.slots.decided, key, pinned=bool(pinned), **task_shown)
+    stored, is_pinned = shown.model_dump_json(), pinned is not None
+    note = partial(group.slots.decided, key, request=shown.subject, result=stored, pinned=is_pinned)
     if not isinstance(found, Decision):
         if not (is_drawn or (share and found.reason == ADJUDICATION)):
             return None
