@@ -1,9 +1,10 @@
 """Asks NVIDIA's driver about itself and its cards, without taking any of their memory."""
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from typing import Any, NamedTuple
+from contextlib import suppress
+from typing import NamedTuple
+
+import pynvml as nvml
 
 from ccd.core.errors import Unavailable
 
@@ -16,18 +17,9 @@ class Memory(NamedTuple):
     total: int
 
 
-@contextmanager
-def _asking() -> Iterator[Any]:
-    """The block ends early where there is no driver, or where it does not tell."""
-    import pynvml
-
-    with suppress(pynvml.NVMLError):
-        yield pynvml
-
-
 def visible_cards() -> list[str]:
-    """This process's cards, as CUDA_VISIBLE_DEVICES would name them."""
-    with _asking() as nvml:
+    """This process's cards, as CUDA_VISIBLE_DEVICES would name them. None without a driver."""
+    with suppress(nvml.NVMLError):
         nvml.nvmlInit()
         every = ",".join(map(str, range(nvml.nvmlDeviceGetCount())))
         named = [name.strip() for name in os.environ.get("CUDA_VISIBLE_DEVICES", every).split(",")]
@@ -37,7 +29,7 @@ def visible_cards() -> list[str]:
 
 def memory_of(card: str) -> Memory | None:
     """By its number or UUID. None if the driver does not tell, as for memory shared with a CPU."""
-    with _asking() as nvml:
+    with suppress(nvml.NVMLError):
         nvml.nvmlInit()
         handle = (
             nvml.nvmlDeviceGetHandleByIndex(int(card))
@@ -53,7 +45,7 @@ def require_driver(cuda: int, user: str) -> None:
     """Refuse a driver that is too old for that major version of CUDA. No card is no fault."""
     if not visible_cards():
         return
-    with _asking() as nvml:
+    with suppress(nvml.NVMLError):
         # This is libcuda's version, so a forward-compatibility package counts.
         if (offered := nvml.nvmlSystemGetCudaDriverVersion_v2() // 1000) < cuda:
             wanted = _DRIVER_FOR_CUDA.get(cuda)

@@ -21,7 +21,7 @@ from ccd.backends.deps import BackendDeps
 from ccd.backends.protocols import Batching, GenerativeEditor, Identity
 from ccd.backends.remote.budget import DollarBudget
 from ccd.backends.search.provider import WebFetcher
-from ccd.backends.vlm.chat import InProcessChat, Question, R, Tries
+from ccd.backends.vlm.chat import InProcessChat, R, Tries
 from ccd.core.errors import (
     OUTAGE_REMEDY,
     BudgetSpent,
@@ -190,7 +190,8 @@ class PluginChat(Plugin, InProcessChat):
         affecting = {"version": self.version, "max_pixels": settings.max_pixels}
         self.identity = Identity(name=self.name, table="vlm", settings=affecting)
 
-    def _generate(self, asked: Question[R], images: list[Image.Image], tries: Tries[R]) -> R:
+    def _generate(self, images: list[Image.Image], tries: Tries[R]) -> R:
+        asked = tries.asked
         prompt = f"{asked.instructions}\n{asked.task}".strip()
         count_model_call()
         text = self._call(self._text, prompt, [image.copy() for image in images], asked.schema)

@@ -173,6 +173,11 @@ def with_long_side(image: Image.Image, long_side: int) -> Image.Image:
     return resized(image, size)
 
 
+def within_pixels(image: Image.Image, max_pixels: int) -> Image.Image:
+    scale = (max_pixels / (image.width * image.height)) ** 0.5
+    return with_long_side(image, int(max(image.size) * scale)) if scale < 1 else image
+
+
 def resized(image: Image.Image, size: tuple[int, int]) -> Image.Image:
     return image if image.size == size else image.resize(size, Image.Resampling.LANCZOS)
 

@@ -7,7 +7,7 @@ from pydantic import Field
 
 from ccd.backends.models.small_models import SmallModels
 from ccd.backends.protocols import SMALL_MODELS, Identity
-from ccd.backends.vlm.chat import Reply, question
+from ccd.backends.vlm.chat import Reply
 from ccd.backends.vlm.replies import Phrase, Remark
 from ccd.backends.vlm.roles import PromptedRole
 from ccd.core.prompts import Prompts
@@ -82,10 +82,8 @@ class VlmReader(PromptedRole):
 
     def read(self, request: MentionsRequest) -> Mentions:
         values = {"caption": request.caption, "language": request.language}
-        asked = question(
-            self._prompts, self.templates[0], [request.picture], MentionsReply, **values
-        )
-        return Mentions(found=self.chat.ask(asked).model_dump()["entities"])
+        reply = self.ask("entity_mentions", [request.picture], MentionsReply, **values)
+        return Mentions(found=reply.model_dump()["entities"])
 
 
 class VlmSpotter(PromptedRole):
@@ -94,10 +92,7 @@ class VlmSpotter(PromptedRole):
     def look(self, request: PresenceRequest) -> PresenceResult:
         aliases = request.aliases[:_MOST_ALIASES]
         values = {"entity": request.name, "category": request.category, "aliases": aliases}
-        asked = question(
-            self._prompts, self.templates[0], [request.picture], VisibleReply, **values
-        )
-        reply = self.chat.ask(asked)
+        reply = self.ask("entity_visible", [request.picture], VisibleReply, **values)
         return PresenceResult(
             confidence=reply.confidence / 100,
             made_by=self.identity.made_by(),

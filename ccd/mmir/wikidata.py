@@ -1,7 +1,6 @@
 """Wikidata for an entity's names and kind, and Commons for its images and their licences."""
 
 from collections.abc import Iterator
-from functools import partial
 from typing import Any
 
 from ccd.backends.deps import BackendDeps
@@ -9,7 +8,6 @@ from ccd.backends.protocols import Identity
 from ccd.backends.search.wikimedia import IMAGE_INFO, Wikimedia, hits_in, search_for
 from ccd.core.errors import ItemFailure, Unavailable
 from ccd.core.records import Credit, Hit, Picture
-from ccd.core.retry import TransientError
 from ccd.mmir.records import CreditRequest, Item, Lookup, Name
 from ccd.mmir.settings import EntitySettings
 from ccd.mmir.text import name_key
@@ -30,18 +28,15 @@ class Wikidata(Wikimedia):
         self._url = entities.wikidata_url if entities.wikidata else None
         self.identity = Identity(name=self.name)
 
-    def item(self, lookup: Lookup) -> Item:
-        return self._blaming(partial(self._item, lookup))
-
     def credit(self, request: CreditRequest) -> Credit:
-        hits = self._blaming(partial(self._files, [request.file]))
+        hits = self._files([request.file])
         return hits[0].credit if hits else Credit()
 
     def self_test(self, picture: Picture | None) -> str:
         commons = super().self_test(picture)
         try:
             is_found = self._url and self._search("cat", "en")
-        except (TransientError, ItemFailure) as fault:
+        except ItemFailure as fault:
             raise Unavailable(
                 f"entities.wikidata cannot be used: {fault}. Build again later, or set it to false."
             ) from None
@@ -70,7 +65,7 @@ class Wikidata(Wikimedia):
         found = (e for e in (body.get("entities") or {}).values() if "missing" not in e)
         return next(found, {})
 
-    def _item(self, lookup: Lookup) -> Item:
+    def item(self, lookup: Lookup) -> Item:
         entity = self._entity(lookup)
         kinds = [value.get("id") for value in _claimed(entity, _INSTANCE_OF)]
         if not entity or _DISAMBIGUATION_PAGE in kinds:

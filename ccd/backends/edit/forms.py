@@ -8,18 +8,16 @@ from dataclasses import dataclass
 from typing import Any
 from urllib.parse import urlsplit
 
-import httpx
 from PIL import Image
 
 from ccd.backends.edit.schedule import NEGATIVE_PROMPT, EditParams
 from ccd.backends.remote.clients import OpenAiClient
 from ccd.backends.remote.refusals import NoImage, found_in
 from ccd.core.backend_settings import DownloadSettings, EditSettings
-from ccd.core.environment import THIS_MACHINE
 from ccd.core.errors import ItemFailure, Rejection
 from ccd.core.retry import TransientError
-from ccd.corpus.download.addresses import checked_addresses, resolve_with_system
-from ccd.corpus.download.replies import read_body
+from ccd.corpus.cells import is_url
+from ccd.corpus.download.downloader import Downloader
 from ccd.images.codec import encode_png
 
 VLLM_OMNI = "vllm-omni"
@@ -104,37 +102,15 @@ def image_in(reply: dict[str, Any], server_url: str, limits: DownloadSettings) -
     places += [found_in(part, "image") for part in alibabas]
     text = next((text for text in places if text and isinstance(text, str)), "")
     try:
-        if text.startswith(("http://", "https://")):
-            return _download(text, server_url, limits)
-        return base64.b64decode(text.partition(",")[2] if text.startswith("data:") else text)
-    except (Rejection, ValueError, httpx.InvalidURL):
+        if not is_url(text):
+            return base64.b64decode(text.partition(",")[2] if text.startswith("data:") else text)
+        # The link follows the proxy that the request itself did.
+        limits = limits.model_copy(update={"proxy": limits.proxy or "environment"})
+        return Downloader(limits, editors_host=urlsplit(server_url).hostname).body_of(text)
+    except ValueError:
         raise NoImage("the reply held no whole image") from None
-
-
-def _download(link: str, server_url: str, limits: DownloadSettings) -> bytes:
-    """The link is not shown in any message, since it is its own password."""
-    server = urlsplit(server_url).hostname
-
-    def check(request: httpx.Request) -> None:
-        if request.url.host != server and not limits.allow_private_addresses:
-            try:
-                checked_addresses(request.url.host, resolve_with_system, allow_private=False)
-            except Rejection as refusal:
-                raise ItemFailure(f"the image's link is refused: {refusal}") from None
-
-    client = httpx.Client(
-        timeout=limits.timeout_seconds,
-        follow_redirects=True,
-        headers={"Accept-Encoding": "identity"},
-        event_hooks={"request": [check]},
-        trust_env=server not in THIS_MACHINE,
-    )
-    try:
-        with client, client.stream("GET", link) as response:
-            status = response.status_code
-            if response.is_success:
-                return read_body(response, int(limits.max_megabytes * 1e6))
-    except httpx.HTTPError as error:
-        raise TransientError(f"the image's link failed ({type(error).__name__})") from None
-    kind = TransientError if status in (408, 429) or status >= 500 else NoImage
-    raise kind(f"the image's link answered {status}")
+    except Rejection as refusal:
+        kind = ItemFailure if refusal.reason == "address_not_allowed" else NoImage
+        raise kind(f"the image's link cannot be used: {refusal}") from None
+    except ItemFailure as failure:
+        raise TransientError(f"the image's link failed: {failure}") from None

@@ -10,7 +10,7 @@ from ccd.backends.edit import forms
 from ccd.backends.edit.forms import VLLM_OMNI, Order
 from ccd.backends.edit.schedule import EditParams, EditSchedule, Padded, working_size
 from ccd.backends.protocols import Batching, GenerativeEditor, Identity
-from ccd.backends.remote.clients import HuggingFaceClient, OpenAiClient
+from ccd.backends.remote.clients import HuggingFaceClient, ModelClient, OpenAiClient
 from ccd.backends.remote.refusals import (
     CONTENT_REFUSED,
     DeadJob,
@@ -38,7 +38,6 @@ _DRAFT_REMEDY = (
     'file; "none" skips the draft.'
 )
 
-_Client = OpenAiClient | HuggingFaceClient
 # The image, and the form in which it was ordered.
 _Bought = tuple[Image.Image, str]
 
@@ -52,7 +51,7 @@ class RemoteEditor(GenerativeEditor):
         # By photo: what its paid orders have met since its last image.
         self._lost: dict[str, list[Fruitless]] = {}
         timeout, is_paid = settings.timeout_seconds, settings.price > 0 or not is_own_server
-        client: _Client = HuggingFaceClient(_KEY, timeout, deps.settings.budget.bill_to)
+        client: ModelClient = HuggingFaceClient(_KEY, timeout, deps.settings.budget.bill_to)
         if form != "huggingface":
             if not settings.url:
                 raise InputError(f"[edit] in ccd.toml needs a url, to send edits to {form}.")
@@ -96,7 +95,7 @@ class RemoteEditor(GenerativeEditor):
         note = self._schedule.draft_note * (self._form == VLLM_OMNI)
         return f"{url} drew an image in {seconds:.1f} s{note}"
 
-    def _probe(self, client: _Client) -> None:
+    def _probe(self, client: ModelClient) -> None:
         photo, params = resized(sample_image(), (512, 512)), self._schedule.quickest
         with job_with(key=""):
             self._buy(self._order(photo, "Make the circle blue.", params)[1], client)
@@ -109,7 +108,7 @@ class RemoteEditor(GenerativeEditor):
         image = resized(padded.image, size) if padded.image.width > size[0] else padded.image
         return padded, Order(image, prompt.replace("<|", "< |"), size, params)
 
-    def _buy_for(self, lost: list[Fruitless], order: Order, client: _Client) -> _Bought:
+    def _buy_for(self, lost: list[Fruitless], order: Order, client: ModelClient) -> _Bought:
         kept = self._deps.receipts.part(REPLY)
         if len(lost) >= _MOST_FRUITLESS and not kept.exists():
             raise ItemFailure("it has cost enough")
@@ -129,7 +128,7 @@ class RemoteEditor(GenerativeEditor):
         lost.clear()
         return bought
 
-    def _buy(self, order: Order, client: _Client) -> _Bought:
+    def _buy(self, order: Order, client: ModelClient) -> _Bought:
         settings, form = self._settings, self._form
         if isinstance(client, OpenAiClient):
             reply = parsed(self._pay_once(partial(forms.send, client, settings, order, form)))

@@ -185,6 +185,9 @@ class HuggingFaceClient:
             raise Unavailable(f"{str(error).rstrip('.')}; check the model's name") from None
 
 
+ModelClient = OpenAiClient | HuggingFaceClient
+
+
 def _watch_the_session() -> None:
     """The library collects an edit with no time limit, and takes an error's body for the result."""
     from huggingface_hub import get_session

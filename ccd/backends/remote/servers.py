@@ -20,6 +20,7 @@ C = TypeVar("C", bound=Client)
 
 # After so many paid failures in a row, the next request is a probe. One that works allows more.
 _PATIENCE, _AFTER_A_PROBE = 2, 8
+_PROBE_RETRIES = 3
 # How soon a waiting thread notices that the build is stopping.
 _GLANCE_SECONDS = 0.25
 
@@ -55,7 +56,6 @@ class Servers(Generic[C]):
     is_paid: bool = False
     # Of its outages.
     cause: FaultCause | None = None
-    probe_retries: int = 3
 
     def __post_init__(self) -> None:
         self._all = [_Server(client) for client in self.clients]
@@ -141,7 +141,7 @@ class Servers(Generic[C]):
     def _is_healthy(self, server: _Server[C], probe: Callable[[C], object], since: float) -> bool:
         with server.probing:
             if not (self.is_paid and server.last_success > since):
-                retries = 1 if server.failures else self.probe_retries
+                retries = 1 if server.failures else _PROBE_RETRIES
                 try:
                     with suppress(Rejection):
                         with_retries(lambda: self._send([server], probe), retries)

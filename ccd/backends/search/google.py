@@ -1,11 +1,10 @@
 """Google Custom Search, for those who still have access. It reports no licence."""
 
-from collections.abc import Iterator
 from functools import cached_property
 from http.client import HTTPException
 from typing import Any
 
-from ccd.backends.search.provider import WebSearcher
+from ccd.backends.search.provider import Page, WebSearcher
 from ccd.core.backend_settings import SearchSettings
 from ccd.core.errors import ItemFailure, QuotaSpent, Unavailable
 from ccd.core.records import Credit, Hit
@@ -15,20 +14,17 @@ from ccd.core.settings import Settings
 from ccd.corpus.download.replies import retry_after
 
 _PAGE_SIZE = 10
-_LAST_START = 90
 CLOSED = "Google closed its Custom Search API on 2027-01-01. Use openverse or wikimedia"
-
-
-def is_closed(settings: Settings) -> bool:
-    """Another address may still serve the same API."""
-    return settings.search.google_url == SearchSettings().google_url
-
-
 _OPEN = "cc_publicdomain|cc_attribute|cc_sharealike"
 _RIGHTS = {
     "commercial": f"({_OPEN}|cc_nonderived).-(cc_noncommercial)",
     "non-commercial": f"({_OPEN}|cc_nonderived|cc_noncommercial)",
 }
+
+
+def is_closed(settings: Settings) -> bool:
+    """Another address may still serve the same API."""
+    return settings.search.google_url == SearchSettings().google_url
 
 
 class Google(WebSearcher):
@@ -53,17 +49,11 @@ class Google(WebSearcher):
             client_options={"api_endpoint": f"{self.url}/"},
         )
 
-    def _pages(self, query: str) -> Iterator[list[Hit]]:
-        for start in range(1, _LAST_START, _PAGE_SIZE):
-            body = self._in_turn(self._get, query, start)
-            yield [_hit(item) for item in body.get("items", []) if item.get("link")]
-            if "nextPage" not in body.get("queries", {}):
-                return
-
-    def _get(self, query: str, start: int) -> dict[str, Any]:
+    def _page(self, query: str, place: dict[str, Any]) -> Page:
         import httplib2
         from googleapiclient.errors import HttpError
 
+        start = place.get("start", 1)
         request = self._service.cse().list(
             q=query[:500],
             cx=secret("GOOGLE_CSE_ID"),
@@ -83,7 +73,9 @@ class Google(WebSearcher):
             raise TransientError(f"there was no answer ({type(error).__name__})") from None
         if not isinstance(body, dict):
             raise TransientError("its reply was not whole JSON")
-        return body
+        has_more = "nextPage" in body.get("queries", {})
+        hits = [_hit(item) for item in body.get("items", []) if item.get("link")]
+        return hits, {"start": start + _PAGE_SIZE} if has_more else None
 
 
 def _meaning_of(error: Any) -> Exception:

@@ -2,13 +2,11 @@
 
 import re
 import time
-from collections.abc import Iterator
-from itertools import count
 from typing import Any
 
 import httpx
 
-from ccd.backends.search.provider import WebSearcher, json_of
+from ccd.backends.search.provider import Page, WebSearcher, json_of
 from ccd.backends.search.wikimedia import thumbnail_of
 from ccd.core.errors import QuotaSpent, Unavailable
 from ccd.core.licences import read_licence
@@ -31,17 +29,15 @@ class Openverse(WebSearcher):
         # Some registered clients are held to the anonymous rate, which only the headers tell.
         return self._stated_rate or (100 if secret("OPENVERSE_CLIENT_ID") else 20)
 
-    def _pages(self, query: str) -> Iterator[list[Hit]]:
+    def _page(self, query: str, place: dict[str, Any]) -> Page:
         # `mature` is left out: any value, even "false", turns sensitive results on.
-        asked = {"q": query[:_LONGEST_QUERY], "page_size": _PAGE_SIZE}
+        asked = {"q": query[:_LONGEST_QUERY], "page_size": _PAGE_SIZE, "page": 1} | place
         if self._policy == "commercial":
             asked["license_type"] = "commercial"
-        for page in count(1):
-            body = self._in_turn(self._get, asked | {"page": page})
-            results = body.get("results") or []
-            yield [_hit(item) for item in results if item.get("url") and not _is_sensitive(item)]
-            if not results or page >= (body.get("page_count") or 0):
-                return
+        results = (body := self._get(asked)).get("results") or []
+        hits = [_hit(item) for item in results if item.get("url") and not _is_sensitive(item)]
+        has_more = results and asked["page"] < (body.get("page_count") or 0)
+        return hits, {"page": asked["page"] + 1} if has_more else None
 
     def _get(self, asked: dict[str, Any]) -> dict[str, Any]:
         if not self._is_spent:

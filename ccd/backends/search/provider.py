@@ -1,10 +1,8 @@
 """What the search services share: rate limits, paging, retries, and fetching a hit."""
 
-import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property
-from itertools import islice
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -17,13 +15,25 @@ from ccd.backends.rules.language.words import DETERMINERS, LINKS, PREPOSITIONS
 from ccd.core.errors import ItemFailure, QuotaSpent, Rejection, Unavailable
 from ccd.core.licences import Policy, allowed_by
 from ccd.core.records import Candidate, Hit, Hits, Picture, SearchRequest
-from ccd.core.retry import LONGEST_PAUSE_SECONDS, TransientError, with_retries
+from ccd.core.retry import LONGEST_PAUSE_SECONDS, TransientError
 from ccd.core.usage import not_counted
 from ccd.corpus.download.downloader import Downloader, user_agent
 from ccd.corpus.download.replies import retry_after
 
+T = TypeVar("T")
+# Its hits, and the fields that ask for the next page if there is one.
+Page = tuple[list[Hit], dict[str, Any] | None]
+
 # A little longer than the service's own minute, for clocks that differ.
 _WINDOW_MS = 61_200
+_RETRIES = 3
+_MOST_PAGES = 3
+_ENOUGH_HITS = 10
+# With fewer, a shorter query is worth another request.
+_FEW_HITS = 3
+FILLERS = DETERMINERS | LINKS | PREPOSITIONS
+_PROBE = "cat"
+_REMEDY = "Build again later, or take it out of backends.search."
 
 
 def wait_for_turn(file: Path, per_minute: int) -> None:
@@ -33,18 +43,6 @@ def wait_for_turn(file: Path, per_minute: int) -> None:
     limiter = create_sqlite_limiter(per_minute, _WINDOW_MS, str(file), use_file_lock=True)
     with limiter, not_counted():
         limiter.try_acquire()
-
-
-T = TypeVar("T")
-
-_RETRIES = 3
-_MOST_PAGES = 3
-_ENOUGH_HITS = 10
-# With fewer, a shorter query is worth another request.
-_FEW_HITS = 3
-FILLERS = DETERMINERS | LINKS | PREPOSITIONS
-_PROBE = "cat"
-_REMEDY = "Build again later, or take it out of backends.search."
 
 
 class WebFetcher:
@@ -74,52 +72,35 @@ class WebSearcher:
         # One request at a time, which is within every service's terms.
         self.batching = Batching(self.name, batch_size=8)
         self.url: str = getattr(settings.search, f"{self.name}_url")
-        # Each page has its own retries.
-        self._servers = Servers(
-            f"{self.name} search", [self], 1, 0, _REMEDY, threading.Event(), probe_retries=0
-        )
+        self._servers = Servers(f"{self.name} search", [self], 1, _RETRIES, _REMEDY, deps.stopping)
 
     def _per_minute(self) -> int:
         raise NotImplementedError
 
-    def _pages(self, query: str) -> Iterator[list[Hit]]:
+    def _page(self, query: str, place: dict[str, Any]) -> Page:
+        """One request. `place` is empty for the first page."""
         raise NotImplementedError
 
     def search(self, request: SearchRequest) -> Hits:
-        hits = self._blaming(lambda: self._collect(request.query))
-        if not hits:
-            raise Rejection("no_match", f'{self.name} has nothing for "{request.query}"')
-        return Hits(hits=hits)
-
-    def _blaming(self, ask: Callable[[], T]) -> T:
-        """A fault is the item's only if the service is otherwise healthy."""
-
-        def send(_: object) -> T:
-            try:
-                return ask()
-            except TransientError as fault:
-                if (fault.wait or 0) > LONGEST_PAUSE_SECONDS:
-                    raise QuotaSpent(f"{self.name} asks for a long pause.") from None
-                raise
-
-        return self._servers.call(send, lambda _: next(self._pages(_PROBE), []))
-
-    def _collect(self, query: str) -> tuple[Hit, ...]:
         hits: dict[str, Hit] = {}
-        for wording in wordings(query):
-            for page in islice(self._pages(wording), _MOST_PAGES):
-                hits |= {hit.ref: hit for hit in page if hit.ref not in hits}
-                if self._usable(hits) >= _ENOUGH_HITS:
+        for wording in wordings(request.query):
+            place: dict[str, Any] | None = {}
+            for _ in range(_MOST_PAGES):
+                found, place = self._in_turn(self._page, wording, place)
+                hits |= {hit.ref: hit for hit in found if hit.ref not in hits}
+                if not place or self._usable(hits) >= _ENOUGH_HITS:
                     break
             if self._usable(hits) >= _FEW_HITS:
                 break
-        return tuple(hits.values())
+        if not hits:
+            raise Rejection("no_match", f'{self.name} has nothing for "{request.query}"')
+        return Hits(hits=tuple(hits.values()))
 
     def _usable(self, hits: dict[str, Hit]) -> int:
         return sum(is_usable(hit, self._policy) for hit in hits.values())
 
     def self_test(self, picture: Picture | None) -> str:
-        found = self._blaming(lambda: next(self._pages(_PROBE), []))
+        found, _ = self._in_turn(self._page, _PROBE, {})
         said = f'{len(found)} hits for "{_PROBE}"'
         return f"{said}, and {self._fetch_one(found)}" if picture and found else said
 
@@ -137,20 +118,25 @@ class WebSearcher:
         )
 
     def _in_turn(self, request: Callable[..., T], *arguments: object) -> T:
-        """Within the rate limit, and with retries."""
+        """With retries. A fault is the item's only if the service is otherwise healthy."""
+        return self._servers.call(
+            lambda _: self._within_limit(request, *arguments),
+            lambda _: self._within_limit(self._page, _PROBE, {}),
+        )
 
-        def once() -> T:
-            wait_for_turn(self._requests, self._per_minute())
+    def _within_limit(self, request: Callable[..., T], *arguments: object) -> T:
+        wait_for_turn(self._requests, self._per_minute())
+        try:
             return request(*arguments)
-
-        return with_retries(once, _RETRIES)
+        except TransientError as fault:
+            if (fault.wait or 0) > LONGEST_PAUSE_SECONDS:
+                raise QuotaSpent(f"{self.name} asks for a long pause.") from None
+            raise
 
     @cached_property
     def _http(self) -> httpx.Client:
-        return httpx.Client(
-            headers={"User-Agent": user_agent(self._settings.download)},
-            timeout=self._settings.search.timeout_seconds,
-        )
+        headers = {"User-Agent": user_agent(self._settings.download)}
+        return httpx.Client(headers=headers, timeout=self._settings.search.timeout_seconds)
 
     def _send(self, method: str, url: str, **options: Any) -> httpx.Response:
         try:

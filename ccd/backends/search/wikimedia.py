@@ -1,13 +1,12 @@
 """Wikimedia Commons."""
 
 import re
-from collections.abc import Iterator
 from typing import Any
 
 import httpx
 from bs4 import BeautifulSoup
 
-from ccd.backends.search.provider import WebSearcher, json_of
+from ccd.backends.search.provider import Page, WebSearcher, json_of
 from ccd.core.errors import ItemFailure
 from ccd.core.licences import read_licence, terms
 from ccd.core.records import Credit, Hit
@@ -31,15 +30,11 @@ class Wikimedia(WebSearcher):
     def _per_minute(self) -> int:
         return 200 if self._settings.download.contact else 10
 
-    def _pages(self, query: str) -> Iterator[list[Hit]]:
+    def _page(self, query: str, place: dict[str, Any]) -> Page:
         # Quotes, colons and minus signs would be read as search operators.
         plain = "".join(char if char.isalnum() or char == "'" else " " for char in query)
-        asked = search_for(" ".join(plain.split()), 20)
-        more: dict[str, Any] | None = {}
-        while more is not None:
-            body = self._in_turn(self._get, IMAGE_INFO | asked | more)
-            yield hits_in(body)
-            more = body.get("continue")
+        body = self._get(IMAGE_INFO | search_for(" ".join(plain.split()), 20) | place)
+        return hits_in(body), body.get("continue")
 
     def _get(self, asked: dict[str, Any], url: str | None = None) -> dict[str, Any]:
         """From Commons, or from the sister project at `url`."""

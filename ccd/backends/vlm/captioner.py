@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from ccd.backends.vlm.chat import question
 from ccd.backends.vlm.replies import fits_reply, group_reply
 from ccd.backends.vlm.roles import VlmRole
 from ccd.core.caption_guards import group_faults
@@ -64,11 +63,10 @@ class VlmCaptioner(VlmRole):
         draw.shuffle(texts)
         draw.shuffle(order)
         shown, reply = [pictures[n] for n in order], fits_reply(len(order), len(texts))
-        asked = question(self._prompts, "caption_check", shown, reply, captions=texts)
-        entries = self.ask_once(asked, texts).model_dump().values()
+        answer = self.ask_once(texts, "caption_check", shown, reply, captions=texts)
         return {
             text: {order[number - 1] for number in entry["fits"]}
-            for text, entry in zip(texts, entries, strict=True)
+            for text, entry in zip(texts, answer.model_dump().values(), strict=True)
         }
 
     def _faults(
@@ -96,8 +94,8 @@ class VlmCaptioner(VlmRole):
         return [faults[place] for place in sorted(faults)]
 
     def written(self, request: CaptionRequest, name: str, **values: object) -> Table:
-        asked = question(
-            self._prompts,
+        answer = self.ask_once(
+            values.get("table"),
             name,
             _pictures(request),
             group_reply(1 + len(request.twins), len(request.captions)),
@@ -107,7 +105,7 @@ class VlmCaptioner(VlmRole):
             given=_given(request),
             **values,
         )
-        return [image.captions for image in self.ask_once(asked, values.get("table")).images]
+        return [image.captions for image in answer.images]
 
 
 def _pictures(request: CaptionRequest) -> list[Picture]:

@@ -22,10 +22,10 @@ from ccd.core.prompts import Prompts
 from ccd.core.records import Picture
 from ccd.core.retry import TransientError, with_retries
 from ccd.core.usage import current_salt, note_how_obtained, running_job
-from ccd.images.codec import with_long_side
+from ccd.images.codec import within_pixels
 
 # Qwen's advice for Thinking models, which can loop when decoded greedily.
-_WARM, TOP_P, TOP_K = 0.6, 0.95, 20
+_WARM, _LIKELIEST = 0.6, {"top_p": 0.95, "top_k": 20}
 _THINKING_SHARE = 0.75
 _IMAGES = uuid.uuid4().hex
 
@@ -84,34 +84,28 @@ class BadReply(TransientError):
         super().__init__(message, wait=0, **about)
 
 
-@dataclass(frozen=True)
-class Sampling:
-    temperature: float
-    seed: int
-    # The most tokens of thought, which leaves the rest of vlm.max_tokens for the answer.
-    thinking_budget: int
-
-
+@dataclass
 class Tries(Generic[R]):
     """One question's tries. A cut-off, or two bad replies, is no accident: the next try differs."""
 
-    def __init__(self, asked: Question[R], settings: VlmSettings) -> None:
-        self._asked = asked
-        self._settings = settings
-        self._bad = 0
-        self._cut_offs = 0
+    asked: Question[R]
+    _settings: VlmSettings
+    _bad: int = 0
+    _cut_offs: int = 0
 
-    def sampling(self) -> Sampling:
-        """For the next try."""
+    def sampling(self) -> dict[str, Any]:
+        """The next try's `seed` and `temperature`; for a model that thinks, `top_p` and `top_k`."""
         round_ = max(0, self._bad - (not self._cut_offs))
         earlier, salt = running_job().cut_offs, current_salt()
-        temperature = _temperature(self._settings)
-        share = _THINKING_SHARE / 2 if self._cut_offs or earlier else _THINKING_SHARE
-        return Sampling(
-            max(temperature, _WARM) if round_ or earlier or salt else temperature,
-            seed_from(self._asked.pictures, round_ + 100 * earlier, salt),
-            int(self._settings.max_tokens * share),
-        )
+        temperature = max(_temperature(self._settings), _WARM if round_ or earlier or salt else 0)
+        seed = seed_from(self.asked.pictures, round_ + 100 * earlier, salt)
+        narrowed = _LIKELIEST if temperature and self._settings.thinks else {}
+        return {"temperature": temperature, "seed": seed, **narrowed}
+
+    def thinking_budget(self) -> int:
+        """The most tokens of thought, which leaves the rest of vlm.max_tokens for the answer."""
+        was_cut_off = self._cut_offs or running_job().cut_offs
+        return int(self._settings.max_tokens * _THINKING_SHARE / (2 if was_cut_off else 1))
 
     def read(self, text: str | None, finish_reason: str | None) -> R:
         try:
@@ -135,7 +129,7 @@ class Tries(Generic[R]):
             raise BadReply("the reply was empty; check vlm.thinking and the reasoning parser")
         inner = _last_object_in(answer) or answer
         try:
-            reply = self._asked.reply.model_validate_json(inner)
+            reply = self.asked.reply.model_validate_json(inner)
         except ValidationError as error:
             faults = describe_invalid(error)[:200]
             raise BadReply(f"the reply breaks its schema ({faults})") from None
@@ -163,12 +157,6 @@ class _Proof(Reply):
 def self_test_question(prompts: Prompts, picture: Picture) -> Question[_Proof]:
     """The prompt never names the only valid answer, so only an enforced schema can give it."""
     return question(prompts, "self_test", [picture], _Proof)
-
-
-def within_pixels(image: Image.Image, max_pixels: int) -> Image.Image:
-    """vLLM refuses a pixel limit in the request, so images are scaled before they are sent."""
-    scale = (max_pixels / (image.width * image.height)) ** 0.5
-    return with_long_side(image, int(max(image.size) * scale)) if scale < 1 else image
 
 
 def _temperature(settings: VlmSettings) -> float:
@@ -203,7 +191,7 @@ class InProcessChat(ABC):
     def ask(self, asked: Question[R]) -> R:
         settings, pictures = self._deps.settings.vlm, self._deps.pictures
         images = [within_pixels(pictures.open(p), settings.max_pixels) for p in asked.pictures]
-        generate = partial(self._generate, asked, images, Tries(asked, settings))
+        generate = partial(self._generate, images, Tries(asked, settings))
         try:
             return with_retries(generate, settings.retries)
         except TransientError as fault:
@@ -214,4 +202,4 @@ class InProcessChat(ABC):
         return f"{self.name} loaded and kept to a schema"
 
     @abstractmethod
-    def _generate(self, asked: Question[R], images: list[Image.Image], tries: Tries[R]) -> R: ...
+    def _generate(self, images: list[Image.Image], tries: Tries[R]) -> R: ...

@@ -3,12 +3,11 @@
 from dataclasses import dataclass
 from typing import TypeVar
 
-from ccd.backends.vlm.chat import Question, R, question
 from ccd.backends.vlm.replies import Difference, FirstLook, choice_reply, states_reply
 from ccd.backends.vlm.roles import VlmRole
 from ccd.core.errors import Rejection
 from ccd.core.hashing import draw_from
-from ccd.core.records import Check, CheckRequest, Strategy
+from ccd.core.records import Check, CheckRequest, Picture, Strategy
 
 T = TypeVar("T")
 _NOT_VISIBLE = "change_not_visible"
@@ -23,8 +22,8 @@ class VlmChecker(VlmRole):
     def check(self, request: CheckRequest) -> Check:
         """The first look is open. Only the second names the change, as a choice for each image."""
         pair, planned = _Pair(request), request.strategy
-        are_two_photos = planned.method == "search"
-        seen = self._ask(pair, "check_compare", FirstLook, are_two_photos=are_two_photos)
+        is_found = planned.method == "search"
+        seen = self.ask_once(None, "check_compare", pair.shown, FirstLook, are_two_photos=is_found)
         differences = [d for d in seen.differences if len(set(map(str.casefold, d.states))) == 2]
         pair.require_flawless(seen)
         if not (obvious := [each for each in differences if each.obvious]):
@@ -47,9 +46,8 @@ class VlmChecker(VlmRole):
         """From the anchor alone, so that the states cannot follow what the editor really did."""
         reply = states_reply(self._taxonomy.ids)
         values = {"taxonomy": self._taxonomy.aspects, "instruction": instruction}
-        asked = question(self._prompts, "check_states", [request.anchor], reply, **values)
-        found = self.ask_once(asked, instruction).model_dump()
-        return Strategy(**found, method="edit", instruction=instruction, query="")
+        found = self.ask_once(instruction, "check_states", [request.anchor], reply, **values)
+        return Strategy(**found.model_dump(), method="edit", instruction=instruction, query="")
 
     def _confirmed(self, pair: "_Pair", change: Strategy, differences: list[Difference]) -> Check:
         states = (change.before, change.after)
@@ -58,7 +56,7 @@ class VlmChecker(VlmRole):
         options = dict(zip("ABCD", meanings, strict=True))
         reply = choice_reply(len(differences))
         values = {"subject": change.subject, "options": options, "differences": differences}
-        choice = self._ask(pair, "check", reply, **values)
+        choice = self.ask_once(options, "check", pair.shown, reply, **values)
         was, now = (options[letter] for letter in pair.by_role(choice.image_1, choice.image_2))
         kinds = list(zip(differences, choice.differences, strict=True))
         if (was, now) != states:
@@ -76,11 +74,6 @@ class VlmChecker(VlmRole):
             differences=tuple(pair.told([each]) for each in differences),
         )
 
-    def _ask(self, pair: "_Pair", name: str, reply: type[R], **values: object) -> R:
-        pictures = pair.by_role(pair.request.anchor, pair.request.twin)
-        asked: Question[R] = question(self._prompts, name, pictures, reply, **values)
-        return self.ask_once(asked, values.get("options"))
-
 
 @dataclass(frozen=True)
 class _Pair:
@@ -90,6 +83,10 @@ class _Pair:
         """From the order shown to anchor and twin, or back."""
         is_twin_first = draw_from(self.request.twin.blob, "order").random() < 0.5
         return (second, first) if is_twin_first else (first, second)
+
+    @property
+    def shown(self) -> tuple[Picture, Picture]:
+        return self.by_role(self.request.anchor, self.request.twin)
 
     def states_of(self, difference: Difference) -> tuple[str, str]:
         return self.by_role(*difference.states)

@@ -9,7 +9,7 @@ from ccd.backends.deps import BackendDeps
 from ccd.backends.devices import choose_device, guarding_memory
 from ccd.backends.models.loading import ModelSource
 from ccd.backends.protocols import Batching
-from ccd.backends.vlm.chat import TOP_K, TOP_P, InProcessChat, Question, R, Tries, chat_identity
+from ccd.backends.vlm.chat import InProcessChat, Question, R, Tries, chat_identity
 from ccd.core.usage import count_model_call
 
 # The keys and values of 12,000 tokens take a fifth of Qwen3-VL-4B's weights.
@@ -83,11 +83,11 @@ class LocalChat(InProcessChat):
         with guarding_memory(_ADVICE, lambda: vars(self).pop("_loaded", None)):
             return super().ask(asked)
 
-    def _generate(self, asked: Question[R], images: list[Image.Image], tries: Tries[R]) -> R:
+    def _generate(self, images: list[Image.Image], tries: Tries[R]) -> R:
         import torch
 
         model, processor, vocabulary = self._loaded
-        tokenizer, settings = processor.tokenizer, self._settings
+        asked, tokenizer, settings = tries.asked, processor.tokenizer, self._settings
         content = [
             {"type": "text", "text": part} if isinstance(part, str) else {"type": "image"}
             for part in asked.content()
@@ -97,13 +97,12 @@ class LocalChat(InProcessChat):
         )
         inputs = processor(text=[text], images=images, return_tensors="pt").to(model.device)
         end_of_thought = tokenizer.get_added_vocab().get("</think>") if settings.thinks else None
+        guide = _SchemaGuide(vocabulary, asked.schema, end_of_thought, tries.thinking_budget())
         sampling = tries.sampling()
-        guide = _SchemaGuide(vocabulary, asked.schema, end_of_thought, sampling.thinking_budget)
-        torch.manual_seed(sampling.seed)
-        options: dict[str, Any] = {"do_sample": bool(sampling.temperature)}
-        if sampling.temperature:
-            options["temperature"] = sampling.temperature
-            options |= {"top_p": TOP_P, "top_k": TOP_K} if settings.thinks else {}
+        torch.manual_seed(sampling.pop("seed"))
+        options = (
+            sampling | {"do_sample": True} if sampling["temperature"] else {"do_sample": False}
+        )
         output = model.generate(
             **inputs, **options, max_new_tokens=settings.max_tokens, logits_processor=[guide]
         )

@@ -1,6 +1,9 @@
 """The vision-language model as proposer and describer, and what all its roles share."""
 
-from ccd.backends.vlm.chat import Chat, Question, R, question
+from collections.abc import Sequence
+from typing import Any
+
+from ccd.backends.vlm.chat import Chat, R, question
 from ccd.backends.vlm.replies import NO_OPERATION, descriptions_reply, proposal_reply
 from ccd.core.caption_guards import fault_of
 from ccd.core.directions import direction_of, lead
@@ -26,6 +29,9 @@ class PromptedRole:
         sources = prompts.sources(*self.templates)
         self.identity = chat.identity.model_copy(update={"prompts": sources})
 
+    def ask(self, prompt: str, pictures: Sequence[Picture], reply: type[R], **values: object) -> R:
+        return self.chat.ask(question(self._prompts, prompt, pictures, reply, **values))
+
 
 class VlmRole(PromptedRole):
     """One whose answers also depend on the taxonomy."""
@@ -40,10 +46,15 @@ class VlmRole(PromptedRole):
     def _told_of(self, aspect: Aspect) -> object:
         return aspect.definition
 
-    def ask_once(self, asked: Question[R], about: object) -> R:
-        name = digest(asked.name, about)
-        text = self._paid.once(name, lambda: self.chat.ask(asked).model_dump_json())
-        return asked.reply.model_validate_json(text)
+    def ask_once(
+        self, about: object, prompt: str, pictures: Sequence[Picture], reply: type[R], **values: Any
+    ) -> R:
+        """For a job of several questions. `about` tells apart those that have one prompt."""
+
+        def buy() -> str:
+            return self.ask(prompt, pictures, reply, **values).model_dump_json()
+
+        return reply.model_validate_json(self._paid.once(digest(prompt, about), buy))
 
 
 class VlmProposer(VlmRole):
@@ -62,20 +73,17 @@ class VlmProposer(VlmRole):
         most = request.most + request.most // 2
         reply = proposal_reply(aspects, able.methods, operations, _OFFERS_PER_ASPECT * most)
         wanted = [way.reverse for way, _ in request.leads if way.aspect in aspects]
-        answer = self.chat.ask(
-            question(
-                self._prompts,
-                "propose",
-                [request.anchor],
-                reply,
-                taxonomy=self._taxonomy.aspects,
-                captions=request.captions,
-                preferred=request.aspects,
-                methods=able.methods,
-                operations=operations,
-                most=most,
-                wanted=wanted[:_MOST_WANTED],
-            )
+        answer = self.ask(
+            "propose",
+            [request.anchor],
+            reply,
+            taxonomy=self._taxonomy.aspects,
+            captions=request.captions,
+            preferred=request.aspects,
+            methods=able.methods,
+            operations=operations,
+            most=most,
+            wanted=wanted[:_MOST_WANTED],
         )
         offers: dict[str, list[Strategy]] = {}
         declined = []
@@ -118,10 +126,7 @@ class VlmDescriber(VlmRole):
     count = 5
 
     def describe(self, picture: Picture) -> Described:
-        reply = descriptions_reply(self.count)
-        answer = self.chat.ask(
-            question(self._prompts, "describe", [picture], reply, count=self.count)
-        )
+        answer = self.ask("describe", [picture], descriptions_reply(self.count), count=self.count)
         if not (sound := [text for text in dict.fromkeys(answer.captions) if not fault_of(text)]):
             raise ItemFailure(f"no caption can be used: {fault_of(answer.captions[0])}")
         return Described(captions=tuple(sound), made_by=self.identity.made_by())

@@ -9,28 +9,15 @@ from typing import Any
 
 from ccd.backends.deps import BackendDeps
 from ccd.backends.protocols import Batching
-from ccd.backends.remote.clients import HuggingFaceClient, OpenAiClient
+from ccd.backends.remote.clients import HuggingFaceClient, ModelClient, OpenAiClient
 from ccd.backends.remote.refusals import CONTENT_REFUSED, Refusal, found_in, parsed
 from ccd.backends.remote.servers import Servers
-from ccd.backends.vlm.chat import (
-    TOP_K,
-    TOP_P,
-    BadReply,
-    Question,
-    R,
-    Sampling,
-    Tries,
-    chat_identity,
-    self_test_question,
-    within_pixels,
-)
+from ccd.backends.vlm.chat import BadReply, Question, R, Tries, chat_identity, self_test_question
 from ccd.core.backend_settings import VlmSettings
 from ccd.core.errors import PROVIDER_REMEDY, FaultCause, Rejection, Unavailable
 from ccd.core.records import Picture
 from ccd.core.usage import count_model_call, note_how_obtained
-from ccd.images.codec import encode_jpeg, sample_image
-
-Client = OpenAiClient | HuggingFaceClient
+from ccd.images.codec import encode_jpeg, sample_image, within_pixels
 
 _KEY = "CCD_VLM_API_KEY"
 _TOKENS = ("prompt_tokens", "completion_tokens")
@@ -49,12 +36,12 @@ class ChatFields:
 
     def __init__(self, settings: VlmSettings) -> None:
         self._settings = settings
-        self._refused: set[str] = set()
+        self._refused = set() if settings.api == "vllm" else {"top_k"}
         if settings.api != "vllm" and _OPENAI_REASONING.match(settings.model):
             self._refused |= {"temperature", "top_p", "max_tokens"}
 
-    def of(self, asked: Question[R], messages: list[Any], sampling: Sampling) -> dict[str, Any]:
-        settings = self._settings
+    def of(self, tries: Tries[R], messages: list[Any]) -> dict[str, Any]:
+        settings, asked = self._settings, tries.asked
         schema = {"name": asked.name, "schema": asked.schema_for_servers, "strict": True}
         # Servers that do not know the newer name ignore it, and would then have no limit.
         has_new_name = settings.api == "vllm" or "max_tokens" in self._refused
@@ -65,17 +52,14 @@ class ChatFields:
             if "json_schema" in self._refused
             else {"type": "json_schema", "json_schema": schema},
             "max_completion_tokens" if has_new_name else "max_tokens": settings.max_tokens,
-            "temperature": sampling.temperature,
-            "seed": sampling.seed,
-            **({"top_p": TOP_P} if settings.thinks and sampling.temperature else {}),
-            **(self._for_vllm(sampling) if settings.api == "vllm" else {}),
+            **tries.sampling(),
+            **(self._for_vllm(tries) if settings.api == "vllm" else {}),
         }
         return settings.adjusted({k: v for k, v in fields.items() if k not in self._refused})
 
-    def _for_vllm(self, sampling: Sampling) -> dict[str, Any]:
+    def _for_vllm(self, tries: Tries[R]) -> dict[str, Any]:
         if self._settings.thinks:
-            budget = {"thinking_token_budget": sampling.thinking_budget}
-            return budget | ({"top_k": TOP_K} if sampling.temperature else {})
+            return {"thinking_token_budget": tries.thinking_budget()}
         # Unless told so, vLLM's qwen3 parser takes all output for thought, unconstrained.
         is_qwen = "qwen" in self._settings.model.lower()
         return {"chat_template_kwargs": {"enable_thinking": False}} if is_qwen else {}
@@ -100,7 +84,7 @@ class ServerChat:
     def __init__(self, deps: BackendDeps) -> None:
         self._deps, self._settings = deps, (settings := deps.settings.vlm)
         timeout = settings.timeout_seconds
-        clients: list[Client] = [OpenAiClient(url, _KEY, timeout) for url in settings.urls]
+        clients: list[ModelClient] = [OpenAiClient(url, _KEY, timeout) for url in settings.urls]
         if settings.api == "huggingface":
             clients = [HuggingFaceClient(_KEY, timeout, deps.settings.budget.bill_to)]
         self._fields = {client.url: ChatFields(settings) for client in clients}
@@ -124,9 +108,9 @@ class ServerChat:
         )
 
     def ask(self, asked: Question[R]) -> R:
-        tries, messages = Tries(asked, self._settings), self.messages(asked)
+        tries, messages = Tries(asked, self._settings), self._messages(asked)
         return self._servers.call(
-            lambda client: self._send(client, asked, messages, tries),
+            lambda client: self._send(client, messages, tries),
             lambda client: self._probe(client, self._deps.pictures.save(sample_image())),
             affinity=int(asked.pictures[0].blob[:8], 16),
         )
@@ -142,10 +126,10 @@ class ServerChat:
                 raise
             raise Unavailable(f"{outage} Its vision models are: {', '.join(served)}.") from None
 
-    def _probe(self, client: Client, picture: Picture) -> None:
+    def _probe(self, client: ModelClient, picture: Picture) -> None:
         asked = self_test_question(self._deps.prompts, picture)
         try:
-            self._send(client, asked, self.messages(asked), Tries(asked, self._settings))
+            self._send(client, self._messages(asked), Tries(asked, self._settings))
         except BadReply as fault:
             if self._settings.schema_in_prompt:
                 raise
@@ -153,7 +137,7 @@ class ServerChat:
                 f"it does not enforce a JSON schema: {fault}; set vlm.schema_in_prompt = true"
             ) from None
 
-    def messages(self, asked: Question[R]) -> list[Any]:
+    def _messages(self, asked: Question[R]) -> list[Any]:
         parts = asked.content()
         if self._settings.schema_in_prompt:
             schema = json.dumps(asked.schema_for_servers, separators=(",", ":"))
@@ -167,20 +151,21 @@ class ServerChat:
         return [{"role": "user", "content": content}]
 
     def _encode(self, picture: Picture) -> str:
+        """vLLM refuses a pixel limit in the request, so images are scaled before they are sent."""
         image = within_pixels(self._deps.pictures.open(picture), self._settings.max_pixels)
         return f"data:image/jpeg;base64,{base64.b64encode(encode_jpeg(image, 92)).decode()}"
 
-    def _send(self, client: Client, asked: Question[R], messages: list[Any], tries: Tries[R]) -> R:
+    def _send(self, client: ModelClient, messages: list[Any], tries: Tries[R]) -> R:
         fields = self._fields[client.url]
         while True:
-            sent = fields.of(asked, messages, tries.sampling())
+            sent = fields.of(tries, messages)
             try:
                 return self._read(self._buy(client, sent), sent, tries)
             except Refusal as refusal:
                 if not fields.learn(sent, refusal):
                     raise
 
-    def _buy(self, client: Client, sent: dict[str, Any]) -> dict[str, Any]:
+    def _buy(self, client: ModelClient, sent: dict[str, Any]) -> dict[str, Any]:
         settings = self._settings
         at_most = settings.dollars(self._most_tokens_in(sent), settings.max_tokens)
         with self._deps.budget.paying(at_most) as bill:

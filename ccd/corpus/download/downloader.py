@@ -6,6 +6,7 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
+from dataclasses import dataclass
 from functools import cache, partial
 from importlib.metadata import version
 from urllib.parse import quote
@@ -70,32 +71,40 @@ _wikimedia_slots = threading.BoundedSemaphore(2)
 _tls_context = cache(httpx.create_ssl_context)
 
 
+@cache
 def user_agent(settings: DownloadSettings) -> str:
     contact = f"; {quote(settings.contact, safe=' @:/+?=&%#,')}" if settings.contact else ""
     return f"{AGENT_NAME}/{version('ccd')} (image-text dataset builder{contact})"
 
 
+@dataclass
 class Downloader:
-    """Safe to share between threads."""
+    """Safe to share between threads. Its methods raise `Rejection` or `ItemFailure`."""
 
-    def __init__(self, settings: DownloadSettings, resolve: Resolver = resolve_with_system) -> None:
-        self._settings = settings
-        self._resolve = resolve
-        self._agent = user_agent(settings)
+    settings: DownloadSettings
+    resolve: Resolver = resolve_with_system
+    # For edits that the user has bought: that host may be private, and no opt-out applies.
+    editors_host: str | None = None
 
     def get(self, url: str) -> bytes:
-        """The bytes of an image that decodes. Raises `Rejection` or `ItemFailure`."""
+        """The bytes of an image that decodes."""
+        image = decode(data := self.body_of(url))
+        if min(image.size) <= 2 or is_blank(image):
+            raise Rejection("placeholder", "the server sends a blank picture")
+        return data
+
+    def body_of(self, url: str) -> bytes:
         target = _parse(url.strip())
-        deadline = Deadline(self._settings.timeout_seconds)
-        for _ in range(self._settings.max_redirects + 1):
+        deadline = Deadline(self.settings.timeout_seconds)
+        for _ in range(self.settings.max_redirects + 1):
             reply = self._ask_patiently(target, deadline)
             if isinstance(reply, bytes):
-                return _require_picture(reply)
+                return reply
             if _PLACEHOLDER_PATH.search(reply.path) and not _PLACEHOLDER_PATH.search(target.path):
                 raise Rejection("placeholder", f"{target.host} sends a stand-in for the picture")
             target = reply
         raise Rejection(
-            "too_many_redirects", f"it redirects more than {self._settings.max_redirects} times"
+            "too_many_redirects", f"it redirects more than {self.settings.max_redirects} times"
         )
 
     def _ask_patiently(self, url: httpx.URL, deadline: Deadline) -> bytes | httpx.URL:
@@ -110,24 +119,25 @@ class Downloader:
         except TransientError as fault:
             raise ItemFailure(str(fault)) from None
         except TimeoutError:
-            seconds = self._settings.timeout_seconds
+            seconds = self.settings.timeout_seconds
             failure = ItemFailure if deadline.has_connected else Unreachable
             raise failure(f"{url.host} took more than {seconds:g} seconds") from None
 
     def _wait_out_pause(self, url: httpx.URL) -> None:
         pause = seconds_left(url.netloc)
-        if pause > self._settings.timeout_seconds:
+        if pause > self.settings.timeout_seconds:
             raise ItemFailure(f"{url.host} answered 429, and is left alone for {pause:.0f} seconds")
         if pause:
             time.sleep(pause)
 
     def _ask(self, url: httpx.URL, deadline: Deadline) -> bytes | httpx.URL:
         """The body, or where the server redirects to."""
-        proxy, allowed = self._proxy_for(url), self._settings.allow_private_addresses
+        proxy = self._proxy_for(url)
+        allowed = self.settings.allow_private_addresses or url.host == self.editors_host
         check = partial(checked_addresses, allow_private=allowed, has_proxy=bool(proxy))
         # The system's resolver takes no time limit, so it is left behind on a thread.
         thread = ThreadPoolExecutor(1)
-        found = thread.submit(check, url.raw_host.decode(), self._resolve)
+        found = thread.submit(check, url.raw_host.decode(), self.resolve)
         thread.shutdown(wait=False)
         addresses, problem = found.result(deadline.left()), "it has no address"
         for place, address in enumerate(addresses):
@@ -145,7 +155,7 @@ class Downloader:
         raise Unreachable(f"cannot connect to {url.host}{way}: {problem}")
 
     def _proxy_for(self, url: httpx.URL) -> str | None:
-        if is_loopback(url.host) or not (proxy := self._settings.proxy):
+        if is_loopback(url.host) or not (proxy := self.settings.proxy):
             return None
         if proxy != "environment":
             return proxy
@@ -182,7 +192,7 @@ class Downloader:
     def _headers(self, url: httpx.URL) -> dict[str, str]:
         headers = {
             "Host": url.netloc.decode(),
-            "User-Agent": self._agent,
+            "User-Agent": user_agent(self.settings),
             "Accept": "image/*, */*;q=0.5",
             "Accept-Encoding": "identity",
         }
@@ -203,9 +213,9 @@ class Downloader:
             raise TransientError(f"{url.host} answered {status}", retry_after(response.headers))
         if not response.is_success:
             raise Rejection("dead_link", f"{url.host} answered {status}")
-        if directive := opt_out(response.headers):
+        if not self.editors_host and (directive := opt_out(response.headers)):
             raise Rejection("opted_out", f"{url.host} marks it X-Robots-Tag: {directive}")
-        return read_body(response, int(self._settings.max_megabytes * 1e6))
+        return read_body(response, int(self.settings.max_megabytes * 1e6))
 
 
 def _parse(text: str, base: httpx.URL | None = None) -> httpx.URL:
@@ -216,10 +226,3 @@ def _parse(text: str, base: httpx.URL | None = None) -> httpx.URL:
         if url.host and "%" not in url.host and 0 < (url.port or 80) < 2**16:
             return url
     raise Rejection("dead_link", "it is not a valid URL")
-
-
-def _require_picture(data: bytes) -> bytes:
-    image = decode(data)
-    if min(image.size) <= 2 or is_blank(image):
-        raise Rejection("placeholder", "the server sends a blank picture")
-    return data

@@ -60,7 +60,7 @@ def _cards_by_worker(context: Context) -> list[str]:
     """An idle card for each worker; or all for one, which then places the models itself."""
     steps = steps_for(context).by_name.values()
     models = {step.batching.resource for step in steps if step.batching.needs_gpu}
-    cards = visible_cards() if models else []
+    cards = nvidia.visible_cards() if models else []
     if not cards:
         return []
     devices = {step.batching.device for step in steps}
@@ -71,14 +71,6 @@ def _cards_by_worker(context: Context) -> list[str]:
 def _is_idle(card: str) -> bool:
     memory = nvidia.memory_of(card)
     return memory is None or memory.free >= _IDLE * memory.total
-
-
-def visible_cards() -> list[str]:
-    import torch
-
-    count = torch.cuda.device_count()
-    named = os.environ.get("CUDA_VISIBLE_DEVICES")
-    return named.split(",")[:count] if named else [str(number) for number in range(count)]
 
 
 class UnfitWorker(InputError):
