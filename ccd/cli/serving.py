@@ -3,7 +3,7 @@
 import os
 import shlex
 import signal
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -14,6 +14,10 @@ from ccd.cli.progress import TerminalProgress
 app = typer.Typer(
     help="Start a server for a workspace.", no_args_is_help=True, rich_markup_mode=None
 )
+
+
+def _port_option(usual: int) -> Any:
+    return typer.Option(None, min=1, max=65535, help=f"By default the last one used, or {usual}.")
 
 
 @app.callback()
@@ -56,9 +60,7 @@ def label_studio(
     host: str | None = option(
         "ADDRESS", "Where to listen; 0.0.0.0 opens it to others. It is remembered.", None
     ),
-    port: Annotated[
-        int | None, typer.Option(min=1, max=65535, help="By default the last one used, or 8080.")
-    ] = None,
+    port: int | None = _port_option(8080),
     public_url: str | None = option(
         "URL", 'The address that annotators will open. It is remembered; "" forgets both.', None
     ),
@@ -82,12 +84,7 @@ def label_studio(
 
 
 @app.command()
-def prefect(
-    folder: WorkspaceArgument,
-    port: Annotated[
-        int | None, typer.Option(min=1, max=65535, help="By default the last one used, or 4200.")
-    ] = None,
-) -> None:
+def prefect(folder: WorkspaceArgument, port: int | None = _port_option(4200)) -> None:
     """Serve Prefect, which fires the workspace's scheduled rebuilds and shows their history."""
     from ccd.servers.prefect import serving_prefect
 
@@ -106,11 +103,11 @@ def schedule(
     timezone: str = option("NAME", "The zone of those times, such as Europe/Paris.", "UTC"),
 ) -> None:
     """Rebuild on a schedule through Prefect, for as long as this command runs."""
-    from ccd.flows.deployment import Schedule, deployed, serve
+    from ccd.flows.deployment import deployed, first_time, serve
 
-    workspace, schedule = open_workspace(folder), Schedule.parse(cron, timezone)
-    with deployed(workspace, schedule) as (runner, page):
-        say(f"The first rebuild is at {schedule.next_time():%Y-%m-%d %H:%M:%S} {timezone}.")
+    workspace, first = open_workspace(folder), first_time(cron, timezone)
+    with deployed(workspace, cron, timezone) as (runner, page):
+        say(f"The first rebuild is at {first:%Y-%m-%d %H:%M:%S} {timezone}.")
         say_next(f"leave this running. Its runs are shown at {page}")
         serve(runner)
     say("Stopped. What was finished is kept.")

@@ -7,7 +7,6 @@ from typing import Literal
 
 from packaging.licenses import InvalidLicenseExpression, canonicalize_license_expression
 
-from ccd.core.errors import InputError
 from ccd.core.records import UNKNOWN_LICENCE
 
 Policy = Literal["commercial", "non-commercial"]
@@ -96,9 +95,9 @@ def read_licence_option(text: str) -> str:
     licence = read_licence(text)
     if licence == UNKNOWN_LICENCE or terms(licence).share or _spdx(text.strip()):
         return licence
-    raise InputError(
+    raise ValueError(
         f"'{text}' is not a licence that ccd knows. Give an SPDX id such as CC-BY-4.0, "
-        "or LicenseRef-NAME for your own terms."
+        "or LicenseRef-NAME for your own terms"
     )
 
 

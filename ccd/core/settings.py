@@ -7,7 +7,6 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
 from ccd.core.backend_settings import DownloadSettings, ModelSettings, SearchSettings, VlmSettings
-from ccd.core.errors import InputError
 from ccd.core.files import CONFIG_FILE as CONFIG_FILE
 from ccd.core.licences import Policy, read_licence_option
 from ccd.core.plugins import is_plugin
@@ -16,15 +15,7 @@ from ccd.core.records import MAIN_RECIPE, SettingsTable
 from ccd.core.secrets import ServerUrl
 from ccd.core.text_files import encoding_named
 
-
-def _known_licence(text: str | None) -> str | None:
-    try:
-        return text and read_licence_option(text)
-    except InputError as error:
-        raise ValueError(str(error)) from error
-
-
-Licence = Annotated[str | None, AfterValidator(_known_licence)]
+Licence = Annotated[str | None, AfterValidator(lambda text: text and read_licence_option(text))]
 # One name will do for a list of them.
 OR_ONE = BeforeValidator(lambda names: [names] if isinstance(names, str) else names)
 
@@ -198,6 +189,14 @@ class WorkerSettings(SettingsTable):
     dask: int | str = 0
     """A [Dask scheduler's](clusters.md) address, or a number of local worker processes."""
 
+    @field_validator("dask")
+    @classmethod
+    def _count_or_address(cls, dask: int | str) -> int | str:
+        found = re.fullmatch(r"((tcp|tls)://)?([\w.-]+|\[[0-9a-fA-F:]+\]):([0-9]{1,5})", str(dask))
+        if not (dask >= 0 if isinstance(dask, int) else found and 0 < int(found[4]) < 2**16):
+            raise ValueError('give a number, such as 2, or an address, such as "tcp://HOST:8786"')
+        return dask
+
 
 class Settings(SettingsTable):
     """The tables that every recipe has."""
@@ -274,11 +273,9 @@ class Settings(SettingsTable):
         }
         # Models may be local folders, so the manifest lists them by their identities instead.
         private |= dict.fromkeys(("recipe", "models", "search", "download", "workers"), True)
-        private["budget"] = True
-        # It decides when work is released, not what comes of it.
-        private["release"] = True
-        found = self.model_dump(mode="json", exclude=private | {"dataset": True} | self._private())
-        return found | self.packaging()
+        # These change no result. `packaging` has the parts that change a release.
+        private |= dict.fromkeys(("budget", "release", "dataset"), True)
+        return self.model_dump(mode="json", exclude=private | self._private()) | self.packaging()
 
     def packaging(self) -> dict[str, Any]:
         """The tables that change a release and no result, less what they leave unset."""

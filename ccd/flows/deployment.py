@@ -5,9 +5,8 @@ import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout, suppress
-from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, Self, cast
+from typing import Any, cast
 from uuid import UUID
 from zoneinfo import ZoneInfo, available_timezones
 
@@ -21,7 +20,7 @@ from prefect.exceptions import ObjectNotFound
 from prefect.flow_engine import run_flow
 from prefect.logging.handlers import APILogWorker
 from prefect.runner import Runner
-from prefect.schedules import Cron
+from prefect.schedules import Cron, Schedule
 from prefect.server.schemas.schedules import CronSchedule
 from prefect.settings import PREFECT_CLIENT_MAX_RETRIES, get_current_settings, temporary_settings
 from prefect.states import Pending
@@ -30,7 +29,7 @@ from prefect.types.entrypoint import EntrypointType
 from ccd.core.errors import InputError, Unavailable
 from ccd.core.progress import Progress
 from ccd.engine.build import Build, BuildResult
-from ccd.flows.prepare import check_worker_setting, muted, using_lasting_server
+from ccd.flows.prepare import muted, using_lasting_server
 from ccd.flows.rebuild import rebuild
 from ccd.flows.reports import SERVER_FAULTS, name_of
 from ccd.flows.run import PREPARED, BuildRun
@@ -105,28 +104,18 @@ def _await_record(flow_run: FlowRun, tasks: int, seconds: float) -> bool:
     return False
 
 
-@dataclass(frozen=True)
-class Schedule:
-    cron: str
-    timezone: str
-
-    @classmethod
-    def parse(cls, cron: str, timezone: str) -> Self:
-        if timezone not in available_timezones():
-            raise InputError(f"--timezone takes a name such as Europe/Paris; not '{timezone}'.")
-        schedule = cls(cron, timezone)
-        try:
-            schedule.next_time()
-        except (ValueError, IndexError):
-            raise InputError(
-                f"--cron '{cron}' names no time. Give minute, hour, day, month and weekday in "
-                "quotes: '0 3 * * *' is daily at 03:00."
-            ) from None
-        return schedule
-
-    def next_time(self) -> datetime:
-        dates = asyncio.run(CronSchedule(cron=self.cron, timezone=self.timezone).get_dates(1))
-        return dates[0].astimezone(ZoneInfo(self.timezone))
+def first_time(cron: str, timezone: str) -> datetime:
+    """Refuses a schedule that would never fire."""
+    if timezone not in available_timezones():
+        raise InputError(f"--timezone takes a name such as Europe/Paris; not '{timezone}'.")
+    try:
+        dates = asyncio.run(CronSchedule(cron=cron, timezone=timezone).get_dates(1))
+        return dates[0].astimezone(ZoneInfo(timezone))
+    except (ValueError, IndexError):
+        raise InputError(
+            f"--cron '{cron}' names no time. Give minute, hour, day, month and weekday in "
+            "quotes: '0 3 * * *' is daily at 03:00."
+        ) from None
 
 
 def serve(runner: Runner) -> None:
@@ -156,25 +145,25 @@ def _is_outage(error: BaseException) -> bool:
 
 
 @contextmanager
-def deployed(workspace: Workspace, schedule: Schedule) -> Iterator[tuple[Runner, str]]:
+def deployed(workspace: Workspace, cron: str, timezone: str) -> Iterator[tuple[Runner, str]]:
     """Yields what to `serve`, and the address of the deployment's page."""
-    check_worker_setting(workspace, settings_of(workspace).workers.dask)
+    # A mistake in ccd.toml is told now, and not by the first run.
+    settings_of(workspace)
     busy = f"`ccd schedule` is already running for {workspace.root}. Stop it to change its times."
     with (
         locked(own_folder(workspace) / "schedule.lock", InputError(busy)),
         using_lasting_server(workspace),
     ):
         runner = Runner(name=name_of(workspace), limit=_RUNS_AT_ONCE)
-        deployment_id: Any = runner.add_deployment(_definition(workspace, schedule))
-        ui = get_current_settings().ui_url
-        yield runner, f"{ui}/deployments/deployment/{deployment_id}"
+        own: Any = runner.add_deployment(_definition(workspace, Cron(cron, timezone=timezone)))
+        yield runner, f"{get_current_settings().ui_url}/deployments/deployment/{own}"
 
 
 def _definition(workspace: Workspace, schedule: Schedule | None) -> RunnerDeployment:
     return RunnerDeployment.from_flow(
         rebuild,
         name=name_of(workspace),
-        schedule=Cron(schedule.cron, timezone=schedule.timezone) if schedule else None,
+        schedule=schedule,
         paused=not schedule,
         parameters={"workspace": str(workspace.root)},
         # The default, a file's path, loads only from the folder where it was deployed.

@@ -53,8 +53,11 @@ def opened_run(folder: str, limit: int | str | None, until: str | None) -> Itera
     turn_off_telemetry()
     keep_loopback_direct()
     with ExitStack() as stack:
-        stack.enter_context(_logging_to_prefect())
-        stack.enter_context(_impatient_events())
+        _log_to_prefect(stack)
+        # Prefect would retry each event for seconds, and hold the process until all are through.
+        client = PrefectCloudEventsClient if emit_events_to_cloud() else PrefectEventsClient
+        EventsWorker.set_client_override(client, reconnection_attempts=1)
+        stack.callback(EventsWorker.set_client_override, None)
         progress = RunProgress()
         if run := PREPARED.get():
             run.build.progress.listeners.append(progress)
@@ -63,7 +66,7 @@ def opened_run(folder: str, limit: int | str | None, until: str | None) -> Itera
             ledger = stack.enter_context(workspace.writing())
             run = BuildRun(prepare_build(workspace, ledger, options, progress))
         try:
-            stack.enter_context(_as_current_run(run.build.workspace))
+            _become_current_run(run.build.workspace)
             stack.enter_context(progress.shown())
             run.stages = StageTasks(run.build, stack)
             with run.build.guarded():
@@ -73,8 +76,7 @@ def opened_run(folder: str, limit: int | str | None, until: str | None) -> Itera
             raise
 
 
-@contextmanager
-def _as_current_run(workspace: Workspace) -> Iterator[None]:
+def _become_current_run(workspace: Workspace) -> None:
     """A run that is killed would show as running for ever, so the next one ends it."""
     note = own_folder(workspace) / "current-run"
     with (
@@ -88,33 +90,17 @@ def _as_current_run(workspace: Workspace) -> Iterator[None]:
             state: State[Any] = Crashed(message="It was killed. A later run took up its work.")
             client.set_flow_run_state(run.id, state, force=True)
     write_atomically(note, str(flow_run.id).encode())
-    yield
 
 
-@contextmanager
-def _logging_to_prefect() -> Iterator[None]:
+def _log_to_prefect(until_closed: ExitStack) -> None:
     """Whatever is logged inside a task, by any logger, appears under that task."""
     root, handler = logging.getLogger(), APILogHandler()
     handler.addFilter(lambda r: bool(TaskRunContext.get()) and not r.name.startswith("prefect"))
     for each in (handler, *map(logging.getLogger, ("prefect.flow_runs", "prefect.task_runs"))):
         each.addFilter(_made_fit)
     root.addHandler(handler)
-    try:
-        with muted("prefect.task_runs"):
-            yield
-    finally:
-        root.removeHandler(handler)
-
-
-@contextmanager
-def _impatient_events() -> Iterator[None]:
-    """Prefect would retry each event for seconds, and hold the process until all are through."""
-    client = PrefectCloudEventsClient if emit_events_to_cloud() else PrefectEventsClient
-    EventsWorker.set_client_override(client, reconnection_attempts=1)
-    try:
-        yield
-    finally:
-        EventsWorker.set_client_override(None)
+    until_closed.callback(root.removeHandler, handler)
+    until_closed.enter_context(muted("prefect.task_runs"))
 
 
 def _made_fit(record: logging.LogRecord) -> bool:

@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 import pillow_heif
 from numpy.typing import NDArray
-from PIL import ExifTags, Image, ImageCms, ImageDraw, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageCms, ImageDraw, UnidentifiedImageError
 
 from ccd.core.errors import Rejection
 from ccd.images.metadata import with_less_metadata
@@ -37,43 +37,36 @@ def decode(data: bytes, *, rescales: bool = True, keeps_alpha: bool = False) -> 
     """The first frame: upright, 8-bit sRGB, without metadata, and by default over white."""
     if not data:
         raise Rejection("unreadable", "the file is empty")
-    faults: list[Exception] = []
     for version in chain([data], with_less_metadata(data)):
         try:
-            image = _decoded(version, is_doubtful=bool(faults), rescales=rescales)
+            image = _decoded(version, rescales=rescales)
             return image if keeps_alpha else over(Image.new("RGB", (1, 1), "white"), image)
         except Image.DecompressionBombError as error:
             raise Rejection("too_large", f"it has more than {MAX_PIXELS:,} pixels") from error
         except MemoryError:
             raise
+        except UnidentifiedImageError:
+            problem = "it is not an image in a known format"
         # Pillow lets through whatever its parsers raise.
         except Exception as error:
-            faults.append(error)
-    if isinstance(faults[-1], UnidentifiedImageError):
-        raise Rejection("unreadable", "it is not an image in a known format") from faults[-1]
-    raise Rejection("unreadable", f"it is damaged: {faults[-1]}") from faults[-1]
+            problem = f"it is damaged: {error}"
+    raise Rejection("unreadable", problem)
 
 
-def _decoded(data: bytes, *, is_doubtful: bool, rescales: bool) -> Image.Image:
+def _decoded(data: bytes, *, rescales: bool) -> Image.Image:
     file = Image.open(io.BytesIO(data), formats=_FORMATS)
     # libjpeg takes its slow path wherever it is handed the file in pieces.
     file.decodermaxblock = len(data)
-    image: Image.Image = file
-    if image.width * image.height > MAX_PIXELS:
+    if file.width * file.height > MAX_PIXELS:
         raise Image.DecompressionBombError
     # `verify()` passes a truncated JPEG; only decoding it finds out.
-    image.load()
-    rescaled = _rescaled(image, data) if rescales else None
-    if is_doubtful or rescaled:
-        # `exif_transpose` writes all the tags again, and one of the wrong type stops it.
-        turn = None
-        with suppress(Exception):
-            turn = _TURNS.get(image.getexif().get(ExifTags.Base.Orientation, 1))
-        image = rescaled or image
-        image = image if turn is None else image.transpose(turn)
-    else:
-        ImageOps.exif_transpose(image, in_place=True)
-    image = _to_srgb(image)
+    file.load()
+    rescaled, turn = _rescaled(file, data) if rescales else None, None
+    # `exif_transpose` would write all the tags again, and one of the wrong type stops it.
+    with suppress(Exception):
+        turn = _TURNS.get(file.getexif().get(ExifTags.Base.Orientation, 1))
+    image = rescaled or file
+    image = _to_srgb(image if turn is None else image.transpose(turn))
     image.info = {RESCALED: True} if rescaled else {}
     return image
 

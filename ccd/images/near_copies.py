@@ -32,10 +32,8 @@ def near_copies(
     phashes: Mapping[str, str], load: Callable[[str], Image.Image]
 ) -> Iterator[tuple[str, str]]:
     """Each pair of keys once, the earlier first. `load` may give a picture or its thumbnail."""
-    index, outline = (
-        HashIndex(),
-        cache(lambda key: _detail(load(key).convert("L").resize((32, 32)))),
-    )
+    index = HashIndex()
+    outline = cache(lambda key: _detail(load(key).convert("L").resize((32, 32))))
     for key, phash in phashes.items():
         likeness = {
             (other, step): _likeness(outline(other), outline(key)[:, ::step])

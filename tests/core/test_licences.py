@@ -3,7 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ccd.core.errors import InputError
-from ccd.core.licences import allowed_by, may_edit, read_licence, read_licence_option
+from ccd.core.licences import allowed_by, may_edit, read_licence
+from ccd.engine.settings_file import source_of
 
 SPELLINGS = {
     "CC-BY-4.0": [
@@ -47,8 +48,8 @@ def test_what_is_not_understood_grants_nothing(text):
 
 
 def test_a_typing_error_in_the_option_is_refused():
-    with pytest.raises(InputError, match="SPDX"):
-        read_licence_option("CC-YB-4.0")
+    with pytest.raises(InputError, match=r"--licence: .*SPDX"):
+        source_of("photos", licence="CC-YB-4.0")
 
 
 @given(st.sampled_from(["ND", "NoDerivs", "No Derivatives"]), st.sampled_from(" -_"), st.booleans())

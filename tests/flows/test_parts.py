@@ -15,7 +15,7 @@ from ccd.engine.build import BuildOptions
 from ccd.engine.jobs import Runner, batches_at_once
 from ccd.engine.scanning import probe_anchors
 from ccd.flows.dask import workers as dask_workers
-from ccd.flows.deployment import Schedule
+from ccd.flows.deployment import first_time
 from ccd.flows.prepare import has_lasting_server
 from ccd.flows.reports import final_state, funnel_page, name_of
 from ccd.pipeline.build import TwinBuild
@@ -92,7 +92,7 @@ def test_bad_times_are_explained(project, cli, options, words):
 
 
 def test_times_are_in_the_named_zone():
-    first = Schedule.parse("30 3 * * *", "Asia/Tokyo").next_time()
+    first = first_time("30 3 * * *", "Asia/Tokyo")
 
     assert (first.hour, first.minute, first.utcoffset().seconds) == (3, 30, 9 * 3600)
 
