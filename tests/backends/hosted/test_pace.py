@@ -1,6 +1,7 @@
 import heapq
 import random
 import time
+from types import SimpleNamespace
 
 import pytest
 
@@ -9,7 +10,7 @@ from ccd.core import retry
 from tests.support.loopback import Response
 from tests.support.rate_limits import FixedWindow, SlidingWindow, TokenBucket
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("brief_trial")]
 
 
 def simulate(limit, requests, concurrency, latency, seed, stated_wait=None):
@@ -61,6 +62,19 @@ def test_the_pace_quickens_again_when_a_limit_is_lifted(real_pauses):
             return now > 1200 or super().allows(now)
 
     assert simulate(ForAWhile(1, 1), 3000, 32, 0.1, 1)[0] < 500
+
+
+def test_an_outage_leaves_no_slow_pace_behind(real_pauses):
+    outage = SimpleNamespace(allows=lambda now: not 1080 < now < 1580)
+
+    assert simulate(outage, 1000, 8, 1, 1)[0] < 500 + 200
+
+
+def test_refusals_at_random_do_not_slow_a_build_without_end(real_pauses):
+    draw = random.Random(1)
+    one_in_ten = SimpleNamespace(allows=lambda now: draw.random() > 0.1)
+
+    assert simulate(one_in_ten, 1000, 8, 1, 1)[0] < 1000 * 12
 
 
 def test_retry_after_holds_back_every_thread(hosted, provider):
