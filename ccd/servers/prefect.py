@@ -5,6 +5,7 @@ one is waited for as long as it lives, and ends when the pipe from its parent cl
 """
 
 import asyncio
+import gc
 import os
 import secrets
 import socket
@@ -120,6 +121,10 @@ def _launched(
             "PREFECT_SERVER_UI_API_URL": "/api",
             "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",
         }
+        if not port:
+            # A build uses no blocks, and registering their types would take a second.
+            own["PREFECT_SERVER_REGISTER_BLOCKS_ON_START"] = "false"
+            own["PREFECT_SERVER_MEMOIZE_BLOCK_AUTO_REGISTRATION"] = "false"
         # -P keeps the user's own modules, in the current folder, from shadowing ours.
         command = [sys.executable, "-P", "-m", __name__, listener.fileno()]
         log, health = folder / "server.log", f"{account.api}/health"
@@ -148,12 +153,16 @@ def _start_from_blank_database(database: Path) -> None:
 
 def _serve(descriptor: int) -> None:
     threading.Thread(target=_end_with_parent, daemon=True).start()
+    # Prefect's imports leave nothing to free, and walking them takes a fifth of the start.
+    gc.disable()
     if not (database := Path(os.environ["PREFECT_HOME"], "prefect.db")).exists():
         _start_from_blank_database(database)
     import uvicorn
     from prefect.server.api.server import create_app
 
     config = uvicorn.Config(create_app(), log_level="error", timeout_graceful_shutdown=1)
+    gc.freeze()
+    gc.enable()
     uvicorn.Server(config).run([socket.socket(fileno=descriptor)])
 
 

@@ -11,7 +11,7 @@ from tests.support.photos import write_corpus
 from tests.support.projects import Project, metadata_of
 from tests.support.qwen_servers import completion, is_trial, kind_of, refusal
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("brief_trial")]
 FAULTS = {
     "answered 500": lambda: refusal(500, "Engine error."),
     "cut off": lambda: completion("{", "length"),

@@ -11,7 +11,7 @@ from tests.support.photos import photo, photo_row, write_rows
 from tests.support.projects import rows_of
 from tests.support.qwen_servers import VlmServer, completion, is_trial, kind_of, refusal, text_of
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("brief_trial")]
 
 
 @pytest.mark.parametrize(

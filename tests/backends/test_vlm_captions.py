@@ -9,7 +9,7 @@ from tests.support import seeing
 from tests.support.projects import rows_of
 from tests.support.qwen_servers import completion, images_of, is_trial, kind_of, text_of
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("brief_trial")]
 UNTRUE = "It has a hat."
 
 

@@ -1,5 +1,6 @@
 """What a backend is made from, for tests that try one without a workspace."""
 
+import threading
 from types import SimpleNamespace
 
 from ccd.core.prompts import Prompts
@@ -9,4 +10,5 @@ from ccd.store.pictures import BlobStore, Pictures
 def deps_in(root, settings=None, pictures=None, **tables):
     pictures = pictures or Pictures(BlobStore(root / "blobs"))
     settings = settings or SimpleNamespace(**tables)
-    return SimpleNamespace(root=root, settings=settings, pictures=pictures, prompts=Prompts())
+    parts = {"pictures": pictures, "prompts": Prompts(), "stopping": threading.Event()}
+    return SimpleNamespace(root=root, settings=settings, **parts)

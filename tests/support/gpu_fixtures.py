@@ -3,11 +3,18 @@ from types import SimpleNamespace
 import pytest
 
 from ccd.backends.search.openverse import Openverse
-from ccd.core import retry
+from ccd.core import checker_scores, retry
 from tests.support.photos import write_corpus
 from tests.support.projects import Project
 from tests.support.qwen_servers import EditServer, VlmServer
 from tests.support.search_servers import SearchServer
+
+
+@pytest.fixture
+def brief_trial(monkeypatch):
+    """Two known cases make a checker trusted, for tests that are not about its trial."""
+    monkeypatch.setattr(checker_scores, "TRUSTED", 1.99 * checker_scores.RIGHT)
+    monkeypatch.setattr(checker_scores, "_FEWEST_PAIRS", 1)
 
 
 @pytest.fixture

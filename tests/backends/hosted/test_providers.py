@@ -23,7 +23,7 @@ from tests.support.providers import (
 )
 from tests.support.qwen_servers import completion, edit_reply, form_of, refusal, text_of
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("brief_trial")]
 
 PAGE = (REPOSITORY / "docs" / "hosted-profile.md").read_text()
 RECIPES = dict(re.findall(r"^### (.+)\n((?:(?!^##).*\n)+)", PAGE, re.MULTILINE))

@@ -77,6 +77,17 @@ def test_the_address_is_checked_again_at_each_redirect(server, monkeypatch):
     assert server.paths == ["/a.jpg"]
 
 
+def test_an_editors_link_may_lead_to_its_own_host_alone_and_cannot_opt_out(server):
+    bought = Downloader(DownloadSettings(), lambda _: ["127.0.0.1"], editors_host="editor.test")
+    own = server.serve("/a.png", reply(blank(), X_Robots_Tag="noindex"), host="editor.test")
+    other = server.serve("/b.jpg", reply(PHOTO), host="other.test")
+
+    assert bought.body_of(own) == blank()
+    with pytest.raises(Rejection) as rejected:
+        bought.body_of(server.serve("/c", reply(status=302, Location=other), host="editor.test"))
+    assert (rejected.value.reason, server.paths) == ("address_not_allowed", ["/a.png", "/c"])
+
+
 def test_redirects_are_followed_up_to_the_limit(server):
     server.serve("/c.jpg", reply(PHOTO))
     server.serve("/b", reply(status=301, Location="c.jpg"))
