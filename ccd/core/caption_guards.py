@@ -1,6 +1,7 @@
 """What no caption by a model may have, whatever any model says of it."""
 
 import re
+import threading
 import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
@@ -29,6 +30,8 @@ _STOP = r"[.!?。！？।؟][\"'”’»」)]*$"
 _KANA = {"HIRAGANA": "CJK", "KATAKANA": "CJK", "KATAKANA-HIRAGANA": "CJK", "IDEOGRAPHIC": "CJK"}
 # By how much, in log-likelihood, a text must favour one language over another.
 _SURE = 12.0
+# Or each thread of the first batch would load the language model for itself.
+_identifying = threading.Lock()
 
 
 def group_faults(
@@ -95,4 +98,5 @@ def _languages(text: str) -> dict[str, float]:
     """The likeliest first."""
     import py3langid
 
-    return dict(py3langid.rank(text))
+    with _identifying:
+        return dict(py3langid.rank(text))

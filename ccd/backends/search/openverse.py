@@ -30,14 +30,15 @@ class Openverse(WebSearcher):
         return self._stated_rate or (100 if secret("OPENVERSE_CLIENT_ID") else 20)
 
     def _page(self, query: str, place: dict[str, Any]) -> Page:
+        page = place.get("page", 1)
         # `mature` is left out: any value, even "false", turns sensitive results on.
-        asked = {"q": query[:_LONGEST_QUERY], "page_size": _PAGE_SIZE, "page": 1} | place
+        asked = {"q": query[:_LONGEST_QUERY], "page_size": _PAGE_SIZE, "page": page}
         if self._policy == "commercial":
             asked["license_type"] = "commercial"
         results = (body := self._get(asked)).get("results") or []
         hits = [_hit(item) for item in results if item.get("url") and not _is_sensitive(item)]
-        has_more = results and asked["page"] < (body.get("page_count") or 0)
-        return hits, {"page": asked["page"] + 1} if has_more else None
+        has_more = results and page < (body.get("page_count") or 0)
+        return hits, {"page": page + 1} if has_more else None
 
     def _get(self, asked: dict[str, Any]) -> dict[str, Any]:
         if not self._is_spent:
