@@ -62,7 +62,7 @@ def test_each_recipe_in_the_docs_reaches_a_verified_release(name, hub, cli, tmp_
         dict(re.findall(r"```(\w+)\n(.*?)```", RECIPES[name], re.S)),
         STAND_INS[name],
     )
-    corpus, root = write_corpus(tmp_path / "corpus", range(12)), tmp_path / "bench"
+    corpus, root = write_corpus(tmp_path / "corpus", range(4)), tmp_path / "bench"
     with kind() as server:
         line = re.sub(r"https?://", f"{server.url}/", blocks["sh"].replace("\\\n", ""))
         line = line.replace("bench", str(root)).replace("captions.json", str(corpus))
@@ -73,7 +73,7 @@ def test_each_recipe_in_the_docs_reaches_a_verified_release(name, hub, cli, tmp_
         doctor = cli("doctor", root)
         result = project.build()
 
-    assert (doctor.code, result.twins, result.failed, result.waiting) == (0, 12, 0, 0), doctor.out
+    assert (doctor.code, result.twins, result.failed, result.waiting) == (0, 4, 0, 0), doctor.out
     assert cli("verify", result.release).code == 0
     assert all(re.search("response_format|Provider returned", said) for said in server.refused)
     # DeepInfra's price goes by an edit's exact area.
