@@ -49,8 +49,8 @@ def run_here(build: Build, progress: Progress) -> BuildResult:
     token = PREPARED.set(run)
     # Prefect logs each task, and a traceback for each error that we explain ourselves.
     with (
-        muted("prefect", "prefect.flow_runs", "EventsWorker"),
-        temporary_settings({PREFECT_CLIENT_MAX_RETRIES: 2}),
+        muted("prefect", "prefect.flow_runs", "prefect._internal.concurrency", "EventsWorker"),
+        temporary_settings(set_defaults={PREFECT_CLIENT_MAX_RETRIES: 2}),
         suppress(*SERVER_FAULTS),
     ):
         try:

@@ -15,7 +15,7 @@ from tests.support.projects import metadata_of
 from tests.support.qwen_servers import refusal
 from tests.support.services import Background, wait_for
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("brief_trial")]
 
 
 class Gate:
@@ -71,7 +71,9 @@ def test_a_build_outlives_prefects_server_and_uses_no_proxy(gpu_project, servers
     with Service() as proxy:
         proxy.intercept = lambda request: refusal(503, "No route.")
         proxies = {"http_proxy": proxy.url, "no_proxy": "localhost"}
-        with Background(tmp_path / "log", "ccd", "build", project.root, **proxies) as build:
+        # Each of the run's last words would be tried for twelve seconds.
+        variables = proxies | {"PREFECT_CLIENT_MAX_RETRIES": "0"}
+        with Background(tmp_path / "log", "ccd", "build", project.root, **variables) as build:
             gate.await_request(build)
             (server,) = psutil.Process(build.process.pid).children()
             ledger = Path(server.cwd(), "prefect.db")
@@ -82,5 +84,6 @@ def test_a_build_outlives_prefects_server_and_uses_no_proxy(gpu_project, servers
             assert build.process.wait(120) == 0, build.output
 
     assert "Prefect's server stopped answering" in build.output
+    assert "EventsWorker" not in build.output
     assert ("Traceback" in build.output, proxy.requests) == (False, [])
     assert metadata_of(ccd.status(project.root)) == expected

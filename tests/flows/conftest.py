@@ -1,5 +1,7 @@
+import signal
 from types import SimpleNamespace
 
+import psutil
 import pytest
 
 from ccd.flows.prepare import using
@@ -10,7 +12,7 @@ from tests.support.services import Background
 
 
 @pytest.fixture(scope="session")
-def served(tmp_path_factory):
+def session_server(tmp_path_factory):
     """A workspace for which `ccd serve prefect` runs."""
     folder = tmp_path_factory.mktemp("served")
     project = Project(folder / "Nightly set", write_corpus(folder / "corpus", [1, 2, 3]), base={})
@@ -18,7 +20,21 @@ def served(tmp_path_factory):
         server.wait_to_say("Next:")
         account = OwnPrefect.load(project.workspace)
         yield SimpleNamespace(project=project, account=account, server=server, folder=folder)
+        signal_server(server, signal.SIGCONT)
         assert server.stop() == 0, server.output
+
+
+def signal_server(command, how):
+    for child in psutil.Process(command.process.pid).children():
+        child.send_signal(how)
+
+
+@pytest.fixture(scope="module")
+def served(session_server):
+    """It is suspended between modules, since an idle Prefect takes a fifteenth of a core."""
+    signal_server(session_server.server, signal.SIGCONT)
+    yield session_server
+    signal_server(session_server.server, signal.SIGSTOP)
 
 
 @pytest.fixture

@@ -19,7 +19,7 @@ from tests.support.projects import Project
 from tests.support.qwen_servers import EditServer, VlmServer
 from tests.support.services import wait_for
 
-pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("prefect")]
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("prefect", "brief_trial")]
 
 
 @pytest.fixture(scope="module")
@@ -102,7 +102,7 @@ def test_a_worker_that_would_give_other_results_is_refused(cluster, make, script
 
 
 def test_local_workers_equal_one_process_and_keep_a_servers_limit(tmp_path):
-    corpus, lock, at_once = write_corpus(tmp_path / "corpus", range(20)), threading.Lock(), [0]
+    corpus, lock, at_once = write_corpus(tmp_path / "corpus", range(10)), threading.Lock(), [0]
 
     def count(request):
         with lock:

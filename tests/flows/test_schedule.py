@@ -39,7 +39,8 @@ def test_a_schedule_outlives_a_killed_run_and_adds_only_two_new_photos(served, p
 
     def schedule():
         log = served.folder / "schedule.log"
-        return Background(log, "ccd", "schedule", project.root, "--cron", OFTEN)
+        command = ("ccd", "schedule", project.root, "--cron", OFTEN)
+        return Background(log, *command, PREFECT_RUNNER_POLL_FREQUENCY="1")
 
     with VlmServer() as vlm, EditServer() as editor:
         project.configure(

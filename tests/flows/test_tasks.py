@@ -19,7 +19,7 @@ from ccd.servers.prefect import OwnPrefect
 from tests.support.projects import metadata_of
 from tests.support.services import Background, wait_for
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("brief_trial")]
 
 EDITOR = """
 import logging, os
@@ -129,7 +129,7 @@ def logged_in(browser, url, login):
 def test_cancel_in_the_ui_stops_a_plain_build_whose_history_stays(
     gpu_project, servers, browser, tmp_path
 ):
-    project, expected = gpu_project(3), metadata_of(gpu_project(3, "undisturbed").build())
+    project, expected = gpu_project(2), metadata_of(gpu_project(2, "undisturbed").build())
     planned, go_on = len(servers.vlm.of_kind("propose")), threading.Event()
     servers.editor.intercept = lambda request: go_on.wait(300) and None
     with Background(tmp_path / "build.log", "ccd", "build", project.root) as build:
