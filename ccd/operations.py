@@ -15,7 +15,7 @@ from ccd.core.environment import keep_loopback_direct, turn_off_telemetry
 from ccd.core.errors import Unavailable
 from ccd.core.progress import Progress
 from ccd.engine.build import BuildOptions, BuildResult
-from ccd.flows.launch import launch
+from ccd.flows.launch import KeptPrefect, launch
 from ccd.flows.prepare import prepare_build
 from ccd.maintenance.doctor import Finding, examine_machine, finding
 from ccd.recipes import of_workspace, require_twins, settings_of
@@ -46,8 +46,13 @@ def _outside_any_event_loop() -> Iterator[None]:
 
 def watch_build(workspace: Workspace, options: BuildOptions, progress: Progress) -> BuildResult:
     """Build again whenever answers arrive, until nothing waits for people."""
-    build = partial(run_build, workspace, progress=progress)
-    return Watch(workspace, build, partial(settings_of, workspace), progress).run(options)
+
+    def build(options: BuildOptions) -> BuildResult:
+        prefect.ensure(workspace, progress)
+        return run_build(workspace, options, progress)
+
+    with KeptPrefect() as prefect:
+        return Watch(workspace, build, partial(settings_of, workspace), progress).run(options)
 
 
 def sync_reviews(
