@@ -59,7 +59,7 @@ def box_of(part: str, plan: int) -> str:
 class Form:
     """The named values of a submitted screen."""
 
-    def __init__(self, result: object, aspects: Collection[str]) -> None:
+    def __init__(self, result: object, aspects: Collection[str] = ()) -> None:
         self._aspects = aspects
         self._values: dict[str, list[Any]] = {}
         for item in result if isinstance(result, list) else []:
@@ -112,8 +112,7 @@ def read_annotation(
         "is_adjudication": is_adjudication,
         "seconds": seconds if isinstance(seconds, int | float) else None,
         "at": str(annotation.get("updated_at") or ""),
-        "raw": {key: value for key, value in annotation.items() if key not in _VOLATILE}
-        | {"completed_by": user_id(annotation.get("completed_by"))},
+        "raw": lasting_part(annotation),
     }
     if annotation.get("was_cancelled"):
         return Response(kind="skip", **known)
@@ -122,6 +121,11 @@ def read_annotation(
         return Response(kind="answer", answer=answer, **known)
     except InvalidAnswer as invalid:
         return Response(kind="invalid", problem=str(invalid), **known)
+
+
+def lasting_part(annotation: dict[str, Any]) -> dict[str, Any]:
+    kept = {key: value for key, value in annotation.items() if key not in _VOLATILE}
+    return kept | {"completed_by": user_id(annotation.get("completed_by"))}
 
 
 def user_id(user: Any) -> Any:

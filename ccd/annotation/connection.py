@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from itertools import count
 from pathlib import Path
-from typing import Any, Self, cast
+from typing import Any, cast
 
 import httpx
 
@@ -51,23 +51,23 @@ class OwnServer(ServerAccount):
 class Connection:
     def __init__(self, workspace: Workspace, settings: Settings) -> None:
         review, own = settings.review, OwnServer.load(workspace)
-        self._is_own = not review.url
         if review.url:
             self.url = self.public_url = review.url
             token = secret("LABEL_STUDIO_API_KEY")
             if not token:
                 raise InputError(f"Set LABEL_STUDIO_API_KEY to a token for {review.url}.")
             root = review.images or os.environ.get("LABEL_STUDIO_LOCAL_FILES_DOCUMENT_ROOT")
+            remedy = "Check LABEL_STUDIO_API_KEY; an organisation can turn legacy tokens off."
         elif own:
             self.url, self.public_url = own.url, own.public_url
             token, root = keep_secret(own.token), None
+            remedy = "Is another server using its port?"
         else:
             raise Unavailable(
                 "Label Studio has not been started yet: `ccd serve label-studio` does it."
             )
-        self.document_root = (
-            workspace.root / Path(root).expanduser() if root else own_folder(workspace) / "files"
-        )
+        self._token_remedy = remedy
+        self.document_root = workspace.root / Path(root or f"{OwnServer.folder}/files").expanduser()
         self.root_on_server = (review.url and review.server_images) or str(self.document_root)
         self.server_time = datetime.now(UTC)
         self._http = httpx.Client(
@@ -80,10 +80,7 @@ class Connection:
                 base_url=self.url, api_key=token, httpx_client=self._http, timeout=_TIMEOUT_SECONDS
             )
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
+    def close(self) -> None:
         self._http.close()
 
     def _note_time(self, response: httpx.Response) -> None:
@@ -96,24 +93,14 @@ class Connection:
 
         try:
             yield
+            return
         except (httpx.HTTPError, json.JSONDecodeError) as error:
-            raise Unavailable(
-                f"Label Studio at {self.url} does not answer ({type(error).__name__})."
-            ) from None
+            fault = f"does not answer ({type(error).__name__})."
         except ApiError as error:
+            fault = f"answered {error.status_code}: {redact(str(error.body))[:300]}"
             if error.status_code in (401, 403):
-                remedy = (
-                    "Is another server using its port?"
-                    if self._is_own
-                    else ("Check LABEL_STUDIO_API_KEY; an organisation can turn legacy tokens off.")
-                )
-                raise Unavailable(
-                    f"Label Studio at {self.url} refuses the token. {remedy}"
-                ) from None
-            said = redact(str(error.body))[:300]
-            raise Unavailable(
-                f"Label Studio at {self.url} answered {error.status_code}: {said}"
-            ) from None
+                fault = f"refuses the token. {self._token_remedy}"
+        raise Unavailable(f"Label Studio at {self.url} {fault}") from None
 
     def request(self, method: str, path: str, **options: Any) -> httpx.Response:
         """With the SDK's authentication, for what it has no call for or is slow to parse."""

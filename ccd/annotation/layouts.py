@@ -24,6 +24,7 @@ from ccd.core.review_tasks import (
     Task,
     TwinTask,
 )
+from ccd.core.settings import Gate
 from ccd.core.taxonomy import Taxonomy
 from ccd.core.templating import render
 from ccd.core.wording import marked_words, wordings
@@ -36,18 +37,13 @@ _USUAL_ZOOM, _MOST_ZOOM = 2.0, 5.0
 
 
 def label_config(gate: str, taxonomy: Taxonomy, *, adjudication: bool) -> str:
-    choices = {
-        "strategies": [],
-        "twins": [ACCEPT, *TWIN_REJECTIONS],
-        "captions": [],
-        "blind": list(BLIND_CHOICES),
-    }
-    is_rating = gate not in choices
+    choices = {"twins": [ACCEPT, *TWIN_REJECTIONS], "blind": BLIND_CHOICES, "rating": RATINGS}
+    layout = gate if gate in (*Gate, "blind") else "rating"
     return render(
-        f"label_studio/{'rating' if is_rating else gate}.xml",
+        f"label_studio/{layout}.xml",
         gate=gate,
         aspects=taxonomy.ids,
-        choices=RATINGS if is_rating else choices[gate],
+        choices=choices.get(layout, ()),
         adjudication=adjudication,
         most_twins=MOST_TWINS,
     )
@@ -106,6 +102,10 @@ def _labelled(label: str, picture: Picture, served: ServedImages) -> dict[str, s
     return {"label": label, "url": (url := served.url(picture)), "view": _view(url, picture)}
 
 
+def _choice(value: str, hotkey: str | None, chosen: str | None) -> dict[str, Any]:
+    return {"value": value, "hotkey": hotkey, "selected": value == chosen}
+
+
 def _defined(aspect_id: str, taxonomy: Taxonomy) -> str:
     aspect = taxonomy.get(aspect_id)
     return f"{aspect_id}: {aspect.definition}" if aspect else aspect_id
@@ -115,13 +115,11 @@ def _plan_data(n: int, plan: Strategy, opening: Opening, taxonomy: Taxonomy) -> 
     boxes = {part: opening.values.get(box_of(part, n), getattr(plan, part)) for part in PARTS}
     chosen = opening.values.get(f"verdict_{n}", ACCEPT)
     keys = _PLAN_KEYS[n] if n < len(_PLAN_KEYS) else [None] * len(_PLAN_KEYS[0])
+    verdicts = zip([ACCEPT, *STRATEGY_REJECTIONS], keys, strict=True)
     return boxes | {
         "aspect": _defined(plan.aspect, taxonomy) + f" With: {plan.related}." * bool(plan.related),
         "search": [{"query": boxes["query"]}] if plan.method == "search" else [],
-        "verdicts": [
-            {"value": value, "hotkey": key, "selected": value == chosen}
-            for value, key in zip([ACCEPT, *STRATEGY_REJECTIONS], keys, strict=True)
-        ],
+        "verdicts": [_choice(value, key, chosen) for value, key in verdicts],
     }
 
 
@@ -183,13 +181,7 @@ def _captions_data(task: CaptionsTask, opening: Opening, served: ServedImages) -
                 "view": _view(url, twin.picture, twin.region, other=anchor),
                 "change": f"{t + 1}. {twin.change} ({twin.aspect})",
                 # Not plain digits: annotators come here used to 1 meaning accept.
-                "drop": [
-                    {
-                        "value": DROP,
-                        "hotkey": f"shift+{t + 1}",
-                        "selected": opening.values.get(f"drop_{t}") == DROP,
-                    }
-                ],
+                "drop": [_choice(DROP, f"shift+{t + 1}", opening.values.get(f"drop_{t}"))],
             }
             for t, twin in enumerate(twins)
         ],

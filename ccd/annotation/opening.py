@@ -1,6 +1,6 @@
 """What a task opens with: the corrections so far for an adjudicator, or an answer sent back."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
@@ -35,9 +35,7 @@ class Opening:
     earlier: tuple[str, ...] = ()
 
 
-def opening_of(
-    task: Task, responses: Responses, aspects: Collection[str], *, is_adjudication: bool
-) -> Opening:
+def opening_of(task: Task, responses: Responses, *, is_adjudication: bool) -> Opening:
     opening = Opening()
     if is_adjudication:
         latest = {who: said for who, said in responses if not said.is_adjudication}
@@ -47,7 +45,7 @@ def opening_of(
         )
     here = {who: said for who, said in responses if said.is_adjudication == is_adjudication}
     invalid = [said for said in here.values() if said.kind == "invalid"]
-    return _sent_back(task, opening, invalid[-1], aspects) if invalid else opening
+    return _sent_back(task, opening, invalid[-1]) if invalid else opening
 
 
 def _agreed(task: Task, answers: list[Answer]) -> Opening:
@@ -82,9 +80,8 @@ def _plan_meant(shown: Strategy, answer: StrategyAnswer) -> Strategy:
     """An answer may hold only a corrected instruction, which the rest of the plan follows."""
     if not answer.plan:
         with suppress(OutOfStep):
-            return in_step(shown, {"instruction": answer.instruction}).model_copy(
-                update={"aspect": answer.aspect}
-            )
+            plan = in_step(shown, {"instruction": answer.instruction})
+            return plan.model_copy(update={"aspect": answer.aspect})
     return answer.applied_to(shown)
 
 
@@ -93,10 +90,8 @@ def _agreed_aspect(shown: Strategy, given: Sequence[StrategyAnswer | TwinAnswer]
     return {"aspect": accepted.pop()} if len(accepted) == 1 else {}
 
 
-def _sent_back(task: Task, opening: Opening, said: Response, aspects: Collection[str]) -> Opening:
-    entered = said.typed
-    if entered is None:
-        entered = Form(said.raw.get("result"), aspects).as_entered()
+def _sent_back(task: Task, opening: Opening, said: Response) -> Opening:
+    entered = Form(said.raw.get("result")).as_entered() if said.typed is None else said.typed
     # The plans stay as they are, since a colleague's open page is read against them too.
     picked = ", ".join(text for name, text in entered.items() if name.startswith("aspect"))
     problem = f"{said.problem}" + f". The aspect {picked} has to be chosen again" * bool(picked)
@@ -113,22 +108,20 @@ def summary_of(task: Task, response: Response) -> str:
             credit = f", {answer.licence}, by {answer.creator}" if answer.licence else ""
             return answer.rejection or f"accept as {answer.aspect}{credit}"
         case StrategiesTask(), StrategiesAnswer() as answer:
+            plans = enumerate(zip(task.strategies, answer.strategies, strict=True), 1)
             return "; ".join(
                 f"{n}. {item.rejection or f'accept as {item.aspect}'}"
                 + (f' ("{item.instruction}")' if item.instruction != shown.instruction else "")
                 + (f" [{item.plan.change}]" if item.plan else "")
-                for n, (shown, item) in enumerate(
-                    zip(task.strategies, answer.strategies, strict=True), 1
-                )
+                for n, (shown, item) in plans
             )
         case CaptionsTask(), CaptionsAnswer() as answer:
-            changes = [
-                f"drop {image.change}" for image in task.images if image.id not in answer.captions
-            ]
+            kept = answer.captions
+            changes = [f"drop {image.change}" for image in task.images if image.id not in kept]
             changes += [
                 f'image {n}, row {k}: "{text}"'
                 for n, image in enumerate(task.images, 1)
-                for k, text in enumerate(answer.captions.get(image.id, ()), 1)
+                for k, text in enumerate(kept.get(image.id, ()), 1)
                 if text != image.captions[k - 1]
             ]
             return "; ".join(changes) or "no changes"

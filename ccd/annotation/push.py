@@ -36,8 +36,6 @@ _RENEWED_AT_ONCE = 100
 class Pusher(Puller):
     """It pulls whenever it is unsure of what the server holds."""
 
-    sent = withdrawn = 0
-
     @cached_property
     def takedown(self) -> TaskTakedown:
         return TaskTakedown(self._ledger, self._studio.served, self._studio.pictures)
@@ -79,7 +77,7 @@ class Pusher(Puller):
                 selected_items={"all": False, "included": [task_id for task_id, _ in batch]},
             )
             self._queue.note_withdrawn(project.role, batch)
-            self.withdrawn += len(batch)
+            self._counts.withdrawn += len(batch)
 
     def _renew(self, project: Project, progress: Progress) -> None:
         """Fill tasks anew, in place, for a new layout or address. Their annotations stay."""
@@ -107,9 +105,8 @@ class Pusher(Puller):
         has yet to answer it, with the cause and the typed text.
         """
         stored = self._queue.get(project.role, key)
-        if not (
-            stored and (task := self._connection.call(HTTPMethod.GET, f"api/tasks/{task_id}/"))
-        ):
+        task = stored and self._connection.call(HTTPMethod.GET, f"api/tasks/{task_id}/")
+        if not (stored and task):
             return
         if (data := self.data(project, key)) != task["data"]:
             self._fill(task_id, data)
@@ -117,13 +114,10 @@ class Pusher(Puller):
         here = [(who, r) for who, r in responses if r.is_adjudication == project.is_adjudication]
         counted = {r.raw.get("id") for r in {who: r for who, r in here if r.answer}.values()}
         pulled = {(r.raw.get("id"), r.at) for _, r in here if r.kind != "skip"}
-        is_changed = False
-        for annotation in task["annotations"]:
-            own = annotation["id"]
-            if own not in counted and (own, annotation["updated_at"]) in pulled:
+        held = ((each["id"], each["updated_at"]) for each in task["annotations"])
+        if useless := [own for own, at in held if own not in counted and (own, at) in pulled]:
+            for own in useless:
                 self._connection.call(HTTPMethod.DELETE, f"api/annotations/{own}/")
-                is_changed = True
-        if is_changed:
             self.pull(project)
 
     def _send(self, project: Project, keys: list[str]) -> None:
@@ -140,16 +134,15 @@ class Pusher(Puller):
             # A server that imports in the background gives no ids; the next pull finds the tasks.
             for key, task_id in zip(keys, ids, strict=False):
                 self._queue.note_on_server(project.role, task_id, key, 0, False)
-        self.sent += len(keys)
+        self._counts.sent += len(keys)
 
     def data(self, project: Project, key: str) -> dict[str, Any]:
         stored = self._queue.get(project.role, key)
         assert stored
         task = TASKS.validate_json(stored[1])
-        taxonomy, is_second = self._studio.taxonomy, project.is_adjudication
         responses = responses_of(self._ledger.verdicts.standing(task.subject))
-        opening = opening_of(task, responses, taxonomy.ids, is_adjudication=is_second)
-        return task_data(task, opening, self._studio.served, taxonomy) | {"key": key}
+        opening = opening_of(task, responses, is_adjudication=project.is_adjudication)
+        return task_data(task, opening, self._studio.served, self._studio.taxonomy) | {"key": key}
 
     def serve_again(self, project: Project) -> None:
         """Put the images of tasks that are already on the server in a new or emptied folder."""
@@ -175,12 +168,8 @@ def enqueue_waiting(ledger: Ledger, planted_share: float) -> None:
             role = role_of(task.gate, adjudication=reason == ADJUDICATION)
             is_new = enqueue(ledger, role, task, task.subject, anchor_id)
             draw = draw_from(task.subject, "planted")
-            if (
-                is_new
-                and role == "twins"
-                and isinstance(task, TwinTask)
-                and draw.random() < planted_share
-            ):
+            may_plant = is_new and role == "twins"
+            if may_plant and isinstance(task, TwinTask) and draw.random() < planted_share:
                 planted = _planted(ledger, task, anchor_id, draw.random() < 0.5)
                 enqueue(ledger, role, planted, task.subject, None)
 
@@ -221,9 +210,8 @@ def queue_blind_test(workspace: Workspace, ledger: Ledger, release: Path | None,
             draw = draw_from(BLIND, twin.id)
             options = draw.sample([anchor, twin], 2)
             k, right = draw.randrange(min(len(row.captions) for row in options)), draw.randrange(2)
-            shown, captioned = (
-                (options, [options[right]]) if number % 2 else ([options[right]], options)
-            )
+            asked = [options[right]]
+            shown, captioned = (options, asked) if number % 2 else (asked, options)
             task = BlindTask(
                 gate="blind",
                 release=version,

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable
 from statistics import median
+from typing import Self
 
 from ccd.core.records import Record
 from ccd.core.review_tasks import (
@@ -27,6 +28,13 @@ from ccd.store.ledger import Ledger
 class Share(Record):
     count: int
     of: int
+
+    @classmethod
+    def among(cls, hits: list[bool]) -> Self:
+        return cls(count=sum(hits), of=len(hits))
+
+    def __str__(self) -> str:
+        return f"{self.count} of {self.of} ({self.count / self.of:.0%})" if self.of else "none yet"
 
 
 class GateReport(Record):
@@ -79,9 +87,7 @@ def _judgements(task: Task, answer: Answer) -> Iterable[Hashable]:
             return [not answer.rejection and answer.aspect]
         case CaptionsAnswer() if isinstance(task, CaptionsTask):
             kept = answer.captions
-            return [
-                image.id in kept and (kept[image.id] == image.captions,) for image in task.images
-            ]
+            return [each.id in kept and (kept[each.id] == each.captions,) for each in task.images]
     return []
 
 
@@ -91,9 +97,11 @@ def _median(values: list[float]) -> float | None:
 
 class _Tally:
     def __init__(self, ledger: Ledger, settings: GatesSettings) -> None:
-        self._ledger = ledger
-        self._settings = settings
-        self.counts: Counter[tuple[str, ...]] = Counter()
+        self._ledger, self._settings = ledger, settings
+        self.counts: Counter[tuple[str, str]] = Counter()
+        self.overruled: list[bool] = []
+        self.caught: dict[str, list[bool]] = defaultdict(list)
+        self.blind: dict[tuple[str, str], list[bool]] = defaultdict(list)
         self.seconds: dict[str, list[float]] = defaultdict(list)
         self.units: dict[str, list[list[Hashable]]] = defaultdict(list)
 
@@ -109,12 +117,10 @@ class _Tally:
         if isinstance(task, BlindTask):
             direction = "text_to_image" if len(task.pictures) == 2 else "image_to_text"
             for answer in answers.values():
-                self._score(
-                    ("blind", task.release, direction), answer == BlindAnswer(choice=task.right)
-                )
+                self.blind[task.release, direction].append(answer == BlindAnswer(choice=task.right))
         elif isinstance(task, TwinTask) and task.planted:
             for who, answer in answers.items():
-                self._score((who, "planted"), not answer.stance())
+                self.caught[who].append(not answer.stance())
         else:
             if len(answers) > 1:
                 judged = (_judgements(task, answer) for answer in answers.values())
@@ -123,14 +129,7 @@ class _Tally:
             if isinstance(decision, Decision):
                 self.counts[task.gate, "decided"] += 1
                 if isinstance(decision.answer, TwinAnswer):
-                    self._score(("overruled",), bool(decision.answer.rejection))
-
-    def _score(self, key: tuple[str, ...], hit: bool) -> None:
-        self.counts[*key, "count"] += hit
-        self.counts[*key, "of"] += 1
-
-    def share(self, *key: str) -> Share:
-        return Share(count=self.counts[*key, "count"], of=self.counts[*key, "of"])
+                    self.overruled.append(bool(decision.answer.rejection))
 
 
 def review_report(ledger: Ledger, settings: GatesSettings) -> ReviewReport:
@@ -159,17 +158,17 @@ def review_report(ledger: Ledger, settings: GatesSettings) -> ReviewReport:
             skips=tally.counts[who, "skip"],
             invalid=tally.counts[who, "invalid"],
             median_seconds=_median(tally.seconds[who]),
-            planted_caught=tally.share(who, "planted"),
+            planted_caught=Share.among(tally.caught[who]),
         )
         for who, name in people
     )
     blind: dict[str, dict[str, Share]] = defaultdict(dict)
-    for _, release, direction, _ in sorted(key for key in tally.counts if len(key) == 4):
-        blind[release][direction] = tally.share("blind", release, direction)
+    for (release, direction), hits in sorted(tally.blind.items()):
+        blind[release][direction] = Share.among(hits)
     return ReviewReport(
         gates=gates,
         annotators=annotators,
-        screen_overruled=tally.share("overruled"),
+        screen_overruled=Share.among(tally.overruled),
         blind_tests=blind,
         error_rates=estimates,
     )

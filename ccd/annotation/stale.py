@@ -22,12 +22,15 @@ _SLACK_SECONDS = 5
 
 
 def if_stale(
-    said: Response, task: Task, key: str, ledger: Ledger, made_at: str | None = None
+    said: Response, task: Task, key: str | None, ledger: Ledger, made_at: str | None = None
 ) -> Response | None:
-    """The response as an invalid one, if it was given to other content than this task's."""
-    entered = Form(said.raw.get("result"), ()).as_entered()
+    """The response as an invalid one, if it was given to other content than this task's.
+
+    With no `key`, an answer that came with one is left alone: it was judged when it was pulled.
+    """
+    entered = Form(said.raw.get("result")).as_entered()
     if seen := entered.get(SEEN):
-        is_stale = set(seen.split()) != {key}
+        is_stale = key is not None and set(seen.split()) != {key}
     else:
         is_stale = _fits_another(entered, task, ledger) or _began_before(said, made_at)
     if not is_stale:
@@ -101,7 +104,6 @@ def set_aside_stored(ledger: Ledger) -> None:
         for task in map(TASKS.validate_json, list(ledger.queue.judged())):
             for verdict in ledger.verdicts.standing(task.subject):
                 said = Response.model_validate(verdict.answer)
-                is_keyed = SEEN in Form(said.raw.get("result"), ()).as_entered()
-                if said.answer and not is_keyed and (stale := if_stale(said, task, "", ledger)):
+                if said.answer and (stale := if_stale(said, task, None, ledger)):
                     set_aside(verdict, stale, ledger)
         ledger.db.set_meta(_SEARCHED, True)

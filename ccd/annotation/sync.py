@@ -3,10 +3,10 @@
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
-from ccd.annotation.pull import Puller
+from ccd.annotation.pull import Puller, SyncCounts
 from ccd.annotation.push import Pusher, enqueue_waiting
 from ccd.annotation.studio import Project, Studio
 from ccd.core.errors import Unavailable
@@ -18,24 +18,14 @@ from ccd.store.workspace import Workspace
 
 
 @dataclass
-class SyncCounts:
-    verdicts: int = 0
-    sent: int = 0
-    withdrawn: int = 0
-
-
 class Sync:
-    def __init__(
-        self, workspace: Workspace, settings: Settings, ledger: Ledger, progress: Progress
-    ) -> None:
-        self._workspace = workspace
-        self._settings = settings
-        self._ledger = ledger
-        self._progress = progress
-        self._last_exchange = time.monotonic()
-        self._is_down = False
-        self._is_pulled = False
-        self.counts = SyncCounts()
+    _workspace: Workspace
+    _settings: Settings
+    _ledger: Ledger
+    _progress: Progress
+    counts: SyncCounts = field(default_factory=SyncCounts)
+    _last_exchange: float = field(default_factory=time.monotonic)
+    _is_down = _is_pulled = False
 
     @cached_property
     def _studio(self) -> Studio:
@@ -60,12 +50,11 @@ class Sync:
         reopened: set[str] = set()
         self._is_pulled = True
         with self._noting_outages():
-            puller = Puller(self._studio, self._ledger)
+            puller = Puller(self._studio, self._ledger, self.counts)
             reopened = puller.anchors
             with self._studio.connection.explained():
                 for project in self._studio.projects().values():
                     puller.pull(project)
-            self.counts.verdicts += puller.verdicts
             self._is_down = False
             self._ledger.db.set_meta("review_outage", None)
         return reopened
@@ -77,7 +66,7 @@ class Sync:
     def _push(self, progress: Progress) -> None:
         with self._noting_outages(), self._studio.connection.explained():
             studio, db = self._studio, self._ledger.db
-            pusher = Pusher(studio, self._ledger)
+            pusher = Pusher(studio, self._ledger, self.counts)
             pusher.takedown.sweep()
             if self._is_down:
                 return
@@ -96,8 +85,6 @@ class Sync:
                 if has_tasks and db.get_meta(f"listed {project.role}") != project.stamp:
                     studio.tidy_list(project)
                     db.set_meta(f"listed {project.role}", project.stamp)
-            self.counts.sent += pusher.sent
-            self.counts.withdrawn += pusher.withdrawn
 
     def _bring_up_to_date(self, project: Project) -> None:
         studio = self._studio

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 
 from ccd.annotation.studio import Studio
@@ -16,6 +16,7 @@ from ccd.store.turns import news_file, watching
 from ccd.store.workspace import Workspace
 
 LOOK_EVERY_SECONDS = 5.0
+_FOR_PEOPLE = (PEOPLE, ADJUDICATION)
 
 
 @dataclass
@@ -60,9 +61,7 @@ class Watch:
             time.sleep(1)
 
     def _tell(self, result: BuildResult) -> None:
-        others = (
-            held.detail for held in result.holdups if held.reason not in (PEOPLE, ADJUDICATION)
-        )
+        others = (held.detail for held in result.holdups if held.reason not in _FOR_PEOPLE)
         news = " ".join([f"Waiting for people: {_backlog(result)}.", *others])
         with self.workspace.reading() as ledger:
             if skipped := ledger.queue.count_skipped():
@@ -89,7 +88,7 @@ class Watch:
     def _has_answers(self, settings: Settings) -> bool:
         with suppress(Unavailable):
             studio = Studio(self.workspace, settings)
-            with studio.connection as connection, connection.explained():
+            with closing(studio.connection) as connection, connection.explained():
                 projects = studio.projects().values()
                 totals = connection.totals(*(project.id for project in projects))
             with self.workspace.reading() as ledger:
@@ -104,5 +103,5 @@ def _backlog(result: BuildResult) -> str:
         f"{held.count} {'to adjudicate ' * (held.reason == ADJUDICATION)}at "
         + held.step.removeprefix("review ")
         for held in result.holdups
-        if held.reason in (PEOPLE, ADJUDICATION)
+        if held.reason in _FOR_PEOPLE
     )

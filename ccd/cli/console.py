@@ -3,12 +3,16 @@
 import json
 import re
 
+from rich import box
 from rich.console import Console
+from rich.table import Table
 
 from ccd.core.messages import command as command
 
 out = Console(markup=False, highlight=False, emoji=False)
 err = Console(markup=False, highlight=False, emoji=False, stderr=True)
+# In a file or a pipe, a row stays on one line.
+_UNFOLDED = Console(markup=False, highlight=False, emoji=False, width=1000)
 
 
 def printable(text: str) -> str:
@@ -28,6 +32,23 @@ def complain(text: str) -> None:
 
 def say_next(text: str, *, aside: bool = False) -> None:
     say(f"Next: {text}", "bold", aside=aside)
+
+
+def show_table(title: str, header: list[str], rows: list[list[str]], note: str = "") -> None:
+    """The first cell of a row names it; the rest are figures."""
+    if not rows:
+        return
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
+    # A long name folds, and a header breaks at its spaces, so that no figure is ever cut short.
+    table.add_column(printable(header[0]), overflow="fold")
+    for place, name in enumerate(map(printable, header[1:]), start=1):
+        width = max(map(len, [*name.split(), *(row[place] for row in rows)]))
+        table.add_column(name, justify="right", width=width)
+    for row in rows:
+        table.add_row(*map(printable, row))
+    say(title, "bold")
+    (out if out.is_terminal else _UNFOLDED).print(table)
+    say(f"{note}\n" if note else "")
 
 
 def print_json(value: object) -> None:

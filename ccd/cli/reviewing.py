@@ -4,15 +4,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
-from rich import box
-from rich.table import Table
 
-from ccd.cli.console import command, out, print_json, printable, say, say_next
+from ccd.cli.console import command, print_json, say, say_next, show_table
 from ccd.cli.options import JsonOption, WorkspaceArgument, open_workspace
 from ccd.cli.progress import TerminalProgress
 
 if TYPE_CHECKING:
-    from ccd.annotation.report import ReviewReport, Share
+    from ccd.annotation.report import ReviewReport
     from ccd.store.ledger import Ledger
 
 app = typer.Typer(
@@ -53,14 +51,10 @@ def blind(
 def _sync(folder: Path, blind_pairs: int = 0, release: Path | None = None) -> None:
     from ccd.operations import sync_reviews
 
+    workspace = open_workspace(folder)
     with TerminalProgress() as progress:
-        counts = sync_reviews(
-            open_workspace(folder), progress, blind_pairs=blind_pairs, release=release
-        )
-    say(
-        f"Pulled {counts.verdicts} verdicts, sent {counts.sent} tasks "
-        f"and withdrew {counts.withdrawn}."
-    )
+        done = sync_reviews(workspace, progress, blind_pairs=blind_pairs, release=release)
+    say(f"Pulled {done.verdicts} verdicts, sent {done.sent} tasks and withdrew {done.withdrawn}.")
 
 
 @app.command()
@@ -97,35 +91,28 @@ def _show_ratings(ledger: "Ledger", people: int, *, as_json: bool) -> None:
         )
 
 
-def _share(share: "Share") -> str:
-    return f"{share.count} of {share.of} ({share.count / share.of:.0%})" if share.of else "none yet"
-
-
 def _show(found: "ReviewReport") -> None:
-    def add_row(table: Table, *values: object) -> None:
-        table.add_row(*("-" if value is None else printable(str(value)) for value in values))
+    def cells(*values: object) -> list[str]:
+        return ["-" if value is None else str(value) for value in values]
 
-    headers = ("Gate", "Waiting", "Adjudicating", "Decided", "Seconds", "Alpha (items)")
-    gates = Table(*headers, box=box.SIMPLE_HEAD)
+    gates, people, rates = [], [], []
     for name, gate in found.gates.items():
         alpha = None if gate.alpha is None else f"{gate.alpha:.2f} ({gate.items_judged_twice})"
         counts = (gate.waiting, gate.in_adjudication, gate.decided, gate.median_seconds)
-        add_row(gates, name, *counts, alpha)
-    people = Table(
-        "Annotator", "Answers", "Skips", "Invalid", "Seconds", "Planted caught", box=box.SIMPLE_HEAD
-    )
+        gates.append(cells(name, *counts, alpha))
     for one in found.annotators:
         counts = (one.answers, one.skips, one.invalid, one.median_seconds)
-        add_row(people, f"{one.name}\n{one.pseudonym}", *counts, _share(one.planted_caught))
-    out.print(gates, people)
-    if found.error_rates:
-        columns = ("Gate", "Aspect", "Wrong in the sample", "Rate", "95% interval")
-        rates = Table(*columns, title="Estimated errors in the rest", box=box.SIMPLE_HEAD)
-        for rate in found.error_rates:
-            wrong, between = f"{rate.errors} of {rate.judged}", "{}% to {}%".format(*rate.interval)
-            add_row(rates, rate.gate, rate.aspect, wrong, f"{rate.percent}%", between)
-        out.print(rates)
-    say(f"Twins that the screen passed and people rejected: {_share(found.screen_overruled)}.")
+        people.append(cells(f"{one.name}\n{one.pseudonym}", *counts, one.planted_caught))
+    for rate in found.error_rates:
+        wrong, between = f"{rate.errors} of {rate.judged}", "{}% to {}%".format(*rate.interval)
+        rates.append([rate.gate, rate.aspect, wrong, f"{rate.percent}%", between])
+    header = ["Gate", "Waiting", "Adjudicating", "Decided", "Seconds", "Alpha (items)"]
+    show_table("Gates", header, gates)
+    header = ["Annotator", "Answers", "Skips", "Invalid", "Seconds", "Planted caught"]
+    show_table("Annotators", header, people)
+    header = ["Gate", "Aspect", "Wrong in the sample", "Rate", "95% interval"]
+    show_table("Estimated errors in the rest", header, rates)
+    say(f"Twins that the screen passed and people rejected: {found.screen_overruled}.")
     for release, directions in found.blind_tests.items():
         for direction, share in directions.items():
-            say(f"Blind test of {release}, {direction.replace('_', ' ')}: {_share(share)} right.")
+            say(f"Blind test of {release}, {direction.replace('_', ' ')}: {share} right.")

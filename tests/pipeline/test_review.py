@@ -12,7 +12,6 @@ from ccd.annotation.opening import opening_of
 from ccd.backends.rules.recolour import recolouring
 from ccd.core.errors import InputError, Rejection
 from ccd.core.records import GroupCaptions
-from ccd.core.taxonomy import load_taxonomy
 from ccd.engine.consensus import responses_of
 from ccd.store.turns import writing_in_turn
 from tests.support import fakes
@@ -266,7 +265,7 @@ def test_an_adjudicator_starts_from_the_correction_that_both_made(reviewed, scri
         verdict(task, "bo", text("after_0", "green"), choice("verdict_1", "Trivial")),
     ]
 
-    opening = opening_of(task, responses_of(said), load_taxonomy().ids, is_adjudication=True)
+    opening = opening_of(task, responses_of(said), is_adjudication=True)
 
     assert opening.plans[0] == recolouring("bus", None, "red", "green")
     assert opening.values == {"verdict_0": "Accept", "verdict_1": ""}
@@ -438,7 +437,7 @@ def test_an_answer_that_is_sent_back_changes_no_plan_that_a_colleague_has_open(r
     (task,) = waiting(project, "strategies")
     said = verdict(task, "ann", aspect("aspect_0", "scene.type"), text("after_0", "a plain thing"))
 
-    opening = opening_of(task, responses_of([said]), load_taxonomy().ids, is_adjudication=False)
+    opening = opening_of(task, responses_of([said]), is_adjudication=False)
 
     assert (opening.plans, opening.values["after_0"]) == ((), "a plain thing")
     assert "scene.type" in opening.problem
