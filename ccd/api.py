@@ -15,7 +15,6 @@ from ccd.core.errors import CcdError as CcdError
 from ccd.core.errors import InputError
 from ccd.core.errors import Rejection as Rejection
 from ccd.core.errors import Unavailable as Unavailable
-from ccd.core.files import CONFIG_FILE
 from ccd.core.progress import ShownProgress
 from ccd.core.release_records import Row as Row
 from ccd.core.releases import recipe_of_release
@@ -25,7 +24,7 @@ from ccd.engine.settings_file import source_of
 from ccd.evaluation.models.own_model import EmbeddingModel as EmbeddingModel
 from ccd.evaluation.outputs import prepare_folder
 from ccd.evaluation.run import EvaluationRequest, given_instructions
-from ccd.maintenance.check import verify_workspace
+from ccd.maintenance.check import verify_folder
 from ccd.mmir.build import MmirResult
 from ccd.mmir.release.format import MmirRelease as MmirRelease
 from ccd.mmir.status import MmirStatus
@@ -104,11 +103,8 @@ def audit(release: _Path, quick: bool = False, *, against: _Path | None = None) 
 
 def verify(release: _Path) -> list[str]:
     """Returns the faults of a release or a workspace. The list is empty if it is sound."""
-    folder = _folder(release)
     with ShownProgress() as progress:
-        if (folder / CONFIG_FILE).is_file():
-            return verify_workspace(Workspace(folder), progress)
-        return recipes.of_release(folder).verify(folder, progress)
+        return verify_folder(_folder(release), progress)
 
 
 def export(
@@ -151,19 +147,14 @@ def evaluate(
 ) -> dict[str, Any]:
     """[Scores models](evaluation.md) or npz files, and returns what `--json` prints."""
     if out:
-        prepare_folder(Path(out))
-    source = source_of(
-        os.fspath(dataset),
-        split,
-        images=os.fspath(images) if images else None,
-        image_column=image_column,
-        caption_column=caption_column,
-        encoding=encoding,
-    )
+        prepare_folder(_folder(out))
+    options = {"image_column": image_column, "caption_column": caption_column, "encoding": encoding}
+    options["images"] = os.fspath(images) if images else None
+    source = source_of(os.fspath(dataset), split, **options)
     instructions = given_instructions(
         i2t_instruction, t2i_instruction, i2t_candidate_instruction, t2i_candidate_instruction
     )
-    files = [Path(file) for file in _listed(embeddings)]
+    files = [Path(file).expanduser() for file in _listed(embeddings)]
     request = EvaluationRequest(
         source, _listed(models), files, instructions, trust_remote_code, text_weight
     )
@@ -171,7 +162,7 @@ def evaluate(
         outputs = recipes.of_release(request.folder).evaluate(request, progress)
     progress.warn(outputs.warnings)
     if out:
-        outputs.write(Path(out))
+        outputs.write(_folder(out))
     return outputs.figures
 
 

@@ -1,26 +1,38 @@
 """The `ccd` command."""
 
 import sys
+from collections.abc import Callable
 from itertools import chain
 from typing import Annotated, Any
 
 import typer
 from typer.core import TyperGroup
 
-from ccd.cli import building, corpora, evaluation, maintenance, releases, reviewing, serving, twins
+from ccd.cli import reviewing, serving
+from ccd.cli.building import build, demo
 from ccd.cli.console import complain
+from ccd.cli.corpora import compare, init, inspect
+from ccd.cli.evaluation import audit, evaluate
 from ccd.cli.interrupts import end_soon_after_ctrl_c
+from ccd.cli.maintenance import backup, doctor, fetch, gc, recover, retract, status, why
+from ccd.cli.releases import diff, export, publish, release, restore, verify
+from ccd.cli.serving import schedule
+from ccd.cli.twins import add, drop, fix, plans
 
-_SUBCOMMANDS = {"review": reviewing.app, "serve": serving.app}
-# The commands, as `ccd --help` lists them.
+_GROUPS = {"review": reviewing.app, "serve": serving.app}
+# The commands as `ccd --help` lists them: each is a function, or the name of a group.
+_COMMANDS: dict[str, list[Callable[..., None] | str]] = {
+    "Make a benchmark": [demo, inspect, init, build, status, why],
+    "Score and check it": [evaluate, audit, verify],
+    "Have people review and correct it": ["review", fix, drop],
+    "Share it": [export, publish, restore, retract],
+    "Bring your own twins": [plans, add, compare],
+    "Set up models and servers": [doctor, fetch, "serve"],
+    "Keep it up": [schedule, release, diff, backup, recover, gc],
+}
 TASKS = {
-    "Make a benchmark": ("demo", "inspect", "init", "build", "status", "why"),
-    "Score and check it": ("evaluate", "audit", "verify"),
-    "Have people review and correct it": ("review", "fix", "drop"),
-    "Share it": ("export", "publish", "restore", "retract"),
-    "Bring your own twins": ("plans", "add", "compare"),
-    "Set up models and servers": ("doctor", "fetch", "serve"),
-    "Keep it up": ("schedule", "release", "diff", "backup", "recover", "gc"),
+    task: [each if isinstance(each, str) else each.__name__ for each in commands]
+    for task, commands in _COMMANDS.items()
 }
 
 
@@ -43,12 +55,11 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-_MODULES = (building, corpora, evaluation, maintenance, releases, serving, twins)
-for name in chain(*TASKS.values()):
-    if name in _SUBCOMMANDS:
-        app.add_typer(_SUBCOMMANDS[name], name=name, cls=_ByTask)
+for command in chain(*_COMMANDS.values()):
+    if isinstance(command, str):
+        app.add_typer(_GROUPS[command], name=command, cls=_ByTask)
     else:
-        app.command()(next(vars(module)[name] for module in _MODULES if name in vars(module)))
+        app.command()(command)
 
 
 def _show_version(wanted: bool) -> None:

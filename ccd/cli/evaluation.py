@@ -3,15 +3,11 @@
 import sys
 from contextlib import redirect_stdout
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
-import rich.table
 import typer
-from rich import box
-from rich.console import Console
 
-from ccd.cli import console
-from ccd.cli.console import command, print_json, printable, say, say_next
+from ccd.cli.console import command, print_json, say, say_next, show_table
 from ccd.cli.corpora import (
     CaptionColumnOption,
     EncodingOption,
@@ -20,63 +16,46 @@ from ccd.cli.corpora import (
     SplitOption,
     show_warnings,
 )
-from ccd.cli.options import JsonOption, ReleaseArgument
+from ccd.cli.options import JsonOption, ReleaseArgument, argument, flag, option
 from ccd.cli.progress import TerminalProgress
 from ccd.core.errors import InputError
 
 if TYPE_CHECKING:
     from ccd.core.settings import CorpusSettings
     from ccd.evaluation.audit.run import Audit
-    from ccd.evaluation.tables import Table
 
 _MOST_EXAMPLES = 5
-# In a file or a pipe, a row stays on one line.
-_UNFOLDED = Console(markup=False, highlight=False, emoji=False, width=1000)
+
+
+def _instruction(kind: str) -> Any:
+    return option("TEXT", f"Goes with each {kind}.", None)
 
 
 def evaluate(
-    dataset: Annotated[
-        str, typer.Argument(metavar="DATASET", help="A release, the authors' JSONL or a corpus.")
-    ],
-    model: Annotated[
-        list[str] | None,
-        typer.Option(
-            metavar="NAME",
-            help="A Hugging Face name, a folder, a vLLM URL or module:attribute. Repeat for more. "
-            "FAMILY=NAME chooses a multimodal LLM's prompt.",
-        ),
-    ] = None,
-    embeddings: Annotated[
-        list[Path] | None,
-        typer.Option(metavar="FILE.npz", help="Vectors that you computed. Repeat for several."),
-    ] = None,
+    dataset: Annotated[str, argument("DATASET", "A release, the authors' JSONL or a corpus.")],
+    model: list[str] | None = option(
+        "NAME",
+        "A Hugging Face name, a folder, a vLLM URL or module:attribute. Repeat for more. "
+        "FAMILY=NAME chooses a multimodal LLM's prompt.",
+        None,
+    ),
+    embeddings: list[Path] | None = option(
+        "FILE.npz", "Vectors that you computed. Repeat for several.", None
+    ),
     images: ImagesOption = None,
     split: SplitOption = None,
     image_column: ImageColumnOption = None,
     caption_column: CaptionColumnOption = None,
     encoding: EncodingOption = None,
-    i2t_instruction: Annotated[
-        str | None, typer.Option(metavar="TEXT", help="Goes with each image that is a query.")
-    ] = None,
-    t2i_instruction: Annotated[
-        str | None, typer.Option(metavar="TEXT", help="Goes with each caption that is a query.")
-    ] = None,
-    i2t_candidate_instruction: Annotated[
-        str | None, typer.Option(metavar="TEXT", help="Goes with each caption that is a candidate.")
-    ] = None,
-    t2i_candidate_instruction: Annotated[
-        str | None, typer.Option(metavar="TEXT", help="Goes with each image that is a candidate.")
-    ] = None,
-    trust_remote_code: Annotated[
-        bool, typer.Option("--trust-remote-code", help="Let a model run its own Python code.")
-    ] = False,
-    text_weight: Annotated[
-        float | None,
-        typer.Option(metavar="0..1", help="For mmir: the text's share in a fused query; else 0.5."),
-    ] = None,
-    out: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Write tables, a figure and a report here.")
-    ] = None,
+    i2t_instruction: str | None = _instruction("image that is a query"),
+    t2i_instruction: str | None = _instruction("caption that is a query"),
+    i2t_candidate_instruction: str | None = _instruction("caption that is a candidate"),
+    t2i_candidate_instruction: str | None = _instruction("image that is a candidate"),
+    trust_remote_code: bool = flag("--trust-remote-code", "Let a model run its own Python code."),
+    text_weight: float | None = option(
+        "0..1", "For mmir: the text's share in a fused query; else 0.5.", None
+    ),
+    out: Path | None = option("DIR", "Write tables, a figure and a report here.", None),
     inputs: Annotated[
         Path | None,
         typer.Option("--write-inputs", metavar="DIR", help="Only write out what an npz embeds."),
@@ -91,14 +70,8 @@ def evaluate(
 
     if out:
         prepare_folder(out)
-    source = source_of(
-        dataset,
-        split,
-        images=images,
-        image_column=image_column,
-        caption_column=caption_column,
-        encoding=encoding,
-    )
+    columns = {"image_column": image_column, "caption_column": caption_column}
+    source = source_of(dataset, split, images=images, encoding=encoding, **columns)
     if inputs:
         return _write_inputs(source, inputs)
     instructions = given_instructions(
@@ -116,7 +89,7 @@ def evaluate(
         print_json(outputs.figures)
     else:
         for table in outputs.tables:
-            _show_table(table)
+            show_table(table.title, table.header, table.rows, table.note)
     show_warnings(outputs.warnings)
     if out:
         say(f"Wrote {', '.join(written)} in {out}", aside=as_json)
@@ -145,20 +118,11 @@ def _write_inputs(source: "CorpusSettings", folder: Path) -> None:
 
 def audit(
     release: ReleaseArgument,
-    against: Annotated[
-        str | None,
-        typer.Option(metavar="CORPUS", help="Look for the same pictures in this corpus."),
-    ] = None,
-    images: Annotated[
-        str | None, typer.Option(metavar="DIR", help="That corpus's images, if they are not found.")
-    ] = None,
-    split: Annotated[
-        str | None, typer.Option(metavar="NAME|FILE", help="Take only this split of that corpus.")
-    ] = None,
+    against: str | None = option("CORPUS", "Look for the same pictures in this corpus.", None),
+    images: str | None = option("DIR", "That corpus's images, if they are not found.", None),
+    split: str | None = option("NAME|FILE", "Take only this split of that corpus.", None),
     encoding: EncodingOption = None,
-    quick: Annotated[
-        bool, typer.Option("--quick", help="Leave out the checks that need a model.")
-    ] = False,
+    quick: bool = flag("--quick", "Leave out the checks that need a model."),
     as_json: JsonOption = False,
 ) -> None:
     """Check whether a release can be gamed, and look for duplicates and false negatives."""
@@ -198,7 +162,7 @@ def _show_audit(found: "Audit") -> None:
     from ccd.evaluation.tables import audit_tables
 
     for table in audit_tables(found):
-        _show_table(table)
+        show_table(table.title, table.header, table.rows, table.note)
     if unmeasured := dict.fromkeys(b.twins for b in found.baselines if b.verdict == "too_few"):
         say(f"Too few groups for blind baselines: {', '.join(unmeasured)}.", "yellow")
     for advice in dict.fromkeys(each.advice for each in found.baselines if each.advice):
@@ -214,26 +178,3 @@ def _show_audit(found: "Audit") -> None:
             say(f"  {clash.image} and {clash.other}" + f": {clash.caption}" * bool(clash.caption))
         if clashes.count:
             say(f"  {remedy}")
-
-
-def _show_table(figures: "Table") -> None:
-    if not figures.rows:
-        return
-    first, *rest = map(printable, figures.header)
-    # A long name folds, and a header breaks at its spaces, so that no figure is ever cut short.
-    columns = [rich.table.Column(first, overflow="fold")] + [
-        rich.table.Column(
-            name,
-            justify="right",
-            width=max(map(len, [*name.split(), *(row[place] for row in figures.rows)])),
-        )
-        for place, name in enumerate(rest, start=1)
-    ]
-    shown = rich.table.Table(
-        *columns, box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True
-    )
-    for row in figures.rows:
-        shown.add_row(*map(printable, row))
-    say(figures.title, "bold")
-    (console.out if console.out.is_terminal else _UNFOLDED).print(shown)
-    say(f"{figures.note}\n" if figures.note else "")

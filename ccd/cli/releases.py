@@ -41,41 +41,29 @@ def verify(
 ) -> None:
     """Check a release's files and records; or a workspace's ledger, images and releases."""
     from ccd.core.files import CONFIG_FILE
-    from ccd.recipes import of_release
+    from ccd.maintenance.check import verify_folder
 
+    with TerminalProgress() as progress:
+        faults = verify_folder(path, progress)
+    parts = "checksums, images, captions and licences"
+    advice = f"load it as {path / 'README.md'} shows, or share it with `ccd publish`."
+    remedy = "get a fresh copy of the release, and do not publish this one."
     if (path / CONFIG_FILE).is_file():
-        _verify_workspace(path)
-        return
-    recipe = of_release(path)
-    with TerminalProgress() as progress:
-        faults = recipe.verify(path, progress)
-    _end_on(faults, path, "get a fresh copy of the release, and do not publish this one.")
-    say(f"{path} is sound: its checksums, images, captions and licences all hold.", "green")
-    say_next(f"load it as {path / 'README.md'} shows, or share it with `ccd publish`.")
-
-
-def _verify_workspace(folder: Path) -> None:
-    from ccd.maintenance.check import verify_workspace
-
-    with TerminalProgress() as progress:
-        faults = verify_workspace(open_workspace(folder), progress)
-    remedy = (
-        f"restore these from a backup. Without one, {command('build', folder)} makes blobs again "
-        f"where it can, and {command('recover', folder)} goes on without the ledger, or without a "
-        "release that you have moved away."
-    )
-    _end_on(faults, folder, remedy)
-    say(f"{folder} is sound: its ledger, images and releases all hold.", "green")
-    say_next(f"keep a copy with {command('backup', folder, 'TARGET')}.")
-
-
-def _end_on(faults: list[str], path: Path, remedy: str) -> None:
-    for fault in faults[:_MOST_FAULTS]:
-        say(fault, "red")
+        parts = "ledger, images and releases"
+        advice = f"keep a copy with {command('backup', path, 'TARGET')}."
+        remedy = (
+            f"restore these from a backup. Without one, {command('build', path)} makes blobs "
+            f"again where it can, and {command('recover', path)} goes on without the ledger, or "
+            "without a release that you have moved away."
+        )
     if faults:
+        for fault in faults[:_MOST_FAULTS]:
+            say(fault, "red")
         say(f"{path} has {len(faults)} fault(s).")
         say_next(remedy)
         raise typer.Exit(1)
+    say(f"{path} is sound: its {parts} all hold.", "green")
+    say_next(advice)
 
 
 def diff(
@@ -169,10 +157,8 @@ def restore(
 
 
 def publish(
-    release: Annotated[
-        Path, argument("RELEASE", "A release, or its export without corpus images.")
-    ],
-    repository: Annotated[str, argument("OWNER/NAME", "Made if need be.")],
+    release: Path = argument("RELEASE", "A release, or its export without corpus images."),
+    repository: str = argument("OWNER/NAME", "Made if need be."),
     public: bool = flag("--public", "Let anyone read it."),
     any_licence: bool = flag("--any-licence", "Also upload images that no known licence lets you."),
     remove_retracted: bool = flag(

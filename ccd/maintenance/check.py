@@ -5,11 +5,13 @@ import sqlite3
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
+from pathlib import Path
 
 from ccd.core.accidents import RESTORE_LEDGER, Accident
+from ccd.core.files import CONFIG_FILE
 from ccd.core.progress import Progress
 from ccd.core.releases import MANIFEST, DamagedRelease, all_releases, checksums_of
-from ccd.recipes import of_workspace
+from ccd.recipes import of_release, of_workspace
 from ccd.release.verify import file_faults
 from ccd.store.pictures import BlobStore
 from ccd.store.references import LostBlobs
@@ -17,6 +19,13 @@ from ccd.store.release_log import seal_of
 from ccd.store.workspace import Workspace
 
 _BLOBS_PER_BATCH = 256
+
+
+def verify_folder(folder: Path, progress: Progress) -> list[str]:
+    """A workspace's, or else a release's."""
+    if (folder / CONFIG_FILE).is_file():
+        return verify_workspace(Workspace(folder), progress)
+    return of_release(folder).verify(folder, progress)
 
 
 def verify_workspace(

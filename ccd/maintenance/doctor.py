@@ -66,11 +66,10 @@ def examine_backends(steps: Steps, later: dict[str, str]) -> Iterator[Finding]:
     picture = steps.pictures.save(sample_image())
     if chat := steps.chat:
         yield (vlm := tried("vlm", partial(chat.self_test, picture)))
-        # The other recipe has no captioner.
-        captioner = steps.backends.get("captioner")
-        if vlm.is_well and vlm.was_tried and isinstance(captioner, VlmCaptioner):
-            yield finding("large group", partial(caption_trial_group, captioner, steps.deps))
         if vlm.is_well and vlm.was_tried:
+            # The other recipe has no captioner.
+            if isinstance(captioner := steps.backends.get("captioner"), VlmCaptioner):
+                yield finding("large group", partial(caption_trial_group, captioner, steps.deps))
             yield from examine_checker(steps)
     for part, backend in steps.backends.items():
         if isinstance(backend, SelfTesting):
