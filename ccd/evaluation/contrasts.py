@@ -122,9 +122,8 @@ def tally_pairs(dataset: Dataset, compared: dict[Direction, Comparisons]) -> Tal
 def contrast_figures(dataset: Dataset, tallies: Tallies, bootstrap: Bootstrap) -> Figures:
     groups, counts = dataset.groups[dataset.twins], dataset.weights > 0
     trees: dict[tuple[str, ...], dict[str, Estimate]] = defaultdict(dict)
-    for (name, rows), ((kind, *way), (won, tried)) in product(
-        slices(dataset).items(), tallies.items()
-    ):
+    sliced = slices(dataset)
+    for (name, rows), ((kind, *way), (won, tried)) in product(sliced.items(), tallies.items()):
         trees[kind, *way][name] = bootstrap.percent(groups[rows], won[rows], tried[rows])
         # A blind scorer can win all of one direction, so no weights protect the group score.
         if way and len(own := rows[counts[rows]]):

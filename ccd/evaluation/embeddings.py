@@ -73,13 +73,12 @@ def write_inputs(dataset: Dataset, folder: Path, progress: Progress) -> None:
     images: list[str | None] = [None] * len(dataset.items)
     (folder / "images").mkdir(exist_ok=True)
     progress.start("Writing images", len(images))
-    for row, item in enumerate(dataset.items):
+    for row, item in enumerate(progress.counted(dataset.items)):
         with suppress(InputError):
             data = dataset.image_bytes(row)
             suffix = re.search(r"\.\w{3,4}$", item.name)
             images[row] = file = f"images/{row:07}{suffix[0] if suffix else '.jpg'}"
             (folder / file).write_bytes(data)
-        progress.advance()
     names = [item.name for item in dataset.items]
     listed = {"images": images, "names": names, "texts": dataset.captions}
     (folder / INPUTS).write_text(json.dumps(listed, indent=1) + "\n")

@@ -13,28 +13,22 @@ _MARKERS = "osD^vP"
 _STYLE: Any = {"pdf.fonttype": 42, "text.parse_math": False, "font.size": 8}
 
 
-def _shown(name: str) -> str:
-    return "".join(filter(str.isprintable, name))
-
-
 def draw_aspects(evaluation: Evaluation, paths: list[Path]) -> None:
     from matplotlib import rc_context
     from matplotlib.figure import Figure
     from matplotlib.lines import Line2D
 
-    models = evaluation.models
+    models, count = evaluation.models, len(evaluation.models)
     rows = [row for row in slices_of(evaluation) if row.name == "overall" or aspects_in([row.name])]
     with rc_context(_STYLE):
-        height = 1.2 + len(rows) * (0.16 + 0.07 * len(models))
+        height = 1.2 + len(rows) * (0.16 + 0.07 * count)
         page = Figure(figsize=(6.5, height), layout="constrained")
-        marks: list[Any] = [
-            {"color": f"C{n}", "marker": _MARKERS[n % 6]} for n in range(len(models))
-        ]
+        marks: list[Any] = [{"color": f"C{n}", "marker": _MARKERS[n % 6]} for n in range(count)]
         for axes, way in zip(page.subplots(1, 2, sharex=True, sharey=True), _TITLES, strict=True):
             for number, (model, mark) in enumerate(zip(models, marks, strict=True)):
                 for place, row in enumerate(rows):
                     measure = (BALANCED if row.effective else PLAIN, way, row.name)
-                    figure, y = model.figures[measure], place + (number + 1) / (len(models) + 1)
+                    figure, y = model.figures[measure], place + (number + 1) / (count + 1)
                     axes.hlines(y, *figure.interval, mark["color"], linewidth=1)
                     face = mark["color"] if row.effective else "white"
                     axes.plot(figure.value, y, **mark, markersize=3.5, markerfacecolor=face)
@@ -46,10 +40,8 @@ def draw_aspects(evaluation: Evaluation, paths: list[Path]) -> None:
             axes.set(title=_TITLES[way], ylim=(len(rows), 0))
         key = "FG-CDA (%) with 95% intervals. Filled: balanced. Hollow: plain. * Too few pairs."
         page.supxlabel(key, fontsize=8)
-        handles, names = (
-            [Line2D([], [], **mark) for mark in marks],
-            [_shown(m.name) for m in models],
-        )
+        handles = [Line2D([], [], **mark) for mark in marks]
+        names = ["".join(filter(str.isprintable, model.name)) for model in models]
         page.legend(handles, names, loc="outside upper center", ncols=3, frameon=False)
         for path in paths:
             page.savefig(path, dpi=300)

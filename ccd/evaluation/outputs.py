@@ -1,6 +1,5 @@
 """Writes an evaluation as JSON, CSV, LaTeX, a figure and a web page."""
 
-import base64
 import json
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -22,8 +21,8 @@ from ccd.evaluation.dataset import Dataset
 from ccd.evaluation.figure import draw_aspects
 from ccd.evaluation.results import Evaluation
 from ccd.evaluation.tables import Table
-from ccd.images.codec import encode_jpeg
 from ccd.release.export.folder import require_outside_releases
+from ccd.release.loaded import as_data_url
 
 REPORT = "report.html"
 # Those that not every evaluation has. An earlier run's would be taken for this one's.
@@ -39,7 +38,7 @@ _LATEX = {
     ">": r"\textgreater{}",
     "|": r"\textbar{}",
 }
-_THUMBNAIL = (320, 320)
+_THUMBNAIL_SIDE = 320
 
 
 def prepare_folder(folder: Path) -> None:
@@ -128,15 +127,8 @@ def _pair_rows(evaluation: Evaluation) -> Iterator[Sequence[Any]]:
         shares = [(100 * won / tried).round(4).tolist() for won, tried in model.tallies.values()]
         for row, *scores in zip(dataset.twins, *shares, dataset.weights.round(6), strict=True):
             anchor, twin = dataset.items[dataset.anchor_of[row]], dataset.items[row]
-            yield (
-                model.name,
-                anchor.name,
-                twin.name,
-                twin.aspect,
-                twin.origin,
-                twin.split,
-                *scores,
-            )
+            labels = (anchor.name, twin.name, twin.aspect, twin.origin, twin.split)
+            yield (model.name, *labels, *scores)
 
 
 def _csv_rows(evaluation: Evaluation) -> Iterator[tuple[object, ...]]:
@@ -185,10 +177,7 @@ def _shown(dataset: Dataset, failure: Failure) -> tuple[list[int], list[list[tup
 
 
 def thumbnail(dataset: Dataset, row: int) -> str | None:
-    try:
-        image = dataset.image(row)
-    except InputError:
-        # An npz needs no image files; the page then gives the image's name.
-        return None
-    image.thumbnail(_THUMBNAIL)
-    return f"data:image/jpeg;base64,{base64.b64encode(encode_jpeg(image, 80)).decode()}"
+    """An npz needs no image files; the page then gives the image's name."""
+    with suppress(InputError):
+        return as_data_url(dataset.image(row), _THUMBNAIL_SIDE)
+    return None

@@ -27,7 +27,7 @@ MIN_PAIRS = 30
 _FAILURES_EACH_WAY = 6
 _NEAR_CHANCE, _FEWEST_TO_DOUBT = 0.85, 5
 _BLIND_GROUPS = 1000
-_TIES = "They tie, and a tie counts as a miss."
+TIES = "They tie, and a tie counts as a miss."
 _COCO_NAME = re.compile(r"(?<!\d)(\d{12})\.jpg$")
 # Its 25,010 captions, or just the first five of each image.
 _TEST_CAPTIONS = (25_010, 25_000)
@@ -62,8 +62,8 @@ def score(name: str, dataset: Dataset, embeddings: Embeddings, progress: Progres
     }
     tied = _count_shared_vectors(texts, dataset.owners) - dataset.shared_captions
     counted = {
-        f"images are identical to another, or embedded alike. {_TIES}": about["tied_images"],
-        f"captions that differ from another image's are embedded alike. {_TIES}": max(tied, 0),
+        f"images are identical to another, or embedded alike. {TIES}": about["tied_images"],
+        f"captions that differ from another image's are embedded alike. {TIES}": max(tied, 0),
         f"of {len(texts)} captions were cut at its length limit.": about["truncated_captions"],
         "embeddings are NaN, infinite or zero. Every comparison with one of them counts as a "
         "miss.": about["invalid_embeddings"],
@@ -135,7 +135,7 @@ class Evaluation:
     @property
     def warnings(self) -> list[str]:
         shared = self.dataset.shared_captions
-        found = [f"{shared} captions are identical to another image's. {_TIES}"] * bool(shared)
+        found = [f"{shared} captions are identical to another image's. {TIES}"] * bool(shared)
         return self.dataset.warnings + found + [text for m in self.models for text in m.warnings]
 
     @property

@@ -36,6 +36,7 @@ MEASURES: dict[str, _Path] = {
     "Matched i2t": ("fg_cda_matched", "i2t"),
     "Group score": ("group_score",),
 }
+_R1: dict[str, _Path] = {f"R@1 {way}": ("recall", "all", way, "r1") for way in DIRECTIONS}
 _STATISTICS = {
     "images": "Images",
     "captions": "Captions",
@@ -103,7 +104,7 @@ def main_table(evaluation: Evaluation) -> Table:
     columns: dict[str, _Path] = {
         f"{name} {w}": (kind, w, "overall") for name, kind in kinds.items() for w in DIRECTIONS
     }
-    columns |= {f"R@1 {way}": ("recall", "all", way, "r1") for way in DIRECTIONS}
+    columns |= _R1
     columns = {name: path for name, path in columns.items() if path in evaluation.models[0].figures}
     rows = [
         [model.name, *(_cell(model.figures[path]) for path in columns.values())]
@@ -133,7 +134,7 @@ def recall_tables(evaluation: Evaluation) -> list[Table]:
     taken = [p for p in _PROTOCOLS if evaluation.pairs or not p.startswith("anchors")]
     tables = [_recall_table(evaluation, p) for p in taken if p in evaluation.queries]
     if published := evaluation.published:
-        path = ("recall", "all", "i2t", "r1")
+        path = _R1["R@1 i2t"]
         ours = [(f"{m.name} (measured here)", m.figures[path].value) for m in evaluation.models]
         theirs = [(f"{each['model']} ({each['note']})", each["i2t_r1"]) for each in published]
         ranked = sorted(ours + theirs, key=lambda row: -row[1])
@@ -168,15 +169,13 @@ def model_tables(evaluation: Evaluation) -> list[Table]:
     measures, tables = _measures(evaluation), []
     # More intervals would not fit a terminal. The other outputs have them all.
     leading = [path for path in measures.values() if path[0] == BALANCED] or measures.values()
+
+    def cells(row: Slice, figures: Figures) -> list[str]:
+        found = (_cell(row.figure(figures, p), interval=p in leading) for p in measures.values())
+        return [row.label, f"{row.pairs} ({row.effective:.0f})", *found]
+
     for number, model in enumerate(evaluation.models if evaluation.pairs else (), start=1):
-        rows = [
-            [row.label, f"{row.pairs} ({row.effective:.0f})"]
-            + [
-                _cell(row.figure(model.figures, p), interval=p in leading)
-                for p in measures.values()
-            ]
-            for row in slices_of(evaluation)
-        ]
+        rows = [cells(row, model.figures) for row in slices_of(evaluation)]
         title = f"FG-CDA and group score of {model.name}, with 95% intervals"
         header = ["Twins", "Pairs (eff.)", *measures]
         tables.append(Table(title, header, rows, SLICES_NOTE, f"model-{number}"))
@@ -185,27 +184,20 @@ def model_tables(evaluation: Evaluation) -> list[Table]:
 
 def aspect_tables(evaluation: Evaluation) -> list[Table]:
     """One for each measure, with the models side by side."""
-    models = evaluation.models
-    return [
-        Table(
-            name if "score" in name else name.replace(" ", " FG-CDA, "),
-            ["Twins", *(model.name for model in models)],
-            [
-                [row.label, *(_cell(row.figure(model.figures, path)) for model in models)]
-                for row in slices_of(evaluation)
-            ],
-            SLICES_NOTE,
-            name,
-        )
-        for name, path in _measures(evaluation).items()
-    ]
+    models, tables = evaluation.models, []
+    for name, path in _measures(evaluation).items():
+        rows = [
+            [row.label, *(_cell(row.figure(model.figures, path)) for model in models)]
+            for row in slices_of(evaluation)
+        ]
+        title = name if "score" in name else name.replace(" ", " FG-CDA, ")
+        tables.append(Table(title, ["Twins", *(m.name for m in models)], rows, SLICES_NOTE, name))
+    return tables
 
 
 def difference_tables(evaluation: Evaluation) -> list[Table]:
-    measures = _measures(evaluation)
-    shown = {name: (*path, "overall") for name, path in measures.items()}
-    shown |= {f"R@1 {way}": ("recall", "all", way, "r1") for way in DIRECTIONS}
-    shown["rSum"] = ("recall", "all", "rsum")
+    shown = {name: (*path, "overall") for name, path in _measures(evaluation).items()}
+    shown |= _R1 | {"rSum": ("recall", "all", "rsum")}
 
     def row(name: str, figure: Estimate) -> list[str]:
         low, high = figure.interval
@@ -244,17 +236,11 @@ def audit_tables(audit: CheapAudit) -> list[Table]:
 
 
 def baselines_table(baselines: Sequence[Baseline]) -> Table:
-    rows = [
-        [
-            readable(each.check),
-            readable(each.twins),
-            str(each.pairs),
-            f"{each.accuracy:.1f} [{each.interval[0]:.1f},{each.interval[1]:.1f}]",
-            each.verdict,
-            str(each.groups_needed or "-"),
-        ]
-        for each in baselines
-        if each.interval
-    ]
+    rows = []
+    for each in baselines:
+        if each.interval:
+            named = [readable(each.check), readable(each.twins), str(each.pairs)]
+            accuracy = f"{each.accuracy:.1f} [{each.interval[0]:.1f},{each.interval[1]:.1f}]"
+            rows.append([*named, accuracy, each.verdict, str(each.groups_needed or "-")])
     header = ["Check", "Twins", "Pairs", "Accuracy", "Verdict", "Groups needed"]
     return Table("Blind guessers, with 95% intervals (chance is 50)", header, rows, label="audit")

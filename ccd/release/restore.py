@@ -111,19 +111,17 @@ class _Finder:
             named[_stem(name)].append(location)
         self._progress.start("Restoring photos", len(wanted))
         lacking = {}
-        for row in wanted:
+        for row in self._progress.counted(wanted):
             if not any(self._restores(row, _read(each)) for each in named[_stem(_name_of(row))]):
                 lacking[row.id[-ID_DIGITS:]] = row
-            self._progress.advance()
         if lacking:
             self._progress.start("Looking for them under other names", len(photos))
-        for _, location in photos:
+        for _, location in self._progress.counted(photos):
             if not lacking:
                 break
             own = sha256(data := _read(location))[:ID_DIGITS]
             if own in lacking and self._restores(lacking[own], data):
                 del lacking[own]
-            self._progress.advance()
         return sorted(
             f"{_name_of(row)} is {'different' if named[_stem(_name_of(row))] else 'missing'}"
             for row in lacking.values()

@@ -187,9 +187,8 @@ class _Guessing:
         weights = rows.astype(np.float64)
         if self.name == BALANCED:
             chosen = [self._pairs[row] for row in np.flatnonzero(rows)]
-            weights[rows] = two_way_weights(
-                [p.direction for p in chosen], [p.origin for p in chosen]
-            )
+            directions, origins = [p.direction for p in chosen], [p.origin for p in chosen]
+            weights[rows] = two_way_weights(directions, origins)
         return weights
 
     def guess(self, questions: _Questions) -> Scores:
@@ -209,10 +208,8 @@ class _Guessing:
                 flipped = table[known].multiply(signs[:, None]).tocsr()
                 guesser.fit(flipped, signs, weights[owners[known]])
             margins[held_out[owners]] = table[held_out[owners]] @ guesser.coef_[0]
-        won, asked = (
-            np.bincount(owners, part, len(self._pairs))
-            for part in (np.sign(margins.round(9)), None)
-        )
+        won = np.bincount(owners, np.sign(margins.round(9)), len(self._pairs))
+        asked = np.bincount(owners, minlength=len(self._pairs))
         return np.asarray(0.5 + won / (2 * np.maximum(asked, 1)), np.float64)
 
     def judged(self, check: str, credit: Scores) -> Baseline:

@@ -86,9 +86,8 @@ class CheapAudit(Record):
     def shown(self) -> list[Baseline]:
         """In a card or a paper. Of the single aspects, only those that leak."""
         whole = ("overall", BALANCED, "all but style")
-        return [
-            b for b in self.baselines if b.interval and (b.verdict == "leak" or b.twins in whole)
-        ]
+        measured = (each for each in self.baselines if each.interval)
+        return [each for each in measured if each.verdict == "leak" or each.twins in whole]
 
 
 def cheap_audit(

@@ -24,6 +24,8 @@ from ccd.evaluation.models.embedder import Embedder, embed_dataset, embed_images
 from ccd.evaluation.ranking import Vectors
 from ccd.evaluation.sources import release_dataset
 
+# One for what an image looks like, and one for what it shows.
+_Models = tuple[Embedder, Embedder] | None
 # For each kind of clash: its title, and its remedy.
 CLASHES = {
     "duplicates": ("Duplicates across groups", "Take one of each two out with `ccd retract`."),
@@ -83,21 +85,13 @@ def audit_release(
     read_manifest(release)
     named, models = ModelSettings(), None
     if not quick:
-        models = (
-            ImageEncoder(Checkpoint(named.likeness)),
-            DualEncoder(Checkpoint(named.text_matcher)),
-        )
+        likeness, matcher = Checkpoint(named.likeness), Checkpoint(named.text_matcher)
+        models = ImageEncoder(likeness), DualEncoder(matcher)
     corpus = open_corpus(against, Path.cwd()) if against else None
     return run_audit(release, corpus, models, progress)
 
 
-def run_audit(
-    release: Path,
-    against: Corpus | None,
-    models: tuple[Embedder, Embedder] | None,
-    progress: Progress,
-) -> Audit:
-    """One of the models is for what an image looks like, and one for what it shows."""
+def run_audit(release: Path, against: Corpus | None, models: _Models, progress: Progress) -> Audit:
     dataset, warnings = release_dataset(release), against.warnings if against else []
     copies = CopyFinder(dataset, progress)
     overlap = collect(copies.in_corpus(against, warnings)) if against else None

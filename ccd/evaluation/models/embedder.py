@@ -1,8 +1,9 @@
 """What evaluation needs of a model, and embedding with one through the cache."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable, Sequence
-from typing import Any, Self
+from contextlib import AbstractContextManager
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,7 +23,7 @@ Mixed = Sequence[str | Image.Image]
 Instructions = dict[str, str]
 
 
-class Embedder(ABC):
+class Embedder(AbstractContextManager["Embedder"]):
     """It loads on first use, and lets go of its memory at the end of a `with` block."""
 
     label: str
@@ -51,9 +52,6 @@ class Embedder(ABC):
     @abstractmethod
     def close(self) -> None: ...
 
-    def __enter__(self) -> Self:
-        return self
-
     def __exit__(self, *_: object) -> None:
         self.close()
 
@@ -78,10 +76,7 @@ def embed_images(
     embedder: Embedder, dataset: Dataset, progress: Progress, instruction: str | None = None
 ) -> Vectors:
     progress.start("Reading images", len(dataset.items))
-    hashes = []
-    for row in range(len(dataset.items)):
-        hashes.append(sha256(dataset.image_bytes(row)))
-        progress.advance()
+    hashes = [sha256(dataset.image_bytes(r)) for r in progress.counted(range(len(dataset.items)))]
 
     def compute(rows: list[int]) -> tuple[Batch, list[bool]]:
         images = [dataset.image(row) for row in rows]

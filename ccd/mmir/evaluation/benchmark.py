@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Literal
 
@@ -25,33 +25,29 @@ from ccd.evaluation.models.embedder import (
 )
 from ccd.evaluation.ranking import Indices, Vectors, unit
 from ccd.evaluation.sources import file_reader
-from ccd.mmir.release.format import EntityRow, LeakRow, QueryRow, read_manifest
+from ccd.mmir.release.format import LeakRow, QueryRow, load_release
 from ccd.mmir.text import MASK, without_masks
 
 Form = Literal["mixed", "text_only", "image_only", "caption"]
 FORMS: tuple[Form, ...] = ("mixed", "text_only", "image_only", "caption")
-# Text, and the paths of images in the release.
-_Parts = list[str | Path]
+# Text, and the positions of images in `Benchmark.entity_images`.
+_Parts = list[str | int]
 
 
 class Benchmark:
     def __init__(self, release: Path, split: str | None) -> None:
-        self._release = release
-        self.name = f"Release {read_manifest(release).version}"
-        self.warnings: list[str] = []
-        # Every row, in the order that an npz file keeps to.
-        self.all_queries = list(QueryRow.read(release))
-        self.all_entities = list(EntityRow.read(release))
-        self.split = self._choose(split)
-        self.rows = np.flatnonzero([self._is_taken(row) for row in self.all_queries])
-        self.queries = [self.all_queries[row] for row in self.rows]
+        # It has every row, in the order that an npz file keeps to.
+        self.release = load_release(release)
+        self.name, self.warnings = f"Release {self.release.version}", list[str]()
+        self.split = self._choose(split, release)
+        self.rows = np.flatnonzero([self._is_taken(row) for row in self.release.rows])
+        self.queries = [self.release.rows[row] for row in self.rows]
         self.leaks = list(filter(self._is_taken, LeakRow.read(release)))
-        self._same_as = {(row.entity_id, row.path): row.same_as for row in self.all_entities}
+        self._same_as = {(row.entity_id, row.path): row.same_as for row in self.release.entities}
         both = [*self.queries, *self.leaks]
         for query in both:
-            if not query.entities or any(
-                (mask.entity_id, mask.image) not in self._same_as for mask in query.entities
-            ):
+            shown = {(mask.entity_id, mask.image) for mask in query.entities}
+            if not (shown and shown <= self._same_as.keys()):
                 raise DamagedRelease(f"{query.id} lacks an entity image. Run `ccd verify`.")
         # The gallery comes first; after it, the targets of queries that were rejected for a leak.
         self.photo_files = _numbered(query.file_name for query in both)
@@ -61,11 +57,11 @@ class Benchmark:
         self.photos = self._dataset(list(self.photo_files))
         self.entity_images = self._dataset(list(self.entity_files))
 
-    def _choose(self, split: str | None) -> str | None:
-        splits = {usual_split(row.split): row.split for row in self.all_queries}
+    def _choose(self, split: str | None, path: Path) -> str | None:
+        splits = {usual_split(row.split): row.split for row in self.release.rows}
         named = ", ".join(sorted(filter(None, splits.values()))) or "none"
         if split is not None and usual_split(split) not in splits:
-            raise InputError(f"{self._release} has no split '{split}'. Its splits are: {named}.")
+            raise InputError(f"{path} has no split '{split}'. Its splits are: {named}.")
         if split is None and len(splits) > 1:
             split = splits.get("test")
             taken = "Only test is scored" if split else "They are scored as one"
@@ -77,7 +73,7 @@ class Benchmark:
 
     def _dataset(self, files: list[str]) -> Dataset:
         items = [DatasetImage(name, ()) for name in files]
-        return Dataset(self.name, "release", items, file_reader(self._release, files))
+        return Dataset(self.name, "release", items, file_reader(self.release.path, files))
 
     def targets(self, queries: Sequence[QueryRow]) -> Indices:
         return np.array([self.photo_files[query.file_name] for query in queries], np.intp)
@@ -134,40 +130,37 @@ class QueryEmbedder:
     def __init__(
         self, embedder: Embedder, benchmark: Benchmark, text_weight: float, progress: Progress
     ) -> None:
-        self._embedder = embedder
-        self._benchmark = benchmark
-        self._progress = progress
+        self._embedder, self._benchmark, self._progress = embedder, benchmark, progress
         self._text_weight = None if embedder.takes_mixed_input else text_weight
         self._cut = np.zeros(len(benchmark.queries), np.bool_)
 
     def run(self, instructions: Instructions) -> Embedded:
-        embedder, benchmark, of = self._embedder, self._benchmark, instructions.get
-        photos = cache(lambda text: embed_images(embedder, benchmark.photos, self._progress, text))
-        forms = cache(self._forms)
+        photos = cache(partial(self._images, self._benchmark.photos))
+        forms, of = cache(self._forms), instructions.get
         to_photos = DirectionVectors(photos(of("t2i_candidate")), *forms(of("t2i")))
         to_queries = DirectionVectors(photos(of("i2t")), *forms(of("i2t_candidate")))
-        cut = int(self._cut.sum()) if embedder.reports_cuts else None
+        cut = int(self._cut.sum()) if self._embedder.reports_cuts else None
         return Embedded(to_photos, to_queries, self._text_weight, cut)
 
     def _forms(self, instruction: str | None) -> tuple[dict[Form, Vectors], Vectors]:
         benchmark, count = self._benchmark, len(self._benchmark.queries)
-        both = [*benchmark.queries, *benchmark.leaks]
+        both, rows = [*benchmark.queries, *benchmark.leaks], benchmark.entity_files
         captions = self._texts([query.caption for query in benchmark.queries], instruction)
         if self._text_weight is None:
             texts = self._texts([query.query for query in benchmark.queries], instruction)
-            mixed = self._whole([_interleaved(query) for query in both], instruction)
-            alone: list[_Parts] = [[Path(m.image) for m in q.entities] for q in benchmark.queries]
+            mixed = self._whole([_interleaved(query, rows) for query in both], instruction)
+            alone: list[_Parts] = [[rows[m.image] for m in q.entities] for q in benchmark.queries]
             images = self._whole(alone, instruction)
         else:
             # A dual encoder has never seen a mask, and would read it as words.
             texts = self._texts([without_masks(query.query) for query in both], instruction)
-            each = embed_images(
-                self._embedder, benchmark.entity_images, self._progress, instruction
-            )
-            images = _mean_images(both, each, benchmark.entity_files)
+            images = _mean_images(both, self._images(benchmark.entity_images, instruction), rows)
             mixed = fuse(texts, images, self._text_weight)
         forms = (mixed[:count], texts[:count], images[:count], captions)
         return dict(zip(FORMS, forms, strict=True)), mixed[count:]
+
+    def _images(self, images: Dataset, instruction: str | None) -> Vectors:
+        return embed_images(self._embedder, images, self._progress, instruction)
 
     def _texts(self, texts: list[str], instruction: str | None) -> Vectors:
         vectors, cut = embed_texts(self._embedder, texts, self._progress, instruction)
@@ -175,40 +168,37 @@ class QueryEmbedder:
         return vectors
 
     def _whole(self, inputs: list[_Parts], instruction: str | None) -> Vectors:
-        images, rows = self._benchmark.entity_images, self._benchmark.entity_files
-        checksum = cache(lambda path: [sha256(images.image_bytes(rows[path.as_posix()]))])
+        embedder, images, progress = self._embedder, self._benchmark.entity_images, self._progress
+        checksum = cache(lambda row: [sha256(images.image_bytes(row))])
 
-        def compute(chosen: list[int]) -> tuple[Batch, list[bool]]:
-            opened = [
-                [p if isinstance(p, str) else images.image(rows[p.as_posix()]) for p in inputs[row]]
-                for row in chosen
-            ]
-            return self._embedder.mixed(opened, instruction), [False] * len(chosen)
+        def compute(rows: list[int]) -> tuple[Batch, list[bool]]:
+            chosen = (inputs[row] for row in rows)
+            opened = [[p if isinstance(p, str) else images.image(p) for p in i] for i in chosen]
+            return embedder.mixed(opened, instruction), [False] * len(rows)
 
         contents = [digest([p if isinstance(p, str) else checksum(p) for p in i]) for i in inputs]
-        embedder, progress = self._embedder, self._progress
         return cached_vectors(embedder, "queries", instruction, contents, compute, progress)[0]
 
 
-def _interleaved(query: QueryRow) -> _Parts:
+def _interleaved(query: QueryRow, rows: dict[str, int]) -> _Parts:
     """Each image follows the first use of its mask."""
-    waiting = {mask.mask: Path(mask.image) for mask in query.entities}
+    waiting = {mask.mask: rows[mask.image] for mask in query.entities}
     parts: _Parts = []
     text = ""
     for piece in MASK.split(query.query):
         text += piece
-        if image := waiting.pop(piece, None):
-            parts, text = [*parts, text, image], ""
+        if piece in waiting:
+            parts, text = [*parts, text, waiting.pop(piece)], ""
     return [*parts, text] if text else parts
 
 
 def read_npz(path: Path, benchmark: Benchmark, text_weight: float) -> Embedded:
     """Its arrays follow the release's two tables row by row, whatever split is scored."""
-    by_query = (len(benchmark.all_queries), "query row")
-    by_entity = (len(benchmark.all_entities), "entity image")
+    by_query = (len(benchmark.release.rows), "query row")
+    by_entity = (len(benchmark.release.entities), "entity image")
     needed = {"image": by_query, "text": by_query, "caption": by_query, "entity": by_entity}
     arrays = read_arrays(path, benchmark.name, needed, {"query": by_query})
-    files = {row.path: number for number, row in enumerate(benchmark.all_entities)}
+    files = {row.path: number for number, row in enumerate(benchmark.release.entities)}
     images = _mean_images(benchmark.queries, arrays.pop("entity"), files)
     taken = {name: array[benchmark.rows] for name, array in arrays.items()}
     mixed = taken["query"] if "query" in taken else fuse(taken["text"], images, text_weight)

@@ -14,6 +14,7 @@ from ccd.evaluation.dataset import count_shared
 from ccd.evaluation.models.embedder import Embedder, Instructions
 from ccd.evaluation.outputs import Outputs, thumbnail
 from ccd.evaluation.recall import CUTOFFS
+from ccd.evaluation.results import TIES
 from ccd.evaluation.run import EvaluationRequest
 from ccd.evaluation.tables import Table
 from ccd.mmir import RECIPE
@@ -48,10 +49,7 @@ def run_evaluation(request: EvaluationRequest, progress: Progress) -> Outputs:
     warnings = [*benchmark.warnings, *(text for model in models for text in _warnings(model))]
     asked = ((query.query, *(mask.image for mask in query.entities)) for query in queries)
     if shared := count_shared(asked, benchmark.targets(queries)):
-        warnings.append(
-            f"{shared} queries are identical to another photo's. They tie, and a tie counts as a "
-            "miss."
-        )
+        warnings.append(f"{shared} queries are identical to another photo's. {TIES}")
     dataset = {
         "name": benchmark.name,
         "recipe": RECIPE,
@@ -141,16 +139,11 @@ def _cells(recall: _Figures) -> list[str]:
 
 
 def _leak_table(name: str, leaks: _Figures) -> Table:
-    rows = [
-        [
-            kind,
-            str(each["queries"]),
-            f"{each['r1_with_leak']:.1f}",
-            str(each["replaced"]),
-            f"{each['r1_replaced']:.1f}" if each["replaced"] else "-",
-        ]
-        for kind, each in leaks["kinds"].items()
-    ]
+    rows = []
+    for kind, each in leaks["kinds"].items():
+        with_it = [str(each["queries"]), f"{each['r1_with_leak']:.1f}"]
+        replaced = f"{each['r1_replaced']:.1f}" if each["replaced"] else "-"
+        rows.append([kind, *with_it, str(each["replaced"]), replaced])
     title = (
         f"{name}: without the leak check, it2i R@1 would be {leaks['r1_unfiltered']:.1f} instead "
         f"of {leaks['r1_released']:.1f} ({leaks['inflation']:+.1f})"
