@@ -8,6 +8,7 @@ from PIL import Image, ImageFilter, ImageOps
 
 from benchmarks.audit_calibration import drawn_pairs
 from ccd import load_release
+from ccd.core.backend_settings import ModelSettings
 from ccd.core.progress import Progress
 from ccd.core.records import Direction
 from ccd.core.releases import read_manifest
@@ -301,7 +302,13 @@ def test_near_copies_are_a_fault_only_across_splits(audit, groups, tmp_path):
     assert found.faults == ["across_splits"] and "across_splits" in found.figures["advice"]
 
 
-def test_the_real_models_see_blurred_twins(cli, tmp_path):
+def test_the_real_likeness_model_sees_blurred_twins(cli, tmp_path, monkeypatch):
+    from tests.support import tiny_encoders
+
+    # The real text matcher is slow, and test_local_models.py tries it.
+    tiny_encoders.dual_encoder(tmp_path / "matcher", "siglip")
+    named = ModelSettings(text_matcher=str(tmp_path / "matcher"))
+    monkeypatch.setattr("ccd.evaluation.audit.run.ModelSettings", lambda: named)
     groups = [fair_group(seed, captions=1) for seed in range(12)]
     for number, group in enumerate(groups):
         a_generators_smoothness(number, *group)

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import ccd
+from ccd.core.backend_settings import ModelSettings
 from ccd.core.errors import InputError, Unavailable
 from ccd.evaluation.models.dual_encoder import DualEncoder
 from ccd.evaluation.ranking import unit
@@ -213,5 +214,6 @@ def test_siglip2_matches_real_photos_to_their_captions(tmp_path):
     corpus = write_rows(tmp_path / "corpus", rows)
     for name in captions:
         Image.fromarray(getattr(data, name)()).save(corpus / f"{name}.png")
-    result = ccd.evaluate(corpus, models="google/siglip2-base-patch16-224")
+    # The audit's own, which is found on disk by its bare name.
+    result = ccd.evaluate(corpus, models=ModelSettings().text_matcher.partition("@")[0])
     assert (result["recall"]["all"]["rsum"], result["truncated_captions"]) == (600, 1)

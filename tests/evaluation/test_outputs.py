@@ -148,3 +148,14 @@ def test_a_paper_gets_one_main_table_labels_and_a_figure(compared):
     assert {"tab:ccd-statistics", "tab:ccd-audit"} <= set(labels)
     assert (out / "aspects.pdf").read_bytes().startswith(b"%PDF")
     assert (out / "aspects.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_paths_in_python_may_start_with_a_tilde(tmp_path, monkeypatch):
+    write_release(tmp_path / "release", [fair_group(seed)[:1] for seed in range(2)])
+    write_npz(tmp_path / "vectors.npz", [2, 2])
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.chdir(tmp_path)
+
+    figures = ccd.evaluate("~/release", embeddings="~/vectors.npz", out="~/scores")
+
+    assert json.loads((tmp_path / "scores" / "results.json").read_text()) == figures

@@ -152,18 +152,22 @@ def test_the_report_works_offline_and_keeps_text_literal(release, browser):
 
 @pytest.fixture(scope="module")
 def large(tmp_path_factory):
-    return write_large_release(tmp_path_factory.mktemp("large") / "1.0.0")
+    with pytest.MonkeyPatch.context() as patch:
+        # The card's audit would take most of the time, and test_audit.py covers it.
+        patch.setattr("ccd.evaluation.audit.cheap.SAMPLED_GROUPS", 15)
+        return write_large_release(tmp_path_factory.mktemp("large") / "1.0.0")
 
 
 @pytest.mark.slow
-def test_twenty_thousand_rows_load_by_the_cards_own_line(large, tmp_path, monkeypatch):
+def test_ten_thousand_rows_load_by_the_cards_own_line(large, tmp_path, monkeypatch):
     monkeypatch.setattr("datasets.config.HF_DATASETS_CACHE", tmp_path)
     example, names = (large / "README.md").read_text().split("```")[1], {}
 
     exec("\n".join(example.splitlines()[1:4]).replace("path/to/1.0.0", str(large)), names)
 
-    assert (large / "metadata.jsonl").stat().st_size > 20 * 2**20
-    assert len(names["dataset"]) == 20_000
+    # Left to itself, the loader would take its types from the first 10 MB.
+    assert (large / "metadata.jsonl").read_bytes().index(b'"Late"') > 11 * 2**20
+    assert len(names["dataset"]) == 10_400
     first, last = names["dataset"][0], names["dataset"][-1]
     assert (first["creator"], first["provenance"]["alignment"]) == (None, None)
     assert (last["creator"], last["provenance"]["reviewers"]) == ("Late", ["r1"])
@@ -187,19 +191,19 @@ def test_the_report_filters_and_searches_all_of_a_large_release(large, browser):
     page = browser.new_page()
     page.goto((large / "report.html").as_uri())
     count, search = page.locator("#count"), page.get_by_role("searchbox")
-    assert count.inner_text() == "5000 of 5000 groups, with 15000 twins. Page 1 of 50."
+    assert count.inner_text() == "2600 of 2600 groups, with 7800 twins. Page 1 of 26."
     first = page.locator(".group").first.get_attribute("id")
     page.get_by_role("button", name="Next").click()
     assert "Page 2 of" in count.inner_text() and not page.locator(f'[id="{first}"]').count()
 
     page.select_option("[name=aspect]", "scene.type")
-    assert "5000 of 5000 groups, with 5000 twins. Page 1" in count.inner_text()
+    assert "2600 of 2600 groups, with 2600 twins. Page 1" in count.inner_text()
     page.select_option("[name=origin]", "edit")
-    assert count.inner_text().startswith("0 of 5000")
+    assert count.inner_text().startswith("0 of 2600")
     page.select_option("[name=aspect]", "")
     page.select_option("[name=verification]", "human")
-    assert "10 of 5000 groups, with 20 twins" in count.inner_text()
+    assert "10 of 2600 groups, with 20 twins" in count.inner_text()
     last = ccd.load_release(large).rows[-1]
-    for text in ('  "Thing 4999  in LOOK 3"', "look 4999 thing", last.id):
+    for text in ('  "Thing 2599  in LOOK 3"', "look 2599 thing", last.id):
         search.fill(text)
         assert page.locator(".group").evaluate_all("all => all.map(g => g.id)") == [last.anchor_id]

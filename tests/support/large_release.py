@@ -1,4 +1,4 @@
-"""A sound release of the paper's size, with tiny images."""
+"""A sound release of tiny images, too large for one script of a report or one loader's block."""
 
 from PIL import Image
 
@@ -48,7 +48,7 @@ def _row(folder, number, place, groups):
     )
 
 
-def write_large_release(folder, groups=5000):
+def write_large_release(folder, groups=2600):
     (folder / "images").mkdir(parents=True)
     rows = [_row(folder, number, place, groups) for number in range(groups) for place in range(4)]
     write_table(folder / METADATA, rows)
