@@ -3,8 +3,6 @@
 from pathlib import PurePosixPath
 from urllib.parse import urlsplit
 
-from PIL import Image
-
 from ccd.annotation.connection import Connection
 from ccd.core.files import write_atomically
 from ccd.core.hashing import digest
@@ -39,7 +37,9 @@ class ServedImages:
     def url(self, picture: Picture, alias: str = "") -> str:
         path = self._root / (file := self._file(picture, alias))
         if not path.exists():
-            write_atomically(path, self._encode(self._pictures.open(picture)), durable=False)
+            image = self._pictures.open(picture)
+            smaller = with_long_side(image, min(max(image.size), _LONG_SIDE))
+            write_atomically(path, encode_jpeg(smaller, 92), durable=False)
         return f"{self.prefix}/{ROUTE}?d={file}"
 
     def remove(self, picture: Picture, alias: str = "") -> None:
@@ -48,10 +48,6 @@ class ServedImages:
     def _file(self, picture: Picture, alias: str) -> str:
         name = digest(picture.blob, alias)[:24]
         return f"{self._name}/{name[:2]}/{name}.jpg"
-
-    @staticmethod
-    def _encode(image: Image.Image) -> bytes:
-        return encode_jpeg(with_long_side(image, min(max(image.size), _LONG_SIDE)), 92)
 
 
 class TaskTakedown:

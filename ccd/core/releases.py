@@ -78,9 +78,7 @@ def read_manifest_as(kind: type[M], release: Path, *, checked: bool = True) -> M
         if not (path and path.is_file()):
             raise DamagedRelease(f"{release / name} is missing. {_RESTORE}")
         if sha256_of_file(path) != manifest.checksums.get(name):
-            raise DamagedRelease(
-                f"{release / name} was altered or cut off after the release. {_RESTORE}"
-            )
+            raise DamagedRelease(f"{path} was altered or cut off after the release. {_RESTORE}")
     return manifest
 
 

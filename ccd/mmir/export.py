@@ -80,16 +80,13 @@ class SelectedQueries(Selection):
 
     def loaded(self) -> MmirRelease:
         for name in self.files:
-            self.image_bytes(name)
+            self.checked(name)
         rows = tuple(self.queries), tuple(self.entities)
         return MmirRelease(self.release.resolve(), self.manifest.version, *rows)
 
     def image(self, name: str) -> dict[str, object]:
         """As a Parquet cell holds it."""
-        return {"bytes": self.image_bytes(name), "path": name}
-
-    def image_bytes(self, name: str) -> bytes:
-        return self.checked(name, self.manifest.checksums.get(name))
+        return {"bytes": self.checked(name), "path": name}
 
 
 def write_parquet(selection: SelectedQueries, folder: Path) -> None:
@@ -117,7 +114,7 @@ def write_mteb(selection: SelectedQueries, folder: Path) -> None:
     def one_image(names: tuple[str, ...]) -> dict[str, object]:
         if len(names) == 1:
             return selection.image(names[0])
-        strip = _side_by_side([decode(selection.image_bytes(name)) for name in names])
+        strip = _side_by_side([decode(selection.checked(name)) for name in names])
         return {"bytes": encode_jpeg(strip, 95), "path": None}
 
     def mixed(queries: list[QueryRow]) -> Iterator[dict[str, Any]]:

@@ -154,49 +154,46 @@ class Repository:
     def __init__(self, to: Destination, progress: Progress) -> None:
         self._name, self._public = to.repository, to.public
         self._progress, self._hub = progress, HfApi()
+        self._repo: dict[str, Any] = {"repo_id": to.repository, "repo_type": "dataset"}
         self.url = f"{self._hub.endpoint}/datasets/{self._name}"
 
     def upload(self, files: Mapping[str, Path], tag: str, retracted: set[str]) -> Publication:
         """Sends what the Hub lacks, so a second call goes on from a first."""
         hub, name = self._hub, self._name
         with self._explaining(), disable_progress_bars():
-            hub.create_repo(name, repo_type="dataset", private=True, exist_ok=True)
+            hub.create_repo(**self._repo, private=True, exist_ok=True)
             is_private = hub.dataset_info(name, expand=["private"]).private
-            tags = {ref.name for ref in hub.list_repo_refs(name, repo_type="dataset").tags}
+            tags = {ref.name for ref in hub.list_repo_refs(**self._repo).tags}
             self._require_visibility(tags - {tag}, is_private=bool(is_private))
             sent = 0
             if tag not in tags:
                 self._require_newest(tag, tags)
                 sent = self._send(files, tag)
-                hub.create_tag(name, tag=tag, repo_type="dataset")
+                hub.create_tag(**self._repo, tag=tag)
             elif any(self._differences(files, tag)):
                 raise InputError(
                     f"{name} already has other files under the tag {tag}, and a version is never "
                     "changed. Publish a later release, or to another repository."
                 )
             if self._public and is_private:
-                hub.update_repo_settings(name, repo_type="dataset", private=False)
+                hub.update_repo_settings(**self._repo, private=False)
             others = sorted(tags - {tag}) if retracted else []
             tainted = [t for t in others if any(Path(f).stem in retracted for f in self._tree(t))]
             return Publication(self.url, tag, len(files), sent, tainted, retracted)
 
     def purge(self, done: Publication) -> None:
         """Without its tag an image could still be had from its commit, so its bytes go too."""
-        hub, name = self._hub, self._name
+        hub = self._hub
         with self._explaining():
-            stored = hub.list_lfs_files(name, repo_type="dataset")
+            stored = hub.list_lfs_files(**self._repo)
             barred = [each for each in stored if Path(each.filename).stem in done.retracted]
             # Rewriting the history would change the commits that the other tags stand for.
-            hub.permanently_delete_lfs_files(
-                name, barred, rewrite_history=False, repo_type="dataset"
-            )
+            hub.permanently_delete_lfs_files(**self._repo, lfs_files=barred, rewrite_history=False)
             for tag in done.tainted:
-                hub.delete_tag(name, tag=tag, repo_type="dataset")
+                hub.delete_tag(**self._repo, tag=tag)
 
     def _tree(self, revision: str | None) -> dict[str, RepoFile]:
-        tree = self._hub.list_repo_tree(
-            self._name, repo_type="dataset", revision=revision, recursive=True
-        )
+        tree = self._hub.list_repo_tree(**self._repo, revision=revision, recursive=True)
         return {each.path: each for each in tree if isinstance(each, RepoFile)}
 
     def _require_visibility(self, others: set[str], *, is_private: bool) -> None:
@@ -228,18 +225,11 @@ class Repository:
             key=lambda name: (name != _CARD, name in files, not name.endswith((".jpg", ".bin"))),
         )
         self._progress.start("Uploading", len(steps))
-        size = _FILES_PER_COMMIT
+        size, message = _FILES_PER_COMMIT, f"Upload release {tag}"
         while steps:
-            batch = [
-                CommitOperationAdd(name, files[name])
-                if name in files
-                else CommitOperationDelete(name)
-                for name in steps[:size]
-            ]
+            batch = [_operation(name, files.get(name)) for name in steps[:size]]
             try:
-                self._hub.create_commit(
-                    self._name, batch, repo_type="dataset", commit_message=f"Upload release {tag}"
-                )
+                self._hub.create_commit(**self._repo, operations=batch, commit_message=message)
             except errors.HTTPError as error:  # type: ignore[attr-defined]
                 status = getattr(getattr(error, "response", None), "status_code", 408)
                 if status not in (408, 504) or (size := len(batch) // 2) < _FEWEST_FILES:
@@ -259,21 +249,24 @@ class Repository:
             yield
         except errors.HfHubHTTPError as error:
             status = error.response.status_code
-            said = (
-                f"The Hub answered {status}: {(error.server_message or 'no reason').rstrip('.')}."
-            )
+            reason = (error.server_message or "no reason").rstrip(".")
+            said = f"The Hub answered {status}: {reason}."
             if status in (408, 429) or status >= 500:
                 raise Unavailable(f"{said} {again}") from None
-            token = (
-                f" Set HF_TOKEN, or run `hf auth login`, with a token that may write {self._name}."
-            )
-            raise InputError(said + token * (status in (401, 403, 404))) from None
+            if status in (401, 403, 404):
+                remedy = "Set HF_TOKEN, or run `hf auth login`, with a token that may write"
+                said += f" {remedy} {self._name}."
+            raise InputError(said) from None
         # The client reports a file that failed as a RuntimeError. Its text can hold a signed URL.
         except (errors.HTTPError, ConnectionError, RuntimeError) as error:  # type: ignore[attr-defined]
             cause = type(error.__cause__ or error).__name__
             raise Unavailable(f"The upload to {self.url} was cut off ({cause}). {again}") from None
         except ValueError as error:
             raise InputError(f"The Hub refused the upload: {error}") from None
+
+
+def _operation(name: str, path: Path | None) -> CommitOperationAdd | CommitOperationDelete:
+    return CommitOperationAdd(name, path) if path else CommitOperationDelete(name)
 
 
 def _is_same(there: RepoFile | None, path: Path) -> bool:

@@ -90,9 +90,9 @@ def _document(selection: SelectedGroups, folder: Path, counts: dict[str, int]) -
 
 def _pack(selection: SelectedGroups, lists: dict[str, bytes], path: Path) -> None:
     files = {MANIFEST: (selection.release / MANIFEST).read_bytes(), **lists}
-    for name, checksum in sorted(selection.manifest.checksums.items()):
+    for name in sorted(selection.manifest.checksums):
         if not name.startswith("images/"):
-            files[name] = selection.checked(name, checksum)
+            files[name] = selection.checked(name)
     with zipfile.ZipFile(path, "w") as archive:
         for name, data in files.items():
             # With no time in it, two exports of one release are the same files.

@@ -77,8 +77,8 @@ class Selection(ABC):
     def allows(self, licence: str) -> bool:
         return not self.commercial or terms(licence).commercial
 
-    def checked(self, name: str, checksum: str | None) -> bytes:
-        if sha256(data := read_inside(self.release, name)) != checksum:
+    def checked(self, name: str) -> bytes:
+        if sha256(data := read_inside(self.release, name)) != self.manifest.checksums.get(name):
             raise self.damaged(f"{name} is missing or altered")
         return data
 
@@ -158,9 +158,10 @@ class SelectedGroups(Selection):
     def image(self, row: Row) -> bytes:
         # Ids become file names, so one that is not plain could write outside the export.
         is_plain = row.id.replace("-", "").isalnum()
-        data = self.checked(row.file_name, row.sha256 if is_plain else None)
+        if not is_plain or row.sha256 != self.manifest.checksums.get(row.file_name):
+            raise self.damaged(f"{row.file_name} is missing or altered")
         self.progress.advance()
-        return data
+        return self.checked(row.file_name)
 
 
 S = TypeVar("S", bound=Selection)
