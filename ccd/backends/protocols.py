@@ -82,11 +82,8 @@ LIGHT_RESOURCES = (SMALL_MODELS.resource, NO_MODEL.resource)
 
 
 class Backend(Protocol):
-    @property
-    def identity(self) -> Identity: ...
-
-    @property
-    def batching(self) -> Batching: ...
+    identity: Identity
+    batching: Batching
 
 
 class Describer(Backend, Protocol):

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterable, Iterator
 from difflib import SequenceMatcher
-from itertools import takewhile
-from operator import eq
+from itertools import groupby, takewhile
+from operator import eq, itemgetter
 
 from ccd.core.records import Captions
 
@@ -23,12 +23,8 @@ def marked_words(caption: str, others: Iterable[str]) -> list[tuple[str, bool]]:
         for start, end in _unmatched(own, theirs):
             for place in range(places[start], places[end - 1] + 1):
                 differs[place] = True
-    runs: list[tuple[str, bool]] = []
-    for piece, flag in zip(pieces, differs, strict=True):
-        if runs and runs[-1][1] == flag:
-            piece = runs.pop()[0] + piece
-        runs.append((piece, flag))
-    return runs
+    runs = groupby(zip(pieces, differs, strict=True), key=itemgetter(1))
+    return [("".join(piece for piece, _ in run), flag) for flag, run in runs]
 
 
 def _unmatched(own: list[str], theirs: list[str]) -> Iterator[tuple[int, int]]:

@@ -113,10 +113,8 @@ class CaptionsReply(Reply):
 
 
 @cache
-def descriptions_reply(count: int) -> type[CaptionsReply]:
-    return create_model(
-        "Descriptions", __base__=CaptionsReply, captions=_list_of(Text, count, count)
-    )
+def captions_reply(count: int) -> type[CaptionsReply]:
+    return create_model("Captions", __base__=CaptionsReply, captions=_list_of(Text, count, count))
 
 
 class GroupReply(Reply):
@@ -125,10 +123,8 @@ class GroupReply(Reply):
 
 @cache
 def group_reply(images: int, captions: int) -> type[GroupReply]:
-    image = create_model(
-        "Image", __base__=CaptionsReply, captions=_list_of(Text, captions, captions)
-    )
-    return create_model("Group", __base__=GroupReply, images=_list_of(image, images, images))
+    each = _list_of(captions_reply(captions), images, images)
+    return create_model("Group", __base__=GroupReply, images=each)
 
 
 @cache

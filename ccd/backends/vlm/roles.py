@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ccd.backends.vlm.chat import Chat, R, question
-from ccd.backends.vlm.replies import NO_OPERATION, descriptions_reply, proposal_reply
+from ccd.backends.vlm.replies import NO_OPERATION, captions_reply, proposal_reply
 from ccd.core.caption_guards import fault_of
 from ccd.core.directions import direction_of, lead
 from ccd.core.errors import ItemFailure
@@ -126,7 +126,7 @@ class VlmDescriber(VlmRole):
     count = 5
 
     def describe(self, picture: Picture) -> Described:
-        answer = self.ask("describe", [picture], descriptions_reply(self.count), count=self.count)
+        answer = self.ask("describe", [picture], captions_reply(self.count), count=self.count)
         if not (sound := [text for text in dict.fromkeys(answer.captions) if not fault_of(text)]):
             raise ItemFailure(f"no caption can be used: {fault_of(answer.captions[0])}")
         return Described(captions=tuple(sound), made_by=self.identity.made_by())
