@@ -169,8 +169,12 @@ def split_in_name(name: str) -> str | None:
     return words.pop() if len(words) == 1 else None
 
 
+def folded_split(split: str) -> str:
+    return unicodedata.normalize("NFKC", split).casefold().rstrip(".")
+
+
 def usual_split(split: str | None) -> str:
-    name = (split or "").casefold()
+    name = folded_split(split or "")
     return _SAME_SPLIT.get(name, name)
 
 

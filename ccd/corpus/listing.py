@@ -20,6 +20,7 @@ from ccd.corpus.cells import (
     captions_in,
     flag,
     flagging,
+    folded_split,
     images_in,
     is_url,
     names_in,
@@ -54,6 +55,8 @@ class Reading:
     met_columns: set[str] = field(default_factory=set)
     # The kind of each warning so far, or else its text.
     warned: set[str] = field(default_factory=set)
+    # How each split was first spelled, so that "Train" and "train" make no two.
+    splits: dict[str, str] = field(default_factory=dict)
 
     def warn(self, message: str, kind: str = "") -> None:
         """A file may be read several times, so each warning, or each `kind`, is kept once."""
@@ -202,6 +205,8 @@ class RowReader:
         for detail, text in stated.items():
             if text:
                 setattr(entry, detail, without_secrets(text) if is_url(text) else text)
+        if entry.split:
+            entry.split = self._reading.splits.setdefault(folded_split(entry.split), entry.split)
 
 
 def read_records(kind: str, records: Records, place: str, reading: Reading) -> Listing:

@@ -118,6 +118,15 @@ def test_credit_is_read_from_any_of_an_images_rows(tmp_path):
     assert (entry.licence, entry.creator) == ("CC-BY-ND-2.0", "Museum")
 
 
+@pytest.mark.parametrize("typed", ["Train", "train.", "ｔｒａｉｎ"])
+def test_a_split_that_is_typed_in_two_ways_is_one(tmp_path, typed):
+    rows = f"a.jpg,One,train\na.jpg,Two,{typed}\nb.jpg,Three,{typed}\nc.jpg,Four,test\n"
+    path = write(tmp_path / "c.csv", f"image,caption,split\n{rows}")
+
+    assert [entry.split for entry in opened(path).entries()] == ["train", "train", "test"]
+    assert captions_of(opened(path, split="train")) == {"a.jpg": ["One", "Two"], "b.jpg": ["Three"]}
+
+
 @pytest.mark.parametrize(
     ("text", "option", "setting", "captions"),
     [
