@@ -132,7 +132,7 @@ def test_a_ledger_that_cannot_grow(scene, script, tmp_path, size):
     scene.check_recovery(project)
 
 
-def test_a_server_that_goes_down_midway(script, tmp_path):
+def test_a_server_that_goes_down_midway(script, tmp_path, brief_trial):
     with VlmServer() as server:
         served = {"backends": {"checker": "vlm"}, "vlm": {"urls": [server.url], "retries": 0}}
         scene = Scene(grown_workspace(tmp_path, **served))
@@ -141,7 +141,8 @@ def test_a_server_that_goes_down_midway(script, tmp_path):
         project.configure(**served)
         build_with_people(quiet)
         scene.expect(quiet)
-        last = len(server.requests) + 3
+        # The trial of the checker takes up to four requests.
+        last = len(server.requests) + 6
         server.intercept = lambda _: refusal(503, "down") if len(server.requests) > last else None
 
         stopped = build_with_people(project)

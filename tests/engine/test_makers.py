@@ -93,7 +93,7 @@ def test_only_a_value_that_the_user_set_then_or_now_parts_two_makers(then, now, 
 
 
 @pytest.fixture
-def provider(monkeypatch):
+def provider(monkeypatch, brief_trial):
     monkeypatch.setattr("ccd.core.retry.FIRST_PAUSE_SECONDS", 0.002)
     for name in ("CCD_VLM_API_KEY", "CCD_EDIT_API_KEY"):
         monkeypatch.setenv(name, KEY)

@@ -256,17 +256,17 @@ def test_what_is_for_twins_is_refused_by_name(world, cli):
     assert [(r.code, c in r.err) for r, c in zip(refusals, causes, strict=True)] == [(2, True)] * 4
 
 
-def test_the_commands_run_it_under_prefect_and_dask(world):
+def test_the_commands_run_it_under_prefect_and_dask(world, cli):
     expected = metadata_of(world.fill().build())
     root = world.root / "by-hand"
     options = ("--corpus", world.corpus, "--entities", world.table, "--vlm-url", world.vlm.url)
-    made = run_ccd("init", root, "--recipe", "mmir", "--language", "en", *options)
+    made = cli("init", root, "--recipe", "mmir", "--language", "en", *options)
     settings = (root / "ccd.toml").read_text().replace('# linker = "vlm"', 'linker = "names"')
     (root / "ccd.toml").write_text(settings.replace("# dask = 0", "dask = 1"))
 
-    doctor, built = run_ccd("doctor", root), run_ccd("build", root, "--json")
+    doctor, built = cli("doctor", root), run_ccd("build", root, "--json")
 
-    assert (made.returncode, doctor.returncode, built.returncode) == (0, 0, 0), built.stderr
+    assert (made.code, doctor.code, built.returncode) == (0, 0, 0), built.stderr
     assert (Path(json.loads(built.stdout)["release"]) / "metadata.jsonl").read_bytes() == expected
 
 

@@ -5,6 +5,8 @@ from tests.support.loopback import Response
 from tests.support.photos import photo_row, write_rows
 from tests.support.projects import rows_of
 
+pytestmark = pytest.mark.usefixtures("brief_trial")
+
 
 def found_by(result):
     return [row.provenance.title for row in rows_of(result) if row.origin == "search"]

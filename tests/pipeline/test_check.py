@@ -174,6 +174,7 @@ def test_chance_neither_stops_a_model_that_sees_nor_trusts_one_that_guesses():
         assert [outcome_of_trial(draw, guesser) for draw in draws].count("trusted") <= 2
 
 
+@pytest.mark.usefixtures("brief_trial")
 def test_the_model_is_told_neither_which_is_the_twin_nor_what_passes(edits, servers):
     edits(12).build()
 
@@ -230,6 +231,7 @@ def flaw(kind, *images, obvious=True):
         "no difference",
     ],
 )
+@pytest.mark.usefixtures("brief_trial")
 def test_code_decides_from_the_first_look(edits, servers, change, rejected):
     alter(servers, "check_compare", change(servers))
 
@@ -245,6 +247,7 @@ def test_code_decides_from_the_first_look(edits, servers, change, rejected):
     ],
     ids=["a shadow", "a second change", "its looks disagree"],
 )
+@pytest.mark.usefixtures("brief_trial")
 def test_only_what_follows_from_the_change_may_differ_too(edits, servers, kinds, rejected):
     def answer(request):
         if kind_of(request) in ("check", "check_compare") and not is_trial(request):
@@ -259,6 +262,7 @@ def test_only_what_follows_from_the_change_may_differ_too(edits, servers, kinds,
     assert edits().build().rejected == rejected
 
 
+@pytest.mark.usefixtures("brief_trial")
 def test_a_retry_is_told_what_was_wrong_and_the_page_shows_the_pair(edits, servers, cli):
     def first_is_false(reply, request):
         if len(servers.vlm.of_kind("check_compare")) == 1:
@@ -285,6 +289,7 @@ def test_a_retry_is_told_what_was_wrong_and_the_page_shows_the_pair(edits, serve
 
 
 @pytest.mark.parametrize(("targets", "twins"), [({}, 1), ({"entity.type": 0}, 0)])
+@pytest.mark.usefixtures("brief_trial")
 def test_another_clean_change_is_relabelled_and_checked(edits, servers, cli, targets, twins):
     def not_the_planned_one(reply, request):
         if "thing 0 as it is" in text_of(request):
@@ -323,6 +328,7 @@ def test_with_no_checker_no_model_judges_and_the_release_says_so(edits, servers,
     assert len(servers.vlm.of_kind("caption_check")) == 2
 
 
+@pytest.mark.usefixtures("brief_trial")
 def test_an_editors_transparency_reaches_the_screen(edits, servers):
     def layer(request):
         form = form_of(request)
@@ -337,6 +343,7 @@ def test_an_editors_transparency_reaches_the_screen(edits, servers):
     assert anchor.crop((0, 0, 24, 16)).tobytes() == twin.crop((0, 0, 24, 16)).tobytes()
 
 
+@pytest.mark.usefixtures("brief_trial")
 def test_verify_finds_an_editors_fault_in_a_new_release(
     gpu_project, servers, tmp_path, monkeypatch, cli
 ):

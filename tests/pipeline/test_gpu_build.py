@@ -17,15 +17,15 @@ from ccd.pipeline.steps import TwinContext
 from tests.support.fakes import strategy
 from tests.support.loopback import Response
 from tests.support.photos import photo
-from tests.support.projects import metadata_of, rows_of, run_ccd
+from tests.support.projects import metadata_of, rows_of
 from tests.support.qwen_servers import completion, edit_reply, form_of, kind_of, refusal, text_of
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("brief_trial")]
 
 KEY = "sk-not-a-real-key-4471"
 
 
-def test_twenty_real_photos_reach_a_release(gpu_project, servers, sample_data, monkeypatch):
+def test_twenty_real_photos_reach_a_release(gpu_project, servers, sample_data, monkeypatch, cli):
     def recorded(name):
         return lambda query: json.loads((sample_data / "api" / name).read_text())
 
@@ -34,11 +34,11 @@ def test_twenty_real_photos_reach_a_release(gpu_project, servers, sample_data, m
     monkeypatch.setenv("OPENVERSE_CLIENT_ID", "client")
     servers.search.intercept = lambda r: "token" in r.path and Response({"expires_in": 9999})
 
-    build = run_ccd("build", project.root, "--limit", 20, "--json")
+    build = cli("build", project.root, "--limit", 20, "--json")
 
-    assert build.returncode == 0, build.stderr
-    release = Path(json.loads(build.stdout)["release"])
-    assert run_ccd("verify", release).returncode == 0
+    assert build.code == 0, build.err
+    release = Path(json.loads(build.out)["release"])
+    assert cli("verify", release).code == 0
     counts = json.loads((release / "manifest.json").read_text())["counts"]
     assert (counts["anchors"], len(counts["aspects"])) == (20, 9)
     assert min(counts["origins"]["edit"], counts["origins"]["search"]) > 0

@@ -161,7 +161,7 @@ def test_a_new_workspace_has_no_older_results(project):
 
 
 @pytest.fixture(params=[name for name in WORKSPACES if name.startswith("hosted")])
-def hosted(request, tmp_path, monkeypatch):
+def hosted(request, tmp_path, monkeypatch, brief_trial):
     monkeypatch.setattr("ccd.core.retry.FIRST_PAUSE_SECONDS", 0.002)
     for name in ("CCD_VLM_API_KEY", "CCD_EDIT_API_KEY"):
         monkeypatch.setenv(name, KEY)

@@ -15,6 +15,7 @@ import sklearn.linear_model  # noqa: F401  # Loaded once in the parent, not in e
 
 from ccd.annotation.push import enqueue_waiting
 from ccd.cli.app import _explain
+from ccd.core import retry
 from ccd.core.hashing import draw_from
 from ccd.core.progress import Progress
 from ccd.core.review_tasks import TASKS
@@ -128,12 +129,24 @@ def _child(project, fault, server):
     project.root.with_suffix(".events").write_text(json.dumps(counts))
 
 
+def started(work, *arguments):
+    """A child process. It is forked from one that has imported all that builds need."""
+    context = multiprocessing.get_context("forkserver")
+    preloaded = [__name__, "tests.support.projects", "ccd.flows.deployment", "openai"]
+    context.set_forkserver_preload(preloaded)
+    (child := context.Process(target=work, args=arguments)).start()
+    return child
+
+
+def build_with_keys(project, environment):
+    os.environ.update(environment)
+    retry.FIRST_PAUSE_SECONDS = 0.002
+    project.build()
+
+
 def build_with_fault(project, fault, server=None):
     """The child's exit status, as `ccd build` would give it."""
-    context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload([__name__, "tests.support.projects", "ccd.flows.deployment"])
-    child = context.Process(target=_child, args=(project, fault, server))
-    child.start()
+    child = started(_child, project, fault, server)
     child.join(300)
     child.kill()
     return child.exitcode

@@ -1,4 +1,5 @@
 import json
+import os
 import random
 import re
 import shutil
@@ -12,6 +13,7 @@ from pathlib import Path
 import pytest
 
 import ccd
+from tests.support.faults import build_with_keys, started
 from tests.support.loopback import Response
 from tests.support.photos import write_corpus
 from tests.support.projects import REPOSITORY, ccd_command
@@ -20,20 +22,8 @@ from tests.support.qwen_servers import form_of, refusal
 
 pytestmark = pytest.mark.slow
 
-ON_THREADS = """
-import sys
-from ccd.core.progress import Progress
-from ccd.engine.build import BuildOptions
-from ccd.recipes import of_workspace
-from ccd.store.workspace import Workspace
-from tests.support.projects import thread_runner
-import ccd.core.retry
-
-ccd.core.retry.FIRST_PAUSE_SECONDS = 0.002
-workspace = Workspace(sys.argv[1])
-with workspace.writing() as ledger, thread_runner(64) as runner:
-    of_workspace(workspace).build(workspace, ledger, BuildOptions(), Progress(), None).run(runner)
-"""
+# For tests that do not depend on what the trial of the checker costs.
+briefly = pytest.mark.usefixtures("brief_trial")
 
 
 def start(*command):
@@ -71,17 +61,19 @@ def test_the_budget_buys_whole_groups_and_releases_them(hosted, provider, cli):
     assert project.build().dollars_spent - status.dollars_spent == pytest.approx(rest, rel=0.3)
 
 
+@briefly
 def test_a_retry_goes_before_the_groups_that_were_begun_later(hosted, provider):
     refuse_edits(provider, 0.3)
     provider.after_sale = lambda kind: time.sleep(0.3 * (kind == "edit"))
 
-    hosted(provider, 12, edit={"concurrency": 1}).build()
+    hosted(provider, 12, edit={"concurrency": 1}).build(until="check")
 
     prompts = [form_of(request)["prompt"] for request in provider.requests if is_edit(request)]
     is_retry = ["last try" in prompt for prompt in prompts]
     assert is_retry.index(True) < 16 < len(prompts) - sum(is_retry)
 
 
+@briefly
 def test_gc_keeps_paid_edits_unless_it_is_asked_for_just_them(hosted, provider, cli):
     project = hosted(provider, 4)
     refuse_edits(provider, 0.3)
@@ -101,6 +93,7 @@ def test_gc_keeps_paid_edits_unless_it_is_asked_for_just_them(hosted, provider, 
 @pytest.mark.parametrize(
     "answer", [Response({"data": []}), refusal(504, "Gateway time-out.")], ids=["no image", "504"]
 )
+@briefly
 def test_a_photo_that_gets_no_image_costs_at_most_eight_edits(
     hosted, provider, cli, tmp_path, answer
 ):
@@ -117,6 +110,7 @@ def test_a_photo_that_gets_no_image_costs_at_most_eight_edits(
     assert set(ccd.status(project.root).rejected) == {"gave_up"}
 
 
+@briefly
 def test_a_lone_item_holds_up_a_release_for_three_builds_and_a_takedown_for_none(
     hosted, provider, cli, tmp_path
 ):
@@ -140,6 +134,7 @@ def test_a_lone_item_holds_up_a_release_for_three_builds_and_a_takedown_for_none
     assert (cli("build", project.root).code, project.versions()[-1]) == (3, "3.0.0")
 
 
+@briefly
 def test_an_outage_is_found_with_one_request_in_flight(hosted, provider, cli):
     in_flight, peaks = [], []
 
@@ -213,6 +208,7 @@ def test_the_dry_run_goes_by_the_pilot(hosted, provider, cli):
     assert forecast["dollars_left"] == pytest.approx(5 - pilot)
 
 
+@briefly
 def test_the_cost_that_a_provider_states_replaces_the_price(hosted):
     with OpenRouter() as server:
         server.vlm = "Qwen/Qwen3-VL-235B-A22B-Instruct"
@@ -222,6 +218,7 @@ def test_the_cost_that_a_provider_states_replaces_the_price(hosted):
     assert (result.twins, result.dollars_spent) == (2, pytest.approx(server.dollars))
 
 
+@briefly
 def test_a_request_that_times_out_stays_counted(hosted, provider):
     pauses = [1.5]
     provider.after_sale = lambda kind: kind == "edit" and pauses and time.sleep(pauses.pop())
@@ -234,6 +231,7 @@ def test_a_request_that_times_out_stays_counted(hosted, provider):
 
 @pytest.mark.parametrize("through_hub", [False, True])
 @pytest.mark.parametrize(("status", "edits"), [(503, 1), (403, 2)], ids=["down", "expired"])
+@briefly
 def test_an_edit_is_bought_again_only_if_its_link_has_expired(
     hosted, hub, through_hub, status, edits
 ):
@@ -258,6 +256,7 @@ def test_an_edit_is_bought_again_only_if_its_link_has_expired(
     assert not list((project.root / "receipts").iterdir())
 
 
+@briefly
 def test_a_crash_loses_no_paid_reply(hosted, provider, monkeypatch):
     project = hosted(provider, 4)
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
@@ -276,12 +275,12 @@ def test_kills_never_take_spending_past_the_budget(hosted, provider):
     provider.intercept = lambda request: flaky.random() < 0.08 and refusal(503, "Busy.")
     kills = 0
     for kills in range(1, 5):
-        build, due = start(sys.executable, "-c", ON_THREADS, project.root), draw.randint(5, 12)
+        build, due = started(build_with_keys, project, dict(os.environ)), draw.randint(5, 12)
         sales = iter(range(1, 1000))
         provider.after_sale = lambda kind, s=sales, b=build, d=due: next(s) == d and b.kill()
-        build.communicate(timeout=120)
+        build.join(120)
 
-        assert build.returncode == -signal.SIGKILL
+        assert build.exitcode == -signal.SIGKILL
         counted = ccd.status(project.root).dollars_spent
         assert provider.dollars - 1e-9 <= counted <= budget
         assert counted - provider.dollars <= kills * most_in_flight * 0.03
@@ -315,14 +314,13 @@ def test_the_real_command_waits_for_paid_replies_and_loads_no_model(hosted, prov
     provider.after_sale = lambda kind: None
 
     project.configure(workers={"dask": 1})
-    assert start(*ccd_command("build", project.root)).wait(240) == 0
-    # Less is left than one more group would cost.
-    assert 0.2 - 0.067 < provider.dollars <= 0.2
-    project.configure(budget={"dollars": 1}, workers={"dask": 0})
     last = start(sys.executable, "-X", "importtime", "-m", "ccd", "build", project.root)
     imported = {line.rpartition("|")[2].strip() for line in last.communicate()[1].splitlines()}
+    # Less is left than one more group would cost, so those that are finished are released.
+    assert 0.2 - 0.067 < provider.dollars <= 0.2 and project.versions()
+    project.configure(budget={"dollars": 1}, workers={"dask": 0})
 
-    status = ccd.status(project.root)
+    status = project.build()
     assert (build.returncode, last.returncode, status.twins) == (130, 0, 8)
     assert (bought_twice(provider), status.dollars_spent) == (0, pytest.approx(provider.dollars))
     assert "openai" in imported and not {"torch", "diffusers", "transformers"} & imported
