@@ -293,3 +293,12 @@ def test_a_coco_file_gives_queries(world):
     world.project.configure(corpus={"path": str(coco)})
 
     assert world.project.build().queries == 1
+
+
+def test_the_rounds_of_a_watch_share_one_budget(world):
+    world.fill().project.configure(budget={"requests": 2})
+    granted = {}
+
+    first, second = (world.build(granted=granted) for _ in range(2))
+
+    assert (first.model_calls, second.model_calls, world.build().model_calls) == (2, 0, 2)

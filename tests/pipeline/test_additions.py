@@ -289,3 +289,13 @@ def test_why_knows_a_twin_that_came_with_a_release(project, tmp_path, cli):
     told = cli("why", later.root, twin := rows_of(earlier)[1].id)
 
     assert (told.code, twin in told.out) == (0, True)
+
+
+def test_adding_keeps_the_column_that_splits_go_by(tmp_path, script, own, cli):
+    corpus = write_rows(folder := tmp_path / "corpus", [photo_row(folder, 1, patient="a")])
+    project = Project(tmp_path / "w", corpus, release={"split_by": "patient"})
+    project.build()
+
+    cli("add", project.root, table(own, row(own)))
+
+    assert cli("release", project.root).code == 0
