@@ -5,7 +5,7 @@ from typing import Any
 
 import typer.main
 
-from ccd.cli.app import TASKS, app
+from ccd.cli.app import TASKS, make_app
 
 PAGE = Path(__file__).parents[1] / "docs" / "commands.md"
 _INTRODUCTION = """\
@@ -40,11 +40,13 @@ def _described(name: str, command: Any, explained: set[str]) -> str:
 
 
 def page() -> str:
-    commands, explained = typer.main.get_command(app).commands, set()
-    return _INTRODUCTION + "".join(
-        f"\n## {task}\n" + "".join(_described(name, commands[name], explained) for name in names)
-        for task, names in TASKS.items()
-    )
+    commands, explained = typer.main.get_command(make_app()).commands, set()
+    text = _INTRODUCTION
+    for task, paths in TASKS.items():
+        text += f"\n## {task}\n"
+        for name in (path.partition(".")[2] for path in paths):
+            text += _described(name, commands[name], explained)
+    return text
 
 
 if __name__ == "__main__":

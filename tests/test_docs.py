@@ -6,10 +6,11 @@ import shlex
 import pytest
 import typer.main
 
-from ccd.cli.app import app
+from ccd.cli.app import make_app
 from make import commands_page, format_page
 from tests.support.projects import REPOSITORY
 
+APP = make_app()
 PAGES = [
     REPOSITORY / "README.md",
     REPOSITORY / "CHANGELOG.md",
@@ -82,7 +83,7 @@ def test_the_generated_pages_are_up_to_date(writer):
 def test_every_command_and_option_that_a_page_shows_exists(page):
     blocks = re.findall(r"```(?:sh|console)\n(.*?)```", page.read_text(encoding="utf-8"), re.S)
     for line in re.findall(r"(?m)^(?:\$ )?ccd (.*)", "".join(blocks).replace("\\\n", "")):
-        command, words = typer.main.get_command(app), shlex.split(line, comments=True)
+        command, words = typer.main.get_command(APP), shlex.split(line, comments=True)
         while hasattr(command, "commands"):
             command = command.commands[words.pop(0)]
         known = {name for parameter in command.params for name in parameter.opts}
@@ -90,7 +91,7 @@ def test_every_command_and_option_that_a_page_shows_exists(page):
 
 
 def test_help_lists_every_command_with_its_whole_description(cli):
-    groups = {(): typer.main.get_command(app)}
+    groups = {(): typer.main.get_command(APP)}
     groups |= {(name,): groups[()].commands[name] for name in ("review", "serve")}
     for words, group in groups.items():
         shown = " ".join(cli(*words, "--help").out.split())

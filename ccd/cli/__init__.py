@@ -1,1 +1,1 @@
-"""The command line. Commands import the pipeline only when they run, so help is quick."""
+"""The command line. Only the module of the command that runs is imported, so help is quick."""

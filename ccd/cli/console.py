@@ -2,17 +2,32 @@
 
 import json
 import re
+from functools import partial
 
 from rich import box
 from rich.console import Console
 from rich.table import Table
 
 from ccd.core.messages import command as command
+from ccd.core.progress import ShownProgress
 
-out = Console(markup=False, highlight=False, emoji=False)
-err = Console(markup=False, highlight=False, emoji=False, stderr=True)
+_console = partial(Console, markup=False, highlight=False, emoji=False)
+out, err = _console(), _console(stderr=True)
 # In a file or a pipe, a row stays on one line.
-_UNFOLDED = Console(markup=False, highlight=False, emoji=False, width=1000)
+_UNFOLDED = _console(width=1000)
+
+
+class _TerminalProgress(ShownProgress):
+    def show(self, line: str) -> None:
+        say(line, aside=True)
+
+    def make_room(self) -> None:
+        if self._bar is not None:
+            self._bar.clear()
+
+
+# The terminal's one bar. Other output takes its line, and it ends with the command.
+progress = _TerminalProgress()
 
 
 def printable(text: str) -> str:
@@ -23,11 +38,8 @@ def say(text: str, style: str | None = None, *, aside: bool = False) -> None:
     """Unwrapped, so that a path or command can be copied. An aside goes to standard error."""
     from ccd.core.secrets import redact
 
+    progress.make_room()
     (err if aside else out).print(printable(redact(text)), style=style, soft_wrap=True)
-
-
-def complain(text: str) -> None:
-    say(f"Error: {text}", "red", aside=True)
 
 
 def say_next(text: str, *, aside: bool = False) -> None:
@@ -52,4 +64,5 @@ def show_table(title: str, header: list[str], rows: list[list[str]], note: str =
 
 
 def print_json(value: object) -> None:
+    progress.make_room()
     print(json.dumps(value), flush=True)

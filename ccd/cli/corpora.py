@@ -3,29 +3,39 @@
 from collections import Counter
 from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 from urllib.parse import urlsplit
 
 import typer
+from PIL import Image
 
-from ccd.cli.console import command, print_json, say, say_next
-from ccd.cli.options import JsonOption, WorkspaceArgument, argument, option
-from ccd.cli.progress import TerminalProgress
+from ccd.cli import options
+from ccd.cli.console import command, print_json, progress, say, say_next
+from ccd.cli.options import (
+    JsonOption,
+    WorkspaceArgument,
+    argument,
+    option,
+)
+from ccd.core.backend_settings import EditSettings
+from ccd.core.errors import InputError, Rejection
+from ccd.core.licences import may_edit
+from ccd.core.messages import money
+from ccd.core.providers import HUGGING_FACE, provider_at
+from ccd.core.settings import CorpusSettings, ScreenSettings, credit_advice
+from ccd.corpus.entries import Corpus, Location
+from ccd.corpus.inspect import NOT_DOWNLOADED, inspect_corpus, nothing_usable, with_copies_noted
+from ccd.corpus.reader import open_corpus
+from ccd.engine.settings_file import source_of, split_settings
+from ccd.images.codec import decode
+from ccd.images.compare import SAME_BELOW
+from ccd.images.compare import compare as compare_images
+from ccd.images.same_picture import is_same_picture, views_of
+from ccd.pipeline.language import language_warnings
+from ccd.pipeline.screen import drift_between, rejection_of
+from ccd.recipes import create_workspace, settings_of
+from ccd.store.workspace import Workspace
 
-if TYPE_CHECKING:
-    from PIL import Image
-
-    from ccd.corpus.entries import Corpus
-    from ccd.store.workspace import Workspace
-
-ImagesOption = Annotated[str | None, option("DIR", "The images' folder, if it is not found.")]
-SplitOption = Annotated[str | None, option("NAME|FILE", "Take this split, or the images listed.")]
-ImageColumnOption = Annotated[
-    str | None, option("NAME", "The column with the images, or JMESPath.")
-]
-CaptionColumnOption = Annotated[str | None, option("NAME[,NAME]", "Caption columns, or JMESPath.")]
-EncodingOption = Annotated[str | None, option("NAME", "Of text that is not Unicode, such as gbk.")]
-LicencesFromOption = Annotated[str | None, option("PATH", "COCO's captions, for their licences.")]
 _CORPUS = "A captions file, a folder, or a dataset's id on Hugging Face."
 _MOST_WARNINGS, _MOST_EXAMPLES = 10, 20
 _BUILT_IN_SOURCES = ("pages", "wikidata")
@@ -34,66 +44,54 @@ _BUILT_IN_SOURCES = ("pages", "wikidata")
 def inspect(
     context: typer.Context,
     path: Annotated[str, argument("CORPUS", _CORPUS)],
-    images: ImagesOption = None,
-    split: SplitOption = None,
-    image_column: ImageColumnOption = None,
-    caption_column: CaptionColumnOption = None,
-    encoding: EncodingOption = None,
-    licences_from: LicencesFromOption = None,
+    images: str | None = options.IMAGES,
+    split: str | None = options.SPLIT,
+    image_column: str | None = options.IMAGE_COLUMN,
+    caption_column: str | None = options.CAPTION_COLUMN,
+    encoding: str | None = options.ENCODING,
+    licences_from: str | None = options.LICENCES_FROM,
     as_json: JsonOption = False,
 ) -> None:
-    """Read a corpus and say what is in it. Its links to images are not followed."""
-    from ccd.corpus.reader import open_corpus
-    from ccd.engine.settings_file import source_of
-
-    options = _corpus_options(context)
-    corpus = open_corpus(source_of(path, **options), Path.cwd())
+    stated = _corpus_options(context)
+    corpus = open_corpus(source_of(path, **stated), Path.cwd())
     say(_detected(corpus), aside=as_json)
     _report(corpus, as_json=as_json)
-    given = [(f"--{name.replace('_', '-')}", value) for name, value in options.items()]
+    given = [(f"--{name.replace('_', '-')}", value) for name, value in stated.items()]
     init = command("init", "DIR", "--corpus", path, *chain.from_iterable(given))
     say_next(f"make a workspace with {init}.", aside=as_json)
 
 
 def _corpus_options(context: typer.Context) -> dict[str, str]:
     """Those that were given, of the options that are named after a key of `[corpus]`."""
-    from ccd.core.settings import CorpusSettings
-
     given = {name: context.params.get(name) for name in CorpusSettings.model_fields}
     return {name: value for name, value in given.items() if value and name != "path"}
 
 
-def _detected(corpus: "Corpus") -> str:
+def _detected(corpus: Corpus) -> str:
     has_folder = not next(corpus.entries()).location
     return f"Detected {corpus.format}{f', with images in {corpus.images}' if has_folder else ''}"
 
 
-def _report(corpus: "Corpus", *, as_json: bool) -> None:
-    from ccd.core.licences import may_edit
-    from ccd.core.settings import ScreenSettings
-    from ccd.corpus.inspect import NOT_DOWNLOADED, inspect_corpus, nothing_usable, with_copies_noted
-    from ccd.pipeline.language import language_warnings
-
+def _report(corpus: Corpus, *, as_json: bool) -> None:
     totals, counts, licences, rejected = (Counter[str]() for _ in range(4))
     examples: list[str] = []
-    with TerminalProgress() as progress:
-        progress.start("Reading images", corpus.size)
-        results = progress.counted(inspect_corpus(corpus, ScreenSettings().min_side))
-        for entry, probe in with_copies_noted(results, corpus.warnings):
-            if as_json:
-                line = {"image": entry.name, "captions": entry.captions, "licence": entry.licence}
-                size = dict(zip(("width", "height"), probe.size or (), strict=False))
-                print_json(line | {"status": probe.reason or "ok"} | size)
-            # A link counts as usable until it is tried.
-            if probe.reason in (None, NOT_DOWNLOADED):
-                licences[entry.licence] += 1
-                totals["links, which a build downloads" if probe.reason else "usable images"] += 1
-                counts.update(captions=len(entry.captions), twins=bool(entry.twin_of))
-            else:
-                rejected[probe.reason or ""] += 1
-                if len(examples) < _MOST_EXAMPLES:
-                    examples.append(f"{entry.name}: {probe.detail} ({probe.reason})")
-    show_warnings([*corpus.warnings, *language_warnings(corpus)])
+    progress.start("Reading images", corpus.size)
+    results = progress.counted(inspect_corpus(corpus, ScreenSettings().min_side))
+    for entry, probe in with_copies_noted(results, corpus.warnings):
+        if as_json:
+            line = {"image": entry.name, "captions": entry.captions, "licence": entry.licence}
+            size = dict(zip(("width", "height"), probe.size or (), strict=False))
+            print_json(line | {"status": probe.reason or "ok"} | size)
+        # A link counts as usable until it is tried.
+        if probe.reason in (None, NOT_DOWNLOADED):
+            licences[entry.licence] += 1
+            totals["links, which a build downloads" if probe.reason else "usable images"] += 1
+            counts.update(captions=len(entry.captions), twins=bool(entry.twin_of))
+        else:
+            rejected[probe.reason or ""] += 1
+            if len(examples) < _MOST_EXAMPLES:
+                examples.append(f"{entry.name}: {probe.detail} ({probe.reason})")
+    progress.warn([*corpus.warnings, *language_warnings(corpus)])
     if not licences:
         raise nothing_usable(corpus, examples[0])
     captions = "for a model to caption" if corpus.is_bare else f"with {counts['captions']} captions"
@@ -108,10 +106,6 @@ def _report(corpus: "Corpus", *, as_json: bool) -> None:
             say(f"  and {more} more, which --json lists")
 
 
-def show_warnings(warnings: list[str]) -> None:
-    TerminalProgress().warn(warnings)
-
-
 def _tally(counts: Counter[str]) -> str:
     return ", ".join(f"{count} {name}" for name, count in counts.most_common())
 
@@ -119,15 +113,9 @@ def _tally(counts: Counter[str]) -> str:
 def compare(
     first: Annotated[Path, typer.Argument(metavar="IMAGE")],
     second: Annotated[Path, typer.Argument(metavar="IMAGE")],
-    aspect: str | None = option("ID", "Also screen the second as an edit of this aspect.", None),
+    aspect: str | None = option("ID", "Also screen the second as an edit of this aspect."),
     as_json: JsonOption = False,
 ) -> None:
-    """Say whether two files show the same picture, and how far the second has moved."""
-    from ccd.images.compare import SAME_BELOW
-    from ccd.images.compare import compare as compare_images
-    from ccd.images.same_picture import is_same_picture, views_of
-    from ccd.pipeline.screen import drift_between, rejection_of
-
     images = _open_image(first), _open_image(second)
     found, drift = compare_images(*images), drift_between(*images)
     same = is_same_picture(*map(views_of, images))
@@ -154,11 +142,7 @@ def compare(
         say_next(advice if same else "both can be in one dataset.")
 
 
-def _open_image(path: Path, keeps_alpha: bool = False) -> "Image.Image":
-    from ccd.core.errors import InputError, Rejection
-    from ccd.corpus.entries import Location
-    from ccd.images.codec import decode
-
+def _open_image(path: Path, keeps_alpha: bool = False) -> Image.Image:
     try:
         return decode(Location(path=str(path)).read(), keeps_alpha=keeps_alpha)
     except Rejection as error:
@@ -168,34 +152,29 @@ def _open_image(path: Path, keeps_alpha: bool = False) -> "Image.Image":
 def init(
     context: typer.Context,
     folder: WorkspaceArgument,
-    corpus: str = option("CORPUS", _CORPUS),
-    images: ImagesOption = None,
-    split: SplitOption = None,
-    licence: str | None = option("SPDX", "The licence of corpus images that state none.", None),
-    image_column: ImageColumnOption = None,
-    caption_column: CaptionColumnOption = None,
-    encoding: EncodingOption = None,
-    licences_from: LicencesFromOption = None,
-    extend: str | None = option("DATASET", "An earlier dataset whose groups are kept.", None),
-    pool: str | None = option("CORPUS", "Licensed images to search for twins.", None),
+    corpus: str = option("CORPUS", _CORPUS, ...),
+    images: str | None = options.IMAGES,
+    split: str | None = options.SPLIT,
+    licence: str | None = option("SPDX", "The licence of corpus images that state none."),
+    image_column: str | None = options.IMAGE_COLUMN,
+    caption_column: str | None = options.CAPTION_COLUMN,
+    encoding: str | None = options.ENCODING,
+    licences_from: str | None = options.LICENCES_FROM,
+    extend: str | None = option("DATASET", "An earlier dataset whose groups are kept."),
+    pool: str | None = option("CORPUS", "Licensed images to search for twins."),
     profile: str = option("cpu|hosted|gpu", "The set of default backends.", "cpu"),
     vlm_url: list[str] = option("URL", "An OpenAI-compatible server. Repeat it for several.", []),
-    edit_url: str | None = option("URL", "An image-edit server.", None),
-    vlm_model: str | None = option("NAME", "The vision-language model's name there.", None),
-    edit_model: str | None = option("NAME", "The image editor's name there.", None),
-    review: str | None = option("none|label-studio", "Who verifies the twins.", None),
-    review_url: str | None = option("URL", "Your team's Label Studio.", None),
+    edit_url: str | None = option("URL", "An image-edit server."),
+    vlm_model: str | None = option("NAME", "The vision-language model's name there."),
+    edit_model: str | None = option("NAME", "The image editor's name there."),
+    review: str | None = option("none|label-studio", "Who verifies the twins."),
+    review_url: str | None = option("URL", "Your team's Label Studio."),
     recipe: str = option("twins|mmir", "mmir makes masked captions with entity images.", "twins"),
     entities: list[str] = option("PATH|pages|wikidata", "For mmir: entity images. Repeatable.", []),
-    entity_licence: str | None = option("SPDX", "For mmir: --licence for entity images.", None),
-    language: str | None = option("CODE", "For mmir: that of captions that state none.", None),
+    entity_licence: str | None = option("SPDX", "For mmir: --licence for entity images."),
+    language: str | None = option("CODE", "For mmir: that of captions that state none."),
     also: list[str] = option("CORPUS", "For mmir: a further file, such as another split.", []),
 ) -> None:
-    """Make a workspace for a corpus."""
-    from ccd.core.errors import InputError
-    from ccd.engine.settings_file import split_settings
-    from ccd.recipes import create_workspace
-
     source = _corpus_options(context) | split_settings(split) | {"extends": extend}
     tables: dict[str, dict[str, Any]] = {
         "corpus": source,
@@ -220,7 +199,7 @@ def init(
     say(_detected(opened))
     if opened.extends:
         say(f"It extends {opened.extends.format}, with images in {opened.extends.images}")
-    show_warnings(opened.warnings[:_MOST_WARNINGS])
+    progress.warn(opened.warnings[:_MOST_WARNINGS])
     if len(opened.warnings) > _MOST_WARNINGS:
         say("`ccd inspect` lists the other warnings.", aside=True)
     say(f"Settings: {workspace.config}")
@@ -232,14 +211,8 @@ def init(
         say_next(f"try a pilot with {pilot}, or build it all with {command('build', folder)}.")
 
 
-def _show_providers(workspace: "Workspace") -> None:
+def _show_providers(workspace: Workspace) -> None:
     """Who will get a hosted workspace's photos, and what may be spent."""
-    from ccd.core.backend_settings import EditSettings
-    from ccd.core.messages import money
-    from ccd.core.providers import HUGGING_FACE, provider_at
-    from ccd.core.settings import credit_advice
-    from ccd.recipes import settings_of
-
     settings = settings_of(workspace)
     vlm, edit = settings.vlm, getattr(settings, "edit", None)
     say("A build sends your photos and captions to the provider, under its terms:", "yellow")

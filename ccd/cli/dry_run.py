@@ -5,8 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from ccd.cli.console import command, print_json, say, say_next
-from ccd.cli.progress import TerminalProgress
+from ccd.cli.console import command, print_json, progress, say, say_next
 from ccd.core.messages import money
 from ccd.engine.build import BuildOptions
 from ccd.mmir import RECIPE as MMIR
@@ -19,8 +18,7 @@ from ccd.store.workspace import Workspace
 def show_forecast(folder: Path, options: BuildOptions, *, as_json: bool) -> None:
     workspace = Workspace(folder)
     estimate = mmir.forecast if workspace.recipe == MMIR else forecast
-    with TerminalProgress() as progress:
-        found = estimate(workspace, options, progress)
+    found = estimate(workspace, options, progress)
     if as_json:
         status = status_of(workspace).model_dump(mode="json")
         print_json(status | {"model_calls": 0, "forecast": found.model_dump(mode="json")})

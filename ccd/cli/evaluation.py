@@ -3,32 +3,37 @@
 import sys
 from contextlib import redirect_stdout
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
-from ccd.cli.console import command, print_json, say, say_next, show_table
-from ccd.cli.corpora import (
-    CaptionColumnOption,
-    EncodingOption,
-    ImageColumnOption,
-    ImagesOption,
-    SplitOption,
-    show_warnings,
+from ccd.cli import options
+from ccd.cli.console import command, print_json, progress, say, say_next, show_table
+from ccd.cli.options import (
+    JsonOption,
+    ReleaseArgument,
+    argument,
+    flag,
+    option,
 )
-from ccd.cli.options import JsonOption, ReleaseArgument, argument, flag, option
-from ccd.cli.progress import TerminalProgress
 from ccd.core.errors import InputError
-
-if TYPE_CHECKING:
-    from ccd.core.settings import CorpusSettings
-    from ccd.evaluation.audit.run import Audit
+from ccd.core.records import MAIN_RECIPE
+from ccd.core.releases import recipe_of_release
+from ccd.core.settings import CorpusSettings
+from ccd.engine.settings_file import source_of
+from ccd.evaluation.audit.run import CLASHES, Audit, audit_release
+from ccd.evaluation.embeddings import INPUTS, write_inputs
+from ccd.evaluation.outputs import REPORT, prepare_folder
+from ccd.evaluation.run import EvaluationRequest, given_instructions
+from ccd.evaluation.sources import folder_of, open_dataset
+from ccd.evaluation.tables import audit_tables
+from ccd.recipes import of_release
 
 _MOST_EXAMPLES = 5
 
 
 def _instruction(kind: str) -> Any:
-    return option("TEXT", f"Goes with each {kind}.", None)
+    return option("TEXT", f"Goes with each {kind}.")
 
 
 def evaluate(
@@ -37,43 +42,33 @@ def evaluate(
         "NAME",
         "A Hugging Face name, a folder, a vLLM URL or module:attribute. Repeat for more. "
         "FAMILY=NAME chooses a multimodal LLM's prompt.",
-        None,
     ),
     embeddings: list[Path] | None = option(
-        "FILE.npz", "Vectors that you computed. Repeat for several.", None
+        "FILE.npz", "Vectors that you computed. Repeat for several."
     ),
-    images: ImagesOption = None,
-    split: SplitOption = None,
-    image_column: ImageColumnOption = None,
-    caption_column: CaptionColumnOption = None,
-    encoding: EncodingOption = None,
+    images: str | None = options.IMAGES,
+    split: str | None = options.SPLIT,
+    image_column: str | None = options.IMAGE_COLUMN,
+    caption_column: str | None = options.CAPTION_COLUMN,
+    encoding: str | None = options.ENCODING,
     i2t_instruction: str | None = _instruction("image that is a query"),
     t2i_instruction: str | None = _instruction("caption that is a query"),
     i2t_candidate_instruction: str | None = _instruction("caption that is a candidate"),
     t2i_candidate_instruction: str | None = _instruction("image that is a candidate"),
     trust_remote_code: bool = flag("--trust-remote-code", "Let a model run its own Python code."),
     text_weight: float | None = option(
-        "0..1", "For mmir: the text's share in a fused query; else 0.5.", None
+        "0..1", "For mmir: the text's share in a fused query; else 0.5."
     ),
-    out: Path | None = option("DIR", "Write tables, a figure and a report here.", None),
-    inputs: Annotated[
-        Path | None,
-        typer.Option("--write-inputs", metavar="DIR", help="Only write out what an npz embeds."),
-    ] = None,
+    out: Path | None = option("DIR", "Write tables, a figure and a report here."),
+    write_inputs: Path | None = option("DIR", "Only write out what an npz embeds."),
     as_json: JsonOption = False,
 ) -> None:
-    """Score retrieval models on a dataset."""
-    from ccd.engine.settings_file import source_of
-    from ccd.evaluation.outputs import REPORT, prepare_folder
-    from ccd.evaluation.run import EvaluationRequest, given_instructions
-    from ccd.recipes import of_release
-
     if out:
         prepare_folder(out)
     columns = {"image_column": image_column, "caption_column": caption_column}
     source = source_of(dataset, split, images=images, encoding=encoding, **columns)
-    if inputs:
-        return _write_inputs(source, inputs)
+    if write_inputs:
+        return _write_inputs(source, write_inputs)
     instructions = given_instructions(
         i2t_instruction, t2i_instruction, i2t_candidate_instruction, t2i_candidate_instruction
     )
@@ -81,7 +76,7 @@ def evaluate(
         source, model or [], embeddings or [], instructions, trust_remote_code, text_weight
     )
     # A model's own code may print, and standard output is for the results.
-    with redirect_stdout(sys.stderr), TerminalProgress() as progress:
+    with redirect_stdout(sys.stderr):
         outputs = of_release(request.folder).evaluate(request, progress)
     # Before any output, which a closed pipe would end.
     written = outputs.write(out) if out else []
@@ -90,7 +85,7 @@ def evaluate(
     else:
         for table in outputs.tables:
             show_table(table.title, table.header, table.rows, table.note)
-    show_warnings(outputs.warnings)
+    progress.warn(outputs.warnings)
     if out:
         say(f"Wrote {', '.join(written)} in {out}", aside=as_json)
         say_next(f"open {out / REPORT}", aside=as_json)
@@ -98,18 +93,11 @@ def evaluate(
         say_next("add --out DIR for tables and a report.", aside=as_json)
 
 
-def _write_inputs(source: "CorpusSettings", folder: Path) -> None:
-    from ccd.core.records import MAIN_RECIPE
-    from ccd.core.releases import recipe_of_release
-    from ccd.evaluation.embeddings import INPUTS, write_inputs
-    from ccd.evaluation.outputs import prepare_folder
-    from ccd.evaluation.sources import folder_of, open_dataset
-
+def _write_inputs(source: CorpusSettings, folder: Path) -> None:
     if recipe_of_release(folder_of(source)) != MAIN_RECIPE:
         raise InputError("An npz for an mmir release follows its two tables row by row.")
     prepare_folder(folder)
-    with TerminalProgress() as progress:
-        write_inputs(open_dataset(source), folder, progress)
+    write_inputs(open_dataset(source), folder, progress)
     say_next(
         f"embed the `images` and `texts` of {folder / INPUTS} in their order, save them with "
         "numpy.savez(FILE, image=..., text=...), and give --embeddings FILE."
@@ -118,29 +106,24 @@ def _write_inputs(source: "CorpusSettings", folder: Path) -> None:
 
 def audit(
     release: ReleaseArgument,
-    against: str | None = option("CORPUS", "Look for the same pictures in this corpus.", None),
-    images: str | None = option("DIR", "That corpus's images, if they are not found.", None),
-    split: str | None = option("NAME|FILE", "Take only this split of that corpus.", None),
-    encoding: EncodingOption = None,
+    against: str | None = option("CORPUS", "Look for the same pictures in this corpus."),
+    images: str | None = option("DIR", "That corpus's images, if they are not found."),
+    split: str | None = option("NAME|FILE", "Take only this split of that corpus."),
+    encoding: str | None = options.ENCODING,
     quick: bool = flag("--quick", "Leave out the checks that need a model."),
     as_json: JsonOption = False,
 ) -> None:
-    """Check whether a release can be gamed, and look for duplicates and false negatives."""
-    from ccd.engine.settings_file import source_of
-    from ccd.evaluation.audit.run import audit_release
-
     if not against and (images or split or encoding):
         raise InputError(
             "--images, --split and --encoding describe --against CORPUS. Name that too."
         )
     corpus = source_of(against, split, images=images, encoding=encoding) if against else None
-    with TerminalProgress() as progress:
-        found = audit_release(release, progress, quick=quick, against=corpus)
+    found = audit_release(release, progress, quick=quick, against=corpus)
     if as_json:
         print_json(found.figures)
     else:
         _show_audit(found)
-    show_warnings(list(found.warnings))
+    progress.warn(list(found.warnings))
     blind, verdicts = found.blind, {each.verdict for each in found.baselines}
     advice = f"score a model with {command('evaluate', release, '--model', 'NAME')}."
     if found.faults:
@@ -157,10 +140,7 @@ def audit(
     raise typer.Exit(1 if found.faults else 0)
 
 
-def _show_audit(found: "Audit") -> None:
-    from ccd.evaluation.audit.run import CLASHES
-    from ccd.evaluation.tables import audit_tables
-
+def _show_audit(found: Audit) -> None:
     for table in audit_tables(found):
         show_table(table.title, table.header, table.rows, table.note)
     if unmeasured := dict.fromkeys(b.twins for b in found.baselines if b.verdict == "too_few"):

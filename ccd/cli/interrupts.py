@@ -6,6 +6,8 @@ import sys
 import threading
 from contextlib import suppress
 
+from ccd.core.progress import GRACE
+
 INTERRUPTED = 130
 _TO_TIDY_UP_SECONDS = 4
 
@@ -29,8 +31,6 @@ def end_soon() -> None:
 
 
 def _end() -> None:
-    from ccd.core.progress import GRACE
-
     GRACE.acquire()
     # All that ccd writes survives a kill, and so this too.
     with suppress(OSError, ValueError):

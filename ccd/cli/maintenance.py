@@ -1,42 +1,30 @@
 """The commands that report on a workspace and look after it."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
+from rich.filesize import decimal
 
-from ccd.cli.console import command, print_json, say, say_next
-from ccd.cli.options import JsonOption, WorkspaceArgument, argument, flag, open_workspace
-from ccd.cli.progress import TerminalProgress
-
-if TYPE_CHECKING:
-    from ccd.engine.history import Line
+from ccd.cli.console import command, progress, say, say_next
+from ccd.cli.options import WorkspaceArgument, argument, flag
+from ccd.engine.history import Line
+from ccd.maintenance import fetch as fetching
+from ccd.maintenance import recover as recovering
+from ccd.maintenance.backup import back_up
+from ccd.maintenance.gc import collect_garbage
+from ccd.operations import examine
+from ccd.recipes import of_workspace
+from ccd.store.workspace import Workspace
 
 _STYLES = {"rejected": "red", "failed": "red", "waiting": "yellow", "pending": "yellow"}
-
-
-def status(folder: WorkspaceArgument, as_json: JsonOption = False) -> None:
-    """Show the funnel, what is waiting, and the newest release."""
-    from ccd.cli.summary import next_step, show_status
-    from ccd.recipes import status_of
-
-    found = status_of(workspace := open_workspace(folder))
-    if as_json:
-        print_json(found.model_dump(mode="json"))
-    else:
-        show_status(found)
-    advice = "wait for the build that is running." if workspace.is_being_written else None
-    say_next(advice or next_step(found, folder), aside=as_json)
 
 
 def why(
     folder: WorkspaceArgument,
     image: Annotated[str, argument("ID", "An id from a release, or a corpus image's name.")],
 ) -> None:
-    """Show all that happened to one image."""
-    from ccd.recipes import of_workspace
-
-    workspace = open_workspace(folder)
+    workspace = Workspace(folder)
     with workspace.reading() as ledger:
         history = of_workspace(workspace).explain(ledger, image)
     _show_history(history)
@@ -51,11 +39,8 @@ def why(
 
 
 def doctor(folder: WorkspaceArgument) -> None:
-    """Check the GPU driver and the disk, and try each configured backend with a real request."""
-    from ccd.operations import examine
-
     faults = 0
-    for finding in examine(open_workspace(folder)):
+    for finding in examine(Workspace(folder)):
         faults += not finding.is_well
         mark, style = ("ok", None) if finding.is_well else ("FAULT", "red")
         if not finding.was_tried:
@@ -67,7 +52,7 @@ def doctor(folder: WorkspaceArgument) -> None:
     say_next(f"run {command('build', folder)}.")
 
 
-def _show_history(line: "Line", depth: int = 0) -> None:
+def _show_history(line: Line, depth: int = 0) -> None:
     say("  " * depth + line.text, _STYLES.get(line.outcome or ""))
     for below in line.below:
         _show_history(below, depth + 1)
@@ -75,22 +60,15 @@ def _show_history(line: "Line", depth: int = 0) -> None:
 
 def fetch(
     folder: WorkspaceArgument,
-    vllm: Annotated[
-        bool | None,
-        typer.Option(
-            help="Get vLLM and its model. By default, if vlm.urls names this machine and no "
-            "server listens there.",
-            show_default=False,
-        ),
-    ] = None,
+    vllm: bool | None = typer.Option(
+        None,
+        help="Get vLLM and its model. By default, if vlm.urls names this machine and no "
+        "server listens there.",
+    ),
 ) -> None:
-    """Download the workspace's weights and servers, for a machine with no internet."""
-    from ccd.maintenance import fetch
-    from ccd.recipes import of_workspace
-
-    workspace = open_workspace(folder)
+    workspace = Workspace(folder)
     steps = of_workspace(workspace).context.of(workspace).make_steps()
-    fetch.fetch(steps, TerminalProgress(), with_vllm=vllm)
+    fetching.fetch(steps, progress, with_vllm=vllm)
     say_next(f"where the build will run, set HF_HUB_OFFLINE=1 and run {command('doctor', folder)}.")
 
 
@@ -99,10 +77,7 @@ def retract(
     image: Annotated[str, argument("ID", "An image's whole id, or its name in the corpus.")],
     reason: Annotated[str, typer.Option(help="Why. It stays in the ledger, and is not published.")],
 ) -> None:
-    """Keep an image, and any edit of it, out of all later releases."""
-    from ccd.recipes import of_workspace
-
-    workspace = open_workspace(folder)
+    workspace = Workspace(folder)
     done = of_workspace(workspace).retract(workspace, image, reason)
     say(f"Retracted {done.image}.")
     if done.related:
@@ -124,14 +99,7 @@ def gc(
     dry_run: bool = flag("--dry-run", "Only say what it would free."),
     paid: bool = flag("--paid", "Also free unused edits that cost money or GPU time."),
 ) -> None:
-    """Free the stored images that no release, verdict or open item needs."""
-    from rich.filesize import decimal
-
-    from ccd.maintenance.gc import collect_garbage
-
-    workspace = open_workspace(folder)
-    with TerminalProgress() as progress:
-        freed = collect_garbage(workspace, progress, dry_run=dry_run, paid=paid)
+    freed = collect_garbage(Workspace(folder), progress, dry_run=dry_run, paid=paid)
     verb = "Would free" if dry_run else "Freed"
     say(f"{verb} {freed.blobs} blobs ({decimal(freed.bytes)}); {freed.kept_blobs} are needed.")
     if freed.paid_edits:
@@ -148,11 +116,7 @@ def backup(
     folder: WorkspaceArgument,
     target: Annotated[Path, argument("TARGET", "A new or empty folder.")],
 ) -> None:
-    """Take a consistent copy of a workspace, also while a build runs."""
-    from ccd.maintenance.backup import back_up
-
-    with TerminalProgress() as progress:
-        copy = back_up(open_workspace(folder), target, progress)
+    copy = back_up(Workspace(folder), target, progress)
     say(
         f"Copied {copy.files} files, with {copy.releases} release(s) and {copy.verdicts} "
         f"verdict(s), to {copy.path}"
@@ -161,11 +125,7 @@ def backup(
 
 
 def recover(folder: WorkspaceArgument) -> None:
-    """Go on from the newest release, with its takedowns, after losing the ledger or a release."""
-    from ccd.maintenance.recover import recover
-
-    with TerminalProgress() as progress:
-        done = recover(open_workspace(folder), progress)
+    done = recovering.recover(Workspace(folder), progress)
     nothing = "The ledger and the releases agree, so there is nothing to recover."
     for note in done.notes or [nothing]:
         say(note)

@@ -1,19 +1,17 @@
 """The arguments and options that several commands take, and short ways to declare others."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
-
-if TYPE_CHECKING:
-    from ccd.store.workspace import Workspace
 
 
 def argument(metavar: str, help: str) -> Any:
     return typer.Argument(metavar=metavar, help=help)
 
 
-def option(metavar: str, help: str, default: object = ...) -> Any:
+def option(metavar: str, help: str, default: object = None) -> Any:
+    """With `...` for its default, it is required."""
     return typer.Option(default, metavar=metavar, help=help)
 
 
@@ -24,9 +22,10 @@ def flag(name: str, help: str) -> Any:
 WorkspaceArgument = Annotated[Path, argument("DIR", "The workspace folder.")]
 ReleaseArgument = Annotated[Path, argument("RELEASE", "A release's folder.")]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print only JSON on standard output.")]
-
-
-def open_workspace(folder: Path) -> "Workspace":
-    from ccd.store.workspace import Workspace
-
-    return Workspace(folder)
+# These say how to read a corpus.
+IMAGES = option("DIR", "The images' folder, if it is not found.")
+SPLIT = option("NAME|FILE", "Take this split, or the images listed.")
+IMAGE_COLUMN = option("NAME", "The column with the images, or JMESPath.")
+CAPTION_COLUMN = option("NAME[,NAME]", "Caption columns, or JMESPath.")
+ENCODING = option("NAME", "Of text that is not Unicode, such as gbk.")
+LICENCES_FROM = option("PATH", "COCO's captions, for their licences.")

@@ -2,49 +2,35 @@
 
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from ccd.cli.console import command, print_json, say, say_next
-from ccd.cli.options import (
-    JsonOption,
-    ReleaseArgument,
-    WorkspaceArgument,
-    argument,
-    flag,
-    open_workspace,
-    option,
-)
-from ccd.cli.progress import TerminalProgress
-
-if TYPE_CHECKING:
-    from ccd.release.diff import Diff
+from ccd.cli.console import command, print_json, progress, say, say_next
+from ccd.cli.options import JsonOption, ReleaseArgument, WorkspaceArgument, argument, flag, option
+from ccd.core.files import CONFIG_FILE
+from ccd.core.releases import PACKED
+from ccd.maintenance.check import verify_folder
+from ccd.operations import release_now
+from ccd.recipes import export_release, of_release
+from ccd.release.diff import Diff
+from ccd.release.export.selection import Part
+from ccd.release.restore import restore_release
+from ccd.store.workspace import Workspace
 
 _MOST_FAULTS = _MOST_GROUPS = 50
 _OutOption = Annotated[Path, typer.Option(metavar="DIR", help="A new or empty folder.")]
 
 
 def release(folder: WorkspaceArgument) -> None:
-    """Cut a release now, from the groups that are finished."""
-    from ccd.operations import release_now
-
-    with TerminalProgress() as progress:
-        path, is_new = release_now(open_workspace(folder), progress)
+    path, is_new = release_now(Workspace(folder), progress)
     say(f"Release: {path}" if is_new else f"Nothing has changed since {path}")
     say(f"Report: {path / 'report.html'}")
     say_next(f"check it with {command('verify', path)}.")
 
 
-def verify(
-    path: Annotated[Path, argument("RELEASE|DIR", "A release's folder, or a workspace's.")],
-) -> None:
-    """Check a release's files and records; or a workspace's ledger, images and releases."""
-    from ccd.core.files import CONFIG_FILE
-    from ccd.maintenance.check import verify_folder
-
-    with TerminalProgress() as progress:
-        faults = verify_folder(path, progress)
+def verify(path: Path = argument("RELEASE|DIR", "A release's folder, or a workspace's.")) -> None:
+    faults = verify_folder(path, progress)
     parts = "checksums, images, captions and licences"
     advice = f"load it as {path / 'README.md'} shows, or share it with `ccd publish`."
     remedy = "get a fresh copy of the release, and do not publish this one."
@@ -71,9 +57,6 @@ def diff(
     new: Annotated[Path, argument("RELEASE", "The later release's folder.")],
     as_json: JsonOption = False,
 ) -> None:
-    """Name the groups added, removed and changed between two releases, and why."""
-    from ccd.recipes import of_release
-
     found = of_release(new).diff(old, new)
     if as_json:
         print_json(found.model_dump(mode="json"))
@@ -82,7 +65,7 @@ def diff(
     say_next(f"open {new / 'report.html'} to see the groups as they are now.", aside=as_json)
 
 
-def _show_diff(found: "Diff") -> None:
+def _show_diff(found: Diff) -> None:
     kinds = {"added": found.added, "removed": found.removed, "changed": found.changed}
     counts = ", ".join(f"{len(groups)} {kind}" for kind, groups in kinds.items())
     say(f"{found.unit} from {found.old} to {found.new}: {counts}, {found.unchanged} unchanged.")
@@ -101,27 +84,18 @@ def export(
     release: ReleaseArgument,
     out: _OutOption,
     format: str | None = option(
-        "NAME", "ccd, parquet, mteb, clip-benchmark, coco, triplets or module:attribute.", None
+        "NAME", "ccd, parquet, mteb, clip-benchmark, coco, triplets or module:attribute."
     ),
-    licence: str | None = option(
-        "commercial", "Keep only images that may be used commercially.", None
-    ),
-    split: Annotated[list[str] | None, option("NAME", "Take this split. Repeat for more.")] = None,
-    aspect: Annotated[
-        list[str] | None, option("ID", "Take twins of this aspect or dimension. Repeat for more.")
-    ] = None,
+    licence: str | None = option("commercial", "Keep only images that may be used commercially."),
+    split: list[str] = option("NAME", "Take this split. Repeat for more.", []),
+    aspect: list[str] = option("ID", "Take twins of this aspect or dimension. Repeatable.", []),
     without_corpus_images: bool = flag(
         "--without-corpus-images",
         "Write the release less the corpus's photos, which `ccd restore` puts back.",
     ),
 ) -> None:
-    """Write a release in the format of another tool, or without the corpus's photos."""
-    from ccd.recipes import export_release
-    from ccd.release.export.selection import Part
-
-    part = Part(tuple(split or ()), tuple(aspect or ()), licence)
-    with TerminalProgress() as progress:
-        done = export_release(release, format, out, part, progress, sealed=without_corpus_images)
+    part = Part(tuple(split), tuple(aspect), licence)
+    done = export_release(release, format, out, part, progress, sealed=without_corpus_images)
     say(f"Wrote {done.contents} to {out}")
     if licence:
         say(f"Left out {done.left_out}.")
@@ -135,14 +109,10 @@ def export(
 
 def restore(
     export: Annotated[Path, argument("EXPORT", "What --without-corpus-images wrote.")],
-    images: Annotated[Path, option("DIR", "Your copy of the corpus's photos.")],
+    images: Annotated[Path, option("DIR", "Your copy of the corpus's photos.", ...)],
     out: _OutOption,
 ) -> None:
-    """Make a release whole again, from your own copy of the corpus."""
-    from ccd.release.restore import restore_release
-
-    with TerminalProgress() as progress:
-        done = restore_release(export, images.expanduser(), out, progress)
+    done = restore_release(export, images.expanduser(), out, progress)
     if done.encoded_otherwise:
         say(f"Restored {done.photos} photos. The release is in {out}")
         say(
@@ -165,21 +135,18 @@ def publish(
         "--remove-retracted", "Delete the earlier tags that serve a retracted image."
     ),
 ) -> None:
-    """Upload a verified release to the Hugging Face Hub. It is private unless you say."""
-    from ccd.core.releases import PACKED
-    from ccd.recipes import of_release
+    # It imports huggingface_hub, which the other commands do without.
     from ccd.release.publish import Destination, Repository, publish_release, publish_without_corpus
 
     to = Destination(repository, public, any_licence)
-    with TerminalProgress() as progress:
-        if (release / PACKED).is_file():
-            done = publish_without_corpus(release, to, progress)
-        elif faults := (recipe := of_release(release)).verify(release, progress):
-            say(f"Nothing was uploaded: {release} has {len(faults)} fault(s). {faults[0]}", "red")
-            say_next(f"{command('verify', release)} lists them.")
-            raise typer.Exit(1)
-        else:
-            done = publish_release(release, recipe.loaders(release), to, progress)
+    if (release / PACKED).is_file():
+        done = publish_without_corpus(release, to, progress)
+    elif faults := (recipe := of_release(release)).verify(release, progress):
+        say(f"Nothing was uploaded: {release} has {len(faults)} fault(s). {faults[0]}", "red")
+        say_next(f"{command('verify', release)} lists them.")
+        raise typer.Exit(1)
+    else:
+        done = publish_release(release, recipe.loaders(release), to, progress)
     say(f"Sent {done.sent} of {done.files} files; the Hub had the rest.")
     say(f"{done.url} is {'public' if public else 'private'}, and has the tag {done.tag}.")
     if tags := ", ".join(done.tainted):

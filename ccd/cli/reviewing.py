@@ -1,42 +1,40 @@
 """`ccd review`: working with annotators."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from ccd.cli.console import command, print_json, say, say_next, show_table
-from ccd.cli.options import JsonOption, WorkspaceArgument, open_workspace
-from ccd.cli.progress import TerminalProgress
+from ccd.annotation.report import ReviewReport, review_report
+from ccd.annotation.studio import invitation_link
+from ccd.cli.console import command, print_json, progress, say, say_next, show_table
+from ccd.cli.options import JsonOption, WorkspaceArgument
+from ccd.core.settings import GatesSettings
+from ccd.mmir.ratings import rated_items, summarise
+from ccd.operations import sync_reviews
+from ccd.recipes import settings_of
+from ccd.store.ledger import Ledger
+from ccd.store.workspace import Workspace
 
-if TYPE_CHECKING:
-    from ccd.annotation.report import ReviewReport
-    from ccd.store.ledger import Ledger
-
-app = typer.Typer(
-    help="Work with annotators in Label Studio.", no_args_is_help=True, rich_markup_mode=None
-)
+review = typer.Typer(no_args_is_help=True, rich_markup_mode=None)
 
 
-@app.command()
+@review.command()
 def invite(folder: WorkspaceArgument) -> None:
     """Print the link with which an annotator signs up."""
-    from ccd.annotation.studio import invitation_link
-    from ccd.recipes import settings_of
-
-    workspace = open_workspace(folder)
+    workspace = Workspace(folder)
     print(invitation_link(workspace, settings_of(workspace)))
     say_next("send it to your annotators only; anyone who has it can make an account.", aside=True)
 
 
-@app.command()
+@review.command()
 def sync(folder: WorkspaceArgument) -> None:
     """Pull verdicts and push tasks, without running any model."""
     _sync(folder)
     say_next(f"{command('build', folder)} does the work that the verdicts allow.")
 
 
-@app.command()
+@review.command()
 def blind(
     folder: WorkspaceArgument,
     pairs: Annotated[int, typer.Option(min=1, help="How many anchor-twin pairs to sample.")] = 200,
@@ -49,36 +47,26 @@ def blind(
 
 
 def _sync(folder: Path, blind_pairs: int = 0, release: Path | None = None) -> None:
-    from ccd.operations import sync_reviews
-
-    workspace = open_workspace(folder)
-    with TerminalProgress() as progress:
-        done = sync_reviews(workspace, progress, blind_pairs=blind_pairs, release=release)
+    done = sync_reviews(Workspace(folder), progress, blind_pairs=blind_pairs, release=release)
     say(f"Pulled {done.verdicts} verdicts, sent {done.sent} tasks and withdrew {done.withdrawn}.")
 
 
-@app.command()
+@review.command()
 def report(folder: WorkspaceArgument, as_json: JsonOption = False) -> None:
     """Show the backlog, speed, attention and agreement, as of the last sync."""
-    from ccd.annotation.report import review_report
-    from ccd.core.settings import GatesSettings
-    from ccd.recipes import settings_of
-
-    workspace = open_workspace(folder)
-    review = settings_of(workspace).review
+    workspace = Workspace(folder)
+    wanted = settings_of(workspace).review
     with workspace.reading() as ledger:
-        if not isinstance(review, GatesSettings):
-            _show_ratings(ledger, review.people_at("queries"), as_json=as_json)
+        if not isinstance(wanted, GatesSettings):
+            _show_ratings(ledger, wanted.people_at("queries"), as_json=as_json)
         elif as_json:
-            print_json(review_report(ledger, review).model_dump(mode="json"))
+            print_json(review_report(ledger, wanted).model_dump(mode="json"))
         else:
-            _show(review_report(ledger, review))
+            _show(review_report(ledger, wanted))
     say_next(f"{command('review', 'sync', folder)} brings these figures up to date.", aside=as_json)
 
 
-def _show_ratings(ledger: "Ledger", people: int, *, as_json: bool) -> None:
-    from ccd.mmir.ratings import rated_items, summarise
-
+def _show_ratings(ledger: Ledger, people: int, *, as_json: bool) -> None:
     summaries = summarise(rated_items(ledger, people))
     if as_json:
         print_json({"ratings": {kind: each.model_dump() for kind, each in summaries.items()}})
@@ -91,7 +79,7 @@ def _show_ratings(ledger: "Ledger", people: int, *, as_json: bool) -> None:
         )
 
 
-def _show(found: "ReviewReport") -> None:
+def _show(found: ReviewReport) -> None:
     def cells(*values: object) -> list[str]:
         return ["-" if value is None else str(value) for value in values]
 

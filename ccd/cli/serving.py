@@ -7,25 +7,27 @@ from typing import Annotated, Any
 
 import typer
 
-from ccd.cli.console import command, say, say_next
-from ccd.cli.options import WorkspaceArgument, flag, open_workspace, option
-from ccd.cli.progress import TerminalProgress
+from ccd.cli.console import command, progress, say, say_next
+from ccd.cli.options import WorkspaceArgument, flag, option
+from ccd.recipes import settings_of
+from ccd.servers.label_studio import running_label_studio
+from ccd.servers.prefect import serving_prefect
+from ccd.servers.vllm import QUIET, VERSION, card_numbers, serve_vllm, vllm_command
+from ccd.store.workspace import Workspace
 
-app = typer.Typer(
-    help="Start a server for a workspace.", no_args_is_help=True, rich_markup_mode=None
-)
+serve = typer.Typer(no_args_is_help=True, rich_markup_mode=None)
 
 
 def _port_option(usual: int) -> Any:
     return typer.Option(None, min=1, max=65535, help=f"By default the last one used, or {usual}.")
 
 
-@app.callback()
+@serve.callback()
 def _stop_the_server_on_sigterm() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
 
 
-@app.command()
+@serve.command()
 def vllm(
     folder: WorkspaceArgument,
     host: str = option("ADDRESS", "Where to listen; 0.0.0.0 opens it to others.", "127.0.0.1"),
@@ -34,10 +36,7 @@ def vllm(
     only_print: bool = flag("--print", "Show the command, for a cluster script."),
 ) -> None:
     """Install vLLM in a private environment, and serve the workspace's vision-language model."""
-    from ccd.recipes import settings_of
-    from ccd.servers.vllm import QUIET, VERSION, card_numbers, serve_vllm, vllm_command
-
-    workspace = open_workspace(folder)
+    workspace = Workspace(folder)
     numbers = card_numbers(device)
     if numbers and gpus not in (1, len(numbers)):
         raise typer.BadParameter(f"--device names {len(numbers)} card(s).", param_hint="--gpus")
@@ -51,14 +50,14 @@ def vllm(
         return
     # A model in a local folder is named relative to the workspace.
     os.chdir(workspace.root)
-    serve_vllm(words, numbers, gpus, TerminalProgress())
+    serve_vllm(words, numbers, gpus, progress)
 
 
-@app.command("label-studio")
+@serve.command("label-studio")
 def label_studio(
     folder: WorkspaceArgument,
     host: str | None = option(
-        "ADDRESS", "Where to listen; 0.0.0.0 opens it to others. It is remembered.", None
+        "ADDRESS", "Where to listen; 0.0.0.0 opens it to others. It is remembered."
     ),
     port: int | None = _port_option(8080),
     public_url: str | None = option(
@@ -66,11 +65,8 @@ def label_studio(
     ),
 ) -> None:
     """Install Label Studio in a private environment, and serve the workspace's review projects."""
-    from ccd.recipes import settings_of
-    from ccd.servers.label_studio import running_label_studio
-
-    workspace = open_workspace(folder)
-    with running_label_studio(workspace, host, port, public_url, TerminalProgress()) as server:
+    workspace = Workspace(folder)
+    with running_label_studio(workspace, host, port, public_url, progress) as server:
         say(f"Label Studio is ready at {server.account.public_url}")
         say(f"The owner's login is in {server.account.file(workspace)}")
         if settings_of(workspace).review.tool == "none":
@@ -83,13 +79,11 @@ def label_studio(
         server.wait_until_stopped()
 
 
-@app.command()
+@serve.command()
 def prefect(folder: WorkspaceArgument, port: int | None = _port_option(4200)) -> None:
     """Serve Prefect, which fires the workspace's scheduled rebuilds and shows their history."""
-    from ccd.servers.prefect import serving_prefect
-
-    workspace = open_workspace(folder)
-    with serving_prefect(workspace, port, TerminalProgress()) as server:
+    workspace = Workspace(folder)
+    with serving_prefect(workspace, port, progress) as server:
         say(f"Prefect is ready at {server.account.url}")
         say(f"Its login is in {server.account.file(workspace)}")
         schedule = command("schedule", folder, "--cron", "0 3 * * *")
@@ -99,17 +93,17 @@ def prefect(folder: WorkspaceArgument, port: int | None = _port_option(4200)) ->
 
 def schedule(
     folder: WorkspaceArgument,
-    cron: Annotated[str, option("EXPR", "When to rebuild; '0 3 * * *' is daily at 03:00.")],
+    cron: str = option("EXPR", "When to rebuild; '0 3 * * *' is daily at 03:00.", ...),
     timezone: str = option("NAME", "The zone of those times, such as Europe/Paris.", "UTC"),
 ) -> None:
-    """Rebuild on a schedule through Prefect, for as long as this command runs."""
-    from ccd.flows.deployment import deployed, first_time, serve
+    # It imports Prefect, which takes seconds.
+    from ccd.flows import deployment
 
-    workspace, first = open_workspace(folder), first_time(cron, timezone)
-    with deployed(workspace, cron, timezone) as (runner, page):
+    workspace, first = Workspace(folder), deployment.first_time(cron, timezone)
+    with deployment.deployed(workspace, cron, timezone) as (runner, page):
         say(f"The first rebuild is at {first:%Y-%m-%d %H:%M:%S} {timezone}.")
         say_next(f"leave this running. Its runs are shown at {page}")
-        serve(runner)
+        deployment.serve(runner)
     say("Stopped. What was finished is kept.")
     again = command("schedule", folder, "--cron", cron, "--timezone", timezone)
     say_next(f"{again} starts the schedule again.")

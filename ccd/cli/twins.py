@@ -2,29 +2,29 @@
 
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from ccd.cli.console import command, print_json, say, say_next
-from ccd.cli.corpora import EncodingOption, show_warnings
-from ccd.cli.options import JsonOption, WorkspaceArgument, argument, open_workspace, option
-from ccd.cli.progress import TerminalProgress
-
-if TYPE_CHECKING:
-    from ccd.store.workspace import Workspace
+from ccd.cli import options
+from ccd.cli.console import command, print_json, progress, say, say_next
+from ccd.cli.options import JsonOption, WorkspaceArgument, argument, option
+from ccd.core.errors import InputError
+from ccd.core.text_files import print_csv
+from ccd.pipeline.additions import add_table
+from ccd.pipeline.amend import drop_twins, fix_caption
+from ccd.pipeline.plans import COLUMNS, plans_of, write_plans
+from ccd.recipes import require_twins
+from ccd.store.turns import is_watched
+from ccd.store.workspace import Workspace
 
 _NO_TWINS = "Its queries are made from the corpus alone."
 
 
 def plans(
     folder: WorkspaceArgument,
-    out: Path | None = option("FILE", "A .csv or .jsonl file; else CSV is printed.", None),
+    out: Path | None = option("FILE", "A .csv or .jsonl file; else CSV is printed."),
 ) -> None:
-    """Write the strategies as a table, to be filled in and given to `ccd add`."""
-    from ccd.core.text_files import print_csv
-    from ccd.pipeline.plans import COLUMNS, plans_of, write_plans
-
     workspace = _twins_workspace(folder, "plans", _NO_TWINS)
     found = list(plans_of(workspace))
     if out:
@@ -44,18 +44,13 @@ def plans(
 def add(
     folder: WorkspaceArgument,
     table: Path = argument("TABLE", "With anchor, image, aspect, instruction and made_by."),
-    images: Path | None = option("DIR", "The images' folder, if not the table's.", None),
-    encoding: EncodingOption = None,
+    images: Path | None = option("DIR", "The images' folder, if not the table's."),
+    encoding: str | None = options.ENCODING,
     as_json: JsonOption = False,
 ) -> None:
-    """Add twins that were made elsewhere, or strategies of your own."""
-    from ccd.core.errors import InputError
-    from ccd.pipeline.additions import add_table
-
     workspace = _twins_workspace(folder, "add", _NO_TWINS)
-    with TerminalProgress() as progress:
-        added = add_table(workspace, table, images, progress, encoding)
-    show_warnings(added.warnings)
+    added = add_table(workspace, table, images, progress, encoding)
+    progress.warn(added.warnings)
     for row in added.bad_rows:
         say(f"Left out: {row}", "yellow", aside=True)
     if not added.counts:
@@ -78,9 +73,6 @@ def fix(
     caption: Annotated[int, typer.Option(metavar="K", help="Which caption, counted from 1.")],
     text: Annotated[str, typer.Argument(metavar="TEXT", help="What it should say.")],
 ) -> None:
-    """Replace one caption of one image, in all later releases."""
-    from ccd.pipeline.amend import fix_caption
-
     image_id, was = fix_caption(workspace := _to_amend(folder, "fix"), image, caption, text)
     say(f"Fixed caption {caption} of {image_id}. It was: {was}")
     _say_next(workspace, folder)
@@ -91,9 +83,6 @@ def drop(
     images: Annotated[list[str], typer.Argument(metavar="ID...", help="Twins' ids.")],
     undo: Annotated[bool, typer.Option("--undo", help="Bring dropped twins back.")] = False,
 ) -> None:
-    """Leave twins out of later releases. Their strategies make no other attempt."""
-    from ccd.pipeline.amend import drop_twins
-
     workspace = _to_amend(folder, "drop")
     for image_id, is_news in drop_twins(workspace, images, undo=undo).items():
         if undo:
@@ -104,25 +93,19 @@ def drop(
     _say_next(workspace, folder)
 
 
-def _twins_workspace(folder: Path, name: str, remedy: str) -> "Workspace":
-    from ccd.recipes import require_twins
-
-    require_twins(workspace := open_workspace(folder), f"`ccd {name}`", remedy)
+def _twins_workspace(folder: Path, name: str, remedy: str) -> Workspace:
+    require_twins(workspace := Workspace(folder), f"`ccd {name}`", remedy)
     return workspace
 
 
-def _to_amend(folder: Path, name: str) -> "Workspace":
-    from ccd.store.turns import is_watched
-
+def _to_amend(folder: Path, name: str) -> Workspace:
     workspace = _twins_workspace(folder, name, "`ccd retract` takes an image out.")
     if is_watched(workspace):
         say("A watch is running. If it is building, this waits until it pauses.", aside=True)
     return workspace
 
 
-def _say_next(workspace: "Workspace", folder: Path) -> None:
-    from ccd.store.turns import is_watched
-
+def _say_next(workspace: Workspace, folder: Path) -> None:
     if is_watched(workspace):
         say_next("nothing; the running `ccd build --watch` takes it from here.")
     else:

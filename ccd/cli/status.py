@@ -1,18 +1,30 @@
-"""Shows where a workspace stands, and what to do next."""
+"""`ccd status`: where a workspace stands, and what to do next. It imports little, to be quick."""
 
 from pathlib import Path
 
 from rich import box
 from rich.table import Column, Table
 
-from ccd.cli.console import command, out, say
+from ccd.cli.console import command, out, print_json, progress, say, say_next
+from ccd.cli.options import JsonOption, WorkspaceArgument
 from ccd.core.errors import FaultCause
 from ccd.core.release_records import AspectYield
 from ccd.engine.status import Status
 from ccd.pipeline.status import TwinStatus
+from ccd.recipes import status_of
+from ccd.store.workspace import Workspace
 
 
-def show_status(status: Status) -> None:
+def status(folder: WorkspaceArgument, as_json: JsonOption = False) -> None:
+    workspace = Workspace(folder)
+    show_status(found := status_of(workspace), as_json=as_json)
+    advice = "wait for the build that is running." if workspace.is_being_written else None
+    say_next(advice or next_step(found, folder), aside=as_json)
+
+
+def show_status(status: Status, *, as_json: bool) -> None:
+    if as_json:
+        return print_json(status.model_dump(mode="json"))
     numbers = (Column(name, justify="right") for name in ("Waiting", "Failed", "To do"))
     table = Table("Stage", "Passed", "Rejected", *numbers, box=box.SIMPLE_HEAD, pad_edge=False)
     for stage in status.funnel:
@@ -22,6 +34,7 @@ def show_status(status: Status) -> None:
             "\n".join(f"{count} {reason}" for reason, count in stage.rejected.items()),
             *(str(count or "") for count in (stage.waiting, stage.failed, stage.pending)),
         )
+    progress.make_room()
     out.print(table)
     if isinstance(status, TwinStatus) and status.yields:
         out.print(_yield_table(status.yields))
