@@ -12,7 +12,7 @@ from ccd.core.settings import CorpusSettings
 from ccd.evaluation.embeddings import read_npz
 from ccd.evaluation.models.checkpoint import OPEN_CLIP, Checkpoint
 from ccd.evaluation.models.dual_encoder import DualEncoder
-from ccd.evaluation.models.embedder import Embedder, Instructions, embed_dataset
+from ccd.evaluation.models.embedder import CachedEmbedder, Embedder, Instructions
 from ccd.evaluation.models.families import family_of, named_family
 from ccd.evaluation.models.open_clip_model import OpenClipModel
 from ccd.evaluation.models.own_model import EmbeddingModel, OwnModel
@@ -56,9 +56,10 @@ class EvaluationRequest:
 
     def score_each(
         self,
-        of_model: Callable[[str, Embedder, Instructions], T],
+        of_model: Callable[[str, CachedEmbedder], T],
         of_file: Callable[[str, Path], T],
         warnings: list[str],
+        progress: Progress,
     ) -> list[T]:
         # Cheap work comes first, so that a mistyped name does not surface hours in.
         trust = self.trust_remote_code
@@ -74,7 +75,7 @@ class EvaluationRequest:
                 )
             given = self.instructions if embedder.takes_instructions else {}
             with embedder:
-                scored.append(of_model(name, embedder, given))
+                scored.append(of_model(name, CachedEmbedder(embedder, progress, given)))
         return scored + from_files
 
 
@@ -83,11 +84,10 @@ def run_evaluation(request: EvaluationRequest, progress: Progress) -> Outputs:
         raise InputError("--text-weight is for a release of the mmir recipe. Leave it out.")
     dataset = open_dataset(request.source)
     scored = request.score_each(
-        lambda name, embedder, instructions: score(
-            name, dataset, embed_dataset(embedder, dataset, instructions, progress), progress
-        ),
+        lambda name, model: score(name, dataset, model.dataset(dataset), progress),
         lambda name, file: score(name, dataset, read_npz(file, dataset), progress),
         dataset.warnings,
+        progress,
     )
     release = request.folder if dataset.format == "release" else None
     return outputs_of(Evaluation(dataset, scored), release)

@@ -36,9 +36,6 @@ class Thumbnails(Embedder):
         seeds = [int(text.lower().partition("thing ")[2].partition(",")[0]) for text in texts]
         return self.images(map(photo, seeds), None), [False] * len(texts)
 
-    def close(self):
-        pass
-
 
 @pytest.fixture
 def groups():

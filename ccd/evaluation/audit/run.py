@@ -20,7 +20,7 @@ from ccd.evaluation.audit.clues import noise_profile
 from ccd.evaluation.dataset import Dataset
 from ccd.evaluation.models.checkpoint import Checkpoint
 from ccd.evaluation.models.dual_encoder import DualEncoder, ImageEncoder
-from ccd.evaluation.models.embedder import Embedder, embed_dataset, embed_images
+from ccd.evaluation.models.embedder import CachedEmbedder, Embedder
 from ccd.evaluation.ranking import Vectors
 from ccd.evaluation.sources import release_dataset
 
@@ -98,9 +98,9 @@ def run_audit(release: Path, against: Corpus | None, models: _Models, progress: 
     looks = space = None
     if models:
         with models[0] as likeness:
-            looks = embed_images(likeness, dataset, progress)
+            looks = CachedEmbedder(likeness, progress).images(dataset)
         with models[1] as matcher:
-            space = embed_dataset(matcher, dataset, {}, progress).spaces["t2i"]
+            space = CachedEmbedder(matcher, progress).dataset(dataset).spaces["t2i"]
     features = None if looks is None else _features(dataset, looks, progress)
     return Audit(
         **dict(cheap_audit(release, read_manifest(release).taxonomy, progress, looks, features)),

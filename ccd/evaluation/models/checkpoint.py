@@ -1,6 +1,5 @@
 """A model's files, in a folder or on the Hugging Face hub, and the embedders that run them."""
 
-import gc
 import json
 import logging
 import warnings
@@ -216,7 +215,3 @@ class LocalEmbedder(Embedder):
     def _precision(device: Any) -> str:
         """For large models: a GPU keeps their own, which is slow on a CPU."""
         return "float32" if device.type == "cpu" else "auto"
-
-    def close(self) -> None:
-        if vars(self).pop("_loaded", None) is not None:
-            gc.collect()

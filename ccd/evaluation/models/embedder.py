@@ -1,9 +1,12 @@
 """What evaluation needs of a model, and embedding with one through the cache."""
 
-from abc import abstractmethod
-from collections.abc import Callable, Sequence
+import gc
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
-from typing import Any
+from dataclasses import dataclass, field
+from functools import cache, partial
+from itertools import compress
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,8 +15,8 @@ from PIL import Image
 from ccd.core.hashing import digest, sha256
 from ccd.core.progress import Progress
 from ccd.evaluation.dataset import Dataset
-from ccd.evaluation.embeddings import Embeddings, spaces_of
-from ccd.evaluation.ranking import Flags, Vectors, blocks, unit
+from ccd.evaluation.embeddings import Embeddings
+from ccd.evaluation.ranking import Space, Vectors, blocks, unit
 from ccd.store.model_cache import open_cache
 
 Batch = NDArray[Any]
@@ -21,10 +24,15 @@ Batch = NDArray[Any]
 Mixed = Sequence[str | Image.Image]
 # By direction for its queries, as "t2i", and for its candidates, as "t2i_candidate".
 Instructions = dict[str, str]
+# Text, and the positions of images in a dataset.
+Parts = list[str | int]
+# Embeds the inputs at these positions, and tells which were cut.
+_Compute = Callable[[list[int]], tuple[Batch, list[bool]]]
+T = TypeVar("T")
 
 
 class Embedder(AbstractContextManager["Embedder"]):
-    """It loads on first use, and lets go of its memory at the end of a `with` block."""
+    """Its model is `_loaded` on first use, and let go of at the end of a `with` block."""
 
     label: str
     # All that decides the vectors, apart from the input. Never a path or an address.
@@ -49,77 +57,88 @@ class Embedder(AbstractContextManager["Embedder"]):
         """A row for each input. Only for a model that `takes_mixed_input`."""
         raise NotImplementedError
 
-    @abstractmethod
-    def close(self) -> None: ...
-
     def __exit__(self, *_: object) -> None:
-        self.close()
+        if vars(self).pop("_loaded", None) is not None:
+            gc.collect()
 
 
-def embed_dataset(
-    embedder: Embedder, dataset: Dataset, instructions: Instructions, progress: Progress
-) -> Embeddings:
-    of_images, of_texts = instructions.get("t2i_candidate"), instructions.get("i2t_candidate")
-    images = embed_images(embedder, dataset, progress, of_images)
-    texts, cut = embed_texts(embedder, dataset.captions, progress, of_texts)
-    image_queries = text_queries = None
-    if (instruction := instructions.get("i2t")) != of_images:
-        image_queries = embed_images(embedder, dataset, progress, instruction)
-    if (instruction := instructions.get("t2i")) != of_texts:
-        text_queries, cut_queries = embed_texts(embedder, dataset.captions, progress, instruction)
-        cut |= cut_queries
-    spaces = spaces_of(dataset, images, texts, image_queries, text_queries)
-    return Embeddings(spaces, int(cut.sum()) if embedder.reports_cuts else None, instructions)
+@dataclass
+class CachedEmbedder:
+    """Gives unit vectors, and asks the model only for those that the cache lacks."""
 
+    model: Embedder
+    progress: Progress
+    instructions: Instructions = field(default_factory=dict)
+    # The texts that the model's length limit has cut.
+    _cut: set[str] = field(default_factory=set)
 
-def embed_images(
-    embedder: Embedder, dataset: Dataset, progress: Progress, instruction: str | None = None
-) -> Vectors:
-    progress.start("Reading images", len(dataset.items))
-    hashes = [sha256(dataset.image_bytes(r)) for r in progress.counted(range(len(dataset.items)))]
+    def dataset(self, dataset: Dataset) -> Embeddings:
+        images = cache(partial(self.images, dataset))
+        texts = cache(partial(self.texts, dataset.captions))
 
-    def compute(rows: list[int]) -> tuple[Batch, list[bool]]:
-        images = [dataset.image(row) for row in rows]
-        return embedder.images(images, instruction), [False] * len(rows)
+        @cache
+        def space(of_images: str | None, of_texts: str | None) -> Space:
+            return Space(images(of_images), texts(of_texts), dataset.owners)
 
-    return cached_vectors(embedder, "images", instruction, hashes, compute, progress)[0]
+        t2i, i2t = self.each_way(space)
+        cut = self.count_cut([caption] for caption in dataset.captions)
+        return Embeddings({"i2t": i2t, "t2i": t2i}, cut, self.instructions)
 
+    def each_way(self, embed: Callable[[str | None, str | None], T]) -> tuple[T, T]:
+        """For t2i, then i2t. `embed` gets the instruction for images, and that for texts."""
+        of = self.instructions.get
+        return embed(of("t2i_candidate"), of("t2i")), embed(of("i2t"), of("i2t_candidate"))
 
-def embed_texts(
-    embedder: Embedder, texts: Sequence[str], progress: Progress, instruction: str | None = None
-) -> tuple[Vectors, Flags]:
-    """Unit vectors, and which texts the model's length limit cut."""
+    def count_cut(self, wordings: Iterable[Iterable[str]]) -> int | None:
+        """The inputs that were cut in any of their wordings. None if the model does not tell."""
+        count = sum(not self._cut.isdisjoint(each) for each in wordings)
+        return count if self.model.reports_cuts else None
 
-    def compute(rows: list[int]) -> tuple[Batch, list[bool]]:
-        return embedder.texts([texts[row] for row in rows], instruction)
+    def images(self, dataset: Dataset, instruction: str | None = None) -> Vectors:
+        rows = range(len(dataset.items))
+        self.progress.start("Reading images", len(rows))
+        hashes = [sha256(dataset.image_bytes(row)) for row in self.progress.counted(rows)]
 
-    return cached_vectors(embedder, "captions", instruction, texts, compute, progress)
+        def compute(rows: list[int]) -> tuple[Batch, list[bool]]:
+            images = [dataset.image(row) for row in rows]
+            return self.model.images(images, instruction), [False] * len(rows)
 
+        return self._vectors("images", instruction, hashes, compute)
 
-def cached_vectors(
-    embedder: Embedder,
-    kind: str,
-    instruction: str | None,
-    contents: Sequence[str],
-    compute: Callable[[list[int]], tuple[Batch, list[bool]]],
-    progress: Progress,
-) -> tuple[Vectors, Flags]:
-    """Embeds what the cache lacks, a batch at a time, so that a stopped run loses one batch.
+    def texts(self, texts: Sequence[str], instruction: str | None) -> Vectors:
+        def compute(rows: list[int]) -> tuple[Batch, list[bool]]:
+            return self.model.texts([texts[row] for row in rows], instruction)
 
-    `contents` tell the inputs apart, and `compute` embeds those at some of their positions.
-    """
-    keys = [digest(embedder.identity, kind, instruction, content) for content in contents]
-    # Equal inputs are embedded once, so they tie exactly whatever batch they would fall in.
-    rows = {key: row for row, key in enumerate(keys)}
-    with open_cache() as cache:
-        found = {key: known for key in rows if (known := cache.get(key))}
-        missing = [key for key in rows if key not in found]
-        progress.start(f"Embedding {kind} with {embedder.label}", len(missing))
-        for block in blocks(len(missing), embedder.batch_size):
-            batch = missing[block]
-            raw, cut = compute([rows[key] for key in batch])
-            vectors = unit(raw)
-            cache.put(batch, vectors, cut)
-            found.update(zip(batch, zip(vectors, cut, strict=True), strict=True))
-            progress.advance(len(batch))
-    return np.stack([found[key][0] for key in keys]), np.array([found[key][1] for key in keys])
+        return self._vectors("captions", instruction, texts, compute)
+
+    def mixed(self, inputs: list[Parts], images: Dataset, instruction: str | None) -> Vectors:
+        checksum = cache(lambda row: [sha256(images.image_bytes(row))])
+
+        def compute(rows: list[int]) -> tuple[Batch, list[bool]]:
+            chosen = (inputs[row] for row in rows)
+            opened = [[p if isinstance(p, str) else images.image(p) for p in i] for i in chosen]
+            return self.model.mixed(opened, instruction), [False] * len(rows)
+
+        contents = [digest([p if isinstance(p, str) else checksum(p) for p in i]) for i in inputs]
+        return self._vectors("queries", instruction, contents, compute)
+
+    def _vectors(
+        self, kind: str, instruction: str | None, contents: Sequence[str], compute: _Compute
+    ) -> Vectors:
+        """`contents` tell the inputs apart. A stopped run loses only the batch that it was in."""
+        keys = [digest(self.model.identity, kind, instruction, content) for content in contents]
+        # Equal inputs are embedded once, so they tie exactly whatever batch they would fall in.
+        rows = {key: row for row, key in enumerate(keys)}
+        with open_cache() as stored:
+            found = {key: known for key in rows if (known := stored.get(key))}
+            missing = [key for key in rows if key not in found]
+            self.progress.start(f"Embedding {kind} with {self.model.label}", len(missing))
+            for block in blocks(len(missing), self.model.batch_size):
+                batch = missing[block]
+                raw, cut = compute([rows[key] for key in batch])
+                vectors = unit(raw)
+                stored.put(batch, vectors, cut)
+                found.update(zip(batch, zip(vectors, cut, strict=True), strict=True))
+                self.progress.advance(len(batch))
+        self._cut.update(compress(contents, (found[key][1] for key in keys)))
+        return np.stack([found[key][0] for key in keys])

@@ -40,12 +40,12 @@ class OwnModel(Embedder):
         self._width: int | None = None
 
     @cached_property
-    def _model(self) -> Any:
+    def _loaded(self) -> Any:
         return self._given() if isinstance(self._given, type) else self._given
 
     @cached_property
     def batch_size(self) -> int:  # type: ignore[override]
-        size = getattr(self._model, "batch_size", Embedder.batch_size)
+        size = getattr(self._loaded, "batch_size", Embedder.batch_size)
         if not isinstance(size, int) or size < 1:
             raise InputError(f"{self.label}: batch_size must be a whole number of at least 1.")
         return size
@@ -56,7 +56,7 @@ class OwnModel(Embedder):
         image = self.images([Image.radial_gradient("L").convert("RGB")], None)
         text, _ = self.texts(["A photo of a dog."], None)
         answers = unit(np.concatenate([image, text])).tobytes().hex()
-        return digest("own", self.label, str(getattr(self._model, "version", "")), answers)
+        return digest("own", self.label, str(getattr(self._loaded, "version", "")), answers)
 
     def images(self, images: Sequence[Image.Image], instruction: str | None) -> Batch:
         return self._rows("embed_images", list(images), instruction)
@@ -66,7 +66,7 @@ class OwnModel(Embedder):
 
     def _rows(self, method: str, inputs: list[Any], instruction: str | None) -> Batch:
         options = {"instruction": instruction} if self.takes_instructions else {}
-        count, answer = len(inputs), getattr(self._model, method)(inputs, **options)
+        count, answer = len(inputs), getattr(self._loaded, method)(inputs, **options)
         try:
             rows = np.asarray(answer, np.float64)
         except (TypeError, ValueError, RuntimeError) as error:
@@ -83,6 +83,3 @@ class OwnModel(Embedder):
                 f"{self._width}. Images and texts need the same length."
             )
         return rows
-
-    def close(self) -> None:
-        vars(self).pop("_model", None)

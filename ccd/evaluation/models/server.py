@@ -2,14 +2,16 @@
 
 import base64
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from contextlib import contextmanager
+from typing import Annotated, Any
 
 import numpy as np
 import openai
 from httpx import URL, InvalidURL
 from PIL import Image
+from pydantic import Field, TypeAdapter
 
 from ccd.core.errors import InputError, Unavailable
 from ccd.core.hashing import digest
@@ -20,6 +22,8 @@ from ccd.images.codec import encode_png
 API_KEY = "CCD_EMBEDDINGS_API_KEY"
 _REQUESTS_AT_ONCE = 16
 _TOO_LONG = ("maximum context length", "maximum model length")
+# A server may write a NaN as null.
+_VECTOR = TypeAdapter(Annotated[list[float | None], Field(min_length=1)])
 
 
 class _TooLong(InputError):
@@ -39,7 +43,7 @@ class ServedModel(Embedder):
         # Given no key, the client would send OPENAI_API_KEY to this server.
         self._client = openai.OpenAI(base_url=self._url, api_key=self._key or "none", timeout=300)
         card = self._choose(name)
-        self.label = str(card.get("id"))
+        self.label = str(card["id"])
         # vLLM gives the checkpoint's own name as `root`, whatever it is served as.
         family = family or family_of(self.label, str(card.get("root") or ""))
         self._family = family or FAMILIES[PLAIN]
@@ -59,10 +63,13 @@ class ServedModel(Embedder):
         self.identity = digest("served", self.label, self._family.name, direction.tolist(), words)
 
     def _choose(self, name: str) -> dict[str, Any]:
-        cards = {str(card.get("id")): card for card in self._ask("/models")}
+        with self._explained():
+            listed = self._client.get("/models", cast_to=dict[str, Any])["data"]
+            cards: dict[str, dict[str, Any]] = {str(card["id"]): card for card in listed}
         if name in cards or (not name and len(cards) == 1):
             return cards[name or next(iter(cards))]
-        raise InputError(f"{self._url} serves {', '.join(cards)}. Name one, as {self._url}#NAME.")
+        served = ", ".join(cards) or "no model"
+        raise InputError(f"{self._url} serves {served}. Name one, as {self._url}#NAME.")
 
     def mixed(self, inputs: Sequence[Mixed], instruction: str | None) -> Batch:
         with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as threads:
@@ -96,20 +103,14 @@ class ServedModel(Embedder):
     def _embed(self, parts: Mixed, instruction: str | None, **options: int) -> Batch:
         chat = self._chat(parts, instruction)
         body = {"model": self.label, **chat, "encoding_format": "float", **options}
-        try:
-            vector = np.array(self._ask("/embeddings", body)[0]["embedding"], np.float64)
-        except (KeyError, TypeError, ValueError) as error:
-            raise self._not_vllm() from error
-        if vector.ndim != 1 or not len(vector):
-            raise self._not_vllm()
-        return vector
+        with self._explained():
+            reply = self._client.post("/embeddings", cast_to=dict[str, Any], body=body)
+            return np.array(_VECTOR.validate_python(reply["data"][0]["embedding"]), np.float64)
 
-    def _ask(self, path: str, body: dict[str, Any] | None = None) -> list[dict[str, Any]]:
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
         try:
-            if body is None:
-                reply = self._client.get(path, cast_to=object)
-            else:
-                reply = self._client.post(path, cast_to=object, body=body)
+            yield
         except openai.APIStatusError as error:
             raise self._refusal(error) from None
         except openai.APIConnectionError:
@@ -117,12 +118,8 @@ class ServedModel(Embedder):
                 f"{self._url} does not answer. Start the server and run this again; "
                 "what was embedded is kept."
             ) from None
-        except ValueError as error:
-            raise self._not_vllm() from error
-        data = reply.get("data") if isinstance(reply, dict) else None
-        if not (isinstance(data, list) and data and all(isinstance(row, dict) for row in data)):
-            raise self._not_vllm()
-        return data
+        except (LookupError, TypeError, ValueError) as error:
+            raise InputError(f"{self._url} does not answer like vLLM's embeddings API.") from error
 
     def _refusal(self, error: openai.APIStatusError) -> Exception:
         said = error.message.replace(self._key, "[key]") if self._key else error.message
@@ -135,10 +132,7 @@ class ServedModel(Embedder):
             return _TooLong(f"{answer}. Serve the model with a larger --max-model-len.")
         return InputError(f"{answer}. Is it a multimodal model, served with --runner pooling?")
 
-    def _not_vllm(self) -> InputError:
-        return InputError(f"{self._url} does not answer as vLLM's embeddings API does.")
-
-    def close(self) -> None:
+    def __exit__(self, *_: object) -> None:
         self._client.close()
 
 

@@ -2,27 +2,18 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
 
 from ccd.core.errors import InputError
-from ccd.core.hashing import digest, sha256
-from ccd.core.progress import Progress
 from ccd.core.releases import DamagedRelease
 from ccd.corpus.cells import usual_split
 from ccd.evaluation.dataset import Dataset, DatasetImage
 from ccd.evaluation.embeddings import read_arrays
-from ccd.evaluation.models.embedder import (
-    Batch,
-    Embedder,
-    Instructions,
-    cached_vectors,
-    embed_images,
-    embed_texts,
-)
+from ccd.evaluation.models.embedder import CachedEmbedder, Parts
 from ccd.evaluation.ranking import Indices, Vectors, unit
 from ccd.evaluation.sources import file_reader
 from ccd.mmir.release.format import LeakRow, QueryRow, load_release
@@ -30,8 +21,6 @@ from ccd.mmir.text import MASK, without_masks
 
 Form = Literal["mixed", "text_only", "image_only", "caption"]
 FORMS: tuple[Form, ...] = ("mixed", "text_only", "image_only", "caption")
-# Text, and the positions of images in `Benchmark.entity_images`.
-_Parts = list[str | int]
 
 
 class Benchmark:
@@ -126,64 +115,37 @@ def _mean_images(queries: Sequence[QueryRow], vectors: Vectors, rows: dict[str, 
     return unit(np.stack([vectors[chosen].mean(axis=0) for chosen in own]))
 
 
-class QueryEmbedder:
-    def __init__(
-        self, embedder: Embedder, benchmark: Benchmark, text_weight: float, progress: Progress
-    ) -> None:
-        self._embedder, self._benchmark, self._progress = embedder, benchmark, progress
-        self._text_weight = None if embedder.takes_mixed_input else text_weight
-        self._cut = np.zeros(len(benchmark.queries), np.bool_)
+def embed_queries(embedder: CachedEmbedder, benchmark: Benchmark, text_weight: float) -> Embedded:
+    queries, rows, entities = benchmark.queries, benchmark.entity_files, benchmark.entity_images
+    both, count = [*queries, *benchmark.leaks], len(queries)
+    is_whole = embedder.model.takes_mixed_input
 
-    def run(self, instructions: Instructions) -> Embedded:
-        photos = cache(partial(self._images, self._benchmark.photos))
-        forms, of = cache(self._forms), instructions.get
-        to_photos = DirectionVectors(photos(of("t2i_candidate")), *forms(of("t2i")))
-        to_queries = DirectionVectors(photos(of("i2t")), *forms(of("i2t_candidate")))
-        cut = int(self._cut.sum()) if self._embedder.reports_cuts else None
-        return Embedded(to_photos, to_queries, self._text_weight, cut)
-
-    def _forms(self, instruction: str | None) -> tuple[dict[Form, Vectors], Vectors]:
-        benchmark, count = self._benchmark, len(self._benchmark.queries)
-        both, rows = [*benchmark.queries, *benchmark.leaks], benchmark.entity_files
-        captions = self._texts([query.caption for query in benchmark.queries], instruction)
-        if self._text_weight is None:
-            texts = self._texts([query.query for query in benchmark.queries], instruction)
-            mixed = self._whole([_interleaved(query, rows) for query in both], instruction)
-            alone: list[_Parts] = [[rows[m.image] for m in q.entities] for q in benchmark.queries]
-            images = self._whole(alone, instruction)
+    @cache
+    def side(of_photos: str | None, instruction: str | None) -> DirectionVectors:
+        photos = embedder.images(benchmark.photos, of_photos)
+        captions = embedder.texts([query.caption for query in queries], instruction)
+        if is_whole:
+            texts = embedder.texts([query.query for query in queries], instruction)
+            mixed = embedder.mixed([_interleaved(q, rows) for q in both], entities, instruction)
+            alone: list[Parts] = [[rows[mask.image] for mask in q.entities] for q in queries]
+            images = embedder.mixed(alone, entities, instruction)
         else:
             # A dual encoder has never seen a mask, and would read it as words.
-            texts = self._texts([without_masks(query.query) for query in both], instruction)
-            images = _mean_images(both, self._images(benchmark.entity_images, instruction), rows)
-            mixed = fuse(texts, images, self._text_weight)
+            texts = embedder.texts([without_masks(query.query) for query in both], instruction)
+            images = _mean_images(both, embedder.images(entities, instruction), rows)
+            mixed = fuse(texts, images, text_weight)
         forms = (mixed[:count], texts[:count], images[:count], captions)
-        return dict(zip(FORMS, forms, strict=True)), mixed[count:]
+        return DirectionVectors(photos, dict(zip(FORMS, forms, strict=True)), mixed[count:])
 
-    def _images(self, images: Dataset, instruction: str | None) -> Vectors:
-        return embed_images(self._embedder, images, self._progress, instruction)
-
-    def _texts(self, texts: list[str], instruction: str | None) -> Vectors:
-        vectors, cut = embed_texts(self._embedder, texts, self._progress, instruction)
-        self._cut |= cut[: len(self._cut)]
-        return vectors
-
-    def _whole(self, inputs: list[_Parts], instruction: str | None) -> Vectors:
-        embedder, images, progress = self._embedder, self._benchmark.entity_images, self._progress
-        checksum = cache(lambda row: [sha256(images.image_bytes(row))])
-
-        def compute(rows: list[int]) -> tuple[Batch, list[bool]]:
-            chosen = (inputs[row] for row in rows)
-            opened = [[p if isinstance(p, str) else images.image(p) for p in i] for i in chosen]
-            return embedder.mixed(opened, instruction), [False] * len(rows)
-
-        contents = [digest([p if isinstance(p, str) else checksum(p) for p in i]) for i in inputs]
-        return cached_vectors(embedder, "queries", instruction, contents, compute, progress)[0]
+    sides = embedder.each_way(side)
+    cut = embedder.count_cut((q.caption, q.query, without_masks(q.query)) for q in queries)
+    return Embedded(*sides, None if is_whole else text_weight, cut)
 
 
-def _interleaved(query: QueryRow, rows: dict[str, int]) -> _Parts:
+def _interleaved(query: QueryRow, rows: dict[str, int]) -> Parts:
     """Each image follows the first use of its mask."""
     waiting = {mask.mask: rows[mask.image] for mask in query.entities}
-    parts: _Parts = []
+    parts: Parts = []
     text = ""
     for piece in MASK.split(query.query):
         text += piece

@@ -11,14 +11,14 @@ from ccd.core.hashing import digest
 from ccd.core.progress import Progress
 from ccd.core.templating import render
 from ccd.evaluation.dataset import count_shared
-from ccd.evaluation.models.embedder import Embedder, Instructions
+from ccd.evaluation.models.embedder import CachedEmbedder
 from ccd.evaluation.outputs import Outputs, thumbnail
 from ccd.evaluation.recall import CUTOFFS
 from ccd.evaluation.results import TIES
 from ccd.evaluation.run import EvaluationRequest
 from ccd.evaluation.tables import Table
 from ccd.mmir import RECIPE
-from ccd.mmir.evaluation.benchmark import Benchmark, QueryEmbedder, read_npz
+from ccd.mmir.evaluation.benchmark import Benchmark, embed_queries, read_npz
 from ccd.mmir.evaluation.scores import DIRECTIONS, QueryScores, score
 from ccd.mmir.text import MASK
 
@@ -37,14 +37,13 @@ def run_evaluation(request: EvaluationRequest, progress: Progress) -> Outputs:
     queries = benchmark.queries
     sample = heapq.nsmallest(_SHOWN_QUERIES, range(len(queries)), lambda r: digest(queries[r].id))
 
-    def of_model(name: str, embedder: Embedder, instructions: Instructions) -> QueryScores:
-        embedded = QueryEmbedder(embedder, benchmark, weight, progress).run(instructions)
-        return score(name, benchmark, embedded, sample, progress)
+    def of_model(name: str, model: CachedEmbedder) -> QueryScores:
+        return score(name, benchmark, embed_queries(model, benchmark, weight), sample, progress)
 
     def of_file(name: str, file: Path) -> QueryScores:
         return score(name, benchmark, read_npz(file, benchmark, weight), sample, progress)
 
-    scored = request.score_each(of_model, of_file, benchmark.warnings)
+    scored = request.score_each(of_model, of_file, benchmark.warnings, progress)
     models = [each.figures for each in scored]
     warnings = [*benchmark.warnings, *(text for model in models for text in _warnings(model))]
     asked = ((query.query, *(mask.image for mask in query.entities)) for query in queries)
