@@ -20,7 +20,6 @@ from ccd.flows.launch import KeptPrefect, launch
 from ccd.flows.prepare import prepare_build
 from ccd.maintenance.doctor import Finding, examine_machine, finding
 from ccd.recipes import of_workspace, require_twins, settings_of
-from ccd.store.turns import writing_in_turn
 from ccd.store.workspace import Workspace
 
 
@@ -60,7 +59,7 @@ def sync_reviews(
     workspace: Workspace, progress: Progress, *, blind_pairs: int = 0, release: Path | None = None
 ) -> SyncCounts:
     """Exchange verdicts and tasks, and run no model. It can also queue a blind test."""
-    with writing_in_turn(workspace) as ledger:
+    with workspace.writing_in_turn() as ledger:
         settings = settings_of(workspace)
         require_review(settings, workspace)
         if blind_pairs:
@@ -76,7 +75,7 @@ def sync_reviews(
 
 
 def release_now(workspace: Workspace, progress: Progress) -> tuple[Path, bool]:
-    with writing_in_turn(workspace) as ledger:
+    with workspace.writing_in_turn() as ledger:
         ledger.require_no_stop("released")
         return of_workspace(workspace).cut_release(workspace, ledger, progress)
 

@@ -74,9 +74,9 @@ class Pusher(Puller):
             self._connection.sdk.actions.create(
                 id="delete_tasks",
                 project=project.id,
-                selected_items={"all": False, "included": [task_id for task_id, _ in batch]},
+                selected_items={"all": False, "included": batch},
             )
-            self._queue.note_withdrawn(project.role, batch)
+            self._queue.note_gone(project.role, batch)
             self._counts.withdrawn += len(batch)
 
     def _renew(self, project: Project, progress: Progress) -> None:

@@ -12,7 +12,6 @@ from ccd.core.settings import Settings
 from ccd.core.stages import RELEASE
 from ccd.engine.build import BuildOptions, BuildResult
 from ccd.engine.consensus import ADJUDICATION, PEOPLE
-from ccd.store.turns import news_file, watching
 from ccd.store.workspace import Workspace
 
 LOOK_EVERY_SECONDS = 5.0
@@ -30,8 +29,8 @@ class Watch:
 
     def run(self, options: BuildOptions) -> BuildResult:
         """Its rounds share the budget of one build, and cut one release."""
-        news = news_file(self.workspace)
-        with watching(self.workspace):
+        news = self.workspace.news
+        with self.workspace.watching():
             while True:
                 news.unlink(missing_ok=True)
                 config = self.workspace.config.read_bytes()
@@ -81,7 +80,7 @@ class Watch:
         while True:
             time.sleep(LOOK_EVERY_SECONDS)
             is_late = time.monotonic() > deadline
-            is_changed = news_file(workspace).exists() or workspace.config.read_bytes() != config
+            is_changed = workspace.news.exists() or workspace.config.read_bytes() != config
             if is_late or is_changed or self._has_answers(settings):
                 return
 

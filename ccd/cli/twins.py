@@ -15,7 +15,6 @@ from ccd.pipeline.additions import add_table
 from ccd.pipeline.amend import drop_twins, fix_caption
 from ccd.pipeline.plans import COLUMNS, plans_of, write_plans
 from ccd.recipes import require_twins
-from ccd.store.turns import is_watched
 from ccd.store.workspace import Workspace
 
 _NO_TWINS = "Its queries are made from the corpus alone."
@@ -100,13 +99,13 @@ def _twins_workspace(folder: Path, name: str, remedy: str) -> Workspace:
 
 def _to_amend(folder: Path, name: str) -> Workspace:
     workspace = _twins_workspace(folder, name, "`ccd retract` takes an image out.")
-    if is_watched(workspace):
+    if workspace.is_watched:
         say("A watch is running. If it is building, this waits until it pauses.", aside=True)
     return workspace
 
 
 def _say_next(workspace: Workspace, folder: Path) -> None:
-    if is_watched(workspace):
+    if workspace.is_watched:
         say_next("nothing; the running `ccd build --watch` takes it from here.")
     else:
         say_next(f"run {command('build', folder)} for a release with this change.")

@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from statistics import NormalDist
 from typing import Literal, Self
 
+from pydantic import BaseModel
+
 from ccd.core.records import Record, Request
 
 Role = Literal["twins", "captions"]
@@ -103,3 +105,19 @@ class CheckerScore(Record):
             f"{self}. That is not clearly better than guessing. Choose a stronger vlm.model, or "
             'set backends.checker = "none" to release what no model has checked.'
         )
+
+
+class Trials(BaseModel):
+    """What the ledger keeps of the checker's trials, over all builds."""
+
+    # By role and model.
+    scores: dict[str, CheckerScore] = {}
+    # Those of them that ended in failure.
+    failed: set[str] = set()
+    cases_drawn: int = 0
+    # By role, the anchors and strategies that it has judged since it last proved itself.
+    unconfirmed: dict[str, list[tuple[str, int]]] = {}
+
+    def standing(self) -> tuple[CheckerScore, ...]:
+        """One that has failed is left out, since what it judged in doubt is undone."""
+        return tuple(score for key, score in sorted(self.scores.items()) if key not in self.failed)

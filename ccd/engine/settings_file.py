@@ -16,7 +16,6 @@ from pydantic.fields import FieldInfo
 from ccd.core.errors import InputError
 from ccd.core.records import MAIN_RECIPE
 from ccd.core.settings import CorpusSettings, Settings
-from ccd.core.text_files import read_toml
 
 S = TypeVar("S", bound=Settings)
 
@@ -53,10 +52,6 @@ def source_of(path: str, split: str | None = None, **options: str | None) -> Cor
         problem = error.errors()[0]
         said = problem["msg"].removeprefix("Value error, ")
         raise InputError(f"--{problem['loc'][0]}: {said}.") from error
-
-
-def load_settings(kind: type[S], path: Path) -> S:
-    return parse_settings(kind, read_toml(path), str(path))
 
 
 def parse_settings(kind: type[S], values: dict[str, Any], origin: str) -> S:

@@ -9,11 +9,11 @@ from ccd.core.hashing import digest
 from ccd.core.records import Record
 from ccd.core.review_tasks import RATINGS, LabelledPicture, RatingAnswer, RatingTask
 from ccd.engine.consensus import PEOPLE, answers_by_person, is_used_up, responses_of
-from ccd.engine.settings_file import load_settings
 from ccd.mmir.records import Query, RankedEntity
-from ccd.mmir.settings import RATED, MmirSettings
+from ccd.mmir.settings import RATED
 from ccd.mmir.stages.passes import key
 from ccd.mmir.status import CONSISTENT, read_status, results
+from ccd.mmir.steps import MmirContext
 from ccd.store.cache import Outcome
 from ccd.store.ledger import Ledger
 from ccd.store.slots import Slot
@@ -52,7 +52,7 @@ class RatingSummary(Record):
 
 def update_sample(workspace: Workspace, ledger: Ledger) -> None:
     """The sample is drawn anew only from a finished build, so that it does not shift meanwhile."""
-    settings = load_settings(MmirSettings, workspace.config)
+    settings = MmirContext.of(workspace).settings
     review, is_off = settings.review, settings.review.tool == "none"
     tasks = dict(_sampled(ledger))
     is_ready = settings.release.partial or not read_status(workspace, ledger).unfinished_groups

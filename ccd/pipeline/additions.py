@@ -25,7 +25,6 @@ from ccd.pipeline.backends import TwinBackends
 from ccd.pipeline.build import TwinBuild
 from ccd.pipeline.planned import plans_to_fulfil
 from ccd.store.ledger import Ledger
-from ccd.store.turns import writing_in_turn
 from ccd.store.workspace import Workspace
 
 IMAGE_COLUMNS = ("image", "file_name", "filename", "image_path", "file", "path")
@@ -63,7 +62,7 @@ def add_table(
     for column in ("anchor", "aspect", "instruction"):
         if not any(column in row for _, row in rows):
             raise InputError(f"{table} needs a column named {column}, with a value in each row.")
-    with writing_in_turn(workspace) as ledger:
+    with workspace.writing_in_turn() as ledger:
         build = TwinBuild(workspace, ledger, BuildOptions(), progress)
         # The table may name photos that no build has seen yet.
         with ThreadPoolExecutor() as threads:

@@ -12,7 +12,6 @@ from ccd.pipeline.why import find
 from ccd.store.cache import Outcome
 from ccd.store.ledger import Ledger
 from ccd.store.slots import SlotKey
-from ccd.store.turns import writing_in_turn
 from ccd.store.workspace import Workspace
 
 
@@ -24,7 +23,7 @@ def fix_caption(workspace: Workspace, name: str, number: int, text: str) -> tupl
         raise InputError(
             "The caption is not valid UTF-8. Check your terminal's encoding."
         ) from None
-    with writing_in_turn(workspace) as ledger:
+    with workspace.writing_in_turn() as ledger:
         image_id, form, _ = _find(ledger, name)
         anchor_id = image_id[:ID_DIGITS]
         earlier = [each for each in amendments_of(ledger.verdicts, anchor_id) if each.text]
@@ -50,7 +49,7 @@ def fix_caption(workspace: Workspace, name: str, number: int, text: str) -> tupl
 
 def drop_twins(workspace: Workspace, names: Iterable[str], *, undo: bool) -> dict[str, bool]:
     """For each twin's id, whether anything changed. If one is refused, none is dropped."""
-    with writing_in_turn(workspace) as ledger:
+    with workspace.writing_in_turn() as ledger:
         changed: dict[str, bool] = {}
         with ledger.db.transaction():
             for name in names:

@@ -14,7 +14,6 @@ from ccd.engine.status import Status, read_outcomes
 from ccd.pipeline.stages import STAGES
 from ccd.pipeline.yields import read_yields
 from ccd.store.ledger import Ledger
-from ccd.store.trials import checker_scores
 from ccd.store.workspace import Workspace
 
 
@@ -89,7 +88,7 @@ def read_status(workspace: Workspace, ledger: Ledger) -> TwinStatus:
             yields=read_yields(ledger, read_counts(newest) if newest else None, tally),
             balance=tally.balance,
             alignment=ledger.slots.kinds_done("caption", "captioned"),
-            checker=checker_scores(ledger),
+            checker=ledger.trials().standing(),
             unchecked=ledger.slots.kinds_done("check", "check").get(UNCHECKED, 0),
             rejected_page=str(page) if (page := workspace.rejected_page).is_file() else None,
             unfinished_groups=unfinished,

@@ -13,7 +13,6 @@ from ccd.engine.steps import Step, Steps
 from ccd.store.cache import Answer, Outcome
 from ccd.store.ledger import Ledger
 from ccd.store.slots import WHOLE_GROUP, Slot, SlotKey
-from ccd.store.trials import KEY, read_trials
 
 # For each role, the step in which the model judges.
 _JUDGES: dict[Role, str] = {"twins": "check", "captions": "caption"}
@@ -41,7 +40,7 @@ class _Trial:
 
 class CheckerTrial(Examiner):
     def __init__(self, ledger: Ledger, steps: Steps, trusted: set[str]) -> None:
-        self._ledger, self._steps, self._stored = ledger, steps, read_trials(ledger)
+        self._ledger, self._steps, self._stored = ledger, steps, ledger.trials()
         self._trusted = trusted
         self._trials = {
             name: _Trial(role, step, Evidence(steps.makers[name].id in self._trusted))
@@ -126,7 +125,7 @@ class CheckerTrial(Examiner):
         return Accident(f"{self._stored.scores[trial.key].failure} No item is blamed.")
 
     def _save(self) -> None:
-        self._ledger.db.set_meta(KEY, self._stored.model_dump(mode="json"))
+        self._ledger.db.set_meta("trials", self._stored.model_dump(mode="json"))
 
 
 def _as_outage(step: Step, answer: Answer) -> Answer:

@@ -17,7 +17,6 @@ from ccd.images.compare import SAME_PHASH_WITHIN, phash_distance
 from ccd.release.withheld import claim_releases, files_showing
 from ccd.store.ledger import Ledger
 from ccd.store.pictures import BlobStore, Pictures
-from ccd.store.turns import writing_in_turn
 from ccd.store.workspace import Workspace
 
 
@@ -50,7 +49,7 @@ class Takedown(ABC):
             raise InputError(
                 "--reason is empty. Say why the image is retracted, for your own records."
             )
-        with writing_in_turn(workspace) as ledger:
+        with workspace.writing_in_turn() as ledger:
             self = cls(workspace, ledger)
             target, picture = self._find(image)
             with ledger.db.transaction():

@@ -9,10 +9,11 @@ import gc
 import os
 import secrets
 import socket
+import sqlite3
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from importlib.metadata import version
 from pathlib import Path
 
@@ -24,7 +25,6 @@ from ccd.core.errors import InputError, Unavailable
 from ccd.core.files import write_atomically
 from ccd.core.progress import Progress
 from ccd.servers.processes import RunningServer, free_port, running
-from ccd.store.database import whole_database
 from ccd.store.workspace import ServerAccount, Workspace, is_locked, locked
 
 _HOST = "127.0.0.1"
@@ -147,8 +147,8 @@ def _start_from_blank_database(database: Path) -> None:
     from prefect.server.database import provide_database_interface
 
     asyncio.run(provide_database_interface().create_db())
-    with suppress(OSError):
-        write_atomically(blank, whole_database(database))
+    with suppress(OSError), closing(sqlite3.connect(database)) as migrated:
+        write_atomically(blank, migrated.serialize())
 
 
 def _serve(descriptor: int) -> None:

@@ -14,19 +14,6 @@ from ccd.store.migrations import MIGRATIONS
 from ccd.store.mounts import shared_file_system
 
 
-def migrate(connection: sqlite3.Connection, path: Path) -> None:
-    (version,) = connection.execute("PRAGMA user_version").fetchone()
-    if version > len(MIGRATIONS):
-        raise InputError(
-            f"{path} has format {version}, and this ccd reads up to {len(MIGRATIONS)}. "
-            "Upgrade ccd to open this workspace."
-        )
-    for number, script in enumerate(MIGRATIONS[version:], start=version + 1):
-        connection.executescript(
-            f"BEGIN IMMEDIATE; {script} PRAGMA user_version = {number}; COMMIT;"
-        )
-
-
 def is_writable(path: Path) -> bool:
     return os.access(path.parent, os.W_OK) and (os.access(path, os.W_OK) or not path.exists())
 
@@ -55,15 +42,6 @@ def _connect(path: Path, is_writer: bool) -> sqlite3.Connection:
     return connection
 
 
-def _copy_of_read_only(path: Path) -> sqlite3.Connection:
-    """In a temporary file, where it can be migrated."""
-    copy = sqlite3.connect("", isolation_level=None)
-    if path.exists():
-        with closing(_open_to_copy(path)) as source:
-            source.backup(copy)
-    return copy
-
-
 def _open_to_copy(path: Path) -> sqlite3.Connection:
     if is_writable(path):
         return sqlite3.connect(path, timeout=60)
@@ -78,8 +56,9 @@ class Database:
             if is_writable(path):
                 self._connection = _connect(path, is_writer)
             else:
-                self._connection = _copy_of_read_only(path)
-            migrate(self._connection, path)
+                self._connection = _open_to_copy(path) if path.exists() else sqlite3.connect("")
+                self.detach()
+            self._migrate(path)
         except sqlite3.DatabaseError as error:
             # A full disk is no reason to reach for a backup.
             if error.sqlite_errorname.startswith(("SQLITE_FULL", "SQLITE_IOERR", "SQLITE_BUSY")):
@@ -92,6 +71,24 @@ class Database:
                 f"Cannot open the ledger {path}: {error}. Check that its folder can be "
                 "written, or restore the file from a backup."
             ) from error
+
+    def _migrate(self, path: Path) -> None:
+        version = self.value("PRAGMA user_version")
+        if version > len(MIGRATIONS):
+            raise InputError(
+                f"{path} has format {version}, and this ccd reads up to {len(MIGRATIONS)}. "
+                "Upgrade ccd to open this workspace."
+            )
+        for number, script in enumerate(MIGRATIONS[version:], start=version + 1):
+            self._connection.executescript(
+                f"BEGIN IMMEDIATE; {script} PRAGMA user_version = {number}; COMMIT;"
+            )
+
+    def detach(self) -> None:
+        """Go on with a temporary copy, which can be written without touching the file."""
+        with closing(self._connection) as source:
+            self._connection = sqlite3.connect("", isolation_level=None)
+            source.backup(self._connection)
 
     def close(self) -> None:
         self._connection.close()
@@ -163,10 +160,3 @@ def copy_database(source: Path, target: Path) -> None:
     """A consistent copy of any SQLite file, also while another process writes it."""
     with closing(_open_to_copy(source)) as live, closing(sqlite3.connect(target)) as copy:
         live.backup(copy)
-
-
-def whole_database(path: Path) -> bytes:
-    """The bytes of a SQLite file, with all that was still in its log."""
-    with closing(sqlite3.connect(path)) as connection:
-        connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
-        return path.read_bytes()

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Self, cast
 
 from ccd.core.accidents import Accident
+from ccd.core.checker_scores import Trials
 from ccd.store.cache import Cache, Makers, Spend
 from ccd.store.claims import Claims, Takedowns
 from ccd.store.database import Database
@@ -35,6 +36,9 @@ class Ledger:
     def limit(self) -> list[int | None]:
         """How many anchors are taken, and the seed of their sample."""
         return [self.db.get_meta(key) for key in ("limit", "sample_seed")]
+
+    def trials(self) -> Trials:
+        return Trials.model_validate(self.db.get_meta("trials") or {})
 
     def stop(self) -> str | None:
         """The accident at which the last build stopped."""

@@ -6,7 +6,7 @@ shows a retracted image is `retracted`, for good.
 
 import json
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, cast
 
 from ccd.core.records import Record
@@ -22,7 +22,6 @@ _IS_WANTED = (
 _IS_PLANTED = "(anchor_id IS NULL AND needed_by IN (SELECT subject FROM verdicts))"
 _UNSURE = "FROM review_tasks WHERE project = ? AND state = 'sending'"
 _MARK = "UPDATE review_tasks SET state = ?, sent_at = ? WHERE key = ? AND state != 'retracted'"
-_REMOVE = "DELETE FROM server_tasks WHERE project = ? AND task_id = ?"
 
 
 class Verdict(Record):
@@ -223,34 +222,29 @@ class ReviewQueue(LedgerPart):
         query = "SELECT count(*), total(annotations) FROM server_tasks WHERE project = ?"
         return cast(tuple[int, float], self._db.run(query, project).fetchone())
 
-    def obsolete(self, project: str) -> list[tuple[int, str]]:
-        """Each one's id and key: retracted, open but unwanted, or an unanswered second copy."""
-        return self._db.run(
-            "SELECT task_id, key FROM server_tasks AS copy JOIN review_tasks USING (project, key) "
+    def obsolete(self, project: str) -> list[int]:
+        """Their ids: retracted, open but unwanted, or an unanswered second copy."""
+        return self._db.column(
+            "SELECT task_id FROM server_tasks AS copy JOIN review_tasks USING (project, key) "
             "WHERE project = ? AND (state = 'retracted' "
             f"OR NOT is_labeled AND (NOT ({_IS_WANTED} OR {_IS_PLANTED} IS TRUE) "
             "OR (annotations = 0 "
             "AND EXISTS (SELECT 1 FROM server_tasks WHERE key = copy.key "
             "AND task_id != copy.task_id AND (annotations > 0 OR task_id < copy.task_id)))))",
             project,
-        ).fetchall()
+        )
 
-    def note_withdrawn(self, project: str, tasks: Collection[tuple[int, str]]) -> None:
-        with self._db.transaction():
-            self._db.run_many(_REMOVE, ((project, task_id) for task_id, _ in tasks))
-            self._db.run_many(
-                "UPDATE review_tasks SET state = 'new' WHERE key = ?1 AND state != 'retracted' "
-                "AND NOT EXISTS (SELECT 1 FROM server_tasks WHERE key = ?1)",
-                ((key,) for _, key in tasks),
-            )
-
-    def keep_on_server(self, project: str, task_ids: set[int]) -> None:
+    def note_gone(self, project: str, task_ids: Iterable[int]) -> None:
         """Tasks that are gone keep their verdicts, and are sent again if they are still wanted."""
+        remove = "DELETE FROM server_tasks WHERE project = ? AND task_id = ?"
         with self._db.transaction():
-            known = self._db.column("SELECT task_id FROM server_tasks WHERE project = ?", project)
-            self._db.run_many(_REMOVE, ((project, gone) for gone in set(known) - task_ids))
+            self._db.run_many(remove, ((project, task_id) for task_id in task_ids))
             self._db.run(
                 "UPDATE review_tasks SET state = 'new' WHERE project = ? AND state = 'sent' "
                 "AND key NOT IN (SELECT key FROM server_tasks WHERE key NOT NULL)",
                 project,
             )
+
+    def keep_on_server(self, project: str, task_ids: set[int]) -> None:
+        known = self._db.column("SELECT task_id FROM server_tasks WHERE project = ?", project)
+        self.note_gone(project, set(known) - task_ids)

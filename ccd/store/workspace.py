@@ -3,10 +3,10 @@
 import os
 import re
 import shutil
+import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import ClassVar, Self
 
 from pydantic import ValidationError
@@ -38,6 +38,8 @@ class Workspace:
         self.releases = self.root / "releases"
         self.rejected_page = self.root / "rejected.html"
         self.scratch = self.root / "scratch"
+        # It is there if a command has written the ledger since a watch's last round began.
+        self.news = self.root / ".watch.news"
         if not self.config.is_file():
             raise InputError(
                 f"{self.root} is not a workspace: it has no {CONFIG_FILE}. "
@@ -54,14 +56,10 @@ class Workspace:
     def reading(self) -> Ledger:
         return self._open(is_writer=False)
 
-    @contextmanager
-    def rehearsing(self) -> Iterator[Ledger]:
+    def rehearsing(self) -> Ledger:
         """A copy of the ledger, to be written and thrown away."""
-        with TemporaryDirectory() as scratch:
-            with self.reading() as real:
-                real.db.copy_to(copy := Path(scratch) / "ledger.sqlite")
-            with Ledger(copy) as ledger:
-                yield ledger
+        (ledger := self.reading()).db.detach()
+        return ledger
 
     @contextmanager
     def writing(self) -> Iterator[Ledger]:
@@ -76,6 +74,22 @@ class Workspace:
             finally:
                 Safeguards.of(ledger.db).write(self.safeguards)
             receipts.enter_in(ledger)
+
+    @contextmanager
+    def writing_in_turn(self) -> Iterator[Ledger]:
+        """A watch lets go of the ledger after each round, so it is waited for. A build is not."""
+        with ExitStack() as stack:
+            while True:
+                try:
+                    ledger = stack.enter_context(self.writing())
+                    break
+                except WorkspaceBusy:
+                    if not self.is_watched:
+                        raise
+                    time.sleep(0.2)
+            yield ledger
+            if self.is_watched:
+                self.news.touch()
 
     def _open(self, *, is_writer: bool) -> Ledger:
         """Refuses a ledger that knows less than the rest of the workspace shows."""
@@ -124,6 +138,14 @@ class Workspace:
     @property
     def is_being_written(self) -> bool:
         return os.access(lock := self.root / ".lock", os.W_OK) and is_locked(lock)
+
+    def watching(self) -> AbstractContextManager[None]:
+        busy = WorkspaceBusy(f"`ccd build --watch` is already running in {self.root}.")
+        return locked(self.root / ".watch.lock", busy, wait=2)
+
+    @property
+    def is_watched(self) -> bool:
+        return is_locked(self.root / ".watch.lock")
 
     def holding_blobs(self) -> AbstractContextManager[None]:
         """Keeps `ccd gc` from deleting what `ccd backup` has yet to copy."""

@@ -6,7 +6,6 @@ from ccd import operations
 from ccd.core.progress import Progress
 from ccd.engine.build import BuildOptions
 from ccd.servers.prefect import served_prefect
-from ccd.store.turns import news_file
 from tests.support.services import wait_for
 
 
@@ -24,7 +23,7 @@ def test_a_watch_keeps_prefect_at_one_address_even_if_it_dies(project, monkeypat
             server.kill()
             wait_for(lambda: server.status() == psutil.STATUS_ZOMBIE and server.num_threads() == 1)
         if len(rounds) < 3:
-            news_file(workspace).touch()
+            workspace.news.touch()
         return result
 
     monkeypatch.setattr(operations, "run_build", one_round)

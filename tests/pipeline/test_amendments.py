@@ -9,7 +9,6 @@ import pytest
 
 from ccd.core.errors import InputError
 from ccd.pipeline.amend import drop_twins
-from ccd.store.turns import watching
 from tests.support.label_studio import choice
 from tests.support.photos import photo_row, write_corpus, write_rows
 from tests.support.projects import Project, metadata_of, rows_of
@@ -125,7 +124,7 @@ def test_they_wait_their_turn_beside_a_watch_but_not_beside_a_build(project, cli
 
     with project.workspace.writing():
         assert "already running" in cli("drop", project.root, twin.id).err
-    with watching(project.workspace):
+    with project.workspace.watching():
         with project.workspace.writing():
             drop.start()
             drop.join(0.3)

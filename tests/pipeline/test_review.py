@@ -13,7 +13,6 @@ from ccd.backends.rules.recolour import recolouring
 from ccd.core.errors import InputError, Rejection
 from ccd.core.records import GroupCaptions
 from ccd.engine.consensus import responses_of
-from ccd.store.turns import writing_in_turn
 from tests.support import fakes
 from tests.support.label_studio import aspect, choice, text
 from tests.support.photos import write_corpus
@@ -318,7 +317,7 @@ def test_a_watch_goes_on_after_each_command_within_one_budget(reviewed, script, 
         assert "already running" in cli("build", project.root, "--watch").err
         assert cli("drop", project.root, first.images[1].id).code == 0
         assert cli("retract", project.root, second.images[0].id, "--reason", "asked").code == 0
-        with writing_in_turn(project.workspace) as ledger:
+        with project.workspace.writing_in_turn() as ledger:
             ledger.verdicts.add(verdict(first, "ann"))
             ledger.groups.reopen(first.images[0].id)
         result = watching.result(60)

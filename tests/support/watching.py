@@ -10,7 +10,6 @@ from ccd.annotation import watch
 from ccd.core.progress import Progress
 from ccd.engine.build import BuildOptions
 from ccd.recipes import of_workspace, settings_of
-from ccd.store.turns import news_file
 from tests.support.projects import thread_runner
 
 
@@ -35,4 +34,4 @@ def watched(project, monkeypatch, reviews=None):
             yield threads.submit(watcher.run, BuildOptions()), told
         finally:
             has_ended.set()
-            news_file(workspace).touch()
+            workspace.news.touch()
