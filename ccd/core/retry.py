@@ -1,6 +1,10 @@
 """Bounded retries, for servers that have passing faults."""
 
-from collections.abc import Callable
+import re
+import time
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from email.utils import mktime_tz, parsedate_tz
 from typing import Any, TypeVar
 
 import tenacity
@@ -20,6 +24,17 @@ class TransientError(Fault):
     def __init__(self, message: str, wait: float | None = None, **about: Any) -> None:
         super().__init__(message, **about)
         self.wait = wait
+
+
+def retry_after(headers: Mapping[str, str]) -> float | None:
+    """The seconds that the server asks us to wait."""
+    stated = headers.get("retry-after", "").strip()
+    if re.fullmatch(r"[0-9]+(\.[0-9]+)?", stated):
+        return float(stated)
+    with suppress(ValueError, OverflowError):
+        if date := parsedate_tz(stated):
+            return max(0.0, mktime_tz(date) - time.time())
+    return None
 
 
 def with_retries(

@@ -6,12 +6,9 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-import httpx
-
 from ccd.core.errors import FaultCause, ItemFailure, Rejection, Unavailable
-from ccd.core.retry import TransientError
+from ccd.core.retry import TransientError, retry_after
 from ccd.core.secrets import redact
-from ccd.corpus.download.replies import retry_after
 
 CONTENT_REFUSED = "content_refused"
 
@@ -50,7 +47,7 @@ class Refusal(Exception):
 
     def __init__(self, status: int, body: str, headers: Mapping[str, str] | None = None) -> None:
         self.status = status
-        self.wait = retry_after(httpx.Headers(dict(headers or {})))
+        self.wait = retry_after(headers or {})
         self._body = redact(body)
         # Shortened only now, so that no key survives by being cut in two.
         self.said = redact(_message_in(body))[:300].rstrip(".")

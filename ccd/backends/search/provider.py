@@ -15,10 +15,9 @@ from ccd.backends.rules.language.words import DETERMINERS, LINKS, PREPOSITIONS
 from ccd.core.errors import ItemFailure, QuotaSpent, Rejection, Unavailable
 from ccd.core.licences import Policy, allowed_by
 from ccd.core.records import Candidate, Hit, Hits, Picture, SearchRequest
-from ccd.core.retry import LONGEST_PAUSE_SECONDS, TransientError
+from ccd.core.retry import LONGEST_PAUSE_SECONDS, TransientError, retry_after
 from ccd.core.usage import not_counted
 from ccd.corpus.download.downloader import Downloader, user_agent
-from ccd.corpus.download.replies import retry_after
 
 T = TypeVar("T")
 # Its hits, and the fields that ask for the next page if there is one.
@@ -119,19 +118,7 @@ class WebSearcher:
 
     def _in_turn(self, request: Callable[..., T], *arguments: object) -> T:
         """With retries. A fault is the item's only if the service is otherwise healthy."""
-        return self._servers.call(
-            lambda _: self._within_limit(request, *arguments),
-            lambda _: self._within_limit(self._page, _PROBE, {}),
-        )
-
-    def _within_limit(self, request: Callable[..., T], *arguments: object) -> T:
-        wait_for_turn(self._requests, self._per_minute())
-        try:
-            return request(*arguments)
-        except TransientError as fault:
-            if (fault.wait or 0) > LONGEST_PAUSE_SECONDS:
-                raise QuotaSpent(f"{self.name} asks for a long pause.") from None
-            raise
+        return self._servers.call(lambda _: request(*arguments), lambda _: self._page(_PROBE, {}))
 
     @cached_property
     def _http(self) -> httpx.Client:
@@ -139,6 +126,7 @@ class WebSearcher:
         return httpx.Client(headers=headers, timeout=self._settings.search.timeout_seconds)
 
     def _send(self, method: str, url: str, **options: Any) -> httpx.Response:
+        wait_for_turn(self._requests, self._per_minute())
         try:
             return self._http.request(method, url, **options)
         except httpx.HTTPError as error:
@@ -158,9 +146,11 @@ def wordings(query: str) -> list[str]:
 
 
 def json_of(response: httpx.Response) -> dict[str, Any]:
-    status = response.status_code
+    status, wait = response.status_code, retry_after(response.headers)
+    if wait and wait > LONGEST_PAUSE_SECONDS:
+        raise QuotaSpent(f"{response.url.host} asks for a long pause.")
     if status in (408, 429) or status >= 500:
-        raise TransientError(f"it answered {status}", retry_after(response.headers))
+        raise TransientError(f"it answered {status}", wait)
     if status != 200:
         raise ItemFailure(f"it answered {status}: {response.text[:200]}")
     with suppress(ValueError):

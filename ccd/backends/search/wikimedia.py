@@ -10,8 +10,7 @@ from ccd.backends.search.provider import Page, WebSearcher, json_of
 from ccd.core.errors import ItemFailure
 from ccd.core.licences import read_licence, terms
 from ccd.core.records import Credit, Hit
-from ccd.core.retry import TransientError
-from ccd.corpus.download.replies import retry_after
+from ccd.core.retry import TransientError, retry_after
 
 # Only a few widths are served, and originals are throttled harder than thumbnails.
 _WIDTH = 1280

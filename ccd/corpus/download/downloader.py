@@ -2,13 +2,17 @@
 
 import base64
 import re
+import socket
 import threading
 import time
+import zlib
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache, partial
 from importlib.metadata import version
+from typing import Any
 from urllib.parse import quote
 from urllib.request import getproxies, proxy_bypass
 
@@ -17,7 +21,7 @@ import httpx
 from ccd.core import retry
 from ccd.core.backend_settings import DownloadSettings
 from ccd.core.errors import ItemFailure, Rejection
-from ccd.core.retry import TransientError, with_retries
+from ccd.core.retry import TransientError, retry_after, with_retries
 from ccd.corpus.download.addresses import (
     Resolver,
     Unreachable,
@@ -25,11 +29,26 @@ from ccd.corpus.download.addresses import (
     is_loopback,
     resolve_with_system,
 )
-from ccd.corpus.download.deadline import Deadline
-from ccd.corpus.download.replies import AGENT_NAME, opt_out, read_body, retry_after
 from ccd.images.codec import decode
 from ccd.images.compare import is_blank
 
+AGENT_NAME = "ccd"
+_OPT_OUTS = {"noai", "noimageai", "noindex", "noimageindex", "none"}
+# Directives that take a value, and so look like the name of an agent.
+_WITH_VALUE = {"unavailable_after", "max-snippet", "max-image-preview", "max-video-preview"}
+_GZIP_OR_ZLIB = zlib.MAX_WBITS | 32
+_RETRIES = 2
+_PASSING_STATUSES = {407, 408, 421, 425}
+# Where photo hosts send a request for a picture that is gone.
+_PLACEHOLDER_PATH = re.compile(
+    r"photo_unavailable|/removed\.\w+$|placeholder|/(no[-_]?(image|photo)|(image[-_]?)?"
+    r"not[-_]?(found|available)|404)\.\w+$|hotlink",
+    re.IGNORECASE,
+)
+_WIKIMEDIA = re.compile(r"(^|\.)wiki[mp]edia\.org\.?$")
+# Wikimedia allows a client two downloads at once, however many downloaders it has.
+_wikimedia_slots = threading.BoundedSemaphore(2)
+_tls_context = cache(httpx.create_ssl_context)
 # For each host: when it may be asked again, and how long that pause is.
 _pauses: dict[bytes, tuple[float, float]] = {}
 _changing = threading.Lock()
@@ -57,18 +76,46 @@ def seconds_left(host: bytes) -> float:
     return max(0.0, _pauses.get(host, (0.0, 0.0))[0] - time.monotonic())
 
 
-_RETRIES = 2
-_PASSING_STATUSES = {407, 408, 421, 425}
-# Where photo hosts send a request for a picture that is gone.
-_PLACEHOLDER_PATH = re.compile(
-    r"photo_unavailable|/removed\.\w+$|placeholder|/(no[-_]?(image|photo)|(image[-_]?)?"
-    r"not[-_]?(found|available)|404)\.\w+$|hotlink",
-    re.IGNORECASE,
-)
-_WIKIMEDIA = re.compile(r"(^|\.)wiki[mp]edia\.org\.?$")
-# Wikimedia allows a client two downloads at once, however many downloaders it has.
-_wikimedia_slots = threading.BoundedSemaphore(2)
-_tls_context = cache(httpx.create_ssl_context)
+class Deadline:
+    """One time limit for a whole download."""
+
+    def __init__(self, seconds: float) -> None:
+        self._end = time.monotonic() + seconds
+        self.has_connected = False
+
+    def left(self) -> float:
+        """Raises `TimeoutError` once no time is left."""
+        seconds = self._end - time.monotonic()
+        if seconds <= 0:
+            raise TimeoutError
+        return seconds
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        began = time.monotonic()
+        yield
+        self._end += time.monotonic() - began
+
+    def watch(self, cleanup: ExitStack, event: str, details: dict[str, Any]) -> None:
+        """An httpx `trace` hook that shuts the connection when time is up.
+
+        httpx's own time-outs start anew with each byte, so a slow drip would never meet them.
+        """
+        if event == "connection.connect_tcp.complete":
+            self.has_connected = True
+            # TLS takes the original socket over; a duplicate stays usable.
+            connection = details["return_value"].get_extra_info("socket").dup()
+            timer = threading.Timer(self._end - time.monotonic(), _shut, [connection])
+            timer.daemon = True
+            timer.start()
+            cleanup.enter_context(connection)
+            cleanup.callback(timer.join)
+            cleanup.callback(timer.cancel)
+
+
+def _shut(connection: socket.socket) -> None:
+    with suppress(OSError):
+        connection.shutdown(socket.SHUT_RDWR)
 
 
 @cache
@@ -168,20 +215,17 @@ class Downloader:
     ) -> bytes | httpx.URL:
         # A bare transport, since a client would log the URL. It is not shared, since a pool
         # would reuse one name's connection for another name at the same address.
-        with (
-            httpx.HTTPTransport(verify=_tls_context(), proxy=proxy) as transport,
-            deadline.cutting_off() as trace,
-        ):
+        transport = httpx.HTTPTransport(verify=_tls_context(), proxy=proxy)
+        with transport, ExitStack() as cleanup:
+            extensions = {
+                "sni_hostname": None if proxy else url.raw_host.decode(),
+                "timeout": httpx.Timeout(deadline.left(), connect=to_connect).as_dict(),
+                "trace": partial(deadline.watch, cleanup),
+            }
+            # Connecting by name would look it up again, and might get another answer.
+            pinned = url.copy_with(host=address)
             request = httpx.Request(
-                "GET",
-                # Connecting by name would look it up again, and might get another answer.
-                url.copy_with(host=address),
-                headers=self._headers(url),
-                extensions={
-                    "sni_hostname": None if proxy else url.raw_host.decode(),
-                    "timeout": httpx.Timeout(deadline.left(), connect=to_connect).as_dict(),
-                    "trace": trace,
-                },
+                "GET", pinned, headers=self._headers(url), extensions=extensions
             )
             with closing(transport.handle_request(request)) as response:
                 reply = self._read(url, response)
@@ -226,3 +270,42 @@ def _parse(text: str, base: httpx.URL | None = None) -> httpx.URL:
         if url.host and "%" not in url.host and 0 < (url.port or 80) < 2**16:
             return url
     raise Rejection("dead_link", "it is not a valid URL")
+
+
+def opt_out(headers: httpx.Headers) -> str | None:
+    """The X-Robots-Tag directive, meant for everyone or for us, that forbids this use."""
+    for header in headers.get_list("x-robots-tag"):
+        agent = "*"
+        for part in header.lower().split(","):
+            named = re.match(r"\s*([a-z*][\w.*-]*)\s*:(.*)", part)
+            if named and named[1] in _WITH_VALUE:
+                continue
+            if named:
+                agent, part = named[1], named[2]
+            if agent in ("*", AGENT_NAME) and (found := _OPT_OUTS.intersection(part.split())):
+                return min(found)
+    return None
+
+
+def read_body(response: httpx.Response, most: int) -> bytes:
+    """Stops as soon as the body, or what it unpacks to, is over `most` bytes."""
+    too_large = Rejection("too_large", f"it is over download.max_megabytes ({most / 1e6:g})")
+    if int(response.headers.get("content-length", "0")) > most:
+        raise too_large
+    body = bytearray()
+    for chunk in response.iter_raw():
+        body += chunk
+        if len(body) > most:
+            raise too_large
+    if not body:
+        raise ItemFailure("the server sent an empty reply")
+    if response.headers.get("content-encoding", "").lower() not in ("gzip", "x-gzip", "deflate"):
+        return bytes(body)
+    try:
+        # httpx would unpack without a bound.
+        unpacked = zlib.decompressobj(_GZIP_OR_ZLIB).decompress(body, most + 1)
+    except zlib.error:
+        raise Rejection("unreadable", "its compressed body is damaged") from None
+    if len(unpacked) > most:
+        raise too_large
+    return unpacked

@@ -15,9 +15,9 @@ from PIL import Image
 
 from ccd.core.backend_settings import DownloadSettings
 from ccd.core.errors import ItemFailure, Rejection
+from ccd.core.retry import retry_after
 from ccd.corpus.download import addresses, downloader
-from ccd.corpus.download.downloader import Downloader, user_agent
-from ccd.corpus.download.replies import opt_out, retry_after
+from ccd.corpus.download.downloader import Downloader, opt_out, user_agent
 from tests.support.image_server import ImageServer, jpeg, reply
 
 PHOTO = jpeg(1)
