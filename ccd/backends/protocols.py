@@ -112,11 +112,9 @@ class GenerativeEditor:
 
     operations: tuple[Operation, ...] = ()
     follows_any_instruction = True
-    # As the authors do.
-    tries_once = False
 
     def attempts(self, strategy: Strategy) -> int:
-        return 1 if self.tries_once else 1000
+        return 1000
 
 
 class Fetcher(Backend, Protocol):

@@ -1,5 +1,6 @@
 """The one image decoder, and the encoders for stored and released images."""
 
+import base64
 import io
 import warnings
 from contextlib import suppress
@@ -185,6 +186,10 @@ def encode_jpeg(image: Image.Image, quality: int) -> bytes:
     buffer = io.BytesIO()
     image.save(buffer, "JPEG", quality=quality, subsampling=0)
     return buffer.getvalue()
+
+
+def data_url(data: bytes, kind: str) -> str:
+    return f"data:image/{kind};base64,{base64.b64encode(data).decode()}"
 
 
 def sample_image() -> Image.Image:

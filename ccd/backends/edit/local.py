@@ -17,10 +17,10 @@ from ccd.backends.devices import (
     needs_cuda,
     require_cuda,
 )
-from ccd.backends.edit.schedule import NEGATIVE_PROMPT, EditParams, EditSchedule, Padded
+from ccd.backends.edit.schedule import NEGATIVE_PROMPT, EditParams, Padded, ScheduledEditor
 from ccd.backends.models.loading import ModelSource
 from ccd.backends.models.weights import Weights
-from ccd.backends.protocols import Batching, GenerativeEditor
+from ccd.backends.protocols import Batching
 from ccd.core.backend_settings import EditSettings
 from ccd.core.errors import InputError, Rejection, Unavailable
 from ccd.core.files import DATA
@@ -44,21 +44,18 @@ _LIGHTNING_SCHEDULE = {
 }
 
 
-class LocalEditor(GenerativeEditor):
+class LocalEditor(ScheduledEditor):
     def __init__(self, settings: EditSettings, deps: BackendDeps) -> None:
-        self._settings, self._deps = settings, deps
-        self.tries_once = settings.preset == "paper"
+        super().__init__(settings, deps, on_server=False)
         self._kind = cache(self._read_kind)
         self.batching = Batching("editor", 2, needs_gpu=True, device=settings.device)
         self._source = ModelSource(settings.model, deps.root)
-        self._schedule = EditSchedule(settings, on_server=False)
-        self.identity = self._schedule.identity("diffusers", self._source.identity)
+        self.identity = self._identity("diffusers", self._source.identity)
 
     def edit(self, request: EditRequest) -> Candidate:
         if needs_cuda(self._settings.device):
             require_cuda("edit")
-        own = (self._kind()["steps"], self._kind()["guidance"])
-        params = self._schedule.params(request, own)
+        params = self._params(request, (self._kind()["steps"], self._kind()["guidance"]))
         padded = Padded.to_shape(self._deps.pictures.open(request.anchor), self._settings.pad_to)
         edited = padded.crop_back(self._run(padded.image, request.prompt, params))
         blob = self._deps.pictures.blobs.put(encode_png(edited))
@@ -80,7 +77,7 @@ class LocalEditor(GenerativeEditor):
     def weights(self) -> list[Weights]:
         """All that it may have to download. An unfit model is refused first."""
         self._kind()
-        draft = self._schedule.lightning and self._lightning_source(self._schedule.lightning)
+        draft = self._lightning and self._lightning_source(self._lightning)
         return [self._source.weights, *([draft] if isinstance(draft, Weights) else [])]
 
     def choose_device(self) -> str:
@@ -94,10 +91,8 @@ class LocalEditor(GenerativeEditor):
         return int((held[self._settings.offload] + _WORKING_SHARE * sum(parts)) * widening)
 
     def self_test(self, picture: Picture) -> str:
-        self._run(
-            self._deps.pictures.open(picture), "Make the circle blue.", self._schedule.quickest
-        )
-        return f"{self._source.label} loaded and drew an image{self._schedule.draft_note}"
+        self._run(self._deps.pictures.open(picture), "Make the circle blue.", self._quickest)
+        return f"{self._source.label} loaded and drew an image{self._draft_note}"
 
     def _run(self, image: Image.Image, instruction: str, params: EditParams) -> Image.Image:
         import torch
@@ -109,7 +104,7 @@ class LocalEditor(GenerativeEditor):
         with guarding_memory(_ADVICE, lambda: vars(self).pop("_loaded", None)):
             pipeline, schedulers = self._loaded
             pipeline.scheduler = schedulers[bool(params.draft)]
-            if self._schedule.lightning:
+            if self._lightning:
                 pipeline.enable_lora() if params.draft else pipeline.disable_lora()
             (pixels,) = pipeline(
                 image=image,
@@ -141,8 +136,8 @@ class LocalEditor(GenerativeEditor):
             diffusers.DiffusionPipeline, dtype=getattr(torch, settings.dtype), **spread
         )
         pipeline.set_progress_bar_config(disable=True)
-        if self._schedule.lightning:
-            self._load_lightning(pipeline, self._schedule.lightning)
+        if self._lightning:
+            self._load_lightning(pipeline, self._lightning)
         if settings.offload == "model":
             pipeline.enable_model_cpu_offload(device=device)
         elif settings.offload == "sequential":
@@ -150,7 +145,7 @@ class LocalEditor(GenerativeEditor):
         elif not spread:
             pipeline.to(device)
         scheduler = pipeline.scheduler
-        changes = _LIGHTNING_SCHEDULE if self._schedule.lightning else {}
+        changes = _LIGHTNING_SCHEDULE if self._lightning else {}
         draft = type(scheduler).from_config(scheduler.config, **changes)
         return pipeline, {False: scheduler, True: draft}
 

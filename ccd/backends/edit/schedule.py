@@ -8,10 +8,11 @@ from typing import Self
 import numpy as np
 from PIL import Image
 
-from ccd.backends.protocols import Identity
+from ccd.backends.deps import BackendDeps
+from ccd.backends.protocols import GenerativeEditor, Identity
 from ccd.core.backend_settings import EditSettings, Shape
 from ccd.core.hashing import seed_from
-from ccd.core.records import EditRequest
+from ccd.core.records import EditRequest, Strategy
 from ccd.core.usage import current_salt
 from ccd.images.codec import resized
 
@@ -26,6 +27,7 @@ _PUBLISHED_LIGHTNING = {
         "Qwen-Image-Edit-2509-Lightning-4steps-V1.0-bf16.safetensors"
     ),
 }
+_NO_DRAFT = "; there is no Lightning draft, so each attempt is a full one"
 _LONG_TO_SHORT = {"none": float("inf"), "5:4": 1.25, "square": 1.0}
 # Editors round each side to a multiple of 32 or 64.
 _ROUNDING = 0.04
@@ -44,38 +46,35 @@ class EditParams:
         return f"{model}, {self.steps} steps, guidance {self.guidance:g}{kind}"
 
 
-class EditSchedule:
-    def __init__(self, settings: EditSettings, *, on_server: bool) -> None:
-        self._settings = settings
-        self.lightning: str | None = None
+class ScheduledEditor(GenerativeEditor):
+    def __init__(self, settings: EditSettings, deps: BackendDeps, *, on_server: bool) -> None:
+        self._settings, self._deps = settings, deps
+        self._lightning: str | None = None
         if settings.preset == "ladder" and settings.lightning != "none":
             # A server loads weights only from its own disk, so it has a draft only if told where.
             name = settings.model.partition("@")[0]
             published = None if on_server else _PUBLISHED_LIGHTNING.get(name)
-            self.lightning = published if settings.lightning == "auto" else settings.lightning
+            self._lightning = published if settings.lightning == "auto" else settings.lightning
+        self._quickest = EditParams(steps=2, guidance=1.0, seed=0, draft=self._lightning)
+        self._draft_note = "" if self._lightning else _NO_DRAFT
 
-    @property
-    def quickest(self) -> EditParams:
-        return EditParams(steps=2, guidance=1.0, seed=0, draft=self.lightning)
+    def attempts(self, strategy: Strategy) -> int:
+        return 1 if self._settings.preset == "paper" else super().attempts(strategy)
 
-    @property
-    def draft_note(self) -> str:
-        return "; there is no Lightning draft, so each attempt is a full one" * (not self.lightning)
-
-    def params(self, request: EditRequest, own: tuple[int, float] = PAPER) -> EditParams:
+    def _params(self, request: EditRequest, own: tuple[int, float] = PAPER) -> EditParams:
         """`own` has the steps and guidance that the model is meant for."""
         settings = self._settings
         if settings.preset == "paper":
             return EditParams(*own, seed=current_salt())
         seed = seed_from(request.anchor_id, request.strategy, request.attempt, current_salt())
-        if self.lightning and request.attempt == 1:
-            return EditParams(steps=4, guidance=1.0, seed=seed, draft=self.lightning)
+        if self._lightning and request.attempt == 1:
+            return EditParams(steps=4, guidance=1.0, seed=seed, draft=self._lightning)
         return EditParams(settings.steps or own[0], settings.guidance or own[1], seed)
 
-    def identity(self, name: str, model: str) -> Identity:
+    def _identity(self, name: str, model: str) -> Identity:
         affecting = {"preset", "steps", "guidance", "dtype", "pad_to", "extra", "omit"}
         settings = self._settings.model_dump(include=affecting)
-        settings["lightning"] = self.lightning and PurePosixPath(self.lightning).name
+        settings["lightning"] = self._lightning and PurePosixPath(self._lightning).name
         return Identity(name=name, table="edit", models={"editor": model}, settings=settings)
 
 

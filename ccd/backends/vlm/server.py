@@ -1,6 +1,5 @@
 """A vision-language model behind vLLM, a provider, or any OpenAI-compatible server."""
 
-import base64
 import json
 import math
 import re
@@ -17,7 +16,7 @@ from ccd.core.backend_settings import VlmSettings
 from ccd.core.errors import PROVIDER_REMEDY, FaultCause, Rejection, Unavailable
 from ccd.core.records import Picture
 from ccd.core.usage import count_model_call, note_how_obtained
-from ccd.images.codec import encode_jpeg, sample_image, within_pixels
+from ccd.images.codec import data_url, encode_jpeg, sample_image, within_pixels
 
 _KEY = "CCD_VLM_API_KEY"
 _TOKENS = ("prompt_tokens", "completion_tokens")
@@ -153,7 +152,7 @@ class ServerChat:
     def _encode(self, picture: Picture) -> str:
         """vLLM refuses a pixel limit in the request, so images are scaled before they are sent."""
         image = within_pixels(self._deps.pictures.open(picture), self._settings.max_pixels)
-        return f"data:image/jpeg;base64,{base64.b64encode(encode_jpeg(image, 92)).decode()}"
+        return data_url(encode_jpeg(image, 92), "jpeg")
 
     def _send(self, client: ModelClient, messages: list[Any], tries: Tries[R]) -> R:
         fields = self._fields[client.url]
