@@ -25,7 +25,7 @@ from ccd.core.records import Check, Screened, twin_id
 from ccd.engine.scheduler import Examiner
 from ccd.maintenance.doctor import examine_checker
 from ccd.pipeline.additions import add_table
-from ccd.pipeline.steps import TwinContext
+from ccd.pipeline.backends import TwinContext
 from ccd.store.cache import Outcome
 from tests.support.photos import write_rows
 from tests.support.projects import Project

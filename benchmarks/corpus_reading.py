@@ -20,8 +20,8 @@ from ccd.core.progress import Progress
 from ccd.core.settings import CorpusSettings
 from ccd.corpus.reader import open_corpus
 from ccd.engine.losses import LossGuard
+from ccd.pipeline.backends import TwinContext
 from ccd.pipeline.ingest.corpus import Ingest
-from ccd.pipeline.steps import TwinContext
 from ccd.recipes import settings_of
 from ccd.store.workspace import Workspace
 from tests.support.image_server import ImageServer, jpeg, reply

@@ -66,7 +66,7 @@ class Recipe:
 def _twins() -> Recipe:
     from ccd.core import releases
     from ccd.evaluation.run import run_evaluation
-    from ccd.pipeline import build, new_workspace, retract, steps, why
+    from ccd.pipeline import backends, build, new_workspace, retract, why
     from ccd.pipeline.ingest import adoption
     from ccd.release import diff, loaded, verify
     from ccd.release.export.twins import export_twins
@@ -74,7 +74,7 @@ def _twins() -> Recipe:
 
     return Recipe(
         new_workspace.create_workspace,
-        steps.TwinContext,
+        backends.TwinContext,
         build.TwinBuild,
         build.apply_verdicts,
         why.history,

@@ -1,7 +1,6 @@
 """Acquire: gets a strategy its candidates, from the editor, a search or `ccd add`."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from itertools import count
@@ -16,6 +15,7 @@ from ccd.core.records import (
     FetchRequest,
     Hit,
     Hits,
+    Request,
     SearchRequest,
     Strategy,
 )
@@ -92,7 +92,7 @@ def attempts(group: GroupRun, number: int, strategy: Strategy) -> Iterator[Attem
             raise Unfinished
         as_edit = strategy.model_copy(update={"method": "edit"})
         start = replace(start, strategy=as_edit, hits_before=tried)
-        if not _may_fall_back(start):
+        if not _is_pinned_edit(start, tried + 1) and not _may_fall_back(start):
             return
     if not group.settings.may_edit(licence := group.anchor.credit.licence):
         detail = f"{licence} does not allow edits"
@@ -176,21 +176,15 @@ def _advice(attempt: Attempt) -> str:
 
 
 def _may_fall_back(start: Attempt) -> bool:
-    group = start.group
-    if _is_pinned_edit(start, start.hits_before + 1):
-        return True
-    may_edit = group.backends.abilities(group.anchor.credit.licence).free_edits
-    return may_edit and not _ended_before_upgrade(start)
-
-
-def _ended_before_upgrade(start: Attempt) -> bool:
     """An upgrade corrects the twins that a finished group has, and buys it no further ones."""
-    slots = start.group.slots
-    own = {key: slot for key, slot in slots.stored.items() if key.strategy == start.strategy_number}
-    if not start.group.last or any(key.step in ("edit", "accepted") for key in own):
+    group, slots = start.group, start.group.slots
+    if not group.backends.abilities(group.anchor.credit.licence).free_edits:
         return False
-    searches = [start.key(f"search {name}") for name in start.group.backends.searchers]
-    return any(slots.is_older(slots.visited[key], key.step) for key in searches)
+    steps = {key.step for key in slots.stored if key.strategy == start.strategy_number}
+    if not group.last or steps & {"edit", "accepted"}:
+        return True
+    searches = [start.key(f"search {name}") for name in group.backends.searchers]
+    return not any(slots.is_older(slots.visited[key], key.step) for key in searches)
 
 
 def _is_closed(attempt: Attempt) -> bool:
@@ -229,19 +223,17 @@ def _search(start: Attempt, provider: str) -> tuple[Hit, ...]:
     group = start.group
     anchor = group.anchor.picture if group.backends.searchers[provider].ranks_by_likeness else None
     request = SearchRequest(query=start.strategy.query, anchor=anchor)
-    key = start.key(f"search {provider}")
     try:
-        with _giving_way_to_edits(group, key, "search_down"):
-            return group.slots.resolve(key, request).read(Hits).hits
+        slot = _unless_down(group, start.key(f"search {provider}"), request, "search_down")
     except Rejection:
         return ()
+    return slot.read(Hits).hits
 
 
-@contextmanager
-def _giving_way_to_edits(group: GroupRun, key: SlotKey, reason: str) -> Iterator[None]:
+def _unless_down(group: GroupRun, key: SlotKey, request: Request, reason: str) -> Slot:
     """A service that is down or out of quota holds up no strategy that the editor can follow."""
     try:
-        yield
+        return group.slots.resolve(key, request)
     except Unfinished:
         is_down = group.slots.visited[key].reason in (Unavailable.reason, QuotaSpent.reason)
         if not (is_down and group.backends.abilities(group.anchor.credit.licence).free_edits):
@@ -261,8 +253,8 @@ def _fetch(attempt: Attempt, hit: Hit) -> Candidate:
     if not is_usable(hit, policy := group.settings.licences.policy):
         detail = f"its licence is {hit.credit.licence}, and the policy is {policy}"
         raise slots.reject(key, "licence_not_allowed", detail)
-    with _giving_way_to_edits(group, key := attempt.key(_fetching(hit)), _PASSED_OVER):
-        fetched = slots.resolve(key, FetchRequest(ref=hit.ref))
+    key = attempt.key(_fetching(hit))
+    fetched = _unless_down(group, key, FetchRequest(ref=hit.ref), _PASSED_OVER)
     # The network works, so they give way for good, and cannot come back to displace this one.
     for earlier in _failed_downloads(attempt):
         slots.give_up(earlier, _PASSED_OVER)

@@ -1,7 +1,10 @@
-"""Takes in a table of twins that were made elsewhere, and of the builder's own strategies."""
+"""The table that `ccd plans` writes and `ccd add` takes in: strategies, and twins made for them."""
 
+import json
 from collections import Counter
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -9,7 +12,8 @@ from ccd.core.errors import InputError, Rejection
 from ccd.core.licences import read_licence
 from ccd.core.progress import Progress
 from ccd.core.records import UNKNOWN_LICENCE, Addition, Anchor, Captions, Credit, Strategy
-from ccd.core.text_files import as_typed
+from ccd.core.settings import CorpusSettings
+from ccd.core.text_files import as_typed, write_csv
 from ccd.core.wording import wordings
 from ccd.corpus.cells import caption_of, captions_in, text_of, without_secrets
 from ccd.corpus.columns import DETAILS, caption_family
@@ -21,14 +25,17 @@ from ccd.engine.build import BuildOptions
 from ccd.engine.jobs import Threads
 from ccd.engine.settings_file import source_of
 from ccd.images.codec import decode
-from ccd.pipeline.backends import TwinBackends
+from ccd.pipeline.backends import TwinBackends, TwinContext
 from ccd.pipeline.build import TwinBuild
 from ccd.pipeline.planned import plans_to_fulfil
 from ccd.store.ledger import Ledger
 from ccd.store.workspace import Workspace
 
 IMAGE_COLUMNS = ("image", "file_name", "filename", "image_path", "file", "path")
+_STATED = ("aspect", "instruction", "subject", "before", "after")
+COLUMNS = ("anchor", "source_image", *_STATED, "image", "made_by", "twin")
 _LONGEST_TEXT = 2000
+Plan = tuple[str, ...]
 
 
 @dataclass
@@ -41,6 +48,44 @@ class Added:
 
 class _BadRow(Exception):
     pass
+
+
+def plans_of(workspace: Workspace) -> Iterator[Plan]:
+    """Those of anchors that may be edited, in corpus order. `twin` is set once one is made."""
+    settings = TwinContext.of(workspace).settings
+    with workspace.reading() as ledger, ledger.db.transaction():
+        for group in ledger.groups.in_corpus_order():
+            anchor = group.anchor
+            if not settings.may_edit(anchor.credit.licence):
+                continue
+            members = (m.description for m in group.finished.members) if group.finished else ()
+            made = {twin.strategy.instruction: twin.id for twin in members if twin.strategy}
+            for strategy in plans_to_fulfil(ledger, anchor.id):
+                stated = (getattr(strategy, name) for name in _STATED)
+                twin = made.get(strategy.instruction, "")
+                yield anchor.id, anchor.source_image, *stated, "", "", twin
+
+
+def write_plans(path: Path, plans: Iterable[Plan]) -> None:
+    suffix = path.suffix.lower()
+    if suffix not in (".csv", ".jsonl"):
+        raise InputError(f"--out takes a .csv or .jsonl file, not {path}.")
+    if _is_filled_in(path):
+        raise InputError(f"{path} already lists images of yours. Name another file.")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if suffix == ".csv":
+        write_csv(path, COLUMNS, plans)
+    else:
+        lines = (json.dumps(dict(zip(COLUMNS, plan, strict=True))) + "\n" for plan in plans)
+        path.write_text("".join(lines), encoding="utf-8")
+
+
+def _is_filled_in(path: Path) -> bool:
+    with suppress(InputError):
+        reading = Reading(CorpusSettings(path=str(path)))
+        rows = read_plain_table(path, ["anchor"], reading, reading.warn) if path.is_file() else ()
+        return any(row.get("image") for _, row in rows)
+    return False
 
 
 def add_table(
@@ -67,7 +112,7 @@ def add_table(
         # The table may name photos that no build has seen yet.
         with ThreadPoolExecutor() as threads:
             build.read_corpus(Threads(threads))
-        backends = build.context.steps.chosen
+        backends = build.context.steps
         adder = _Adder(ledger, backends, ImageFolder(images or table.parent), added)
         progress.start("Adding", len(rows))
         for place, row in progress.counted(rows):

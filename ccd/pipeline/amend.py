@@ -4,10 +4,10 @@ from collections.abc import Iterable
 
 from ccd.core.errors import InputError
 from ccd.core.hashing import ID_DIGITS
-from ccd.core.records import Screened, twin_id
 from ccd.core.release_records import FinishedGroup
 from ccd.core.typed_text import one_line
 from ccd.pipeline.amendments import Amendment, amendments_of, fixed, originals_of
+from ccd.pipeline.planned import screened_twins
 from ccd.pipeline.why import find
 from ccd.store.cache import Outcome
 from ccd.store.ledger import Ledger
@@ -93,9 +93,8 @@ def _find(ledger: Ledger, name: str) -> tuple[str, FinishedGroup | None, SlotKey
         each.image: None for each in amendments_of(ledger.verdicts, anchor_id)
     }
     known |= {m.description.id: None for m in group.finished.members} if group.finished else {}
-    for key, slot in ledger.slots.of_group(anchor_id).items():
-        if key.step == "screen" and key.attempt and slot.live and slot.result:
-            known[twin_id(anchor_id, slot.read(Screened).picture)] = key
+    live = {key: slot for key, slot in ledger.slots.of_group(anchor_id).items() if slot.live}
+    known |= {own: key for key, own in screened_twins(anchor_id, live).items() if key.attempt}
     found = [own for own in known if own.startswith(name)] if is_twin else [anchor_id]
     if len(found) != 1:
         problem = "Several twins start with" if found else "This workspace has no twin"

@@ -1,11 +1,12 @@
-"""The backend for each of the paper's roles, as `ccd.toml` chooses it."""
+"""The backend for each of the paper's roles, as `ccd.toml` chooses it, and the steps they serve."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from functools import cached_property
+from typing import Any, Self, TypeVar, cast
 
 from ccd.backends.edit.local import LocalEditor
 from ccd.backends.edit.remote import RemoteEditor
-from ccd.backends.plugins import PluginCheck, PluginEditor, PluginSearcher
+from ccd.backends.plugins import PluginEditor, PluginSearcher
 from ccd.backends.protocols import Captioner, Checker, Describer, Editor, Proposer, Searcher
 from ccd.backends.rules.captioner import RuleCaptioner
 from ccd.backends.rules.checker import SmallModelChecker
@@ -20,24 +21,29 @@ from ccd.backends.vlm.captioner import VlmCaptioner
 from ccd.backends.vlm.checker import VlmChecker
 from ccd.backends.vlm.roles import VlmDescriber, VlmProposer, VlmRole
 from ccd.core.errors import InputError
+from ccd.core.files import CONFIG_FILE
+from ccd.core.hashing import digest
 from ccd.core.plugins import is_plugin
 from ccd.core.records import UNCHECKED, Abilities
-from ccd.core.settings import CONFIG_FILE
+from ccd.core.settings import Gate
 from ccd.core.taxonomy import load_taxonomy
-from ccd.engine.steps import Steps
+from ccd.engine.steps import Context, Step, Steps, steps_for
 from ccd.pipeline.settings import TwinSettings
+from ccd.pipeline.stages import STAGES, of_each_stage
+from ccd.store.ledger import Ledger
+from ccd.store.workspace import Workspace
 
 B = TypeVar("B")
 V = TypeVar("V", bound=VlmRole)
 Choices = dict[str, Callable[["TwinBackends"], B]]
 
 
-class TwinBackends:
-    def __init__(self, steps: Steps, settings: TwinSettings, pool_index: str | None) -> None:
-        self._chat, self.by_products = steps.shared_chat, steps.by_products
-        self.deps = deps = steps.deps
-        self.settings, self.pictures, self.pool_index = settings, deps.pictures, pool_index
-        self.taxonomy = load_taxonomy(deps.root)
+class TwinBackends(Steps):
+    settings: TwinSettings
+
+    def _make_steps(self, context: Context) -> list[Step]:
+        settings, deps = self.settings, self.deps
+        self.pool_index, self.taxonomy = context.pool_index, load_taxonomy(deps.root)
         chosen = settings.backends
         self.describer = self._make("describer", chosen.describer, DESCRIBERS)
         self.proposer = self._make("proposer", chosen.proposer, PROPOSERS)
@@ -46,9 +52,9 @@ class TwinBackends:
         self.captioner = self._make("captioner", chosen.captioner, CAPTIONERS)
         searchers = {n: self._make("search", n, SEARCHERS, PluginSearcher) for n in chosen.search}
         self.searchers = {name: searcher for name, searcher in searchers.items() if searcher}
-        self.checks = [
-            PluginCheck(n, deps.root, "screen.checks", deps.budget) for n in settings.screen.checks
-        ]
+        editor = {"editor": self.editor} if self.editor else {}
+        self.backends = {"captioner": self.captioner, **editor, **self.searchers}
+        return [step for steps in of_each_stage("steps").values() for step in steps(self)]
 
     def _make(self, setting: str, name: str, choices: Choices[B], plugin: Any = None) -> B:
         if plugin and is_plugin(name):
@@ -61,7 +67,7 @@ class TwinBackends:
         return choices[name](self)
 
     def vlm(self, role: type[V]) -> V:
-        return role(self._chat(), self.deps.prompts, self.taxonomy, self.deps.receipts)
+        return role(self.shared_chat(), self.deps.prompts, self.taxonomy, self.deps.receipts)
 
     def abilities(self, licence: str) -> Abilities:
         editor = self.editor if self.settings.may_edit(licence) else None
@@ -71,6 +77,36 @@ class TwinBackends:
             pool_search="pool" in self.searchers,
             web_search=bool(self.searchers.keys() - {"pool"}),
         )
+
+    @cached_property
+    def plan_hash(self) -> str:
+        """Changes whenever a finished group might now be planned differently."""
+        review = self.settings.review
+        return digest(
+            self.settings.model_dump(include={"backends", "strategies", "licences", "screen"}),
+            [(review.share(gate), review.of(gate)) for gate in Gate],
+            self.taxonomy,
+            self.fingerprint,
+        )
+
+
+class TwinContext(Context):
+    STAGES = STAGES
+    settings: TwinSettings
+
+    @classmethod
+    def without_ingest(cls, workspace: Workspace, ledger: Ledger) -> Self:
+        """For work that does not read the pool again, and so takes the last build's index."""
+        context = cls.of(workspace)
+        index = ledger.db.get_meta("pool_index") if context.settings.pool else None
+        return context.model_copy(update={"pool_index": index})
+
+    def make_steps(self) -> TwinBackends:
+        return TwinBackends(self)
+
+    @property
+    def steps(self) -> TwinBackends:
+        return cast(TwinBackends, steps_for(self))
 
 
 def _pool(chosen: TwinBackends) -> PoolSearcher | None:

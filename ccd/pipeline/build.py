@@ -15,6 +15,7 @@ from ccd.engine.build import Build, BuildResult
 from ccd.engine.jobs import Runner
 from ccd.engine.scheduler import Scheduler
 from ccd.engine.status import Status
+from ccd.pipeline.backends import TwinContext
 from ccd.pipeline.dry_run import Admission, Forecaster
 from ccd.pipeline.ingest.corpus import Ingest, index_pool
 from ccd.pipeline.language import language_warnings
@@ -22,7 +23,6 @@ from ccd.pipeline.rejected import write_rejected_page
 from ccd.pipeline.release import TwinCut, settle_released
 from ccd.pipeline.stages import STAGES
 from ccd.pipeline.status import TwinStatus, read_status
-from ccd.pipeline.steps import TwinContext
 from ccd.pipeline.trial import CheckerTrial
 from ccd.pipeline.unrecorded import record_questions
 from ccd.pipeline.walk import GroupPlan

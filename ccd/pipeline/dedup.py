@@ -2,6 +2,7 @@
 
 from ccd.core.records import Screened, twin_id
 from ccd.engine.duplicates import RETRACTED
+from ccd.pipeline.planned import result_of
 from ccd.pipeline.state import Attempt, GroupRun, GroupTwin
 from ccd.store.claims import Claim
 from ccd.store.slots import WHOLE_GROUP, SlotKey
@@ -36,9 +37,9 @@ def judge(group: GroupRun, item: GroupTwin) -> GroupTwin:
 
 def withdraw(attempt: Attempt) -> None:
     """A twin that was turned down after it got its id gives up its claim to its picture."""
-    group, slot = attempt.group, attempt.group.slots.visited.get(attempt.key("screen"))
-    if slot and slot.result:
-        group.rejected.add(own := twin_id(group.anchor.id, slot.read(Screened).picture))
+    group = attempt.group
+    if screened := result_of(group.slots.visited.get(attempt.key("screen")), Screened):
+        group.rejected.add(own := twin_id(group.anchor.id, screened.picture))
         held = group.claims.held(group.anchor.id, attempt.strategy_number)
         if held and held.item_id == own:
             group.claims.release(group.anchor.id, attempt.strategy_number)

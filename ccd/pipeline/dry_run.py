@@ -18,8 +18,8 @@ from ccd.engine.build import BuildOptions, redo
 from ccd.engine.item_slots import ItemSlots
 from ccd.engine.jobs import Runner
 from ccd.engine.sampling import Sample
+from ccd.pipeline.backends import TwinContext
 from ccd.pipeline.stages import STAGES
-from ccd.pipeline.steps import TwinContext
 from ccd.pipeline.walk import GroupPlan
 from ccd.pipeline.why import find_targets
 from ccd.store.cache import Outcome
@@ -137,17 +137,19 @@ def forecast(workspace: Workspace, options: BuildOptions, progress: Progress) ->
 
 class Forecaster:
     def __init__(self, ledger: Ledger, context: TwinContext, until: str) -> None:
-        self._ledger = ledger
+        self._ledger, self._context, self._settings = ledger, context, context.settings
         self._reached = STAGES.up_to(until)
         self._judging = [s.name for s in STAGES if s.per_twin and s.asks and s.name != "acquire"]
-        self._context = context
-        self._settings = self._context.settings
-        self._rates = self._assumed_rates()
-        self._begun, self._fresh = _Remaining(), _Remaining()
-        is_priced = any(step.batching.is_paid for step in context.steps.by_name.values())
         self._vlm_steps = [n for n, s in context.steps.by_name.items() if s.identity.table == "vlm"]
-        self._pilot = Pilot.of(ledger, self._vlm_steps) if is_priced else None
+        self._begun, self._fresh = _Remaining(), _Remaining()
         self._open_tasks: Counter[str] = Counter()
+        self._measure()
+
+    def _measure(self) -> None:
+        """Take the rates from the groups that are finished by now."""
+        ledger, self._rates = self._ledger, self._assumed_rates()
+        is_priced = any(step.batching.is_paid for step in self._context.steps.by_name.values())
+        self._pilot = Pilot.of(ledger, self._vlm_steps) if is_priced else None
         trials = [spent for step, spent in ledger.spend.by_step().items() if "trial" in step]
         if trials and self._pilot and (usual := self._pilot.input_tokens_per_request):
             per_case = sum(usage.input_tokens for _, usage in trials) / sum(n for n, _ in trials)
@@ -162,7 +164,7 @@ class Forecaster:
             changes |= {"strategies_per_anchor": 1.25, "attempts_per_strategy": 1.05}
         if settings.edit.preset == "paper":
             changes["attempts_per_strategy"] = 1
-        if not self._context.steps.chosen.searchers.keys() - {"pool"} and not settings.pool:
+        if not self._context.steps.searchers.keys() - {"pool"} and not settings.pool:
             changes["share_searched"] = 0
         if settings.backends.editor == "hosted":
             changes["share_of_searches_edited"] = 0.7
@@ -198,7 +200,7 @@ class Forecaster:
         return self.project(new_anchors)
 
     def _count_unproposed(self, licence: str) -> None:
-        methods = set(self._context.steps.chosen.abilities(licence).methods)
+        methods = set(self._context.steps.abilities(licence).methods)
         if self._settings.pool and "pool" in self._settings.backends.search:
             methods.add("search")
         if methods:
@@ -229,17 +231,6 @@ class Forecaster:
         self._begun.to_check += sum(slots[key].stage in self._judging for key in steps)
         self._begun.to_caption += any(key.step != "review captions" for key in steps)
         return bool(steps)
-
-    @property
-    def finished(self) -> int:
-        """The groups that its rates were measured on."""
-        return self._pilot.anchors if self._pilot else 0
-
-    def cost_of(self, anchor_id: str) -> float:
-        """In dollars, of what this one group still needs."""
-        self._begun, self._fresh = _Remaining(), _Remaining()
-        self.count_group(anchor_id)
-        return self._dollars(*self._requests(with_trials=False)[:2])
 
     def _dollars(self, requests: float, edits: float) -> float:
         each, steps = self._pilot or self._rates, self._context.steps.by_name
@@ -312,12 +303,11 @@ class Forecaster:
         )
 
 
-class Admission:
+class Admission(Forecaster):
     """Begins a group only if the budget is likely to finish it."""
 
     def __init__(self, ledger: Ledger, context: TwinContext, until: str) -> None:
-        self._ledger, self._context, self._until = ledger, context, until
-        self._forecaster = Forecaster(ledger, context, until)
+        super().__init__(ledger, context, until)
         self._costs: dict[str, float] = {}
         self._next_estimate = 1
 
@@ -325,15 +315,18 @@ class Admission:
         """Those under way count in full, whatever they have spent."""
         over = len(self._costs) - sum(each in self._costs for each in {anchor_id, *under_way})
         if over >= self._next_estimate:
-            self._forecaster = Forecaster(self._ledger, self._context, self._until)
+            self._measure()
             self._next_estimate = 2 * over
-        settings = self._context.settings
+        self._begun, self._fresh = _Remaining(), _Remaining()
+        self.count_group(anchor_id)
+        requests, edits, _ = self._requests(with_trials=False)
         # The first groups to finish are the cheap ones, so a small pilot needs more margin.
-        finished = self._forecaster.finished
+        finished = self._pilot.anchors if self._pilot else 0
         margin = _MARGIN + 1 / finished if finished else 1 if under_way else _FOR_THE_FIRST
-        self._costs[anchor_id] = cost = margin * self._forecaster.cost_of(anchor_id)
+        self._costs[anchor_id] = cost = margin * self._dollars(requests, edits)
         promised = sum(self._costs.get(each, 0) for each in under_way)
         # Each request is first counted at the most that it can cost.
-        headroom = settings.vlm.dollars(settings.vlm.max_tokens, settings.vlm.max_tokens)
+        vlm = self._settings.vlm
+        headroom = vlm.dollars(vlm.max_tokens, vlm.max_tokens)
         left = self._context.steps.deps.budget.left()
         return not cost or left is None or promised + cost + headroom <= left

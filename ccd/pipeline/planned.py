@@ -1,18 +1,31 @@
-"""A group's plans as the last build left them, for those who read the ledger outside a walk."""
+"""What a group's stored slots say of its plans and its twins, also outside a walk."""
 
-from ccd.core.records import Proposal, Strategy
+from typing import TypeVar
+
+from ccd.core.records import Proposal, Record, Screened, Strategy, twin_id
 from ccd.core.review_tasks import StrategiesAnswer, StrategiesTask
 from ccd.engine.consensus import Decision, decide
 from ccd.store.ledger import Ledger
-from ccd.store.slots import WHOLE_GROUP, SlotKey
+from ccd.store.slots import WHOLE_GROUP, GroupSlots, Slot, SlotKey
+
+R = TypeVar("R", bound=Record)
 
 PROPOSAL = SlotKey(WHOLE_GROUP, 0, "propose")
 PLAN_REVIEW = SlotKey(WHOLE_GROUP, 0, "review strategies")
 
 
+def result_of(slot: Slot | None, kind: type[R]) -> R | None:
+    return slot.read(kind) if slot and slot.result else None
+
+
+def screened_twins(anchor_id: str, slots: GroupSlots) -> dict[SlotKey, str]:
+    """The id of each twin that got one, by the slot in which it was screened."""
+    found = {key: result_of(slot, Screened) for key, slot in slots.items() if key.step == "screen"}
+    return {key: twin_id(anchor_id, each.picture) for key, each in found.items() if each}
+
+
 def proposal_of(ledger: Ledger, anchor_id: str) -> Proposal:
-    slot = ledger.slots.get(anchor_id, PROPOSAL)
-    return slot.read(Proposal) if slot and slot.result else Proposal()
+    return result_of(ledger.slots.get(anchor_id, PROPOSAL), Proposal) or Proposal()
 
 
 def plans_by_number(ledger: Ledger, anchor_id: str) -> dict[int, Strategy]:

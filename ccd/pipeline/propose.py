@@ -31,7 +31,7 @@ _DESCRIPTION, _SURVEY = SlotKey(WHOLE_GROUP, 0, "describe"), SlotKey(WHOLE_GROUP
 
 
 def steps(backends: TwinBackends) -> Iterator[Step]:
-    _check_targets(backends)
+    _check_shares(backends)
     describer, proposer = backends.describer, backends.proposer
     yield Step.of("describe", describer, lambda r: describer.describe(r.anchor))
     if isinstance(pool := backends.searchers.get("pool"), PoolSearcher):
@@ -166,8 +166,16 @@ def aspects_for(group: GroupRun) -> tuple[str, ...]:
     return _cached_order(group.anchor.id, group.backends.taxonomy, targets)
 
 
-def _check_targets(backends: TwinBackends) -> None:
-    targets, known = backends.settings.strategies.aspect_targets, backends.taxonomy
-    place = f"{backends.deps.root / CONFIG_FILE}: strategies.aspect_targets"
+def _check_shares(backends: TwinBackends) -> None:
+    """The paper's aspects are let pass under any taxonomy, since `ccd init` once wrote them."""
+    settings, known, file = backends.settings, backends.taxonomy, backends.deps.root / CONFIG_FILE
+    targets, caps = settings.strategies.aspect_targets, settings.release.max_share
+    for name, shares in (("strategies.aspect_targets", targets), ("release.max_share", caps)):
+        if unknown := sorted(shares.keys() - {*known.ids, *load_taxonomy().ids}):
+            aspects = ", ".join(known.ids)
+            raise InputError(f"{file}: {name} names {unknown[0]}. The aspects are: {aspects}.")
     if sum(targets.values()) > 1.001 or not aspect_order("", known, targets):
-        raise InputError(f"{place} are shares: they must add up to at most 1, and allow some.")
+        raise InputError(
+            f"{file}: strategies.aspect_targets are shares: they must add up to at most 1, and "
+            "allow some."
+        )

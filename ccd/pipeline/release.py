@@ -1,14 +1,13 @@
 """Release: describes each finished group, and writes them all with their card and report."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping
 from functools import cached_property
 from itertools import tee
 from pathlib import Path
 from typing import Any
 
 from ccd.core.errors import InputError
-from ccd.core.records import Anchor, Credit, Screened, twin_id
+from ccd.core.records import Anchor, Credit
 from ccd.core.release_records import (
     Counts,
     Description,
@@ -33,12 +32,18 @@ from ccd.engine.duplicates import RETRACTED
 from ccd.engine.error_rates import error_rates
 from ccd.evaluation.audit.cheap import SAMPLED_GROUPS, cheap_audit
 from ccd.pipeline.amendments import DROPPED, Amendment, amendments_of
+from ccd.pipeline.backends import TwinBackends
 from ccd.pipeline.corrected_captions import own_captions
-from ccd.pipeline.shaping import OVER_MAX_SHARE, over_the_cap
-from ccd.pipeline.splits import empty_splits_warning, splits_of, tied_anchors
+from ccd.pipeline.planned import screened_twins
+from ccd.pipeline.shaping import (
+    OVER_MAX_SHARE,
+    empty_splits_warning,
+    over_the_cap,
+    splits_of,
+    tied_anchors,
+)
 from ccd.pipeline.state import Captioned, GroupRun, GroupTwin
 from ccd.pipeline.status import read_status
-from ccd.pipeline.steps import TwinSteps
 from ccd.pipeline.yields import read_yields
 from ccd.release.cut import Cut, write_table
 from ccd.release.diff import TwinDiff, paired_groups
@@ -46,7 +51,7 @@ from ccd.release.documents import attribution_of, write_attribution, write_repor
 from ccd.release.hub import twin_loaders
 from ccd.store.cache import Outcome
 from ccd.store.ledger import Ledger
-from ccd.store.slots import WHOLE_GROUP, GroupSlots
+from ccd.store.slots import WHOLE_GROUP
 from ccd.store.workspace import Workspace
 
 Passed = dict[Gate, tuple[str, ...]]
@@ -146,7 +151,7 @@ def _credit_of(item: GroupTwin, anchor: Anchor) -> Credit:
 
 
 class TwinCut(Cut[Manifest]):
-    steps: TwinSteps
+    steps: TwinBackends
     tables = numbered_by = (METADATA,)
     diff = TwinDiff
 
@@ -242,14 +247,22 @@ class TwinCut(Cut[Manifest]):
             # So that a workspace which extends this release bars them too.
             withdrawn=dict.fromkeys(sorted(self.ledger.takedowns.pictures()), RETRACTED),
             yields=read_yields(self.ledger, counts),
-            error_rates=error_rates(self.ledger, self.steps.chosen.settings.review),
-            taxonomy=self.steps.chosen.taxonomy,
+            error_rates=error_rates(self.ledger, self.steps.settings.review),
+            taxonomy=self.steps.taxonomy,
         )
 
     def _following(
         self, previous: Path, draft: Path, before: Manifest, manifest: Manifest
     ) -> Manifest:
-        withdrawn = withdrawals(previous, draft, before.withdrawn, self.ledger)
+        """Earlier withdrawals are carried on, so that a diff across versions can say why too."""
+        withdrawn = dict(before.withdrawn)
+        for old, new in paired_groups(previous, draft):
+            kept = {row.id for row in new}
+            for image in kept:
+                withdrawn.pop(image, None)
+            for row in old:
+                if row.id not in kept:
+                    withdrawn[row.id] = _reason(row if new else old[0], self.ledger)
         withdrawn |= dict.fromkeys(withdrawn.keys() & self._left_out, OVER_MAX_SHARE)
         withdrawn = dict(sorted((withdrawn | manifest.withdrawn).items()))
         manifest = manifest.model_copy(update={"withdrawn": withdrawn})
@@ -274,19 +287,6 @@ def settle_released(workspace: Workspace, ledger: Ledger) -> None:
             ledger.db.set_meta("settled", newest.name)
 
 
-def withdrawals(old: Path, new: Path, earlier: Mapping[str, str], ledger: Ledger) -> dict[str, str]:
-    """`earlier` is carried on, so that a diff across several versions can say why too."""
-    reasons = dict(earlier)
-    for before, after in paired_groups(old, new):
-        kept = {row.id for row in after}
-        for image in kept:
-            reasons.pop(image, None)
-        for row in before:
-            if row.id not in kept:
-                reasons[row.id] = _reason(row if after else before[0], ledger)
-    return reasons
-
-
 def _reason(row: Row, ledger: Ledger) -> str:
     """Only a slug is published: the text of a takedown request stays in the ledger."""
     if ledger.takedowns.why(row.id):
@@ -297,23 +297,14 @@ def _reason(row: Row, ledger: Ledger) -> str:
     if Amendment(image=row.id) in amendments_of(ledger.verdicts, anchor_id):
         return DROPPED
     slots = ledger.slots.of_group(anchor_id)
-    places = _places_of(row.id, anchor_id, slots) if row.anchor_id else {(WHOLE_GROUP, 0)}
+    made_at = [key for key, own in screened_twins(anchor_id, slots).items() if own == row.id]
+    # People can also reject its strategy as a whole.
+    of_twin = {(key.strategy, attempt) for key in made_at for attempt in (0, key.attempt)}
+    places = of_twin if row.anchor_id else {(WHOLE_GROUP, 0)}
     for key, slot in slots.items():
         if slot.live and slot.outcome is Outcome.REJECTED and slot.reason and key[:2] in places:
             return slot.reason
     return "replaced" if row.anchor_id else "absent"
-
-
-def _places_of(image: str, anchor_id: str, slots: GroupSlots) -> set[tuple[int, int]]:
-    """The attempt that made a twin, and its strategy, which people can reject as a whole."""
-    return {
-        (key.strategy, attempt)
-        for key, slot in slots.items()
-        if key.step == "screen"
-        and slot.result
-        and twin_id(anchor_id, slot.read(Screened).picture) == image
-        for attempt in (0, key.attempt)
-    }
 
 
 def write_documents(release: Path, manifest: Manifest) -> None:

@@ -4,9 +4,10 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ccd.core.hashing import ID_DIGITS
-from ccd.core.records import Picture, Screened, twin_id
+from ccd.core.records import Picture, Screened
 from ccd.core.release_records import FinishedGroup, Manifest, less_rejected
 from ccd.core.releases import rows_of_group
+from ccd.pipeline.planned import screened_twins
 from ccd.release.retract import Takedown
 
 
@@ -63,10 +64,5 @@ class TwinTakedown(Takedown):
             for twin in (twin for form in forms for twin in form.members[1:]):
                 yield twin.description.id, Trace(twin.picture, twin.description.origin != "search")
         slots = self._ledger.slots.of_group(anchor_id)
-        for key, slot in slots.items():
-            if key.step == "screen" and slot.result:
-                picture = slot.read(Screened).picture
-                yield (
-                    twin_id(anchor_id, picture),
-                    Trace(picture, key._replace(step="edit") in slots),
-                )
+        for key, own in screened_twins(anchor_id, slots).items():
+            yield own, Trace(slots[key].read(Screened).picture, key._replace(step="edit") in slots)

@@ -1,6 +1,5 @@
 """Review: holds a group at each of the three gates until people have decided."""
 
-from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 
@@ -39,7 +38,7 @@ from ccd.engine.item_slots import Unfinished
 from ccd.pipeline.caption import THE_CORPUS, CaptionRound
 from ccd.pipeline.corrected_captions import names_any, places_in, without_struck_names
 from ccd.pipeline.dedup import withdraw
-from ccd.pipeline.planned import PLAN_REVIEW
+from ccd.pipeline.planned import PLAN_REVIEW, result_of
 from ccd.pipeline.state import Attempt, Captioned, GroupRun, GroupTwin, review_key
 from ccd.store.cache import Outcome
 from ccd.store.slots import WHOLE_GROUP, SlotKey
@@ -75,11 +74,10 @@ def was_made_for_another_plan(attempt: Attempt) -> bool:
     if attempt.addition or not (screened and screened.result):
         return False
     own = twin_id(attempt.group.anchor.id, screened.read(Screened).picture)
-    checked = slots.pinned(attempt.key("check"))
-    if checked and checked.result and (planned := checked.read(Check).planned):
-        plans = [planned]
-    elif (seen := slots.pinned(review_key(Gate.TWINS, *place))) and seen.result:
-        plans = [seen.read(TwinTask).strategy]
+    if (checked := result_of(slots.pinned(attempt.key("check")), Check)) and checked.planned:
+        plans = [checked.planned]
+    elif seen := result_of(slots.pinned(review_key(Gate.TWINS, *place)), TwinTask):
+        plans = [seen.strategy]
     else:
         rounds = (s for k, s in sorted(slots.stored.items()) if k.step == "caption round")
         twins = (twin for slot in rounds for twin in slot.read(CaptionRound).request.twins)
@@ -98,8 +96,8 @@ def was_made_for_another_plan(attempt: Attempt) -> bool:
 
 def _region(group: GroupRun, item: GroupTwin) -> Box | None:
     """Where a local edit is."""
-    slot = group.slots.visited.get(item.key("screen"))
-    return (slot.read(Screened).region if slot and slot.result else None) or item.candidate.region
+    screened = result_of(group.slots.visited.get(item.key("screen")), Screened)
+    return (screened and screened.region) or item.candidate.region
 
 
 def judge(group: GroupRun, item: GroupTwin) -> GroupTwin:
@@ -137,9 +135,7 @@ def review_captions(group: GroupRun, written: Captioned) -> Captioned:
         assert isinstance(decision.answer, CaptionsAnswer)
         written = replace(written, by_image=decision.answer.captions, reviewers=decision.reviewers)
     elif written.number > 1:
-        # People's wording outlasts a corrected caption, but no new twin that they did not compare.
-        seen = (task for task in _earlier_tasks(group, written) if _shows_all(task, written))
-        worded = _with_wording(group, written, seen, drops=True)
+        worded = _with_wording(group, written, is_final=True)
         changed = {image for image, texts in worded.items() if texts != written.by_image[image]}
         written = replace(written, by_image=worded, by_people=written.by_people | changed)
     for item in list(group.accepted):
@@ -160,11 +156,10 @@ def _alone(group: GroupRun) -> Captioned:
             task = slot.read(CaptionsTask)
             said = _wording_given(group, task).get(anchor.id, task.images[0].captions)
             # A task that was made again shows people's earlier wording as its own.
-            drafted = group.slots.stored.get(key._replace(step="caption"))
-            shown = drafted.read(GroupCaptions).anchor if drafted and drafted.result else None
+            drafted = result_of(group.slots.stored.get(key._replace(step="caption")), GroupCaptions)
+            shown = drafted.anchor if drafted else task.originals
             for place, k in enumerate(places_in(task.originals, anchor.captions)):
-                is_new = k is not None and said[k] not in (shown or task.originals)
-                if k is not None and is_new and not names_any(anchor, [said[k]]):
+                if k is not None and said[k] not in shown and not names_any(anchor, [said[k]]):
                     captions[place] = said[k]
     if tuple(captions) == anchor.captions:
         return Captioned(anchor.captions, {anchor.id: anchor.captions})
@@ -173,7 +168,7 @@ def _alone(group: GroupRun) -> Captioned:
 
 
 def _task(group: GroupRun, written: Captioned) -> CaptionsTask:
-    anchor, captions = group.anchor, _with_wording(group, written, _earlier_tasks(group, written))
+    anchor, captions = group.anchor, _with_wording(group, written, is_final=False)
     regions = {item.twin.id: _region(group, item) for item in group.accepted}
     first = CaptionedImage(
         id=anchor.id, picture=anchor.picture, change=None, captions=captions[anchor.id]
@@ -192,23 +187,16 @@ def _task(group: GroupRun, written: Captioned) -> CaptionsTask:
     return CaptionsTask(gate="captions", originals=written.originals, images=(first, *twins))
 
 
-def _earlier_tasks(group: GroupRun, written: Captioned) -> Iterator[CaptionsTask]:
-    for number in range(1, written.number):
-        slot = group.slots.stored.get(review_key(Gate.CAPTIONS, WHOLE_GROUP, number))
-        if slot and slot.result:
-            yield slot.read(CaptionsTask)
-
-
-def _shows_all(task: CaptionsTask, written: Captioned) -> bool:
-    return written.by_image.keys() <= {image.id for image in task.images}
-
-
-def _with_wording(
-    group: GroupRun, written: Captioned, tasks: Iterable[CaptionsTask], *, drops: bool = False
-) -> dict[str, Captions]:
+def _with_wording(group: GroupRun, written: Captioned, *, is_final: bool) -> dict[str, Captions]:
     """The captions, with what people settled on in earlier rounds wherever its original stands."""
     captions = dict(written.by_image)
-    for task in tasks:
+    for number in range(1, written.number):
+        key = review_key(Gate.CAPTIONS, WHOLE_GROUP, number)
+        if not (task := result_of(group.slots.stored.get(key), CaptionsTask)):
+            continue
+        # People's wording outlasts a corrected caption, but no new twin that they did not compare.
+        if is_final and written.by_image.keys() - {image.id for image in task.images}:
+            continue
         given, places = _wording_given(group, task), places_in(task.originals, written.originals)
         for image, own in list(captions.items()):
             if said := given.get(image):
@@ -216,7 +204,7 @@ def _with_wording(
                     text if k is None or names_any(group.anchor, [said[k]]) else said[k]
                     for k, text in zip(places, own, strict=True)
                 )
-            elif given and drops:
+            elif given and is_final:
                 del captions[image]
     return captions
 

@@ -37,6 +37,7 @@ from ccd.images.paste_back import paste_back
 from ccd.images.registration import VISIBLE, Registration, register
 from ccd.images.same_picture import is_same_picture, views_of
 from ccd.pipeline.backends import TwinBackends
+from ccd.pipeline.planned import result_of
 from ccd.pipeline.settings import TwinScreenSettings
 from ccd.pipeline.state import Attempt, GroupTwin, review_key
 from ccd.store.pictures import Pictures
@@ -65,7 +66,8 @@ def steps(backends: TwinBackends) -> Iterator[Step]:
         return backends.by_products(screened.picture, pictures.open(screened.picture))
 
     pictures, settings, taxonomy = backends.pictures, backends.settings.screen, backends.taxonomy
-    checks = backends.checks
+    root, budget = backends.deps.root, backends.deps.budget
+    checks = [PluginCheck(name, root, "screen.checks", budget) for name in settings.checks]
     limits = settings.model_dump(exclude={"duplicate_radius", "min_likeness"})
     limits["checks"] = [[check.name, check.version] for check in checks]
     local = [aspect.id for aspect in taxonomy.aspects if aspect.local]
@@ -83,8 +85,8 @@ def align_and_screen(attempt: Attempt, candidate: Candidate) -> GroupTwin:
     group, anchor, added = attempt.group, attempt.group.anchor, attempt.addition
     place = (attempt.strategy_number, attempt.number)
     # A twin that people have seen keeps the strategy that it was made from.
-    seen = group.slots.pinned(review_key(Gate.TWINS, *place))
-    strategy = seen.read(TwinTask).strategy if seen and seen.result else attempt.strategy
+    seen = result_of(group.slots.pinned(review_key(Gate.TWINS, *place)), TwinTask)
+    strategy = seen.strategy if seen else attempt.strategy
     last = group.slots.stored.get(attempt.key("screen"))
     earlier = last.read(Screened).picture if last and last.result and not last.freed else None
     request = ScreenRequest(

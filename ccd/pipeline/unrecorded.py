@@ -10,11 +10,10 @@ from ccd.core.records import EditRequest
 from ccd.engine.duplicates import DuplicateResolver
 from ccd.engine.item_slots import Unfinished
 from ccd.engine.unrecorded import QuestionRecorder
-from ccd.pipeline.backends import TwinBackends
+from ccd.pipeline.backends import TwinBackends, TwinContext
 from ccd.pipeline.caption import CaptionRound
 from ccd.pipeline.group import make_group
 from ccd.pipeline.state import GroupRun
-from ccd.pipeline.steps import TwinContext
 from ccd.store.claims import Claim
 from ccd.store.ledger import Ledger
 
@@ -47,10 +46,10 @@ def record_questions(ledger: Ledger, context: TwinContext) -> None:
         if stored := ledger.groups.get(anchor_id, even_if_gone=True):
             known = (stored.anchor, stored.finished, ledger.additions.of_group(anchor_id))
             with suppress(Rejection, Unfinished):
-                make_group(GroupRun(steps.chosen, slots, claims, ledger.verdicts, *known))
+                make_group(GroupRun(steps, slots, claims, ledger.verdicts, *known))
         for key, request in slots.asked.items():
             if isinstance(request, EditRequest) and not (slot := slots.stored[key]).result:
-                _keep_paid_edit(steps.chosen, request, slots.salt(key), slot.request)
+                _keep_paid_edit(steps, request, slots.salt(key), slot.request)
         with ledger.db.transaction():
             slots.record()
             ledger.slots.give_up_recording(anchor_id)

@@ -8,11 +8,11 @@ from ccd.engine.duplicates import DuplicateResolver
 from ccd.engine.item_slots import ItemSlots, Unfinished
 from ccd.engine.jobs import Job, Runner
 from ccd.pipeline.amendments import with_fixes
+from ccd.pipeline.backends import TwinContext
 from ccd.pipeline.balance import Waves
 from ccd.pipeline.corrected_captions import as_corrected
 from ccd.pipeline.group import make_group
 from ccd.pipeline.state import GroupRun
-from ccd.pipeline.steps import TwinContext
 from ccd.pipeline.unrecorded import record_questions
 from ccd.store.groups import GroupState
 from ccd.store.ledger import Ledger
@@ -26,7 +26,7 @@ class GroupPlan:
         radius = context.settings.screen.duplicate_radius
         self._claims = DuplicateResolver(ledger, self._steps.pictures, radius)
         self.to_replan = self._claims.to_replan
-        self.waves = Waves(ledger, self._steps.chosen.taxonomy)
+        self.waves = Waves(ledger, self._steps.taxonomy)
 
     def due(self) -> list[str]:
         return self._ledger.groups.due(self._steps.plan_hash)
@@ -36,7 +36,7 @@ class GroupPlan:
         if not (stored := ledger.groups.get(item_id)):
             return {}
         known = (stored.anchor, stored.finished, ledger.additions.of_group(item_id))
-        group = GroupRun(steps.chosen, slots, self._claims, ledger.verdicts, *known, self._within)
+        group = GroupRun(steps, slots, self._claims, ledger.verdicts, *known, self._within)
         form: FinishedGroup | None
         try:
             finished = make_group(group)

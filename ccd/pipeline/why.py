@@ -5,11 +5,10 @@ from collections.abc import Iterator
 from ccd.annotation.opening import summary_of
 from ccd.core.errors import InputError
 from ccd.core.hashing import ID_DIGITS
-from ccd.core.records import Screened, twin_id
 from ccd.core.review_tasks import TASKS
 from ccd.engine.consensus import responses_of
 from ccd.engine.history import SHORTEST_PREFIX, Line, step_line
-from ccd.pipeline.planned import plans_by_number, proposal_of
+from ccd.pipeline.planned import plans_by_number, proposal_of, screened_twins
 from ccd.pipeline.stages import STAGES, of_each_stage
 from ccd.store.cache import Outcome
 from ccd.store.ledger import Ledger
@@ -27,9 +26,8 @@ def find(ledger: Ledger, text: str) -> Target:
     for anchor_id in matches:
         if not twin_part:
             return Target(anchor_id)
-        for key, slot in ledger.slots.of_group(anchor_id).items():
-            screened = slot.read(Screened) if key.step == "screen" and slot.result else None
-            if screened and twin_id(anchor_id, screened.picture).startswith(text):
+        for key, own in screened_twins(anchor_id, ledger.slots.of_group(anchor_id)).items():
+            if own.startswith(text):
                 return Target(anchor_id, key.strategy)
         # The twins of a group that came whole from a release have no slots.
         group = ledger.groups.get(anchor_id)
@@ -67,9 +65,8 @@ def history(ledger: Ledger, text: str) -> Line:
     ]
     for member in group.finished.members if group.finished else ():
         described = member.description
-        title = (
-            f"captions of {described.id} ({described.aspect or 'anchor'}, {described.verification})"
-        )
+        kind = f"{described.aspect or 'anchor'}, {described.verification}"
+        title = f"captions of {described.id} ({kind})"
         told.below.append(Line(title, below=[Line(caption) for caption in described.captions]))
     return told
 
@@ -88,19 +85,14 @@ def _strategies(ledger: Ledger, anchor_id: str, slots: GroupSlots, only: int) ->
         titles[number] = f"strategy {number}, {plan.aspect} by {plan.method}: {plan.change}"
         if plan != (planned := proposal.strategies[number - 1]):
             titles[number] += f" (corrected by people from {planned.aspect}, {planned.change})"
+    keys = [key for key in slots if key.strategy != WHOLE_GROUP and key.step != "accepted"]
+    keys.sort(key=lambda key: (key.attempt, STAGES.place_of(key.step), key.step))
     for number, title in sorted(titles.items()):
         if only in (WHOLE_GROUP, number):
-            keys = (key for key in slots if key.strategy == number and key.step != "accepted")
-            steps = [
-                _step(ledger, anchor_id, key, slots[key]) for key in sorted(keys, key=_in_order)
-            ]
+            steps = [_step(ledger, anchor_id, k, slots[k]) for k in keys if k.strategy == number]
             yield Line(title, below=steps)
     if proposal.declined:
         yield Line("not proposed", below=[Line(why) for why in proposal.declined])
-
-
-def _in_order(key: SlotKey) -> tuple[int, int, str]:
-    return key.attempt, STAGES.place_of(key.step), key.step
 
 
 def _step(ledger: Ledger, anchor_id: str, key: SlotKey, slot: Slot) -> Line:

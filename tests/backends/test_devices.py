@@ -17,7 +17,7 @@ from ccd.core.backend_settings import EditSettings
 from ccd.core.errors import InputError, Unavailable
 from ccd.evaluation.models.checkpoint import LocalEmbedder
 from ccd.flows.dask import workers as dask_workers
-from ccd.pipeline.steps import TwinContext
+from ccd.pipeline.backends import TwinContext
 from ccd.servers import vllm
 from tests.support.backends import deps_in
 from tests.support.cards import GB, plug_in, sparse_checkpoint

@@ -27,9 +27,9 @@ from ccd.core.records import (
 )
 from ccd.mmir.records import CreditRequest, Lookup, MentionsRequest, PresenceRequest
 from ccd.pipeline import screen
+from ccd.pipeline.backends import TwinContext
 from ccd.pipeline.screen import align
 from ccd.pipeline.settings import TwinSettings
-from ccd.pipeline.steps import TwinContext
 from ccd.store.cache import Maker
 from tests.support.fakes import strategy
 from tests.support.photos import write_corpus

@@ -18,8 +18,8 @@ from ccd.flows.dask import workers as dask_workers
 from ccd.flows.deployment import first_time
 from ccd.flows.prepare import has_lasting_server
 from ccd.flows.reports import final_state, funnel_page, name_of
+from ccd.pipeline.backends import TwinContext
 from ccd.pipeline.build import TwinBuild
-from ccd.pipeline.steps import TwinContext
 from ccd.recipes import settings_of
 from ccd.servers.prefect import OwnPrefect, own_folder
 from tests.support import dask_cluster

@@ -12,8 +12,8 @@ from ccd.core.hashing import digest
 from ccd.core.records import EditRequest
 from ccd.core.taxonomy import load_taxonomy
 from ccd.images.codec import decode
+from ccd.pipeline.backends import TwinContext
 from ccd.pipeline.propose import aspect_order
-from ccd.pipeline.steps import TwinContext
 from tests.support.fakes import strategy
 from tests.support.loopback import Response
 from tests.support.photos import photo
@@ -202,7 +202,7 @@ def test_a_padded_photo_is_cropped_back_to_its_place(
 
     servers.editor.intercept = unchanged
     steps = TwinContext.of(gpu_project(edit={"pad_to": shape}).workspace).steps
-    editor, pictures, original = steps.chosen.editor, steps.pictures, photo(1, size)
+    editor, pictures, original = steps.editor, steps.pictures, photo(1, size)
 
     edit = editor.edit(
         EditRequest(

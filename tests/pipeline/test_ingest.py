@@ -15,8 +15,8 @@ from ccd.corpus import listing
 from ccd.corpus.download import addresses
 from ccd.engine import scanning
 from ccd.engine.losses import LossGuard
+from ccd.pipeline.backends import TwinContext
 from ccd.pipeline.ingest.corpus import index_pool
-from ccd.pipeline.steps import TwinContext
 from ccd.recipes import settings_of
 from ccd.release.verify import verify_release
 from ccd.store.pictures import BlobStore

@@ -23,11 +23,11 @@ from ccd.engine.scanning import Reader, Scanner, locate_for
 from ccd.engine.steps import Context, steps_for
 from ccd.images.borders import may_be_placeholder
 from ccd.images.hash_index import HashIndex
+from ccd.pipeline.backends import TwinContext
 from ccd.pipeline.corrected_captions import with_struck_names
 from ccd.pipeline.ingest.adoption import as_adopted
 from ccd.pipeline.ingest.datasets import Import, Importer
 from ccd.pipeline.planned import PROPOSAL
-from ccd.pipeline.steps import TwinContext
 from ccd.store.groups import Unusable
 from ccd.store.ledger import Ledger
 from ccd.store.pictures import BlobStore, Pictures
