@@ -3,17 +3,14 @@
 from pathlib import Path
 
 from ccd.core.progress import Progress
-from ccd.core.records import Credit, Picture
+from ccd.core.records import Credit
 from ccd.core.releases import image_ids
 from ccd.mmir.records import Photo
 from ccd.mmir.release.format import QueryRow, read_manifest
-from ccd.mmir.stages.passes import key
-from ccd.mmir.status import CONSISTENT
+from ccd.mmir.status import CONSISTENT, is_photo, store_photo
 from ccd.release.adoption import Recovery
-from ccd.store.cache import Outcome
 from ccd.store.ledger import Ledger
 from ccd.store.pictures import BlobStore, Pictures
-from ccd.store.slots import Slot
 from ccd.store.workspace import Workspace
 
 
@@ -30,15 +27,12 @@ def adopt(
     progress.start(f"Taking in release {release.name}", None)
     # The next build then notices if the corpus has lost them.
     for row in QueryRow.read(release):
-        picture: Picture | None = None
-        if key("photo") not in ledger.slots.of_group(row.photo_id):
-            picture = pictures.of_release(release, row.file_name)
-        if picture:
+        if is_photo(ledger, row.photo_id):
+            continue
+        if picture := pictures.of_release(release, row.file_name):
             known = {"name": row.source_image, "split": row.split, "urls": row.urls}
-            photo = Photo(id=row.photo_id, picture=picture, credit=Credit(), **known)
-            slot = Slot("ingest", "", Outcome.DONE, result=photo.model_dump_json())
-            ledger.slots.put(photo.id, {key("photo"): slot})
-            ledger.takedowns.note_released([(photo.id, picture)])
+            store_photo(ledger, Photo(id=row.photo_id, picture=picture, credit=Credit(), **known))
+            ledger.takedowns.note_released([(row.photo_id, picture)])
     ledger.db.set_meta(CONSISTENT, False)
     note = f"Versions go on from {release.name}. The model is asked what the ledger lacks."
     if knows_takedowns:

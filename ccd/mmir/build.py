@@ -12,30 +12,25 @@ from ccd.engine.build import Build, BuildResult
 from ccd.engine.copies import Copies
 from ccd.engine.intake import Intake
 from ccd.engine.jobs import Runner
-from ccd.engine.sampling import Sample
 from ccd.engine.scanning import facts_of
 from ccd.engine.scheduler import Scheduler
 from ccd.engine.steps import steps_for
 from ccd.mmir import STAGES
 from ccd.mmir.entities import Catalogue, read_entities
-from ccd.mmir.image_reader import ImageReader
 from ccd.mmir.ratings import update_sample
 from ccd.mmir.records import Query
 from ccd.mmir.release.cut import MmirCut
 from ccd.mmir.release.format import read_manifest
-from ccd.mmir.sources import entities_hash, guard_entity_images, guard_photos
 from ccd.mmir.stages.compose import Composing
 from ccd.mmir.stages.ingest import PhotoIngest
 from ccd.mmir.stages.link import Linking, Lookups
-from ccd.mmir.stages.passes import Pass, key
+from ccd.mmir.stages.passes import Pass
 from ccd.mmir.stages.rank import Ranking
 from ccd.mmir.status import CONSISTENT, MmirStatus, count_of, read_status
 from ccd.mmir.steps import MmirContext
 from ccd.mmir.why import find_targets
 from ccd.mmir.wit import open_with_pages
-from ccd.store.cache import Outcome
 from ccd.store.ledger import Ledger
-from ccd.store.slots import Slot
 from ccd.store.workspace import Workspace
 
 
@@ -63,6 +58,7 @@ class MmirResult(MmirStatus, BuildResult):
 class MmirBuild(Build):
     context: MmirContext
     stages = STAGES
+    _copies = Copies
     _result = MmirResult
     _find = find_targets
     _read_manifest = read_manifest
@@ -74,9 +70,6 @@ class MmirBuild(Build):
             self._ledger.db.set_meta("listing", None)
         return context
 
-    def _new_copies(self) -> Copies:
-        return Copies(self._ledger, self._steps.pictures)
-
     def _ingest(self, runner: Runner) -> None:
         ledger, context, corpora = self._ledger, self.context, self._corpora
         settings, root, self._steps = context.settings, context.root, steps_for(context)
@@ -84,28 +77,15 @@ class MmirBuild(Build):
         for path in settings.entities.paths:
             for entity in read_entities(path, settings.entities, root, corpora[0], warnings):
                 catalogue.add(entity)
-        barred, entities = sorted(ledger.takedowns.pictures()), entities_hash(context, catalogue)
+        barred, entities = sorted(ledger.takedowns.pictures()), catalogue.fingerprint(context)
         intake = Intake(ledger, settings, self._steps.fingerprint, barred, entities)
         facts = (facts_of(context, each, entry) for each in corpora for entry in each.entries())
         self._ingested: PhotoIngest | None = None
         if not (ledger.db.get_meta(CONSISTENT) and intake.is_needless(facts)):
-            reader = ImageReader(ledger, runner, context, intake)
-            self._ingested = PhotoIngest(settings, catalogue, reader, self._new_copies())
-            self._read_photos(self._ingested)
+            copies = self._copies(ledger, self._steps.pictures)
+            self._ingested = PhotoIngest(ledger, runner, context, intake, catalogue, copies)
+            self._ingested.run(corpora, self._losses, self.progress)
         self._warnings = warnings + [each for corpus in corpora for each in corpus.warnings]
-
-    def _read_photos(self, ingested: PhotoIngest) -> None:
-        ledger, sample = self._ledger, Sample.of(self._ledger)
-        ingested.read(self._corpora, sample, self.progress)
-        with ledger.db.transaction():
-            guard_photos(self._losses, ingested, self._corpora)
-            ledger.db.set_meta(CONSISTENT, False)
-            sample.remember()
-            ledger.slots.keep_only(ingested.photos, "ingest")
-            ledger.slots.keep_only(ingested.captions, "caption")
-            for photo in ingested.photos.values():
-                slot = Slot("ingest", "", Outcome.DONE, result=photo.model_dump_json())
-                ledger.slots.put(photo.id, {key("photo"): slot})
 
     def _advance(self, scheduler: Scheduler, runner: Runner) -> None:
         if self._ingested:
@@ -114,7 +94,7 @@ class MmirBuild(Build):
         self._warn(self._warnings)
 
     def _run_passes(self, ingested: PhotoIngest, scheduler: Scheduler, runner: Runner) -> None:
-        ledger, intake = self._ledger, ingested.reader.intake
+        ledger, intake = self._ledger, ingested.intake
         linking = self._link(ingested, scheduler)
         entities: Collection[str] = ingested.catalogue.entities
         if ledger.db.get_meta("limit"):
@@ -124,15 +104,15 @@ class MmirBuild(Build):
         ranking = Ranking(ingested, entities)
         if "acquire" in STAGES.up_to(self.until):
             self.progress.start("Reading entity images", len(unread := ranking.unread()))
-            reading = self.progress.counted(ingested.reader.read(unread))
+            reading = self.progress.counted(ingested.scan(unread))
             runner.here("acquire", lambda: list(reading))
         with ledger.db.transaction():
-            guard_entity_images(self._losses, ingested.catalogue)
+            ranking.guard(self._losses)
             intake.count_failures()
             ledger.skipped.replace(ingested.skipped())
         ledger.slots.keep_only(entities, "acquire", "screen")
         self._run_pass(scheduler, ranking)
-        self._run_pass(scheduler, Composing(ingested, linking.results, ranking.results))
+        self._run_pass(scheduler, Composing(ingested, linking, ranking))
         intake.is_final &= not ledger.slots.count_unfinished_items()
         with ledger.db.transaction():
             intake.remember()

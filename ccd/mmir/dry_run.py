@@ -60,6 +60,8 @@ class _CopiesOfThoseRead(Copies):
 
 
 class _Rehearsal(MmirBuild, Runner):
+    _copies = _CopiesOfThoseRead
+
     def forecast(self) -> MmirForecast:
         self._asked, self._is_upgrade = Counter[str](), False
         self._ingest(self)
@@ -87,9 +89,6 @@ class _Rehearsal(MmirBuild, Runner):
             dollars_left=self._steps.deps.budget.left(),
             rates=rates,
         )
-
-    def _new_copies(self) -> Copies:
-        return _CopiesOfThoseRead(self._ledger, self._steps.pictures)
 
     def submit(self, name: str, function: Any, context: Any, batch: Sequence[Any]) -> Future[Any]:
         self._asked[name] += len(batch)

@@ -1,5 +1,6 @@
 """The entities that a build knows, each once, from tables, folders and the corpus's pages."""
 
+import hashlib
 import os
 import re
 from collections.abc import Iterable, Iterator
@@ -17,8 +18,10 @@ from ccd.corpus.entries import Corpus, Entry, Location
 from ccd.corpus.image_folder import ImageFolder, best_fit, find_images
 from ccd.corpus.listing import SAMPLE_ROWS, Reading, RowReader
 from ccd.corpus.plain_table import read_plain_table
+from ccd.corpus.probe import Probe
 from ccd.corpus.reader import existing
-from ccd.mmir.image_reader import ImageRequest
+from ccd.engine.scanning import facts_of
+from ccd.engine.steps import Context
 from ccd.mmir.records import Item, Name, Source
 from ccd.mmir.settings import UNKNOWN_LANGUAGE, EntitySettings
 from ccd.mmir.text import NameIndex, choose, name_key
@@ -26,12 +29,22 @@ from ccd.mmir.wit import LATER_SECTION, MAIN_IMAGE, Placement, whole_number
 
 # A title's way of telling namesakes apart: "Mercury (planet)", "Paris, Texas".
 _QUALIFIER = re.compile(r"\s*[(（].*[)）]$|, .*")
-_LINKS = Corpus("links", Path(), lambda: iter(()), lambda entry: entry.location or Location())
+# It lists nothing: a scanner asks it only where an image is.
+_UNLISTED = Corpus("images", Path(), lambda: iter(()), lambda entry: entry.location or Location())
 
 _NAME_COLUMNS = ("entity", "name", "entity_name", "label")
 _MORE_NAMES = re.compile(r"(?:(name|label)|alias(?:es)?|synonyms?)(?:_([a-z]{2,3})|_?\d+)?")
 _QID = re.compile(r"(?:https?://\S+/)?(Q[1-9]\d*)", re.IGNORECASE)
 _TABLES_IN_A_FOLDER = ("metadata.jsonl", "metadata.csv", "entities.csv")
+
+
+@dataclass(slots=True, eq=False)
+class ImageRequest:
+    """An image that some source lists, and what reading it gave."""
+
+    entry: Entry
+    corpus: Corpus
+    probe: Probe | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -125,10 +138,21 @@ class Catalogue:
                 index.add(entity.id, name)
         return index
 
+    def fingerprint(self, context: Context) -> str:
+        """Of all that is known without reading any image."""
+        found = hashlib.sha256()
+        for entity in self.entities.values():
+            known = (entity.id, entity.name, entity.names, entity.category, entity.wikidata)
+            found.update(repr(known).encode())
+            for offer in entity.offers:
+                facts = facts_of(context, offer.image.corpus, offer.image.entry)
+                found.update(f"{facts} {offer.source} {offer.position}".encode())
+        return found.hexdigest()
+
 
 def _offers(hits: Iterable[Hit], position: int) -> list[Offer]:
     entries = (Entry(hit.ref, location=Location(url=hit.ref), **dict(hit.credit)) for hit in hits)
-    return [Offer(ImageRequest(entry, _LINKS), "wikidata", position) for entry in entries]
+    return [Offer(ImageRequest(entry, _UNLISTED), "wikidata", position) for entry in entries]
 
 
 # An entity, its image if it has one, and the position that is stated for that.
@@ -163,20 +187,14 @@ def read_entities(
             f"The images that {path} names, such as {names[0]}, are not in {folder.root}. "
             "Name their folder with entities.images in ccd.toml."
         )
-    images = Corpus(
-        "entity images",
-        folder.root,
-        lambda: iter(()),
-        lambda entry: entry.location or Location(path=folder.find(entry.name)),
-    )
+    images = replace(_UNLISTED, locate=lambda e: e.location or Location(path=folder.find(e.name)))
     # With no positions at all it is 0: ahead of any page's image, since the user chose it.
     unplaced = 1 + max((at for _, _, at in listed if at is not None), default=-1)
     source: Source = "folder" if path.is_dir() else "table"
     for entity, entry, at in listed:
         if entry:
-            entity.offers.append(
-                Offer(ImageRequest(entry, images), source, unplaced if at is None else at)
-            )
+            position = unplaced if at is None else at
+            entity.offers.append(Offer(ImageRequest(entry, images), source, position))
     return _sharing_ids([entity for entity, _, _ in listed])
 
 
@@ -214,9 +232,9 @@ def _in_folder(folder: Path) -> Iterator[_Listed]:
         for file in (Path(parent, name).relative_to(folder) for name in sorted(files)):
             if file.suffix[1:].lower() in IMAGE_SUFFIXES and not file.name.startswith("."):
                 *above, written = file.parent.parts or (file.stem,)
-                name, category = caption_of(written.replace("_", " ")), above[-1:]
-                entity = Entity(entity_id(name_key(name)), name, [Name(text=name)])
-                entity.category = category[0].casefold() if category else None
+                name = caption_of(written.replace("_", " "))
+                category = above[-1].casefold() if above else None
+                entity = Entity(entity_id(name_key(name)), name, [Name(text=name)], category)
                 yield entity, Entry(file.as_posix()), None
 
 

@@ -11,8 +11,7 @@ from ccd.core.review_tasks import RATINGS, LabelledPicture, RatingAnswer, Rating
 from ccd.engine.consensus import PEOPLE, answers_by_person, is_used_up, responses_of
 from ccd.mmir.records import Query, RankedEntity
 from ccd.mmir.settings import RATED
-from ccd.mmir.stages.passes import key
-from ccd.mmir.status import CONSISTENT, read_status, results
+from ccd.mmir.status import CONSISTENT, key, read_status, results
 from ccd.mmir.steps import MmirContext
 from ccd.store.cache import Outcome
 from ccd.store.ledger import Ledger

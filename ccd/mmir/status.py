@@ -1,4 +1,4 @@
-"""What the last mmir build made, read back from the ledger's slots, and where it stands."""
+"""What an mmir build keeps in the ledger's slots, and where it stands."""
 
 from collections.abc import Iterator
 from typing import TypeVar
@@ -7,7 +7,9 @@ from ccd.core.records import Record
 from ccd.engine.status import Status, read_outcomes
 from ccd.mmir import RECIPE, STAGES
 from ccd.mmir.records import Leaked, Photo, Query, RankedEntity
+from ccd.store.cache import Outcome
 from ccd.store.ledger import Ledger
+from ccd.store.slots import WHOLE_GROUP, Slot, SlotKey
 from ccd.store.workspace import Workspace
 
 R = TypeVar("R", bound=Record)
@@ -20,6 +22,20 @@ _SLOTS: dict[type[Record], tuple[str, str]] = {
 }
 # Whether all passes have run since the photos, entities or retractions last changed.
 CONSISTENT = "mmir consistent"
+
+
+def key(step: str, number: int = WHOLE_GROUP) -> SlotKey:
+    """`number` tells an entity's candidates apart, or a caption's entities."""
+    return SlotKey(number, 0, step)
+
+
+def store_photo(ledger: Ledger, photo: Photo) -> None:
+    slot = Slot("ingest", "", Outcome.DONE, result=photo.model_dump_json())
+    ledger.slots.put(photo.id, {key("photo"): slot})
+
+
+def is_photo(ledger: Ledger, item_id: str) -> bool:
+    return key("photo") in ledger.slots.of_group(item_id)
 
 
 def stored(ledger: Ledger, kind: type[Record]) -> Iterator[str]:

@@ -17,20 +17,17 @@ from ccd.mmir.records import (
     Query,
     RankedEntity,
 )
+from ccd.mmir.status import is_photo
 from ccd.store.ledger import Ledger
 from ccd.store.slots import Slot, SlotKey, Target
 
 _MOST_ITEMS = 50
 
 
-def _is_photo(ledger: Ledger, item_id: str) -> bool:
-    return any(key.step == "photo" for key in ledger.slots.of_group(item_id))
-
-
 def find_targets(ledger: Ledger, text: str) -> list[Target]:
     """A photo comes with its captions, whose ids start with its own."""
     named = ledger.slots.items_named(text, ("photo", "entity", "imageless"))
-    if not named and ledger.slots.of_group(text) and not _is_photo(ledger, text):
+    if not named and ledger.slots.of_group(text) and not is_photo(ledger, text):
         return [Target(text)]
     starts = named or [text] * (len(text) >= SHORTEST_PREFIX)
     found = [

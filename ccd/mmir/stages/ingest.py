@@ -1,9 +1,10 @@
 """Reads the corpus into photos and captions, and the entities of its pages."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import islice
+from functools import partial
+from itertools import groupby, islice, tee
 from pathlib import Path
 
 from ccd.core.errors import ItemFailure, Rejection
@@ -16,16 +17,20 @@ from ccd.corpus.entries import Corpus, Entry
 from ccd.corpus.probe import DETAIL, PLACEHOLDER, Placeholders, Probe, probe_of
 from ccd.engine.copies import Copies
 from ccd.engine.duplicates import RETRACTED, Retractions
+from ccd.engine.intake import Intake
+from ccd.engine.jobs import Runner
+from ccd.engine.losses import REPLACED, UNLISTED, Expected, LossGuard
 from ccd.engine.sampling import Sample
-from ccd.engine.scanning import facts_of
+from ccd.engine.scanning import Scanner, facts_of
 from ccd.images.borders import may_be_placeholder
-from ccd.mmir.entities import Catalogue
-from ccd.mmir.image_reader import ImageReader, ImageRequest
+from ccd.mmir.entities import Catalogue, ImageRequest
 from ccd.mmir.leaks import LeakIndex, urls_of
 from ccd.mmir.records import Photo
-from ccd.mmir.settings import MmirSettings
-from ccd.mmir.wit import placements
+from ccd.mmir.status import CONSISTENT, results, store_photo
+from ccd.mmir.steps import MmirContext
+from ccd.mmir.wit import Placement, placements
 from ccd.store.groups import Unusable
+from ccd.store.ledger import Ledger
 from ccd.store.scratch_map import ScratchMap
 
 
@@ -39,39 +44,68 @@ class Caption:
     page: str | None
 
 
+@dataclass
 class PhotoIngest:
     """Copies of a photo become one photo, which gets the captions and the URLs of them all."""
 
-    def __init__(
-        self, settings: MmirSettings, catalogue: Catalogue, reader: ImageReader, copies: Copies
-    ) -> None:
-        self.settings, self.catalogue = settings, catalogue
-        self.reader, self.copies = reader, copies
-        db, radius = reader.ledger.db, settings.screen.duplicate_radius
+    ledger: Ledger
+    runner: Runner
+    context: MmirContext
+    intake: Intake
+    catalogue: Catalogue
+    copies: Copies
+
+    def __post_init__(self) -> None:
+        self.settings = self.context.settings
+        db, radius = self.ledger.db, self.settings.screen.duplicate_radius
         self.photos = ScratchMap(db, "photos", Photo)
         self.captions = ScratchMap(db, "captions", Caption)
-        self.leak_index = LeakIndex(copies, radius, ScratchMap(db, "pictures", Picture))
-        self.retractions = Retractions(reader.ledger, copies.pictures)
+        self.leak_index = LeakIndex(self.copies, radius, ScratchMap(db, "pictures", Picture))
+        self.retractions = Retractions(self.ledger, self.copies.pictures)
         self._unusable: list[tuple[ImageRequest, Probe | None]] = []
-        self._pages: dict[ImageRequest, list[str | None]] = {}
-        self._listed = catalogue.index()
+        # Where each image that is being read stands, and the entity of the page there.
+        self._places: dict[ImageRequest, list[tuple[Placement, str | None]]] = {}
+        self._listed = self.catalogue.index()
         self._placeholders = Placeholders()
 
-    def read(self, corpora: list[Corpus], sample: Sample, progress: Progress) -> None:
-        def read(most: int | None) -> Iterator[ImageRequest]:
-            return progress.counted(self.reader.read(islice(images, most)))
+    def run(self, corpora: list[Corpus], losses: LossGuard, progress: Progress) -> None:
+        ledger, sample = self.ledger, Sample.of(self.ledger)
+        self._read(corpora, sample, progress)
+        with ledger.db.transaction():
+            cut_short = [] if self.intake.is_whole else corpora
+            losses.check_corpus(self._had(), self.photos.__contains__, self.skipped(), cut_short)
+            ledger.db.set_meta(CONSISTENT, False)
+            sample.remember()
+            ledger.slots.keep_only(self.photos, "ingest")
+            ledger.slots.keep_only(self.captions, "caption")
+            for photo in self.photos.values():
+                store_photo(ledger, photo)
 
-        intake, limit = self.reader.intake, self.reader.ledger.db.get_meta("limit")
-        sizes = [corpus.size for corpus in corpora]
+    def scan(self, images: Iterable[ImageRequest]) -> Iterator[ImageRequest]:
+        """In order, each with its probe."""
+        for corpus, group in groupby(images, key=lambda image: image.corpus):
+            scanner = Scanner(self.ledger, self.runner, self.context, replace(corpus, is_bare=True))
+            ahead, behind = tee(group)
+            for entry, probe in scanner.scan(image.entry for image in ahead):
+                image = next(behind)
+                image.probe = probe
+                self.intake.note_probe(entry, probe, partial(_give_up, scanner, image))
+                yield image
+
+    def _read(self, corpora: list[Corpus], sample: Sample, progress: Progress) -> None:
+        def read(most: int | None) -> Iterator[ImageRequest]:
+            return progress.counted(self.scan(islice(images, most)))
+
+        limit, sizes = self.ledger.db.get_meta("limit"), [corpus.size for corpus in corpora]
         size = sum(filter(None, sizes)) if all(sizes) else None
         progress.start("Reading the corpus", min(filter(None, (limit, size)), default=None))
         parts = map(self._captioned, self.settings.sources, map(sample.ordered, corpora))
         images = sample.merged(list(parts), lambda image: image.entry)
-        for image in intake.up_to(limit, read, self.photos.__len__):
+        for image in self.intake.up_to(limit, read, self.photos.__len__):
             self._take(image)
         if not self.photos:
             example = next((f"{name}: {detail}" for name, _, detail in self.skipped()), "")
-            raise intake.why_empty(corpora[0], example)
+            raise self.intake.why_empty(corpora[0], example)
 
     def skipped(self) -> Iterator[Unusable]:
         """Less the links that may yet work."""
@@ -79,37 +113,50 @@ class PhotoIngest:
             if (probe := objection or image.probe) and not probe.awaits_download:
                 yield image.entry.name, probe.reason, probe.detail
 
-    def faults(self) -> dict[str, str]:
-        """By name, why an image gave no photo, for now or for good."""
-        found = ((image.entry.name, why or image.probe) for image, why in self._unusable)
-        return {name: probe.detail for name, probe in found if probe}
+    def _had(self) -> Iterator[Expected]:
+        """The last build's photos, and what has become of them."""
+        ledger, photos = self.ledger, self.photos
+        left = {photo.name for photo in results(ledger, Photo) if photo.id not in photos}
+        replaced = left and left.intersection(photo.name for photo in photos.values())
+        unusable = ((image.entry.name, why or image.probe) for image, why in self._unusable)
+        faults = dict.fromkeys(replaced, REPLACED) | {n: why.detail for n, why in unusable if why}
+        for photo in results(ledger, Photo):
+            had = len(ledger.slots.items_starting(f"{photo.id}-"))
+            was_released = ledger.takedowns.was_released(photo.id)
+            if not (had or was_released) or ledger.takedowns.why(photo.id):
+                continue
+            fault = None
+            if photo.id not in photos:
+                fault = faults.get(photo.name, UNLISTED)
+            elif (has := self.captions.count_starting(f"{photo.id}-")) < had:
+                fault = f"{has} of its {had} captions are left"
+            yield Expected(photo.id, photo.name, was_released, fault, photo.id in photos)
 
     def _captioned(self, source: CorpusSettings, corpus: Corpus) -> Iterator[ImageRequest]:
         # WIT has a file for each split, and no column that says so.
         split = split_in_name(Path(source.path).name)
         for entry in corpus.entries():
-            self.reader.intake.note_facts(facts_of(self.reader.context, corpus, entry))
+            self.intake.note_facts(facts_of(self.context, corpus, entry))
             entry = replace(entry, split=entry.split or split)
             image = ImageRequest(entry, corpus)
-            places = list(placements(entry, self.settings.queries.language))
-            pages = [
-                self.catalogue.add_page_image(place, image, self._listed)
-                if place.page and self.settings.entities.pages
-                else None
-                for place in places
-            ]
+            rows = placements(entry, self.settings.queries.language)
+            places = [(place, self._page_of(place, image)) for place in rows]
             try:
                 entry.require_captions()
-                if not any(place.captions for place in places):
+                if not any(place.captions for place, _ in places):
                     raise Rejection("no_captions", "the corpus gives it no caption of its own")
             except Rejection as error:
                 self._unusable.append((image, probe_of(error)))
                 continue
-            self._pages[image] = pages
+            self._places[image] = places
             yield image
 
+    def _page_of(self, place: Placement, image: ImageRequest) -> str | None:
+        is_entity = place.page and self.settings.entities.pages
+        return self.catalogue.add_page_image(place, image, self._listed) if is_entity else None
+
     def _take(self, image: ImageRequest) -> None:
-        pages = self._pages.pop(image)
+        places = self._places.pop(image)
         if not (image.probe and image.probe.picture):
             self._unusable.append((image, None))
             return
@@ -118,8 +165,7 @@ class PhotoIngest:
         except Rejection as error:
             self._unusable.append((image, probe_of(error)))
             return
-        places = placements(image.entry, self.settings.queries.language)
-        for place, page in zip(places, pages, strict=True):
+        for place, page in places:
             for text in place.captions:
                 own = f"{photo}-{digest(text, place.language)[:8]}"
                 self.captions.setdefault(own, Caption(own, photo, text, place.language, page))
@@ -161,3 +207,8 @@ class PhotoIngest:
             detail = f"it is the same picture as {photo.name}, of the split {photo.split}"
             raise Rejection("other_split", detail)
         return photo.id
+
+
+def _give_up(scanner: Scanner, image: ImageRequest, final: Probe) -> None:
+    image.probe = final
+    scanner.settle(image.entry, final)

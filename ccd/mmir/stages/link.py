@@ -1,5 +1,6 @@
 """Looks the listed entities up in Wikidata, then finds the entities that each caption names."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
 
@@ -13,12 +14,11 @@ from ccd.mmir.records import (
     Mentions,
     MentionsRequest,
     Name,
-    NamedMention,
-    Span,
 )
 from ccd.mmir.settings import UNKNOWN_LANGUAGE
 from ccd.mmir.stages.ingest import Caption, PhotoIngest
-from ccd.mmir.stages.passes import Pass, key
+from ccd.mmir.stages.passes import Pass
+from ccd.mmir.status import key
 from ccd.mmir.text import MASK, NameIndex, choose, primary
 
 # A name that belongs to no known entity. It still keeps a shorter name inside it from matching.
@@ -68,6 +68,7 @@ class Linking(Pass[Linked]):
     def __init__(self, ingested: PhotoIngest) -> None:
         super().__init__(ingested, ingested.captions)
         self._index = ingested.catalogue.index()
+        self._asks_wikidata = "wikidata" in self._steps.by_name
         self._discovered: dict[tuple[str, str], Item] = {}
 
     def _follow(self, item_id: str, slots: ItemSlots) -> Linked:
@@ -78,9 +79,9 @@ class Linking(Pass[Linked]):
         page = self._catalogue.current(caption.page)
         asks_model = "mentions" in self._steps.by_name
         index = self._names_by_model(caption, page, slots) if asks_model else self._index
-        spans: dict[str | None, list[Span]] = {}
+        spans = defaultdict(list)
         for span, owners in index.find(caption.text, caption.language):
-            spans.setdefault(choose(owners, page), []).append(span)
+            spans[choose(owners, page)].append(span)
         links = tuple(Link(entity_id=own, spans=tuple(at)) for own, at in spans.items() if own)
         if not links:
             reason = "ambiguous_name" if None in spans else "no_entity"
@@ -96,35 +97,32 @@ class Linking(Pass[Linked]):
         mentions = slots.resolve(key("mentions"), request).read(Mentions).found
         index = NameIndex()
         for number, mention in enumerate(mentions, start=1):
-            own, known = self._link(mention, caption.language, page, slots, number)
+            own = self._known_as(mention.name, mention.forms, caption.language, page)
+            known: Iterable[Name] = self._catalogue.entities[own].names if own else ()
+            if not own and self._asks_wikidata:
+                own, known = self._discover(mention.name, caption.language, slots, number)
             for form in (*mention.forms, mention.name):
                 index.add(own, Name(text=form))
             for name in known:
                 index.add(own, name.model_copy(update={"is_alias": True}))
         return index
 
-    def _link(
-        self,
-        mention: NamedMention,
-        language: str,
-        page: str | None,
-        slots: ItemSlots,
-        number: int,
-    ) -> tuple[str, Iterable[Name]]:
+    def _known_as(self, name: str, forms: Iterable[str], language: str, page: str | None) -> str:
+        by_name, *by_form = (choose(self._index.owners(n, language), page) for n in (name, *forms))
         # A form alone is weaker evidence: "Paris" may be short for a Paris that we lack.
-        by_name = choose(self._index.owners(mention.name, language), page)
-        forms = (choose(self._index.owners(form, language), page) for form in mention.forms)
-        asks_wikidata = "wikidata" in self._steps.by_name
-        if own := by_name or next((e for e in forms if e and (e == page or not asks_wikidata)), ""):
-            return own, self._catalogue.entities[own].names
-        if asks_wikidata:
-            language = wikidata_language(language)
-            lookup = Lookup(name=mention.name, language=language, languages=(language,))
-            with suppress(Rejection):
-                item = slots.resolve(key("wikidata", number), lookup).read(Item)
-                if item.qid:
-                    self._discovered[item.qid, language] = item
-                    return self._catalogue.id_of(item.qid), item.names
+        likely = (own for own in by_form if own and (own == page or not self._asks_wikidata))
+        return by_name or next(likely, _NOBODY)
+
+    def _discover(
+        self, name: str, language: str, slots: ItemSlots, number: int
+    ) -> tuple[str, Iterable[Name]]:
+        language = wikidata_language(language)
+        lookup = Lookup(name=name, language=language, languages=(language,))
+        with suppress(Rejection):
+            item = slots.resolve(key("wikidata", number), lookup).read(Item)
+            if item.qid:
+                self._discovered[item.qid, language] = item
+                return self._catalogue.id_of(item.qid), item.names
         return _NOBODY, ()
 
     def apply(self) -> None:

@@ -6,10 +6,13 @@ from contextlib import suppress
 from typing import Any, ClassVar, Generic, TypeVar
 
 from ccd.core.errors import Rejection
+from ccd.core.records import Picture
 from ccd.engine.item_slots import ItemSlots, Unfinished
 from ccd.engine.jobs import Job
 from ccd.engine.steps import steps_for
 from ccd.engine.unrecorded import QuestionRecorder
+from ccd.mmir.entities import Entity
+from ccd.mmir.records import PresenceRequest, PresenceResult, RankedEntity
 from ccd.mmir.stages.ingest import PhotoIngest
 from ccd.store.scratch_map import ScratchMap
 from ccd.store.slots import WHOLE_GROUP, SlotKey
@@ -20,9 +23,11 @@ T = TypeVar("T")
 _ASKED_ABOUT = {"image": ("credit", "confirm"), "linked": ("find",)}
 
 
-def key(step: str, number: int = WHOLE_GROUP) -> SlotKey:
-    """`number` tells an entity's candidates apart, or a caption's entities."""
-    return SlotKey(number, 0, step)
+def look_for(
+    entity: Entity | RankedEntity, picture: Picture, slots: ItemSlots, at: SlotKey
+) -> PresenceResult:
+    known = {"name": entity.name, "category": entity.category, "aliases": entity.aliases}
+    return slots.resolve(at, PresenceRequest(picture=picture, **known)).read(PresenceResult)
 
 
 class Pass(ABC, Generic[T]):
@@ -34,7 +39,7 @@ class Pass(ABC, Generic[T]):
 
     def __init__(self, ingested: PhotoIngest, items: Collection[str]) -> None:
         self._ingested, self._catalogue, self.items = ingested, ingested.catalogue, items
-        self._ledger, self._steps = ingested.reader.ledger, steps_for(ingested.reader.context)
+        self._ledger, self._steps = ingested.ledger, steps_for(ingested.context)
         self.to_replan: set[str] = set()
         # Of the items that are done.
         self.results: ScratchMap[T] = ScratchMap(self._ledger.db, type(self).__name__, self.result)

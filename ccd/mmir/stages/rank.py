@@ -10,19 +10,20 @@ from ccd.core.licences import allowed_by
 from ccd.core.records import UNKNOWN_LICENCE, Credit, Picture
 from ccd.engine.duplicates import RETRACTED
 from ccd.engine.item_slots import ItemSlots, all_that_pass
-from ccd.mmir.entities import Entity, Offer
-from ccd.mmir.image_reader import ImageRequest
+from ccd.engine.losses import Expected, LossGuard
+from ccd.mmir.entities import Entity, ImageRequest, Offer
 from ccd.mmir.leaks import LeakIndex, commons_file, urls_of
 from ccd.mmir.records import (
     CreditRequest,
     EntityImage,
     Obtained,
-    PresenceRequest,
-    PresenceResult,
     RankedEntity,
 )
 from ccd.mmir.stages.ingest import PhotoIngest
-from ccd.mmir.stages.passes import Pass, key
+from ccd.mmir.stages.passes import Pass, look_for
+from ccd.mmir.status import key, results
+
+_GONE = "it is no longer listed, or its pixels have changed"
 
 
 @dataclass
@@ -30,19 +31,10 @@ class _CandidateImage:
     number: int
     offer: Offer
     id: str
+    name: str
     picture: Picture
     credit: Credit
     urls: set[str]
-
-    @property
-    def name(self) -> str:
-        return self.offer.image.entry.name
-
-
-def looking_for(entity: Entity | RankedEntity, picture: Picture) -> PresenceRequest:
-    return PresenceRequest(
-        picture=picture, name=entity.name, category=entity.category, aliases=entity.aliases
-    )
 
 
 class Ranking(Pass[RankedEntity]):
@@ -58,6 +50,25 @@ class Ranking(Pass[RankedEntity]):
         """The images to read before the pass."""
         offers = (o for own in self.items for _, o, fault in self._shortlist(own) if not fault)
         return list(dict.fromkeys(offer.image for offer in offers if not offer.image.probe))
+
+    def guard(self, losses: LossGuard) -> None:
+        """The images of the user's tables and folders. A page's come and go with the corpus."""
+        read, unread, faults = set[str](), set[str](), dict[str, str]()
+        for offer in (o for entity in self._catalogue.entities.values() for o in entity.offers):
+            name, probe = offer.image.entry.name, offer.image.probe
+            if probe is None:
+                unread.add(name)
+            elif probe.picture and probe.sha256:
+                read.add(probe.sha256[:ID_DIGITS])
+            else:
+                faults[name] = probe.detail
+        had, takedowns = [], self._ledger.takedowns
+        for image in (i for entity in results(self._ledger, RankedEntity) for i in entity.images):
+            if image.source in ("table", "folder") and not takedowns.why(image.id):
+                is_there = image.id in read or image.name in unread
+                fault = None if is_there else faults.get(image.name, _GONE)
+                had.append(Expected(image.id, image.name, takedowns.was_released(image.id), fault))
+        losses.check("The source of entities", "images", had, read.__contains__)
 
     def _shortlist(self, item_id: str) -> Iterator[tuple[int, Offer, Rejection | None]]:
         """Each candidate by position, with what rules it out before it is read."""
@@ -114,9 +125,8 @@ class Ranking(Pass[RankedEntity]):
         credit = self._credit(slots, number, offer, own)
         if fault := self._licence_fault(credit.licence):
             raise refused(fault.reason, fault.detail)
-        obtained = Obtained(name=name, picture=probe.picture)
-        slots.accept(key("image", number), obtained)
-        return _CandidateImage(number, offer, own, probe.picture, credit, urls)
+        slots.accept(key("image", number), Obtained(name=name, picture=probe.picture))
+        return _CandidateImage(number, offer, own, name, probe.picture, credit, urls)
 
     def _credit(self, slots: ItemSlots, number: int, offer: Offer, image_id: str) -> Credit:
         """As stated; else the corpus's for the same file; else Commons'; else the assumed one."""
@@ -134,9 +144,8 @@ class Ranking(Pass[RankedEntity]):
         """Of copies, the best placed and then the largest stays, and gets all their URLs."""
         radius = self._ingested.settings.screen.duplicate_radius
         leak_index, kept = LeakIndex(self._ingested.copies, radius), dict[str, _CandidateImage]()
-        for each in sorted(
-            candidates, key=lambda c: (c.offer.position, -c.picture.width * c.picture.height, c.id)
-        ):
+        candidates.sort(key=lambda c: (c.offer.position, -c.picture.width * c.picture.height, c.id))
+        for each in candidates:
             if copies := leak_index.copies_of(each.picture):
                 kept[copies[0]].urls |= each.urls
                 detail = f"{each.name}: it is the same picture as {kept[copies[0]].name}"
@@ -148,8 +157,7 @@ class Ranking(Pass[RankedEntity]):
 
     def _confirm(self, slots: ItemSlots, entity: Entity, candidate: _CandidateImage) -> EntityImage:
         picture, number = candidate.picture, candidate.number
-        request = looking_for(entity, picture)
-        seen = slots.resolve(key("confirm", number), request).read(PresenceResult)
+        seen = look_for(entity, picture, slots, key("confirm", number))
         if seen.confidence < (needed := self._settings.threshold(entity.category)):
             detail = f"{candidate.name}: the confidence is {seen.confidence:.2f}, under {needed:g}"
             raise slots.reject(key("ranked", number), "not_shown", detail)
