@@ -1,13 +1,11 @@
 """Checks a whole workspace: its ledger, the blobs that it names, and its releases."""
 
-import os
 import sqlite3
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
-from itertools import islice
 from pathlib import Path
 
 from ccd.core.accidents import RESTORE_LEDGER, Accident
+from ccd.core.batches import on_all_cores
 from ccd.core.files import CONFIG_FILE
 from ccd.core.progress import Progress
 from ccd.core.releases import MANIFEST, DamagedRelease, all_releases, checksums_of
@@ -17,8 +15,6 @@ from ccd.store.pictures import BlobStore
 from ccd.store.references import LostBlobs
 from ccd.store.release_log import seal_of
 from ccd.store.workspace import Workspace
-
-_BLOBS_PER_BATCH = 256
 
 
 def verify_folder(folder: Path, progress: Progress) -> list[str]:
@@ -58,10 +54,7 @@ def _blob_faults(blobs: BlobStore, named: set[str], progress: Progress) -> Itera
         return None if blobs.is_sound(blob) else f"{blobs.path(blob)} is altered"
 
     progress.start("Checking blobs", len(names := named | set(blobs.names())))
-    in_order = iter(sorted(names))
-    with ThreadPoolExecutor(os.cpu_count()) as threads:
-        while batch := list(islice(in_order, _BLOBS_PER_BATCH)):
-            yield from filter(None, progress.counted(threads.map(fault_of, batch)))
+    yield from filter(None, progress.counted(on_all_cores(fault_of, sorted(names))))
 
 
 def _release_faults(

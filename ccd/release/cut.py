@@ -1,20 +1,18 @@
 """Cuts a release of any recipe. It appears whole or not at all."""
 
 import json
-import os
 import shutil
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from importlib.metadata import version
-from itertools import islice
 from operator import itemgetter
 from pathlib import Path
 from typing import Any, ClassVar, Generic
 
+from ccd.core.batches import batched, on_all_cores
 from ccd.core.errors import InputError, ItemFailure
 from ccd.core.files import can_rename, force_to_disk, inside, link
 from ccd.core.hashing import sha256_of_file
@@ -30,8 +28,6 @@ from ccd.store.cache import Answer, encoding_request
 from ccd.store.ledger import Ledger
 from ccd.store.spending import Spending
 from ccd.store.workspace import Workspace
-
-_IMAGES_PER_BATCH = 256
 
 
 @dataclass
@@ -136,11 +132,30 @@ class Cut(ABC, Generic[M]):
                 f"sound ones; {command('verify', self.workspace.root)} lists the damage."
             )
 
-    def _jpegs(self, images: Iterator[tuple[str, Picture]], count: int) -> Iterator[str]:
+    def _jpegs(self, images: Iterable[tuple[str, Picture]], count: int) -> Iterator[str]:
+        """The blob of each image's JPEG. One encoder makes them all, so none gives itself away."""
+        ledger, quality = self.ledger, self.steps.settings.images.jpeg_quality
         self.progress.start("Encoding images", count)
-        while batch := list(islice(images, _IMAGES_PER_BATCH)):
-            yield from _encoded(batch, self.ledger, self.steps)
-            self.progress.advance(len(batch))
+        for batch in batched(images):
+            requests = [encoding_request(picture.blob, quality) for _, picture in batch]
+            known = zip(batch, map(ledger.cache.get, requests), strict=True)
+            blobs = list(on_all_cores(lambda each: self._encoded(*each[0], each[1]), known))
+            with ledger.db.transaction():
+                ledger.cache.put_results(dict(zip(requests, blobs, strict=True)))
+                ledger.takedowns.note_released(batch)
+            yield from self.progress.counted(blobs)
+
+    def _encoded(self, image_id: str, picture: Picture, known: Answer | None) -> str:
+        pictures, quality = self.steps.pictures, self.steps.settings.images.jpeg_quality
+        if known and known.result and pictures.blobs.is_sound(known.result):
+            return known.result
+        try:
+            return pictures.for_release(decode(pictures.blobs.get(picture.blob)), quality)
+        except ItemFailure as error:
+            raise InputError(
+                f"Cannot release {image_id}: {error}. Restore it from a backup, or run "
+                f"`ccd build --redo acquire --only {image_id}`."
+            ) from error
 
     @abstractmethod
     def _stamp(self) -> object:
@@ -200,29 +215,3 @@ def write_lines(path: Path, rows: Iterable[object]) -> None:
     with path.open("w", encoding="utf-8", newline="\n") as table:
         # ASCII only: some readers take U+2028 in a caption for the end of a line.
         table.writelines(json.dumps(row) + "\n" for row in rows)
-
-
-def _encoded(images: Sequence[tuple[str, Picture]], ledger: Ledger, steps: Steps) -> list[str]:
-    """The blob of each image's JPEG. One encoder makes them all, so no file gives itself away."""
-    pictures, quality = steps.pictures, steps.settings.images.jpeg_quality
-
-    def encode(image: tuple[str, Picture], known: Answer | None) -> str:
-        image_id, picture = image
-        with suppress(ItemFailure):
-            if known and known.result:
-                return str(pictures.blobs.get(known.result) and known.result)
-        try:
-            return pictures.for_release(decode(pictures.blobs.get(picture.blob)), quality)
-        except ItemFailure as error:
-            raise InputError(
-                f"Cannot release {image_id}: {error}. Restore it from a backup, or run "
-                f"`ccd build --redo acquire --only {image_id}`."
-            ) from error
-
-    requests = [encoding_request(picture.blob, quality) for _, picture in images]
-    with ThreadPoolExecutor(os.cpu_count()) as threads:
-        blobs = list(threads.map(encode, images, [ledger.cache.get(r) for r in requests]))
-    with ledger.db.transaction():
-        ledger.cache.put_results(dict(zip(requests, blobs, strict=True)))
-        ledger.takedowns.note_released(images)
-    return blobs

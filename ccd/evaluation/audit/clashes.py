@@ -1,14 +1,12 @@
 """Items that clash: captions that fit more than their own image, and copies of one picture."""
 
-import os
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterable, Iterator
 from itertools import islice
-from typing import TypeVar
 
 import numpy as np
 from PIL import Image
 
+from ccd.core.batches import on_all_cores
 from ccd.core.errors import InputError, ItemFailure, Rejection
 from ccd.core.progress import Progress
 from ccd.core.records import Record
@@ -25,8 +23,6 @@ from ccd.images.near_copies import near_copies
 from ccd.images.same_picture import inner_hashes, is_same_picture, views_of
 
 _MOST_EXAMPLES = 1000
-_In = TypeVar("_In")
-_Out = TypeVar("_Out")
 _RADIUS = ScreenSettings().duplicate_radius
 
 
@@ -116,8 +112,8 @@ class CopyFinder:
         self._dataset, self._progress = dataset, progress
         rows = range(len(dataset.items))
         progress.start("Hashing images", len(rows))
-        self._hashes = list(self._each(lambda row: _hashes_of(dataset.image(row)), rows))
-        self._index = HashIndex()
+        hashes = on_all_cores(lambda row: _hashes_of(dataset.image(row)), rows)
+        self._hashes, self._index = list(progress.counted(hashes)), HashIndex()
         for row, found in enumerate(self._hashes):
             self._index.add(str(row), *found)
 
@@ -130,7 +126,7 @@ class CopyFinder:
             return [Clash(image=items[row].name, other=items[other].name) for other in same]
 
         self._progress.start("Looking for duplicates", len(items))
-        for found in self._each(copies, range(len(items))):
+        for found in self._progress.counted(on_all_cores(copies, range(len(items)))):
             yield from found
 
     def across_splits(self) -> Iterator[Clash]:
@@ -155,7 +151,7 @@ class CopyFinder:
 
         self._progress.start("Comparing with the other corpus", corpus.size)
         total = unread = 0
-        for found in self._each(copies, corpus.entries()):
+        for found in self._progress.counted(on_all_cores(copies, corpus.entries())):
             total, unread = total + 1, unread + (found is None)
             yield from found or ()
         if unread == total:
@@ -172,10 +168,3 @@ class CopyFinder:
     def _confirmed(self, image: Image.Image, rows: list[int]) -> list[int]:
         own = views_of(image) if rows else []
         return [row for row in rows if is_same_picture(views_of(self._dataset.image(row)), own)]
-
-    def _each(self, work: Callable[[_In], _Out], inputs: Iterable[_In]) -> Iterator[_Out]:
-        rest = iter(inputs)
-        with ThreadPoolExecutor(os.cpu_count()) as threads:
-            while batch := list(islice(rest, 256)):
-                yield from threads.map(work, batch)
-                self._progress.advance(len(batch))

@@ -81,7 +81,7 @@ class MmirCut(Cut[MmirManifest]):
         images = ScratchMap(ledger.db, "released", Picture)
         images.update((query.photo.id, query.photo.picture) for query in asked)
         images.update((i.id, i.picture) for e in results(ledger, RankedEntity) for i in e.images)
-        jpegs = dict(zip(images, self._jpegs(iter(images.items()), len(images)), strict=True))
+        jpegs = dict(zip(images, self._jpegs(images.items(), len(images)), strict=True))
         leaks = (
             LeakRow(**_query_fields(e.query, jpegs), leak=e.leak, is_replaced=e.is_replaced)
             for e in results(ledger, Leaked)
@@ -130,23 +130,19 @@ class MmirCut(Cut[MmirManifest]):
 
 
 def count_contents(release: Path) -> QueryCounts:
-    photos, tallies = set(), [Counter[str]() for _ in range(3)]
-    for row in QueryRow.read(release):
-        photos.add(row.photo_id)
-        slices = (str(len(row.entities)), row.language, row.split or "none")
-        for tally, value in zip(tallies, slices, strict=True):
-            tally[value] += 1
-    by_entities, languages, splits = (dict(tally.most_common()) for tally in tallies)
+    queries = QueryRow.read(release)
+    facts = ((q.photo_id, len(q.entities), q.language, q.split or "none") for q in queries)
+    photos, sizes, languages, splits = map(Counter[Any], zip(*facts, strict=True))
     images = Counter(row.entity_id for row in EntityRow.read(release))
     licences = Counter(row.licence for row in rows_by_file(release))
     return QueryCounts(
-        queries=sum(languages.values()),
+        queries=photos.total(),
         photos=len(photos),
         entities=len(images),
         entity_images=images.total(),
-        by_entities=dict(sorted(by_entities.items(), key=lambda item: int(item[0]))),
-        languages=languages,
-        splits=splits,
+        by_entities={str(size): sizes[size] for size in sorted(sizes)},
+        languages=dict(languages.most_common()),
+        splits=dict(splits.most_common()),
         licences=dict(licences.most_common()),
     )
 
