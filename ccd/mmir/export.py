@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Iterator
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
 
 from PIL import Image
 
@@ -15,7 +14,7 @@ from ccd.images.codec import decode, encode_jpeg, resized
 from ccd.mmir.release.format import EntityRow, MmirManifest, MmirRelease, QueryRow, read_manifest
 from ccd.release.documents import write_attribution
 from ccd.release.export.folder import whole_folder
-from ccd.release.export.parquet import QRELS, Kind, write_shards
+from ccd.release.export.parquet import Cells, write_mteb_split, write_shards
 from ccd.release.export.selection import (
     Exported,
     Part,
@@ -25,31 +24,15 @@ from ccd.release.export.selection import (
     writer_of,
 )
 
-_CREDIT: dict[str, Kind] = dict.fromkeys(("licence", "creator", "source_url"), "text")
-_QUERY_COLUMNS: dict[str, Kind] = {
-    "id": "text",
-    "query": "text",
-    "entity_images": "images",
-    "image": "image",
-    "entity_ids": "texts",
-    "entity_names": "texts",
-    **dict.fromkeys(("caption", "language", "photo_id"), "text"),
-    **_CREDIT,
-}
-_ENTITY_COLUMNS: dict[str, Kind] = {
-    **dict.fromkeys(("id", "entity_id", "name", "category", "wikidata"), "text"),
-    "aliases": "texts",
-    "image": "image",
-    "rank": "integer",
-    "confidence": "number",
-    "same_as": "texts",
-    **_CREDIT,
-}
-
-_MIXED: dict[str, Kind] = {"id": "text", "text": "text", "image": "image"}
-_PHOTOS: dict[str, Kind] = {"id": "text", "image": "image"}
-# In each task, what the mixed inputs are, and what the photos are.
-_ROLES = {"it2i": ("queries", "corpus"), "i2it": ("corpus", "queries")}
+_CREDIT = ("licence", "creator", "source_url")
+_QUERY_COLUMNS = (
+    *("id", "query", "entity_images", "image", "entity_ids", "entity_names"),
+    *("caption", "language", "photo_id", *_CREDIT),
+)
+_ENTITY_COLUMNS = (
+    *("id", "entity_id", "name", "category", "wikidata", "aliases"),
+    *("image", "rank", "confidence", "same_as", *_CREDIT),
+)
 _STRIP_HEIGHT = 448
 
 
@@ -84,7 +67,7 @@ class SelectedQueries(Selection):
         rows = tuple(self.queries), tuple(self.entities)
         return MmirRelease(self.release.resolve(), self.manifest.version, *rows)
 
-    def image(self, name: str) -> dict[str, object]:
+    def image(self, name: str) -> Cells:
         """As a Parquet cell holds it."""
         return {"bytes": self.checked(name), "path": name}
 
@@ -92,47 +75,45 @@ class SelectedQueries(Selection):
 def write_parquet(selection: SelectedQueries, folder: Path) -> None:
     """Tables with the images inside: the queries of each split, and the entity images."""
 
-    def cells(query: QueryRow) -> dict[str, Any]:
-        return dict(query) | {
-            "entity_images": [selection.image(mask.image) for mask in query.entities],
-            "image": selection.image(query.file_name),
-            "entity_ids": [mask.entity_id for mask in query.entities],
-            "entity_names": [mask.name for mask in query.entities],
-        }
+    def cells(row: QueryRow | EntityRow, columns: tuple[str, ...]) -> Cells:
+        found = dict(row) | {"image": selection.image(row.path)}
+        if isinstance(row, QueryRow):
+            found["entity_images"] = [selection.image(mask.image) for mask in row.entities]
+            found["entity_ids"] = [mask.entity_id for mask in row.entities]
+            found["entity_names"] = [mask.name for mask in row.entities]
+        return {name: found[name] for name in columns}
 
     for split, queries in selection.splits.items():
-        rows = map(cells, selection.progress.counted(queries))
-        write_shards(folder / "queries", _QUERY_COLUMNS, rows, split)
-    entities = (dict(row) | {"image": selection.image(row.path)} for row in selection.entities)
-    write_shards(folder / "entities", _ENTITY_COLUMNS, entities, "train")
+        rows = (cells(row, _QUERY_COLUMNS) for row in selection.progress.counted(queries))
+        write_shards(folder / "queries", split, rows)
+    entities = (cells(row, _ENTITY_COLUMNS) for row in selection.entities)
+    write_shards(folder / "entities", "train", entities)
 
 
 def write_mteb(selection: SelectedQueries, folder: Path) -> None:
     """Two MTEB retrieval tasks: from image and text to image, and the reverse."""
 
     @lru_cache(maxsize=256)
-    def one_image(names: tuple[str, ...]) -> dict[str, object]:
+    def one_image(names: tuple[str, ...]) -> Cells:
         if len(names) == 1:
             return selection.image(names[0])
         strip = _side_by_side([decode(selection.checked(name)) for name in names])
         return {"bytes": encode_jpeg(strip, 95), "path": None}
 
-    def mixed(queries: list[QueryRow]) -> Iterator[dict[str, Any]]:
+    def mixed(queries: list[QueryRow]) -> Iterator[Cells]:
         for query in queries:
             image = one_image(tuple(mask.image for mask in query.entities))
             yield {"id": query.id, "text": query.query, "image": image}
 
-    def photos(queries: list[QueryRow]) -> Iterator[dict[str, Any]]:
+    def photos(queries: list[QueryRow]) -> Iterator[Cells]:
         for own, name in {query.photo_id: query.file_name for query in queries}.items():
             yield {"id": own, "image": selection.image(name)}
 
     for split, queries in selection.splits.items():
-        for task, (mixed_role, photo_role) in _ROLES.items():
-            write_shards(folder / task / mixed_role, _MIXED, mixed(queries), split)
-            write_shards(folder / task / photo_role, _PHOTOS, photos(queries), split)
-            asking, answering = ("query-id", "corpus-id")[:: 1 if mixed_role == "queries" else -1]
-            pairs = ({asking: query.id, answering: query.photo_id, "score": 1} for query in queries)
-            write_shards(folder / task / "qrels", QRELS, pairs, split)
+        right = [(query.id, query.photo_id) for query in queries]
+        write_mteb_split(folder / "it2i", split, mixed(queries), photos(queries), right)
+        right = [(photo, query) for query, photo in right]
+        write_mteb_split(folder / "i2it", split, photos(queries), mixed(queries), right)
         selection.progress.advance(len(queries))
     splits = sorted(selection.splits)
     is_english = all(query.language == "en" for query in selection.queries)

@@ -1,51 +1,43 @@
 """Parquet shards with the images inside, and the export that is one such table with Croissant."""
 
 import json
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable, Iterator
+from functools import partial
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 from urllib.parse import quote
 
 import pyarrow as pa  # type: ignore[import-untyped]
 import pyarrow.parquet as pq  # type: ignore[import-untyped]
 
+from ccd.core.batches import batched
 from ccd.core.hashing import sha256_of_file
 from ccd.core.licences import licence_url
 from ccd.core.release_records import Row
 from ccd.release.export.selection import SelectedGroups
 
-Kind = Literal["text", "texts", "integer", "number", "image", "images"]
+Cells = dict[str, Any]
+Pair = tuple[str, str]
 
-_STRING = {"_type": "Value", "dtype": "string"}
-_IMAGE = pa.struct({"bytes": pa.binary(), "path": pa.string()})
-# Each kind of column as Arrow stores it, and as `datasets` names it.
-_KINDS: dict[Kind, tuple[Any, object]] = {
-    "text": (pa.string(), _STRING),
-    "texts": (pa.list_(pa.string()), [_STRING]),
-    "integer": (pa.int32(), {"_type": "Value", "dtype": "int32"}),
-    "number": (pa.float64(), {"_type": "Value", "dtype": "float64"}),
-    "image": (_IMAGE, {"_type": "Image"}),
-    "images": (pa.list_(_IMAGE), [{"_type": "Image"}]),
-}
 _ROWS_PER_GROUP, _GROUPS_PER_SHARD = 100, 25
-COLUMNS: dict[str, tuple[Kind, str]] = {
-    "id": ("text", "The image's id"),
-    "image": ("image", "The released JPEG"),
-    "captions": ("texts", "Captions that fit only this image within its group"),
-    "original_captions": ("texts", "The anchor's captions in the corpus"),
-    "anchor_id": ("text", "A twin's anchor; null for an anchor"),
-    "aspect": ("text", "What differs from the anchor; null for an anchor"),
-    "origin": ("text", "corpus, edit or search"),
-    "strategy": ("text", "What changed from what to what, as JSON; null for an anchor"),
-    "source_image": ("text", "The anchor's name in the corpus"),
-    "split": ("text", "The anchor's split in the corpus"),
-    "licence": ("text", "The image's SPDX licence id, or unknown"),
-    "creator": ("text", "Who made the image"),
-    "source_url": ("text", "Where the image is from"),
-    "verification": ("text", "machine or human"),
-    "provenance": ("text", "How the image and its captions were made, as JSON"),
-    "sha256": ("text", "The JPEG's checksum"),
+COLUMNS = {
+    "id": "The image's id",
+    "image": "The released JPEG",
+    "captions": "Captions that fit only this image within its group",
+    "original_captions": "The anchor's captions in the corpus",
+    "anchor_id": "A twin's anchor; null for an anchor",
+    "aspect": "What differs from the anchor; null for an anchor",
+    "origin": "corpus, edit or search",
+    "strategy": "What changed from what to what, as JSON; null for an anchor",
+    "source_image": "The anchor's name in the corpus",
+    "split": "The anchor's split in the corpus",
+    "licence": "The image's SPDX licence id, or unknown",
+    "creator": "Who made the image",
+    "source_url": "Where the image is from",
+    "verification": "machine or human",
+    "provenance": "How the image and its captions were made, as JSON",
+    "sha256": "The JPEG's checksum",
 }
 _CROISSANT_TERMS = (
     "citeAs column equivalentProperty extract field fileObject fileProperty fileSet format "
@@ -66,40 +58,52 @@ _CONTEXT = {
     **{term: f"cr:{term}" for term in _CROISSANT_TERMS.split()},
 }
 
-QRELS: dict[str, Kind] = {"query-id": "text", "corpus-id": "text", "score": "integer"}
 
-
-def image_cell(selection: SelectedGroups, row: Row) -> dict[str, object]:
+def image_cell(selection: SelectedGroups, row: Row) -> Cells:
     return {"bytes": selection.image(row), "path": f"{row.id}.jpg"}
 
 
-def write_shards(
-    folder: Path,
-    columns: dict[str, Kind],
-    rows: Iterable[dict[str, Any]],
-    split: str = "test",
-    extra: Collection[str] = (),
-) -> None:
-    """Only one row group is in memory at a time. `extra` names the parts of a last column."""
-    kinds = {name: _KINDS[kind] for name, kind in columns.items()}
-    if extra:
-        kinds["extra"] = pa.struct(dict.fromkeys(extra, pa.string())), dict.fromkeys(extra, _STRING)
-    features = json.dumps({"info": {"features": {name: kinds[name][1] for name in kinds}}})
-    schema = pa.schema({name: kinds[name][0] for name in kinds}, {"huggingface": features})
-    size, rest = _ROWS_PER_GROUP * (1 if "image" in columns.values() else 100), iter(rows)
-    groups = iter(lambda: list(islice(rest, size)), [])
+def _type_of(cell: object) -> tuple[Any, object]:
+    """As Arrow stores it, and as `datasets` names it. A null or an empty list stands for text."""
+    match cell:
+        case {"bytes": bytes()}:
+            return pa.struct({"bytes": pa.binary(), "path": pa.string()}), {"_type": "Image"}
+        case dict():
+            parts = {name: _type_of(part) for name, part in cell.items()}
+            return pa.struct({n: parts[n][0] for n in parts}), {n: parts[n][1] for n in parts}
+        case list() | tuple():
+            stored, named = _type_of(next(iter(cell), None))
+            return pa.list_(stored), [named]
+    dtype = {int: "int32", float: "float64"}.get(type(cell), "string")
+    return pa.type_for_alias(dtype), {"_type": "Value", "dtype": dtype}
+
+
+def write_shards(folder: Path, split: str, rows: Iterator[Cells]) -> None:
+    """The first row gives the columns. Only one row group is in memory at a time."""
     folder.mkdir(parents=True, exist_ok=True)
+    if not (example := next(rows, None)):
+        return
+    stored, named = _type_of(example)
+    schema = pa.schema(stored, {"huggingface": json.dumps({"info": {"features": named}})})
+    groups = batched(chain([example], rows), _ROWS_PER_GROUP * (1 if "image" in example else 100))
     for number, first in enumerate(groups):
         with pq.ParquetWriter(folder / f"{split}-{number:05}.parquet", schema) as shard:
             for group in chain([first], islice(groups, _GROUPS_PER_SHARD - 1)):
                 shard.write_table(pa.Table.from_pylist(group, schema))
 
 
+def write_mteb_split(
+    task: Path, split: str, queries: Iterator[Cells], corpus: Iterator[Cells], right: Iterable[Pair]
+) -> None:
+    """`right` has the id of each query, beside that of each of its answers."""
+    qrels = ({"query-id": query, "corpus-id": answer, "score": 1} for query, answer in right)
+    for part, rows in {"queries": queries, "corpus": corpus, "qrels": qrels}.items():
+        write_shards(task / part, split, rows)
+
+
 def write_parquet(selection: SelectedGroups, folder: Path) -> None:
-    kinds = {name: kind for name, (kind, _) in COLUMNS.items()}
     for split in selection.splits:
-        cells = (_cells(selection, row) for row in selection.rows(split))
-        write_shards(folder / "data", kinds, cells, split, next(selection.rows()).extra)
+        write_shards(folder / "data", split, map(partial(_cells, selection), selection.rows(split)))
     croissant = json.dumps(_croissant(selection, folder), indent=1)
     (folder / "croissant.json").write_text(croissant + "\n", encoding="utf-8")
     if not (selection.manifest.dataset.authors and selection.manifest.dataset.url):
@@ -109,12 +113,13 @@ def write_parquet(selection: SelectedGroups, folder: Path) -> None:
         )
 
 
-def _cells(selection: SelectedGroups, row: Row) -> dict[str, Any]:
-    return dict(row) | {
+def _cells(selection: SelectedGroups, row: Row) -> Cells:
+    cells = dict(row) | {
         "image": image_cell(selection, row),
         "strategy": row.strategy and row.strategy.model_dump_json(),
         "provenance": row.provenance.model_dump_json(),
     }
+    return {name: cells[name] for name in COLUMNS} | row.model_dump(include={"extra"})
 
 
 def _croissant(selection: SelectedGroups, folder: Path) -> dict[str, Any]:
@@ -126,9 +131,9 @@ def _croissant(selection: SelectedGroups, folder: Path) -> dict[str, Any]:
         for name, path in shards.items()
     ]
     file_set = {"@type": "cr:FileSet", "@id": "shards", "includes": "data/*.parquet"}
-    fields = [_field(name, *column) for name, column in COLUMNS.items()]
+    fields = [_field(name, description) for name, description in COLUMNS.items()]
     for name in next(selection.rows()).extra:
-        fields.append(_field("extra", "text", f"The corpus's column {name}", name))
+        fields.append(_field("extra", f"The corpus's column {name}", name))
     about = manifest.dataset
     authors = [{"@type": "sc:Person", "name": name} for name in about.authors]
     return {
@@ -151,17 +156,16 @@ def _croissant(selection: SelectedGroups, folder: Path) -> dict[str, Any]:
     }
 
 
-def _field(name: str, kind: Kind, description: str, part: str = "") -> dict[str, Any]:
+def _field(name: str, description: str, part: str = "") -> dict[str, Any]:
     source: dict[str, Any] = {"fileSet": {"@id": "shards"}, "extract": {"column": name}}
-    if kind == "image" or part:
-        source["transform"] = {
-            "jsonPath": json.dumps(part, ensure_ascii=False) if part else "bytes"
-        }
+    if name == "image" or part:
+        inner = json.dumps(part, ensure_ascii=False) if part else "bytes"
+        source["transform"] = {"jsonPath": inner}
     return {
         "@type": "cr:Field",
         "@id": f"images/{name}" + f"_{quote(part, safe='')}" * bool(part),
         "description": description,
-        "dataType": "sc:ImageObject" if kind == "image" else "sc:Text",
+        "dataType": "sc:ImageObject" if name == "image" else "sc:Text",
         "source": source,
-        **({"repeated": True} if kind == "texts" else {}),
+        **({"repeated": True} if name.endswith("captions") else {}),
     }

@@ -3,12 +3,12 @@
 import io
 import json
 import tarfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 from itertools import cycle, islice, product
 from pathlib import Path
-from typing import Any
 
+from ccd.core.batches import batched
 from ccd.core.hashing import digest
 from ccd.core.licences import licence_url
 from ccd.core.progress import Progress
@@ -19,7 +19,7 @@ from ccd.images.codec import decode
 from ccd.release.cut import write_lines
 from ccd.release.documents import attribution_of, write_attribution
 from ccd.release.export.folder import whole_folder
-from ccd.release.export.parquet import COLUMNS, QRELS, Kind, image_cell, write_parquet, write_shards
+from ccd.release.export.parquet import COLUMNS, Cells, image_cell, write_mteb_split, write_parquet
 from ccd.release.export.selection import (
     Exported,
     Part,
@@ -33,8 +33,6 @@ from ccd.release.export.selection import (
 DIRECTIONS = ("t2i", "i2t")
 _CAPTIONS = 5
 _IMAGES_PER_SHARD = 2000
-
-_Cells = dict[str, Any]
 
 
 def image_name(row: Row) -> str:
@@ -59,7 +57,7 @@ def write_authors(selection: SelectedGroups, folder: Path) -> None:
         )
 
 
-def _authors_line(selection: SelectedGroups, row: Row) -> _Cells:
+def _authors_line(selection: SelectedGroups, row: Row) -> Cells:
     # Their evaluator skips an image with another number of captions, and misaligns all that follow.
     line = {"image": image_name(row), "captions": list(islice(cycle(row.captions), _CAPTIONS))}
     if row.anchor_id is None:
@@ -77,23 +75,21 @@ def write_clip_benchmark(selection: SelectedGroups, folder: Path) -> None:
     # Without this file, CLIP_benchmark silently assumes classification.
     (folder / "dataset_type.txt").write_text("retrieval\n")
     for split in selection.splits:
-        _write_tars(selection, selection.rows(split), folder / split)
+        (folder / split).mkdir()
+        for number, rows in enumerate(batched(selection.rows(split), _IMAGES_PER_SHARD)):
+            _write_tar(selection, rows, folder / split / f"{number}.tar")
+        (folder / split / "nshards.txt").write_text(f"{number + 1}\n")
 
 
-def _write_tars(selection: SelectedGroups, rows: Iterator[Row], folder: Path) -> None:
-    folder.mkdir()
-    shards = 0
-    while batch := list(islice(rows, _IMAGES_PER_SHARD)):
-        with tarfile.open(folder / f"{shards}.tar", "w") as shard:
-            for row in batch:
-                # Each line is a caption, and any kind of line break would start another.
-                lines = "\n".join(" ".join(caption.splitlines()) for caption in row.captions)
-                for suffix, data in (("jpg", selection.image(row)), ("txt", lines.encode())):
-                    member = tarfile.TarInfo(f"{row.id}.{suffix}")
-                    member.size = len(data)
-                    shard.addfile(member, io.BytesIO(data))
-        shards += 1
-    (folder / "nshards.txt").write_text(f"{shards}\n")
+def _write_tar(selection: SelectedGroups, rows: list[Row], path: Path) -> None:
+    with tarfile.open(path, "w") as shard:
+        for row in rows:
+            # Each line is a caption, and any kind of line break would start another.
+            lines = "\n".join(" ".join(caption.splitlines()) for caption in row.captions)
+            for suffix, data in (("jpg", selection.image(row)), ("txt", lines.encode())):
+                member = tarfile.TarInfo(f"{row.id}.{suffix}")
+                member.size = len(data)
+                shard.addfile(member, io.BytesIO(data))
 
 
 def write_coco(selection: SelectedGroups, folder: Path) -> None:
@@ -103,9 +99,9 @@ def write_coco(selection: SelectedGroups, folder: Path) -> None:
         (folder / file_of(selection, "captions.json", split)).write_text(json.dumps(document))
 
 
-def _coco_document(selection: SelectedGroups, rows: Iterator[Row], folder: Path) -> _Cells:
-    images: list[dict[str, Any]] = []
-    annotations: list[dict[str, Any]] = []
+def _coco_document(selection: SelectedGroups, rows: Iterator[Row], folder: Path) -> Cells:
+    images: list[Cells] = []
+    annotations: list[Cells] = []
     licences: dict[str, int] = {}
     numbers: dict[str | None, int] = {}
     for number, row in enumerate(rows, start=1):
@@ -151,20 +147,19 @@ def _deed(licence: str) -> str:
 def write_mteb(selection: SelectedGroups, folder: Path) -> None:
     """Two MTEB retrieval tasks: anchor queries against anchors and twins, in each direction."""
 
-    def images(row: Row) -> list[_Cells]:
-        return [{"id": _image_id(row), "image": image_cell(selection, row)}]
+    def images(rows: Iterable[Row]) -> Iterator[Cells]:
+        return ({"id": _image_id(row), "image": image_cell(selection, row)} for row in rows)
 
-    def texts(row: Row) -> list[_Cells]:
-        return [{"id": _text_id(row, k), "text": text} for k, text in enumerate(row.captions)]
+    def texts(rows: Iterable[Row]) -> Iterator[Cells]:
+        return ({"id": own, "text": text} for row in rows for own, text in _captions(row).items())
 
-    sides: dict[str, tuple[Kind, Any]] = {"i": ("image", images), "t": ("text", texts)}
-    for task, split in product(DIRECTIONS, selection.splits):
-        anchors, everyone = [group[0] for group in selection.groups(split)], selection.rows(split)
-        for part, side, rows in (("queries", task[0], anchors), ("corpus", task[2], everyone)):
-            kind, cells = sides[side]
-            table = (cell for row in rows for cell in cells(row))
-            write_shards(folder / task / part, {"id": "text", kind: kind}, table, split)
-        write_shards(folder / task / "qrels", QRELS, _qrels(anchors, task), split)
+    for split in selection.splits:
+        anchors = [group[0] for group in selection.groups(split)]
+        everyone = partial(selection.rows, split)
+        right = [(_image_id(row), text) for row in anchors for text in _captions(row)]
+        write_mteb_split(folder / "i2t", split, images(anchors), texts(everyone()), right)
+        right = [(text, image) for image, text in right]
+        write_mteb_split(folder / "t2i", split, texts(anchors), images(everyone()), right)
     write_mteb_tasks(selection, folder, selection.splits, "mteb_tasks.py")
 
 
@@ -173,16 +168,9 @@ def _image_id(row: Row) -> str:
     return f"{digest(row.id)[:8]}:{row.id}"
 
 
-def _text_id(row: Row, k: int) -> str:
-    return f"{digest(row.id, k)[:8]}:{row.id}:{k}"
-
-
-def _qrels(anchors: list[Row], task: str) -> Iterator[_Cells]:
-    for row in anchors:
-        for k in range(len(row.captions)):
-            image, text = _image_id(row), _text_id(row, k)
-            query, answer = (image, text) if task == "i2t" else (text, image)
-            yield {"query-id": query, "corpus-id": answer, "score": 1}
+def _captions(row: Row) -> dict[str, str]:
+    """By their ids."""
+    return {f"{digest(row.id, k)[:8]}:{row.id}:{k}": text for k, text in enumerate(row.captions)}
 
 
 def write_triplets(selection: SelectedGroups, folder: Path) -> None:
