@@ -136,24 +136,24 @@ def publish(
     ),
 ) -> None:
     # It imports huggingface_hub, which the other commands do without.
-    from ccd.release.publish import Destination, Repository, publish_release, publish_without_corpus
+    from ccd.release.publish import Repository, publish_release, publish_without_corpus
 
-    to = Destination(repository, public, any_licence)
+    to = Repository(repository, progress, public, any_licence)
     if (release / PACKED).is_file():
-        done = publish_without_corpus(release, to, progress)
+        done = publish_without_corpus(release, to)
     elif faults := (recipe := of_release(release)).verify(release, progress):
         say(f"Nothing was uploaded: {release} has {len(faults)} fault(s). {faults[0]}", "red")
         say_next(f"{command('verify', release)} lists them.")
         raise typer.Exit(1)
     else:
-        done = publish_release(release, recipe.loaders(release), to, progress)
+        done = publish_release(release, recipe.loaders(release), to)
     say(f"Sent {done.sent} of {done.files} files; the Hub had the rest.")
-    say(f"{done.url} is {'public' if public else 'private'}, and has the tag {done.tag}.")
+    say(f"{to.url} is {'public' if public else 'private'}, and has the tag {done.tag}.")
     if tags := ", ".join(done.tainted):
         say(f"These earlier tags still serve an image that was retracted: {tags}.", "yellow")
         question = "Delete those tags and the retracted images, for good?"
         if not (remove_retracted or (sys.stdin.isatty() and typer.confirm(question))):
             return say_next("to delete them for good, run this again with --remove-retracted.")
-        Repository(to, progress).purge(done)
+        to.purge(done)
         say(f"Deleted {tags}, and the retracted images.")
     say_next("open that address, and read the card.")

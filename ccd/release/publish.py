@@ -34,23 +34,7 @@ _OURS = re.compile(
 
 
 @dataclass(frozen=True)
-class Destination:
-    repository: str
-    public: bool = False
-    # The user answers for images that no known licence lets them pass on.
-    any_licence: bool = False
-
-    def __post_init__(self) -> None:
-        with suppress(ValueError):
-            validate_repo_id(self.repository)
-            if "/" in self.repository:
-                return
-        raise InputError(f"'{self.repository}' cannot name a repository. Write it as OWNER/NAME.")
-
-
-@dataclass(frozen=True)
 class Publication:
-    url: str
     tag: str
     files: int
     sent: int
@@ -59,18 +43,16 @@ class Publication:
     retracted: set[str]
 
 
-def publish_release(
-    release: Path, loaders: list[dict[str, Any]], to: Destination, progress: Progress
-) -> Publication:
+def publish_release(release: Path, loaders: list[dict[str, Any]], to: "Repository") -> Publication:
     """The release has been verified. What a reader downloads passes `ccd verify` too."""
     require_none_retracted(release, "uploaded")
     manifest = json.loads((release / MANIFEST).read_bytes())
     retracted = takedowns_of(release).keys() | listed_as_retracted(manifest.get("withdrawn", {}))
     files = {name: release / name for name in manifest["checksums"]}
-    _require_licences(_images_of(files.values()), to, is_whole=True)
+    to.require_licences(_images_of(files.values()), is_whole=True)
     with tempfile.TemporaryDirectory() as scratch:
         staged, tag = Path(scratch), manifest["version"]
-        card = card_for_the_hub(files[_CARD].read_text("utf-8"), loaders, to.repository, tag)
+        card = card_for_the_hub(files[_CARD].read_text("utf-8"), loaders, to.name, tag)
         (staged / _CARD).write_text(card, encoding="utf-8")
         files = _laid_out(files, staged) | {_CARD: staged / _CARD}
         if LICENCE not in files:
@@ -79,10 +61,10 @@ def publish_release(
         manifest["checksums"] = {name: sha256_of_file(path) for name, path in files.items()}
         (staged / MANIFEST).write_text(json.dumps(manifest, indent=1) + "\n")
         files[MANIFEST] = staged / MANIFEST
-        return Repository(to, progress).upload(files, tag, retracted)
+        return to.upload(files, tag, retracted)
 
 
-def publish_without_corpus(export: Path, to: Destination, progress: Progress) -> Publication:
+def publish_without_corpus(export: Path, to: "Repository") -> Publication:
     """Only the files that the export wrote are sent, so a photo that was put there stays here."""
     with tempfile.TemporaryDirectory() as scratch:
         unpacked = Unpacked(export, records := Path(scratch, "records"))
@@ -94,7 +76,7 @@ def publish_without_corpus(export: Path, to: Destination, progress: Progress) ->
                 f"Nothing was uploaded: the edits in {export} are not sealed, and give the "
                 "corpus's photos away. Export the release again."
             )
-        _require_licences(((row.licence, row.origin) for row, _ in kept), to, is_whole=False)
+        to.require_licences(((row.licence, row.origin) for row, _ in kept), is_whole=False)
         pages = sorted(path.name for path in export.glob("report-[0-9]*.js"))
         tables = sorted(f"records/{path.name}" for path in export.glob("records/*.jsonl"))
         names = [_CARD, LICENCE, PACKED, "report.html", *pages, *tables, *(n for _, n in kept)]
@@ -104,7 +86,7 @@ def publish_without_corpus(export: Path, to: Destination, progress: Progress) ->
         files |= {name: records / name for name in (METADATA, ATTRIBUTION)}
         files = _laid_out(files, Path(scratch, "staged"))
         retracted = takedowns_of(export).keys() | listed_as_retracted(manifest.withdrawn)
-        return Repository(to, progress).upload(files, manifest.version, retracted)
+        return to.upload(files, manifest.version, retracted)
 
 
 def _images_of(files: Iterable[Path]) -> Iterable[tuple[str, str]]:
@@ -115,24 +97,6 @@ def _images_of(files: Iterable[Path]) -> Iterable[tuple[str, str]]:
             for row in (row for row in map(json.loads, lines) if "file_name" in row):
                 images[table.parent / row["file_name"]] = (row["licence"], row.get("origin", ""))
     return images.values()
-
-
-def _require_licences(
-    images: Iterable[tuple[str, str]], to: Destination, *, is_whole: bool
-) -> None:
-    barred = Counter(
-        f"edits of photos under {licence}" if origin == "edit" else f"photos under {licence}"
-        for licence, origin in images
-        if not (terms(licence).adapt if origin == "edit" else terms(licence).share)
-    )
-    if barred and not to.any_licence:
-        listed = ", ".join(f"{count} {kind}" for kind, count in barred.most_common())
-        listed = listed.replace("under unknown", "whose licence is unknown")
-        leave_out = "`ccd export --without-corpus-images` leaves out the corpus's own photos. "
-        raise InputError(
-            f"Nothing was uploaded: no licence is known to allow passing on {listed}. "
-            f"{leave_out * is_whole}If you have the right to publish these, add --any-licence."
-        )
 
 
 def _laid_out(files: dict[str, Path], staged: Path) -> dict[str, Path]:
@@ -148,18 +112,44 @@ def _laid_out(files: dict[str, Path], staged: Path) -> dict[str, Path]:
     return moved
 
 
+@dataclass
 class Repository:
     """Brings a dataset repository in line with a set of files, and tags it."""
 
-    def __init__(self, to: Destination, progress: Progress) -> None:
-        self._name, self._public = to.repository, to.public
-        self._progress, self._hub = progress, HfApi()
-        self._repo: dict[str, Any] = {"repo_id": to.repository, "repo_type": "dataset"}
-        self.url = f"{self._hub.endpoint}/datasets/{self._name}"
+    name: str
+    progress: Progress
+    public: bool = False
+    # The user answers for images that no known licence lets them pass on.
+    any_licence: bool = False
+
+    def __post_init__(self) -> None:
+        self._hub = HfApi()
+        self._repo: dict[str, Any] = {"repo_id": self.name, "repo_type": "dataset"}
+        self.url = f"{self._hub.endpoint}/datasets/{self.name}"
+        with suppress(ValueError):
+            validate_repo_id(self.name)
+            if "/" in self.name:
+                return
+        raise InputError(f"'{self.name}' cannot name a repository. Write it as OWNER/NAME.")
+
+    def require_licences(self, images: Iterable[tuple[str, str]], *, is_whole: bool) -> None:
+        barred = Counter(
+            f"edits of photos under {licence}" if origin == "edit" else f"photos under {licence}"
+            for licence, origin in images
+            if not (terms(licence).adapt if origin == "edit" else terms(licence).share)
+        )
+        if barred and not self.any_licence:
+            listed = ", ".join(f"{count} {kind}" for kind, count in barred.most_common())
+            listed = listed.replace("under unknown", "whose licence is unknown")
+            leave_out = "`ccd export --without-corpus-images` leaves out the corpus's own photos. "
+            raise InputError(
+                f"Nothing was uploaded: no licence is known to allow passing on {listed}. "
+                f"{leave_out * is_whole}If you have the right to publish these, add --any-licence."
+            )
 
     def upload(self, files: Mapping[str, Path], tag: str, retracted: set[str]) -> Publication:
         """Sends what the Hub lacks, so a second call goes on from a first."""
-        hub, name = self._hub, self._name
+        hub, name = self._hub, self.name
         with self._explaining(), disable_progress_bars():
             hub.create_repo(**self._repo, private=True, exist_ok=True)
             is_private = hub.dataset_info(name, expand=["private"]).private
@@ -167,7 +157,8 @@ class Repository:
             self._require_visibility(tags - {tag}, is_private=bool(is_private))
             sent = 0
             if tag not in tags:
-                self._require_newest(tag, tags)
+                if later := [t for t in tags if (version_of(t) or ()) > (version_of(tag) or ())]:
+                    raise InputError(f"{name} already has {max(later)}, which is later than {tag}.")
                 sent = self._send(files, tag)
                 hub.create_tag(**self._repo, tag=tag)
             elif any(self._differences(files, tag)):
@@ -175,11 +166,11 @@ class Repository:
                     f"{name} already has other files under the tag {tag}, and a version is never "
                     "changed. Publish a later release, or to another repository."
                 )
-            if self._public and is_private:
+            if self.public and is_private:
                 hub.update_repo_settings(**self._repo, private=False)
             others = sorted(tags - {tag}) if retracted else []
             tainted = [t for t in others if any(Path(f).stem in retracted for f in self._tree(t))]
-            return Publication(self.url, tag, len(files), sent, tainted, retracted)
+            return Publication(tag, len(files), sent, tainted, retracted)
 
     def purge(self, done: Publication) -> None:
         """Without its tag an image could still be had from its commit, so its bytes go too."""
@@ -197,17 +188,13 @@ class Repository:
         return {each.path: each for each in tree if isinstance(each, RepoFile)}
 
     def _require_visibility(self, others: set[str], *, is_private: bool) -> None:
-        if not is_private and not self._public:
-            raise InputError(f"{self._name} is public. Add --public to publish there all the same.")
-        if is_private and self._public and others:
+        if not is_private and not self.public:
+            raise InputError(f"{self.name} is public. Add --public to publish there all the same.")
+        if is_private and self.public and others:
             raise InputError(
-                f"{self._name} is private, and --public would also open its earlier versions "
+                f"{self.name} is private, and --public would also open its earlier versions "
                 f"({', '.join(sorted(others))}). To do that, change it on {self.url}/settings."
             )
-
-    def _require_newest(self, tag: str, tags: set[str]) -> None:
-        if later := [each for each in tags if (version_of(each) or ()) > (version_of(tag) or ())]:
-            raise InputError(f"{self._name} already has {max(later)}, which is later than {tag}.")
 
     def _differences(
         self, files: Mapping[str, Path], revision: str | None
@@ -224,10 +211,13 @@ class Repository:
             [*stale, *unsent],
             key=lambda name: (name != _CARD, name in files, not name.endswith((".jpg", ".bin"))),
         )
-        self._progress.start("Uploading", len(steps))
+        self.progress.start("Uploading", len(steps))
         size, message = _FILES_PER_COMMIT, f"Upload release {tag}"
         while steps:
-            batch = [_operation(name, files.get(name)) for name in steps[:size]]
+            batch = [
+                CommitOperationAdd(n, files[n]) if n in files else CommitOperationDelete(n)
+                for n in steps[:size]
+            ]
             try:
                 self._hub.create_commit(**self._repo, operations=batch, commit_message=message)
             except errors.HTTPError as error:  # type: ignore[attr-defined]
@@ -235,7 +225,7 @@ class Repository:
                 if status not in (408, 504) or (size := len(batch) // 2) < _FEWEST_FILES:
                     raise
                 continue
-            self._progress.advance(len(batch))
+            self.progress.advance(len(batch))
             steps = steps[size:]
         # A .gitignore in the repository makes the Hub drop files without an error.
         if lost := self._differences(files, None)[0]:
@@ -255,7 +245,7 @@ class Repository:
                 raise Unavailable(f"{said} {again}") from None
             if status in (401, 403, 404):
                 remedy = "Set HF_TOKEN, or run `hf auth login`, with a token that may write"
-                said += f" {remedy} {self._name}."
+                said += f" {remedy} {self.name}."
             raise InputError(said) from None
         # The client reports a file that failed as a RuntimeError. Its text can hold a signed URL.
         except (errors.HTTPError, ConnectionError, RuntimeError) as error:  # type: ignore[attr-defined]
@@ -263,10 +253,6 @@ class Repository:
             raise Unavailable(f"The upload to {self.url} was cut off ({cause}). {again}") from None
         except ValueError as error:
             raise InputError(f"The Hub refused the upload: {error}") from None
-
-
-def _operation(name: str, path: Path | None) -> CommitOperationAdd | CommitOperationDelete:
-    return CommitOperationAdd(name, path) if path else CommitOperationDelete(name)
 
 
 def _is_same(there: RepoFile | None, path: Path) -> bool:
