@@ -76,7 +76,7 @@ class Space:
         for columns in blocks(len(texts), TILE):
             chosen = texts[columns]
             block, bars = self.texts[chosen], text_bars[chosen]
-            partners, partnered = self._no_rivals(chosen)
+            partners, partnered = self.no_rivals(chosen)
             partners = places[partners]
             for rows in blocks(len(images), TILE):
                 tile = gallery[rows] @ block.T
@@ -87,8 +87,8 @@ class Space:
                 progress.advance(tile.size)
         return of_images, of_texts
 
-    def _no_rivals(self, texts: Indices) -> tuple[Indices, Indices]:
-        """The right and the ignored pairs: each one's image, and its text's place in `texts`."""
+    def no_rivals(self, texts: Indices) -> tuple[Indices, Indices]:
+        """The right pairs, then the ignored: each one's image, and its text's place in `texts`."""
         images, places = self.owners[texts], np.arange(len(texts))
         if self.ignored is None:
             return images, places

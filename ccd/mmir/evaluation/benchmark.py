@@ -14,7 +14,7 @@ from ccd.corpus.cells import usual_split
 from ccd.evaluation.dataset import Dataset, DatasetImage
 from ccd.evaluation.embeddings import read_arrays
 from ccd.evaluation.models.embedder import CachedEmbedder, Parts
-from ccd.evaluation.ranking import Indices, Vectors, unit
+from ccd.evaluation.ranking import Indices, Space, Vectors, unit
 from ccd.evaluation.sources import file_reader
 from ccd.mmir.release.format import LeakRow, QueryRow, load_release
 from ccd.mmir.text import MASK, without_masks
@@ -67,20 +67,17 @@ class Benchmark:
     def targets(self, queries: Sequence[QueryRow]) -> Indices:
         return np.array([self.photo_files[query.file_name] for query in queries], np.intp)
 
-    def shown_photos(self, queries: Sequence[QueryRow], photos: int) -> tuple[Indices, Indices]:
-        """Each of the first `photos` that is one of a query's entity images, and that query.
-
-        Such a photo is an input of the query, so it counts as no answer to it, right or wrong.
-        """
+    def space(self, queries: Sequence[QueryRow], vectors: Vectors, photos: Vectors) -> Space:
+        """A photo that is an entity image of a query counts as no answer to it, right or wrong."""
         pairs = [
             (row, number)
             for number, query in enumerate(queries)
             for mask in query.entities
             for photo in self._same_as[mask.entity_id, mask.image]
-            if (row := self._photo_rows.get(photo, photos)) < photos
+            if (row := self._photo_rows.get(photo, len(photos))) < len(photos)
         ]
-        found = np.array(pairs, np.intp).reshape(-1, 2)
-        return found[:, 0], found[:, 1]
+        shown = np.array(pairs, np.intp).reshape(-1, 2)
+        return Space(photos, vectors, self.targets(queries), (shown[:, 0], shown[:, 1]))
 
 
 def _numbered(names: Iterable[str]) -> dict[str, int]:

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -36,26 +36,23 @@ def score(
     name: str, benchmark: Benchmark, embedded: Embedded, sample: list[int], progress: Progress
 ) -> QueryScores:
     queries, size = benchmark.queries, benchmark.gallery_size
-    targets, shown = benchmark.targets(queries), benchmark.shown_photos(queries, size)
     forward, backward = embedded.to_photos, embedded.to_queries
     progress.start("Ranking", len(FORMS) * len(queries) * (size + len(queries)))
+    space = benchmark.space(queries, forward.forms["mixed"], forward.photos[:size])
 
     def photo_ranks(vectors: Vectors) -> Scores:
-        return _photo_ranks(Space(forward.photos[:size], vectors, targets, shown), progress)
+        return _ranks(replace(space, texts=vectors), progress)[1]
 
-    ranks = {
-        form: (
-            photo_ranks(forward.forms[form]),
-            _query_ranks(backward.photos, backward.forms[form], targets, shown, progress),
-        )
-        for form in FORMS
-    }
+    def query_ranks(vectors: Vectors) -> Scores:
+        return _ranks(_by_query(replace(space, images=backward.photos, texts=vectors)), progress)[0]
+
+    ranks = {f: (photo_ranks(forward.forms[f]), query_ranks(backward.forms[f])) for f in FORMS}
     fusion = None
     if embedded.text_weight is not None:
         progress.start("Trying text weights", len(_WEIGHTS) * len(queries) * size)
         texts, images = forward.forms["text_only"], forward.forms["image_only"]
         fusion = _fusion(queries, np.stack([photo_ranks(fuse(texts, images, w)) for w in _WEIGHTS]))
-    recall = _Recall(targets, ranks)
+    recall = _Recall(space.owners, ranks)
     everything = np.arange(len(queries))
     figures = {
         "model": name,
@@ -72,7 +69,7 @@ def score(
             for vectors in (forward.photos, *forward.forms.values())
         ),
     }
-    firsts = {row: _first(forward, size, row, shown) for row in sample}
+    firsts = {row: _first(space, row) for row in sample}
     return QueryScores(figures, {form: pair[0] for form, pair in ranks.items()}, firsts)
 
 
@@ -93,38 +90,29 @@ def _entity_count(query: QueryRow) -> str:
     return f"{_MANY_ENTITIES}+" if count >= _MANY_ENTITIES else str(count)
 
 
-def _ranks(rivals: Indices, is_void: Flags) -> Scores:
-    return np.where(is_void, np.inf, rivals + 1.0)
+def _ranks(space: Space, progress: Progress) -> list[Scores]:
+    """Of each image's right answer, and of each text's."""
+    rivals = space.rivals(np.arange(len(space.images)), np.arange(len(space.texts)), progress)
+    return [np.where(void, np.inf, n + 1.0) for n, void in zip(rivals, space.void, strict=True)]
 
 
-def _photo_ranks(space: Space, progress: Progress) -> Scores:
-    everything = (np.arange(len(space.images)), np.arange(len(space.texts)))
-    return _ranks(space.rivals(*everything, progress)[1], space.void[1])
-
-
-def _query_ranks(
-    photos: Vectors,
-    queries: Vectors,
-    targets: Indices,
-    shown: tuple[Indices, Indices],
-    progress: Progress,
-) -> Scores:
-    """The rank of each query for its own photo, whose other queries are no rivals.
+def _by_query(space: Space) -> Space:
+    """Gives each query a copy of its photo, to which the photo's other queries are no rivals.
 
     A photo's rank within any slice is then that of its best query there.
     """
-    rows, asking = np.arange(len(targets)), defaultdict(list)
-    for row, photo in enumerate(targets.tolist()):
+    rows, asking = np.arange(len(space.owners)), defaultdict(list)
+    for row, photo in enumerate(space.owners.tolist()):
         asking[photo].append(row)
-    no_rivals = zip(np.r_[targets, shown[0]].tolist(), np.r_[rows, shown[1]].tolist(), strict=True)
+    no_rivals = np.transpose(space.no_rivals(rows)).tolist()
     ignored = np.array([(row, query) for photo, query in no_rivals for row in asking[photo]])
-    space = Space(photos[targets], queries, rows, (ignored[:, 0], ignored[:, 1]))
-    return _ranks(space.rivals(rows, rows, progress)[0], space.void[0])
+    return Space(space.images[space.owners], space.texts, rows, (ignored[:, 0], ignored[:, 1]))
 
 
-def _first(side: DirectionVectors, size: int, row: int, shown: tuple[Indices, Indices]) -> int:
-    scores = np.nan_to_num(side.photos[:size] @ side.forms["mixed"][row], nan=-np.inf)
-    scores[shown[0][shown[1] == row]] = -np.inf
+def _first(space: Space, row: int) -> int:
+    scores = np.nan_to_num(space.images @ space.texts[row], nan=-np.inf)
+    # Its own photo leads the list, and the others are its inputs.
+    scores[space.no_rivals(np.array([row]))[0][1:]] = -np.inf
     return int(scores.argmax())
 
 
@@ -173,9 +161,7 @@ def _inflation(
     clean = [row for row, query in enumerate(benchmark.queries) if query.id not in leaked]
     queries = [*(benchmark.queries[row] for row in clean), *benchmark.leaks]
     vectors = np.concatenate([side.forms["mixed"][clean], side.leaks])
-    shown = benchmark.shown_photos(queries, len(side.photos))
-    space = Space(side.photos, vectors, benchmark.targets(queries), shown)
-    hits = _photo_ranks(space, Progress()) == 1
+    hits = _ranks(benchmark.space(queries, vectors, side.photos), Progress())[1] == 1
     before = dict(zip((query.id for query in queries), hits.tolist(), strict=True))
     after = dict(zip((query.id for query in benchmark.queries), released == 1, strict=True))
 

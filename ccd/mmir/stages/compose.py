@@ -3,12 +3,7 @@
 from ccd.core.errors import Rejection
 from ccd.engine.item_slots import ItemSlots, all_that_pass
 from ccd.mmir.leaks import MEANINGS
-from ccd.mmir.records import (
-    Leaked,
-    Link,
-    Mask,
-    Query,
-)
+from ccd.mmir.records import Leaked, Link, Mask, Query
 from ccd.mmir.stages.ingest import Caption, PhotoIngest
 from ccd.mmir.stages.link import Linking
 from ccd.mmir.stages.passes import Pass, look_for

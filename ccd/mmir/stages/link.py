@@ -6,15 +6,7 @@ from contextlib import suppress
 
 from ccd.core.errors import Rejection
 from ccd.engine.item_slots import ItemSlots
-from ccd.mmir.records import (
-    Item,
-    Link,
-    Linked,
-    Lookup,
-    Mentions,
-    MentionsRequest,
-    Name,
-)
+from ccd.mmir.records import Item, Link, Linked, Lookup, Mentions, MentionsRequest, Name
 from ccd.mmir.settings import UNKNOWN_LANGUAGE
 from ccd.mmir.stages.ingest import Caption, PhotoIngest
 from ccd.mmir.stages.passes import Pass

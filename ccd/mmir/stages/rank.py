@@ -13,12 +13,7 @@ from ccd.engine.item_slots import ItemSlots, all_that_pass
 from ccd.engine.losses import Expected, LossGuard
 from ccd.mmir.entities import Entity, ImageRequest, Offer
 from ccd.mmir.leaks import LeakIndex, commons_file, urls_of
-from ccd.mmir.records import (
-    CreditRequest,
-    EntityImage,
-    Obtained,
-    RankedEntity,
-)
+from ccd.mmir.records import CreditRequest, EntityImage, Obtained, RankedEntity
 from ccd.mmir.stages.ingest import PhotoIngest
 from ccd.mmir.stages.passes import Pass, look_for
 from ccd.mmir.status import key, results
