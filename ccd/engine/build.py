@@ -210,6 +210,7 @@ class Build(ABC):
             raise
 
     def ingest(self, runner: Runner) -> None:
+        """Read what is new in the corpus."""
         self._ledger.photos.follow_reader()
         self._is_upgrade |= self._ledger.photos.are_reread()
         if self._blob_guard.look():
@@ -219,11 +220,11 @@ class Build(ABC):
         self._blob_guard.mend(steps_for(self.context))
 
     def pull_verdicts(self) -> str | None:
-        """Like `push_tasks`, it returns the outage of the review server, if there is one."""
-        if not self._reviews:
-            self._ledger.db.set_meta("review_outage", None)
-        else:
+        """Take in people's answers. Returns the review server's outage, if it has one."""
+        if self._reviews:
             self._reviews.pull()
+        else:
+            self._ledger.db.set_meta("review_outage", None)
         return cast(str | None, self._ledger.db.get_meta("review_outage"))
 
     def advance(self, runner: Runner) -> None:
@@ -234,6 +235,7 @@ class Build(ABC):
         self._model_calls = scheduler.model_calls
 
     def push_tasks(self) -> str | None:
+        """Send what now waits for people. Returns the review server's outage, if it has one."""
         if self._reviews:
             self._reviews.push()
         return cast(str | None, self._ledger.db.get_meta("review_outage"))

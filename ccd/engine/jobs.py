@@ -27,12 +27,17 @@ class NeedsWorkers(Exception):
 
 
 class Runner:
-    """Runs a build's work. This one has no workers, and so finds out whether any are needed."""
+    """Runs a build's batches on plain threads. With none, it finds out if any are needed."""
+
+    def __init__(self, threads: ThreadPoolExecutor | None = None) -> None:
+        self.threads = threads
 
     def submit(
         self, name: str, work: BatchFunction[Item, Result], context: Context, batch: Sequence[Item]
     ) -> Future[list[Result]]:
-        raise NeedsWorkers
+        if not self.threads:
+            raise NeedsWorkers
+        return self.threads.submit(copy_context().run, work, context, batch)
 
     def here(self, name: str, work: Callable[[], Result]) -> Result:
         """For a stage's work that writes the ledger, and so stays on this thread."""
@@ -41,18 +46,6 @@ class Runner:
     def workers_for(self, batching: Batching) -> int:
         """How many processes may take this backend's batches now."""
         return 1
-
-
-@dataclass
-class Threads(Runner):
-    """For work that is too short to start Prefect for."""
-
-    threads: ThreadPoolExecutor
-
-    def submit(
-        self, name: str, work: BatchFunction[Item, Result], context: Context, batch: Sequence[Item]
-    ) -> Future[list[Result]]:
-        return self.threads.submit(work, context, batch)
 
 
 def is_in_process(batching: Batching) -> bool:
@@ -89,7 +82,7 @@ def run_jobs(context: Context, jobs: Sequence[Job]) -> list[Answer]:
     step = steps.by_name[jobs[0].step]
     answer = partial(_answer, steps, step, [])
     if step.batching.threads_per_batch * step.batching.batches_at_once == 1:
-        return on_own_thread(step.batching.resource, lambda: [answer(job) for job in jobs])
+        return _on_own_thread(step.batching.resource, lambda: [answer(job) for job in jobs])
     if step.batching.threads_per_batch == 1:
         return [answer(job) for job in jobs]
     with ThreadPoolExecutor(step.batching.threads_per_batch) as threads:
@@ -147,7 +140,7 @@ def _thread_of(resource: str) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(1, thread_name_prefix=resource)
 
 
-def on_own_thread(resource: str, work: Callable[[], Result]) -> Result:
+def _on_own_thread(resource: str, work: Callable[[], Result]) -> Result:
     try:
         return _thread_of(resource).submit(copy_context().run, work).result()
     finally:

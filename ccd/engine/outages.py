@@ -6,12 +6,12 @@ together, once nothing else is left to do, and count against an item only if the
 
 import re
 from collections import defaultdict
-from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ccd.core.errors import OUTAGE_REMEDY, FaultCause, Unavailable
 from ccd.engine.jobs import answer_after
-from ccd.store.cache import Answer, Outcome
+from ccd.engine.steps import Step
+from ccd.store.cache import Answer
 from ccd.store.ledger import Ledger
 from ccd.store.slots import SlotKey
 
@@ -41,75 +41,58 @@ def kind_of(detail: str) -> str:
     return re.sub(r"\w*\d\w*", "", detail)
 
 
-@dataclass
-class _StepTally:
-    answered: int = 0
-    last_answered_turn: int = -1
-    in_a_row: int = 0
-    last_detail: str = ""
-    failures: list[Unanswered] = field(default_factory=list)
-
-
 class OutageWatch:
-    def __init__(self, ledger: Ledger, priced: set[str]) -> None:
-        self._ledger, self._priced = ledger, priced
-        # For each step that is out, in how many builds in a row.
-        self._before: dict[str, int] = ledger.db.get_meta(_OUTAGES) or {}
-        self._now = dict(self._before)
-        self._tallies: dict[str, _StepTally] = defaultdict(_StepTally)
+    """Of one step, in one build."""
 
-    def note_answer(self, step: str, turn: int) -> None:
-        tally = self._tallies[step]
-        tally.answered += 1
-        tally.last_answered_turn, tally.in_a_row = max(turn, tally.last_answered_turn), 0
-        if self._now.pop(step, None):
-            self._ledger.db.set_meta(_OUTAGES, self._now)
+    def __init__(self, ledger: Ledger, step: Step) -> None:
+        self._ledger, self._name = ledger, step.name
+        # In how many builds in a row the step has been out: before this one, and by now.
+        self._before = self._now = (ledger.db.get_meta(_OUTAGES) or {}).get(step.name, 0)
+        # Each build of an outage tries further, so a run of bad items cannot block the rest.
+        self._patience = (_WITH_A_PRICE if step.batching.price else _IN_A_ROW) * (1 + self._before)
+        self._answered, self._last_answered_turn = 0, -1
+        self._in_a_row, self._last_detail = 0, ""
+        # Those that have yet to be judged.
+        self.failures: list[Unanswered] = []
+
+    def note_answer(self, turn: int) -> None:
+        self._answered += 1
+        self._last_answered_turn, self._in_a_row = max(turn, self._last_answered_turn), 0
+        if self._now:
+            self._note_builds_out(0)
 
     def note_failure(self, failure: Unanswered) -> None:
-        tally = self._tallies[failure.key.step]
-        tally.failures.append(failure)
-        tally.in_a_row += 1
-        tally.last_detail = failure.answer.detail
+        self.failures.append(failure)
+        self._in_a_row += 1
+        self._last_detail = failure.answer.detail
 
-    def halt(self, step: str) -> Answer | None:
-        """Each build of an outage tries further, so a run of bad items cannot block the rest."""
-        tally = self._tallies[step]
-        most = _WITH_A_PRICE if step in self._priced else _IN_A_ROW
-        is_halted = tally.in_a_row >= most * (1 + self._before.get(step, 0))
-        return waiting_out(step, tally.last_detail) if is_halted else None
+    def halt(self) -> Answer | None:
+        is_halted = self._in_a_row >= self._patience
+        return waiting_out(self._name, self._last_detail) if is_halted else None
 
-    def take_failures(self, step: str) -> list[Unanswered]:
-        failures, self._tallies[step].failures = self._tallies[step].failures, []
-        return failures
-
-    def is_outage(self, step: str, failures: list[Unanswered]) -> bool:
-        is_out = bool(self.halt(step)) or self._points_at_the_step(step, failures)
-        if is_out:
-            self._now[step] = self._before.get(step, 0) + 1
-            self._ledger.db.set_meta(_OUTAGES, self._now)
+    def is_outage(self, failures: list[Unanswered]) -> bool:
+        if is_out := bool(self.halt()) or self._points_at_the_step(failures):
+            self._note_builds_out(self._before + 1)
         return is_out
 
-    def _points_at_the_step(self, step: str, failures: list[Unanswered]) -> bool:
-        tally, items = self._tallies[step], {failure.item_id for failure in failures}
+    def _note_builds_out(self, builds: int) -> None:
+        db, self._now = self._ledger.db, builds
+        db.set_meta(_OUTAGES, (db.get_meta(_OUTAGES) or {}) | {self._name: builds})
+
+    def _points_at_the_step(self, failures: list[Unanswered]) -> bool:
+        answered, items = self._answered, {failure.item_id for failure in failures}
         if len(items) <= FEW_ITEMS and all(failure.answer.is_last_try for failure in failures):
             return False
-        if not tally.answered and (step in self._now or not all(map(self._was_blamed, items))):
+        if not answered and (self._now or not all(map(self._was_blamed, items))):
             return True
-        since = {each.item_id for each in failures if each.turn > tally.last_answered_turn}
-        if tally.answered and (len(since) >= FEW_ITEMS or len(items) > max(1, tally.answered)):
+        since = {each.item_id for each in failures if each.turn > self._last_answered_turn}
+        if answered and (len(since) >= FEW_ITEMS or len(items) > answered):
             return True
         alike = defaultdict(set)
         for failure in failures:
             alike[kind_of(failure.answer.detail)].add(failure.item_id)
-        tried = tally.answered or self._count_answered(step)
+        tried = answered or self._ledger.slots.count_final(self._name)
         return is_many(max(map(len, alike.values())), tried + len(items))
-
-    def _count_answered(self, step: str) -> int:
-        final = (Outcome.DONE, Outcome.REJECTED)
-        tally = self._ledger.slots.tally()
-        return sum(
-            count for _, own, outcome, *_, count in tally if own == step and outcome in final
-        )
 
     def _was_blamed(self, item_id: str) -> bool:
         """Whether it has failed before, while others were answered."""

@@ -87,7 +87,7 @@ class Scheduler:
         # Two slots with the same request share one job.
         self._awaited_by: dict[str, set[tuple[str, SlotKey]]] = {}
         self._outages: dict[str, Answer] = {}
-        self._watch = OutageWatch(ledger, {name for name, each in batchings.items() if each.price})
+        self._watches = {name: OutageWatch(ledger, step) for name, step in steps.by_name.items()}
         self._turns: dict[str, int] = {}
         self._next_turn = count()
         # The items under way, each with its place in the order of admission.
@@ -119,17 +119,13 @@ class Scheduler:
         self._plan = plan
         try:
             self._run(iter(item_ids))
-        except BaseException as error:
-            if not isinstance(error, Exception):
-                self._keep_last_answers()
+        except (KeyboardInterrupt, SystemExit):
+            # Each batch ends after its current item, and what it has by then was paid for.
+            self._steps.stopping.set()
+            for future in wait(self._running, _AFTER_CTRL_C_SECONDS).done:
+                if not future.exception():
+                    self._keep(*self._running[future], future.result())
             raise
-
-    def _keep_last_answers(self) -> None:
-        """Each batch ends after its current item, and what it has by then was paid for."""
-        self._steps.stopping.set()
-        for future in wait(self._running, _AFTER_CTRL_C_SECONDS).done:
-            if not future.exception():
-                self._keep(*self._running[future], future.result())
 
     def _run(self, due: Iterator[str]) -> None:
         item_id = next(due, None)
@@ -213,7 +209,7 @@ class Scheduler:
         for step in reversed(self._steps.by_name.values()):
             queue, batching = self._queues[step.name], step.batching
             outage = self._outages.get(batching.resource) or self.examiner.outage(step)
-            if queue and (outage := outage or self._watch.halt(step.name)):
+            if queue and (outage := outage or self._watches[step.name].halt()):
                 jobs = [job for *_, job in queue]
                 queue.clear()
                 self._record(step, jobs, [outage] * len(jobs))
@@ -250,7 +246,7 @@ class Scheduler:
                     self._outages[resource] = answer.model_copy(update={"usage": None})
                     self._progress.say(answer.detail)
                 if answer.is_final:
-                    self._watch.note_answer(step.name, turn or 0)
+                    self._watches[step.name].note_answer(turn or 0)
                 for item_id, key in self._awaited_by.pop(job.hash):
                     moved.add(item_id)
                     if not answer.is_final:
@@ -269,32 +265,31 @@ class Scheduler:
             noted = replace(noted, failures=slot.failures, cut_offs=cut_offs)
             self._ledger.slots.put(unanswered.item_id, {unanswered.key: noted})
             if unanswered.answer.outcome is Outcome.FAILED:
-                self._watch.note_failure(unanswered)
+                self._watches[unanswered.key.step].note_failure(unanswered)
 
     def _judge_failures(self) -> bool:
         """Returns whether that has led to new jobs, as when a strategy takes its next attempt."""
         with self._ledger.db.transaction():
-            moved: set[str] = set()
-            for step in self._steps.by_name.values():
-                found = ((f, self._slot_of(f)) for f in self._watch.take_failures(step.name))
-                failed = [(f, slot) for f, slot in found if slot and slot.outcome is Outcome.FAILED]
-                if failed:
-                    self._judge(step, failed)
-                    moved.update(failure.item_id for failure, _ in failed)
-            self._walk(moved)
+            self._walk([item for step in self._watches for item in self._judge(step)])
         return bool(self._awaited_by)
 
-    def _judge(self, step: Step, failed: list[tuple[Unanswered, Slot]]) -> None:
-        failures = [failure for failure, _ in failed]
-        if is_outage := self._watch.is_outage(step.name, failures):
-            if len({failure.item_id for failure in failures}) == 1:
-                self._progress.say(_ALONE.format(step=step.name))
-                return
-            self._progress.say(waiting_out(step.name, failures[0].answer.detail).detail)
+    def _judge(self, step: str) -> list[str]:
+        """Returns the items whose requests have failed at this step."""
+        watch = self._watches[step]
+        found = [(failure, self._slot_of(failure)) for failure in watch.failures]
+        watch.failures.clear()
+        failed = [(each, slot) for each, slot in found if slot and slot.outcome is Outcome.FAILED]
+        items = [failure.item_id for failure, _ in failed]
+        if is_outage := failed and watch.is_outage([failure for failure, _ in failed]):
+            if len(set(items)) == 1:
+                self._progress.say(_ALONE.format(step=step))
+                return items
+            self._progress.say(waiting_out(step, failed[0][0].answer.detail).detail)
             # Code that runs here keeps its own account of each failure, for `ccd why`.
-            if is_in_process(step.batching):
-                return
+            if is_in_process(self._steps.by_name[step].batching):
+                return items
         for failure, slot in failed:
-            answer = waiting_out(step.name, failure.answer.detail) if is_outage else failure.answer
+            answer = waiting_out(step, failure.answer.detail) if is_outage else failure.answer
             judged = answered(slot, answer, self._build)
             self._ledger.slots.put(failure.item_id, {failure.key: judged})
+        return items

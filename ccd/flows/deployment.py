@@ -30,9 +30,8 @@ from ccd.core.errors import InputError, Unavailable
 from ccd.core.progress import Progress
 from ccd.engine.build import Build, BuildResult
 from ccd.flows.prepare import muted, using_lasting_server
-from ccd.flows.rebuild import rebuild
+from ccd.flows.rebuild import PREPARED, BuildRun, rebuild
 from ccd.flows.reports import SERVER_FAULTS, name_of
-from ccd.flows.run import PREPARED, BuildRun
 from ccd.recipes import settings_of
 from ccd.servers.prefect import own_folder
 from ccd.store.workspace import Workspace, locked

@@ -12,7 +12,7 @@ from contextvars import Context as Variables
 from contextvars import copy_context
 from functools import partial
 from queue import SimpleQueue
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from prefect import State, Task, allow_failure, get_run_logger
 from prefect.cache_policies import NO_CACHE
@@ -33,8 +33,6 @@ from ccd.flows.reports import state_after
 if TYPE_CHECKING:
     from ccd.flows.dask.cluster import Cluster
 
-R = TypeVar("R")
-
 # The scheduler limits the batches in flight; threads are made only as needed.
 _MOST_THREADS = 512
 LOG_EVERY_SECONDS = 60
@@ -47,31 +45,29 @@ def _as_task(
     return Task(work, name, about, task_run_name=name, cache_policy=NO_CACHE, persist_result=False)
 
 
-def ledger_task(work: Callable[[R], str | None]) -> Callable[..., State[Any]]:
-    """A task on the flow's own thread, which alone writes the ledger.
+def ledger_task(
+    work: Callable[..., str | None], *arguments: object, after: object = None
+) -> State[Any]:
+    """Runs a task on the flow's own thread, which alone writes the ledger.
 
-    If it returns an outage, it fails and the flow goes on. If it raises, the flow ends.
+    If the work returns an outage, the task fails and the flow goes on. If it raises, the flow ends.
     """
+    raised: list[BaseException] = []
 
-    def call(run: R, after: object = None) -> State[Any]:
-        raised: list[BaseException] = []
+    def body() -> State[Any]:
+        try:
+            outage = work(*arguments)
+        # Prefect would record the error's own words, which may hold a secret.
+        except (Exception, KeyboardInterrupt) as error:
+            raised.append(error)
+            return state_after(error)
+        return Failed(message=redact(outage)) if outage else Completed()
 
-        def body() -> State[Any]:
-            try:
-                outage = work(run)
-            # Prefect would record the error's own words, which may hold a secret.
-            except (Exception, KeyboardInterrupt) as error:
-                raised.append(error)
-                return state_after(error)
-            return Failed(message=redact(outage)) if outage else Completed()
-
-        named = _as_task(body, work.__name__.replace("_", " "), work.__doc__)
-        state: State[Any] = named(wait_for=[allow_failure(after)], return_state=True)
-        if raised:
-            raise raised[0]
-        return state
-
-    return call
+    task = _as_task(body, work.__name__.replace("_", " "), work.__doc__)
+    state: State[Any] = task(wait_for=[allow_failure(after)], return_state=True)
+    if raised:
+        raise raised[0]
+    return state
 
 
 class _StageQueue:
@@ -122,8 +118,8 @@ class StageTasks(Runner):
         self._build, self._closing = build, closing
         self._queues = {name: _StageQueue() for name in build.stages.names[1:-1]}
         self._cluster: Cluster | None = None
-        self._readers = ThreadPoolExecutor(_MOST_THREADS)
-        closing.callback(self._readers.shutdown, wait=False, cancel_futures=True)
+        super().__init__(readers := ThreadPoolExecutor(_MOST_THREADS))
+        closing.callback(readers.shutdown, wait=False, cancel_futures=True)
 
     @contextmanager
     def started(self, after: State[Any]) -> Iterator[PrefectFuture[Any]]:
@@ -161,11 +157,16 @@ class StageTasks(Runner):
     def submit(
         self, name: str, work: BatchFunction[Item, Result], context: Context, batch: Sequence[Item]
     ) -> Future[list[Result]]:
-        if cluster := self._open_cluster():
-            work = partial(cluster.run, name, work)
+        # It is opened only for the first batch, since a scheduled run often has none.
+        if context.settings.workers.dask and not self._cluster:
+            from ccd.flows.dask.cluster import open_cluster
+
+            self._cluster = self._closing.enter_context(open_cluster(context, self._build.progress))
+        if self._cluster:
+            work = partial(self._cluster.run, name, work)
         if name not in steps_for(context).by_name:
             # Images are read for the task that asks.
-            return self._readers.submit(copy_context().run, work, context, batch)
+            return super().submit(name, work, context, batch)
         queue, future = self._queues[context.STAGES.of_step(name)], Future[list[Result]]()
 
         def answer() -> None:
@@ -182,13 +183,4 @@ class StageTasks(Runner):
         return queue.inside.result().copy().run(queue.run, work)
 
     def workers_for(self, batching: Batching) -> int:
-        return len(self._cluster.workers_for(batching)) if self._cluster else 1
-
-    def _open_cluster(self) -> "Cluster | None":
-        """Only for the first batch, since a scheduled run often has none."""
-        if self._build.context.settings.workers.dask and not self._cluster:
-            from ccd.flows.dask.cluster import open_cluster
-
-            opened = open_cluster(self._build.context, self._build.progress)
-            self._cluster = self._closing.enter_context(opened)
-        return self._cluster
+        return len(self._cluster.workers(with_gpu=batching.needs_gpu)) if self._cluster else 1

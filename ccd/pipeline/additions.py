@@ -22,7 +22,7 @@ from ccd.corpus.image_folder import ImageFolder, folded
 from ccd.corpus.listing import Reading
 from ccd.corpus.plain_table import read_plain_table
 from ccd.engine.build import BuildOptions
-from ccd.engine.jobs import Threads
+from ccd.engine.jobs import Runner
 from ccd.engine.settings_file import source_of
 from ccd.images.codec import decode
 from ccd.pipeline.backends import TwinBackends, TwinContext
@@ -111,7 +111,7 @@ def add_table(
         build = TwinBuild(workspace, ledger, BuildOptions(), progress)
         # The table may name photos that no build has seen yet.
         with ThreadPoolExecutor() as threads:
-            build.read_corpus(Threads(threads))
+            build.read_corpus(Runner(threads))
         backends = build.context.steps
         adder = _Adder(ledger, backends, ImageFolder(images or table.parent), added)
         progress.start("Adding", len(rows))

@@ -144,6 +144,10 @@ class Slots(LedgerPart):
     def count_done(self, stage: str, step: str) -> int:
         return int(self._db.value(f"SELECT count(*) {_DONE}", stage, step))
 
+    def count_final(self, step: str) -> int:
+        query = "SELECT count(*) FROM slots WHERE live = 1 AND step = ? AND outcome IN (?, ?)"
+        return int(self._db.value(query, step, Outcome.DONE, Outcome.REJECTED))
+
     def count_unfinished_items(self) -> int:
         query = (
             "SELECT count(DISTINCT anchor_id) FROM slots "

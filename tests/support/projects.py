@@ -11,7 +11,7 @@ import tomli_w
 from ccd import load_release
 from ccd.core.progress import Progress
 from ccd.engine.build import BuildOptions
-from ccd.engine.jobs import Threads
+from ccd.engine.jobs import Runner
 from ccd.recipes import of_workspace, settings_of
 from ccd.store.workspace import Workspace
 from tests.support import fakes
@@ -22,7 +22,7 @@ REPOSITORY = Path(__file__).resolve().parents[2]
 @contextmanager
 def thread_runner(count=None):
     with ThreadPoolExecutor(count) as threads:
-        yield Threads(threads)
+        yield Runner(threads)
 
 
 class Project:

@@ -1,17 +1,19 @@
 """Runs a build's batches on a Dask cluster, each on the worker that suits it best."""
 
+import asyncio
 import os
 import tempfile
 import threading
 import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from concurrent.futures import CancelledError, Future, wait
+from concurrent.futures import CancelledError, wait
 from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import dataclass
 from typing import Any
 
 import dask
-from distributed import Client, KilledWorker, SpecCluster
+from distributed import KilledWorker, SpecCluster
 from prefect_dask.task_runners import DaskTaskRunner
 
 from ccd.backends.protocols import NO_MODEL, SMALL_MODELS, Batching
@@ -44,90 +46,67 @@ _MOST_TRIES = 3
 _POLL_SECONDS = 0.5
 
 
-class WorkerPool:
-    def __init__(self, client: Client) -> None:
-        self._client: Any = client
-        self._lock = threading.RLock()
-        self._has_gpu: dict[str, bool] = {}
-        self._asked = -float("inf")
-        self._busy: Counter[tuple[str, str]] = Counter()
-        self._given: Counter[str] = Counter()
-        self.is_lost = False
-        self.has_had_gpu = False
-
-    def workers(self, *, with_gpu: bool = False) -> list[str]:
-        with self._lock:
-            if not self.is_lost and time.monotonic() - self._asked > _FRESH_SECONDS:
-                self._refresh()
-            return [address for address, has in self._has_gpu.items() if has or not with_gpu]
-
-    @contextmanager
-    def least_busy(self, workers: list[str], batching: Batching) -> Iterator[str]:
-        """Left to itself, Dask would queue two batches for one worker's one model."""
-        with self._lock:
-            worker = min(workers, key=lambda w: (self._busy[w, batching.resource], self._given[w]))
-            self._busy[worker, batching.resource] += 1
-            self._given[worker] += 1
-        try:
-            yield worker
-        finally:
-            with self._lock:
-                self._busy[worker, batching.resource] -= 1
-
-    def _refresh(self) -> None:
-        try:
-            if self._client.status != "running":
-                raise ConnectionError
-            # `scheduler_info` would give its last answer if the scheduler were gone.
-            cluster = self._client.sync(
-                self._client.scheduler.identity, n_workers=-1, callback_timeout=_REPLY_SECONDS
-            )
-        except OSError:
-            self.is_lost, cluster = True, {"workers": {}}
-        self._has_gpu = {
-            address: worker["resources"].get(GPU, 0) >= 1
-            for address, worker in cluster["workers"].items()
-        }
-        self.has_had_gpu |= any(self._has_gpu.values())
-        self._asked = time.monotonic()
-
-
 class _WorkerLost(Exception):
     pass
 
 
+@dataclass
 class Cluster:
-    def __init__(self, client: Client, place: str, context: Context, progress: Progress) -> None:
-        self._client = client
-        self._place = place
-        self._context = context
-        self._progress = progress
-        self._pool = WorkerPool(client)
+    _client: Any
+    _place: str
+    _context: Context
+    _progress: Progress
+
+    def __post_init__(self) -> None:
+        self._lock, self._closed = threading.Lock(), threading.Event()
+        # The workers as the scheduler last listed them, and when that was.
+        self._has_gpu: dict[str, bool] = {}
+        self._listed_at = -float("inf")
+        self._is_lost = self._has_had_gpu = False
+        # Batches: those under way, by worker and resource, and all that each worker was given.
+        self._busy: Counter[tuple[str, str]] = Counter()
+        self._given: Counter[str] = Counter()
         self._joined: set[tuple[str, str | None]] = set()
-        self._holding: set[tuple[str, str]] = set()
-        self._closed = threading.Event()
         # Only this very folder has the token: a copy at the same path does not.
-        self._token = Workspace(context.root).scratch / f"build-{context.run}"
+        self._token = Workspace(self._context.root).scratch / f"build-{self._context.run}"
 
     def open(self) -> None:
         write_atomically(self._token, b"")
         for worker in self._await_workers(NO_MODEL):
             with suppress(_WorkerLost):
                 self._join(worker, self._context)
-        workers, with_gpu = self._pool.workers(), self._pool.workers(with_gpu=True)
+        workers, with_gpu = self.workers(), self.workers(with_gpu=True)
         self._progress.say(f"Dask workers: {len(workers)}, of which {len(with_gpu)} with a GPU.")
 
     def close(self) -> None:
-        busy = {worker for worker, _ in list(self._holding)} & set(self._pool.workers())
+        with self._lock:
+            busy = {worker for worker, _ in self._busy.elements()}
         self._closed.set()
         self._token.unlink(missing_ok=True)
-        if busy:
+        if busy := busy.intersection(self.workers()):
             with suppress(OSError):
                 stop = stop_after_current_item
                 self._client.run(stop, self._context, workers=list(busy), on_error="ignore")
 
-    def workers_for(self, batching: Batching) -> list[str]:
-        return self._pool.workers(with_gpu=batching.needs_gpu)
+    def workers(self, *, with_gpu: bool = False) -> list[str]:
+        with self._lock:
+            if not self._is_lost and time.monotonic() - self._listed_at > _FRESH_SECONDS:
+                self._list_workers()
+            return [address for address, has in self._has_gpu.items() if has or not with_gpu]
+
+    def _list_workers(self) -> None:
+        try:
+            if self._client.status != "running":
+                raise ConnectionError
+            # `scheduler_info` would give its last answer if the scheduler were gone.
+            listed = self._client.sync(
+                self._client.scheduler.identity, n_workers=-1, callback_timeout=_REPLY_SECONDS
+            )["workers"]
+        except OSError:
+            self._is_lost, listed = True, {}
+        self._has_gpu = {at: worker["resources"].get(GPU, 0) >= 1 for at, worker in listed.items()}
+        self._has_had_gpu |= any(self._has_gpu.values())
+        self._listed_at = time.monotonic()
 
     def run(
         self, name: str, function: BatchFunction[Any, Any], context: Context, batch: Sequence[Any]
@@ -149,12 +128,20 @@ class Cluster:
     def _on_a_worker(self, batching: Batching, context: Context, *work: Any) -> list[Any]:
         """`work` is for `run_seeing`."""
         for _ in range(_MOST_TRIES):
-            with self._pool.least_busy(self._await_workers(batching), batching) as worker:
-                try:
-                    self._join(worker, context)
-                    return list(self._call(worker, batching, run_seeing, *work))
-                except _WorkerLost:
-                    self._progress.say(f"The Dask worker at {worker} was lost with a batch.")
+            workers, resource = self._await_workers(batching), batching.resource
+            # Left to itself, Dask would queue two batches for one worker's one model.
+            with self._lock:
+                worker = min(workers, key=lambda w: (self._busy[w, resource], self._given[w]))
+                self._busy[worker, resource] += 1
+                self._given[worker] += 1
+            try:
+                self._join(worker, context)
+                return list(self._call(worker, batching, run_seeing, *work))
+            except _WorkerLost:
+                self._progress.say(f"The Dask worker at {worker} was lost with a batch.")
+            finally:
+                with self._lock:
+                    self._busy[worker, resource] -= 1
         raise Unavailable(
             f"{_MOST_TRIES} Dask workers in a row were lost with one batch. See their logs; "
             "the usual cause is too little memory."
@@ -162,12 +149,12 @@ class Cluster:
 
     def _await_workers(self, batching: Batching) -> list[str]:
         deadline, has_said = time.monotonic() + WORKER_SECONDS, False
-        while not (workers := self.workers_for(batching)):
-            if self._pool.is_lost:
+        while not (workers := self.workers(with_gpu=batching.needs_gpu)):
+            if self._is_lost:
                 said = "stopped answering. Start it, and build again."
                 raise Unavailable(f"The Dask scheduler {self._place} {said}")
             is_late = time.monotonic() > deadline
-            if batching.needs_gpu and (is_late or not self._pool.has_had_gpu):
+            if batching.needs_gpu and (is_late or not self._has_had_gpu):
                 raise Unavailable(
                     f"No Dask worker declares a GPU, which the {batching.resource} needs. "
                     f"Start one with `dask worker ADDRESS --resources {GPU}=1`, or give a "
@@ -202,43 +189,31 @@ class Cluster:
         self._joined.add((worker, context.pool_index))
 
     def _call(self, worker: str, batching: Batching, function: Any, *arguments: Any) -> Any:
-        if self._closed.is_set():
-            raise CancelledError
-        if worker not in self._pool.workers():
-            raise _WorkerLost
+        self._require_there(worker)
         resources = {GPU: 1} if batching.needs_gpu else None
-        future: Any = self._client.submit(
+        task = self._client.submit(
             function, *arguments, workers=[worker], resources=resources, pure=False
         )
-        self._holding.add((worker, future.key))
+        # A timeout on Dask's own future would also cancel the transfers of other batches.
+        fetching = self._client.gather(task, asynchronous=True)
+        outcome = asyncio.run_coroutine_threadsafe(fetching, self._client.loop.asyncio_loop)
         try:
-            return self._result(worker, future)
+            while not wait([outcome], _POLL_SECONDS).done:
+                self._require_there(worker)
+            return outcome.result()
         except UnfitWorker as fault:
             raise InputError(f"The Dask worker at {worker} {fault}") from None
         except (KilledWorker, CancelledError):
-            if self._closed.is_set():
-                raise CancelledError from None
-            raise _WorkerLost from None
+            raise (CancelledError if self._closed.is_set() else _WorkerLost) from None
         finally:
-            self._holding.discard((worker, future.key))
-            future.release()
+            task.release()
 
-    def _result(self, worker: str, future: Any) -> Any:
+    def _require_there(self, worker: str) -> None:
         """Dask would wait for ever for a task whose worker is gone."""
-        outcome: Future[Any] = Future()
-
-        def fetch() -> None:
-            try:
-                outcome.set_result(future.result())
-            except BaseException as error:
-                outcome.set_exception(error)
-
-        # A timeout on Dask's own future would also cancel the transfers of other batches.
-        threading.Thread(target=fetch, daemon=True).start()
-        while not wait([outcome], _POLL_SECONDS).done:
-            if self._closed.is_set() or worker not in self._pool.workers():
-                raise CancelledError
-        return outcome.result()
+        if self._closed.is_set():
+            raise CancelledError
+        if worker not in self.workers():
+            raise _WorkerLost
 
 
 def _pool_sample(context: Context) -> list[str]:
