@@ -12,7 +12,7 @@ from ccd.cli.options import JsonOption, WorkspaceArgument, argument, option
 from ccd.core.errors import InputError
 from ccd.core.text_files import print_csv
 from ccd.pipeline.additions import COLUMNS, add_table, plans_of, write_plans
-from ccd.pipeline.amend import drop_twins, fix_caption
+from ccd.pipeline.amendments import drop_twins, fix_caption
 from ccd.recipes import require_twins
 from ccd.store.workspace import Workspace
 

@@ -1,17 +1,22 @@
-"""What a builder has fixed or dropped. Each is a verdict on its group, which every walk applies."""
+"""`ccd fix` and `ccd drop`. Each records a verdict on its group, which every walk applies."""
 
 from collections.abc import Iterable
 from typing import Any
 
-from ccd.core.hashing import digest
+from ccd.core.errors import InputError
+from ccd.core.hashing import ID_DIGITS, digest
 from ccd.core.records import Captions, Record
 from ccd.core.release_records import Description, FinishedGroup, Member
-from ccd.core.typed_text import FIXED, has_words
+from ccd.core.typed_text import FIXED, has_words, one_line
 from ccd.core.wording import wordings
+from ccd.pipeline.planned import screened_twins
 from ccd.pipeline.state import GroupRun
+from ccd.pipeline.why import find
 from ccd.store.cache import Outcome
+from ccd.store.ledger import Ledger
 from ccd.store.reviews import Verdict, Verdicts
 from ccd.store.slots import WHOLE_GROUP, SlotKey
+from ccd.store.workspace import Workspace
 
 DROPPED = "dropped"
 _BUILDER = "builder"
@@ -26,21 +31,12 @@ class Amendment(Record):
     place: int = 0
     text: str | None = None
 
-    def as_verdict(self, anchor_id: str, *, undone: bool = False) -> Verdict:
-        return Verdict(
-            subject=_subject(anchor_id),
-            gate=_BUILDER,
-            reviewer=_BUILDER,
-            source=digest(self.image, self.original, self.place, self.text is None)[:16],
-            answer=None if undone else self.model_dump(),
-        )
-
     def place_in(self, image: Description) -> int | None:
-        places = [k for k, text in enumerate(originals_of(image)) if text == self.original]
+        places = [k for k, text in enumerate(_originals_of(image)) if text == self.original]
         return self.place if self.place in places else next(iter(places), None)
 
 
-def originals_of(image: Description) -> Captions:
+def _originals_of(image: Description) -> Captions:
     """One for each caption, which an imported dataset need not have."""
     is_paired = len(image.original_captions) == len(image.captions)
     return image.original_captions if is_paired else ("",) * len(image.captions)
@@ -75,7 +71,7 @@ def with_fixes(group: GroupRun, form: FinishedGroup) -> FinishedGroup:
     fixes = [each for each in amendments_of(group.verdicts, group.anchor.id) if each.text]
     if not fixes:
         return form
-    form, faults = fixed(form, fixes)
+    form, faults = _fixed(form, fixes)
     for number, fix in enumerate(fixes, start=1):
         detail = f'the builder made caption {fix.place + 1} of {fix.image} "{fix.text}"'
         detail += f", which is not used: {faults[fix]}" if fix in faults else ""
@@ -89,7 +85,7 @@ def _as_a_verdict(group: GroupRun) -> dict[str, Any]:
     return {"request": _subject(group.anchor.id), "pinned": True}
 
 
-def fixed(
+def _fixed(
     form: FinishedGroup, fixes: Iterable[Amendment]
 ) -> tuple[FinishedGroup, dict[Amendment, str]]:
     """The group with those fixes that leave it sound, and why each of the others does not."""
@@ -130,3 +126,105 @@ def _rewritten(image: Description, places: dict[tuple[str, int], Amendment]) -> 
         "provenance": image.provenance.model_copy(update={"captioned_by": credit}),
     }
     return image.model_copy(update=changes)
+
+
+def fix_caption(workspace: Workspace, name: str, number: int, text: str) -> tuple[str, str]:
+    """Returns the image's id, and the caption that is replaced."""
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        raise InputError(
+            "The caption is not valid UTF-8. Check your terminal's encoding."
+        ) from None
+    with workspace.writing_in_turn() as ledger:
+        image_id, form, _ = _find(ledger, name)
+        anchor_id = image_id[:ID_DIGITS]
+        earlier = [each for each in amendments_of(ledger.verdicts, anchor_id) if each.text]
+        members = _fixed(form, earlier)[0].members if form else ()
+        image = next((m.description for m in members if m.description.id == image_id), None)
+        if not (form and image):
+            raise InputError(
+                f"{image_id} has no finished captions to fix. `ccd why` says where it stands."
+            )
+        if not 1 <= number <= len(image.captions):
+            raise InputError(f"--caption takes 1 to {len(image.captions)} for {image_id}.")
+        place = number - 1
+        original = _originals_of(image)[place]
+        fix = Amendment(image=image_id, original=original, place=place, text=one_line(text))
+        if fault := _fixed(form, [*earlier, fix])[1].get(fix):
+            raise InputError(f"That caption cannot be used: {fault}.")
+        slots = ledger.slots.of_group(anchor_id)
+        rounds = [key for key, slot in slots.items() if key.step == "caption" and slot.live]
+        _record(ledger, fix, pin=[key for key in rounds if slots[key].result])
+        ledger.db.flush()
+        return image_id, image.captions[place]
+
+
+def drop_twins(workspace: Workspace, names: Iterable[str], *, undo: bool) -> dict[str, bool]:
+    """For each twin's id, whether anything changed. If one is refused, none is dropped."""
+    with workspace.writing_in_turn() as ledger:
+        changed: dict[str, bool] = {}
+        with ledger.db.transaction():
+            for name in names:
+                changed = dict([_drop(ledger, name, undo=undo)]) | changed
+        ledger.db.flush()
+    return dict(sorted(changed.items()))
+
+
+def _drop(ledger: Ledger, name: str, *, undo: bool) -> tuple[str, bool]:
+    image_id, _, made_at = _find(ledger, name)
+    if len(image_id) == ID_DIGITS:
+        raise InputError(
+            f"{image_id} is an anchor, and only a twin can be dropped. To lose the whole "
+            "group, take the photo out of the corpus."
+        )
+    drop = Amendment(image=image_id)
+    if (drop in amendments_of(ledger.verdicts, image_id[:ID_DIGITS])) != undo:
+        return image_id, False
+    if made_at and not undo:
+        _require_in_use(ledger, image_id, made_at)
+    _record(ledger, drop, pin=[made_at] if made_at else [], undone=undo)
+    return image_id, True
+
+
+def _require_in_use(ledger: Ledger, image_id: str, made_at: SlotKey) -> None:
+    """Dropping a rejected twin would end its strategy, and so lose the twin that took its place."""
+    for key, slot in ledger.slots.of_group(image_id[:ID_DIGITS]).items():
+        is_out = slot.live and slot.outcome is Outcome.REJECTED and key.step != "drop"
+        if is_out and key[:2] == made_at[:2]:
+            raise InputError(f"{image_id} is out already: it was rejected as {slot.reason}.")
+
+
+def _find(ledger: Ledger, name: str) -> tuple[str, FinishedGroup | None, SlotKey | None]:
+    """The image's whole id, its group's finished form, and for a twin the slot that made it."""
+    name = name.strip()
+    is_twin = name[ID_DIGITS : ID_DIGITS + 1] == "-" and not ledger.groups.named(name)
+    anchor_id = find(ledger, name[:ID_DIGITS] if is_twin else name).anchor_id
+    if (group := ledger.groups.get(anchor_id)) is None:
+        raise InputError(f"{anchor_id} is no longer in the corpus, or lies beyond --limit.")
+    known: dict[str, SlotKey | None] = {
+        each.image: None for each in amendments_of(ledger.verdicts, anchor_id)
+    }
+    known |= {m.description.id: None for m in group.finished.members} if group.finished else {}
+    live = {key: slot for key, slot in ledger.slots.of_group(anchor_id).items() if slot.live}
+    known |= {own: key for key, own in screened_twins(anchor_id, live).items() if key.attempt}
+    found = [own for own in known if own.startswith(name)] if is_twin else [anchor_id]
+    if len(found) != 1:
+        problem = "Several twins start with" if found else "This workspace has no twin"
+        raise InputError(f"{problem} '{name}'. Give an id from a release or its report.")
+    if ledger.takedowns.why(found[0]):
+        raise InputError(f"{found[0]} was retracted, and is in no later release.")
+    return found[0], group.finished, known.get(found[0])
+
+
+def _record(ledger: Ledger, amendment: Amendment, pin: list[SlotKey], undone: bool = False) -> None:
+    """Like any verdict it pins what it judges, which no new model then replaces."""
+    anchor_id = amendment.image[:ID_DIGITS]
+    source = digest(amendment.image, amendment.original, amendment.place, amendment.text is None)
+    about = {"subject": _subject(anchor_id), "gate": _BUILDER, "reviewer": _BUILDER}
+    answer = None if undone else amendment.model_dump()
+    with ledger.db.transaction():
+        ledger.verdicts.add(Verdict(**about, source=source[:16], answer=answer))
+        for key in pin:
+            ledger.slots.pin(anchor_id, key)
+        ledger.groups.reopen(anchor_id)

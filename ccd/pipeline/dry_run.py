@@ -1,10 +1,9 @@
 """Estimates the work still to do: for `build --dry-run`, and for what a budget can finish."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection
-from dataclasses import astuple, dataclass, replace
+from dataclasses import replace
 from itertools import islice
-from operator import add
 from typing import Self
 
 from ccd.core.checker_scores import Evidence
@@ -22,7 +21,6 @@ from ccd.pipeline.backends import TwinContext
 from ccd.pipeline.stages import STAGES
 from ccd.pipeline.walk import GroupPlan
 from ccd.pipeline.why import find_targets
-from ccd.store.cache import Outcome
 from ccd.store.ledger import Ledger
 from ccd.store.slots import WHOLE_GROUP
 from ccd.store.workspace import Workspace
@@ -31,6 +29,7 @@ from ccd.store.workspace import Workspace
 _CASES_IN_A_BUILD = Evidence().cases_wanted + Evidence(is_trusted=True).cases_wanted
 # Times a group's expected cost. Before any is finished, the assumed rates may well be too high.
 _MARGIN, _FOR_THE_FIRST = 1.25, 0.5
+_ACQUIRING = ("search", "fetch", "edit")
 
 
 class Rates(Record):
@@ -110,22 +109,6 @@ class Forecast(Record):
     pilot: Pilot | None
 
 
-@dataclass
-class _Remaining:
-    """Strategies and groups, counted at the first step that each still needs."""
-
-    to_propose: float = 0
-    to_search: float = 0
-    to_fetch: float = 0
-    to_edit: float = 0
-    to_check: float = 0
-    to_caption: float = 0
-    to_describe: float = 0
-
-    def __add__(self, other: "_Remaining") -> "_Remaining":
-        return _Remaining(*map(add, astuple(self), astuple(other)))
-
-
 def forecast(workspace: Workspace, options: BuildOptions, progress: Progress) -> Forecast:
     STAGES.require(options.until, options.redo)
     with workspace.rehearsing() as ledger, ledger.db.transaction():
@@ -141,8 +124,10 @@ class Forecaster:
         self._reached = STAGES.up_to(until)
         self._judging = [s.name for s in STAGES if s.per_twin and s.asks and s.name != "acquire"]
         self._vlm_steps = [n for n, s in context.steps.by_name.items() if s.identity.table == "vlm"]
-        self._begun, self._fresh = _Remaining(), _Remaining()
-        self._open_tasks: Counter[str] = Counter()
+        # Strategies and groups, counted at the first step that each still needs.
+        self._begun = Counter[str]()
+        # For each anchor that has no plans yet, the share of them that will be searched.
+        self._unplanned: list[float] = []
         self._measure()
 
     def _measure(self) -> None:
@@ -189,7 +174,7 @@ class Forecaster:
             if entry.name not in known:
                 new_anchors += 1
                 if not corpus.has_groups:
-                    self._begun.to_describe += corpus.is_bare
+                    self._begun["describe"] += corpus.is_bare
                     self._count_unproposed(entry.licence)
             elif known[entry.name] in due:
                 slots = ItemSlots(ledger, known[entry.name], steps)
@@ -205,32 +190,34 @@ class Forecaster:
             methods.add("search")
         if methods:
             searched = self._rates.share_searched if len(methods) == 2 else "search" in methods
-            self._fresh.to_propose += 1
-            self._fresh.to_caption += 1
-            self._fresh.to_search += self._rates.strategies_per_anchor * searched
-            self._fresh.to_edit += self._rates.strategies_per_anchor * (1 - searched)
+            self._unplanned.append(searched)
 
     def count_group(self, anchor_id: str) -> bool:
         """As its last walk left it. False if it needs nothing."""
         anchor = self._ledger.groups.anchor(anchor_id)
         slots = self._ledger.slots.of_group(anchor_id)
         assert anchor
-        is_open = (Outcome.PENDING, Outcome.WAITING, Outcome.FAILED)
-        steps = [key for key, slot in slots.items() if slot.live and slot.outcome in is_open]
-        self._open_tasks.update(
-            key.step.removeprefix("review ") for key in steps if key.step.startswith("review ")
-        )
+        steps = [key for key, slot in slots.items() if slot.live and not slot.is_final]
+        reviews = [key.step for key in steps if key.step.startswith("review ")]
+        self._begun.update(reviews)
         if any(slots[key].stage == "propose" and key.strategy == WHOLE_GROUP for key in steps):
             self._count_unproposed(anchor.credit.licence)
-            self._begun.to_propose -= any(key.step.startswith("review") for key in steps)
+            self._begun["propose"] -= bool(reviews)
             return True
-        kinds = Counter(key.step.partition(" ")[0] for key in steps)
-        self._begun.to_search += kinds["search"]
-        self._begun.to_fetch += kinds["fetch"]
-        self._begun.to_edit += kinds["edit"]
-        self._begun.to_check += sum(slots[key].stage in self._judging for key in steps)
-        self._begun.to_caption += any(key.step != "review captions" for key in steps)
+        kinds = (key.step.partition(" ")[0] for key in steps)
+        self._begun.update(kind for kind in kinds if kind in _ACQUIRING)
+        self._begun["check"] += sum(slots[key].stage in self._judging for key in steps)
+        self._begun["caption"] += any(key.step != "review captions" for key in steps)
         return bool(steps)
+
+    def _left(self, unplanned: list[float]) -> dict[str, float]:
+        """All that is begun, and what the assumed rates make of these anchors."""
+        left, each = defaultdict[str, float](float, self._begun), self._rates.strategies_per_anchor
+        left["propose"] += len(self._unplanned)
+        left["caption"] += len(unplanned)
+        left["search"] += each * sum(unplanned)
+        left["edit"] += each * (len(unplanned) - sum(unplanned))
+        return left | {"acquire": sum(left[step] for step in _ACQUIRING)}
 
     def _dollars(self, requests: float, edits: float) -> float:
         each, steps = self._pilot or self._rates, self._context.steps.by_name
@@ -240,14 +227,13 @@ class Forecaster:
 
     def _requests(self, *, with_trials: bool = True) -> tuple[float, float, float]:
         """Those to the vision-language model, to the editor, and to search providers."""
-        rates, pilot, anchors = self._rates, self._pilot, self._fresh.to_propose
-        left = self._begun + (_Remaining(to_propose=anchors) if pilot else self._fresh)
-        edited = left.to_edit + left.to_search * rates.share_of_searches_edited
-        edits, searches = edited * rates.attempts_per_strategy, left.to_search
-        acquiring = left.to_edit + left.to_search + left.to_fetch
-        checks = left.to_check + acquiring * rates.attempts_per_strategy
+        rates, pilot, anchors = self._rates, self._pilot, len(self._unplanned)
+        left = self._left([] if pilot else self._unplanned)
+        edited = left["edit"] + left["search"] * rates.share_of_searches_edited
+        edits, searches = edited * rates.attempts_per_strategy, left["search"]
+        checks = left["check"] + left["acquire"] * rates.attempts_per_strategy
         looks = checks * rates.requests_to_check_a_twin
-        captions = left.to_caption * rates.requests_to_caption_a_group
+        captions = left["caption"] * rates.requests_to_caption_a_group
         if pilot:
             edits += anchors * pilot.edits
             searches += anchors * pilot.searches
@@ -255,7 +241,7 @@ class Forecaster:
             checks += anchors * pilot.checks / rates.requests_to_check_a_twin
             captions += anchors * pilot.caption_requests
         # Any other step of the model's judges each candidate, in one request.
-        counts = {"describe": left.to_describe, "propose": left.to_propose, "caption": captions}
+        counts = {"describe": left["describe"], "propose": left["propose"], "caption": captions}
         trial = rates.requests_to_try_the_checker * bool(checks + captions) * with_trials
         counts |= {"check": looks, "trial twins": trial, "trial captions": trial}
         asked = (step for step in self._vlm_steps if STAGES.of_step(step) in self._reached)
@@ -263,20 +249,19 @@ class Forecaster:
         return sum(counts.get(s, checks) for s in asked), edits * acquires, searches * acquires
 
     def project(self, new_anchors: int = 0) -> Forecast:
-        left, rates, settings = self._begun + self._fresh, self._rates, self._settings
+        left, rates, settings = self._left(self._unplanned), self._rates, self._settings
         requests, edits, searches = self._requests()
-        acquiring = left.to_edit + left.to_search + left.to_fetch
+        twins = (left["acquire"] + left["check"]) * rates.share_of_strategies_with_a_twin
+        # For each gate, the items that will come, and the last stage that they wait for.
         coming = {
-            Gate.STRATEGIES: left.to_propose,
-            Gate.TWINS: (acquiring + left.to_check) * rates.share_of_strategies_with_a_twin,
-            Gate.CAPTIONS: left.to_caption,
+            Gate.STRATEGIES: (left["propose"], "propose"),
+            Gate.TWINS: (twins, self._judging[-1]),
+            Gate.CAPTIONS: (left["caption"], "caption"),
         }
         review = settings.review
-        # The last stage that each gate's tasks wait for.
-        after = dict(zip(Gate, ("propose", self._judging[-1], "caption"), strict=True))
         tasks = {
-            gate: n * review.share(gate) * (after[gate] in self._reached) + self._open_tasks[gate]
-            for gate, n in coming.items()
+            gate: n * review.share(gate) * (after in self._reached) + left[f"review {gate}"]
+            for gate, (n, after) in coming.items()
         }
         annotator = sum(
             n * review.of(gate).people * rates.annotator_seconds[gate] for gate, n in tasks.items()
@@ -284,7 +269,7 @@ class Forecaster:
         gpu = requests * rates.gpu_seconds_per_request * (settings.vlm.api == "vllm")
         chosen = settings.backends
         gpu += edits * rates.gpu_seconds_per_edit * (chosen.editor not in ("pixel", "hosted"))
-        cpu = left.to_propose * rates.cpu_seconds_per_anchor * (chosen.proposer == "grounded")
+        cpu = left["propose"] * rates.cpu_seconds_per_anchor * (chosen.proposer == "grounded")
         on_quota = searches * rates.requests_per_search * ("openverse" in chosen.search)
         return Forecast(
             new_anchors=new_anchors,
@@ -317,7 +302,7 @@ class Admission(Forecaster):
         if over >= self._next_estimate:
             self._measure()
             self._next_estimate = 2 * over
-        self._begun, self._fresh = _Remaining(), _Remaining()
+        self._begun, self._unplanned = Counter(), []
         self.count_group(anchor_id)
         requests, edits, _ = self._requests(with_trials=False)
         # The first groups to finish are the cheap ones, so a small pilot needs more margin.

@@ -56,15 +56,14 @@ def propose(group: GroupRun) -> Proposal:
     if anchor.imported and not group.was_proposed:
         return Proposal()
     abilities = group.backends.abilities(licence := anchor.credit.licence)
+    may_edit = group.settings.may_edit(licence)
     with suppress(Rejection):
         if pinned := slots.pinned(PROPOSAL):
             return slots.pass_through(PROPOSAL, pinned).read(Proposal)
-        if not abilities.methods and _plans_for_the_builder(group):
+        if not abilities.methods and may_edit and _plans_for_the_builder(group):
             abilities = _builders_abilities(group)
         if not abilities.methods:
-            cause = (
-                "no editor" if group.settings.may_edit(licence) else f"{licence} allows no edits"
-            )
+            cause = "no editor" if may_edit else f"{licence} allows no edits"
             proposal = Proposal(declined=(f"{cause}, and no search is configured",))
             slots.accept(PROPOSAL, proposal)
             return proposal
@@ -96,7 +95,7 @@ def _plans_for_the_builder(group: GroupRun) -> bool:
     stored = group.slots.stored.get(PROPOSAL)
     is_wanted = bool(stored.request) if stored else not group.additions
     is_redone = group.slots.salt(PROPOSAL) > 0
-    return group.settings.may_edit(group.anchor.credit.licence) and (is_wanted or is_redone)
+    return is_wanted or is_redone
 
 
 def _builders_abilities(group: GroupRun) -> Abilities:
@@ -124,11 +123,10 @@ def ask_for_strategies(
     has_style_twin = False
     for strategy in proposal.strategies:
         restyles = strategy.operation == "restyle" or strategy.aspect.startswith("style.")
-        strategy = strategy.model_copy(
-            update={"aspect": renamed.get(strategy.aspect, strategy.aspect)}
-        )
-        if strategy.aspect not in request.aspects:
-            declined.append(f"{strategy.aspect} is not among the aspects wanted")
+        aspect = renamed.get(strategy.aspect, strategy.aspect)
+        strategy = strategy.model_copy(update={"aspect": aspect})
+        if aspect not in request.aspects:
+            declined.append(f"{aspect} is not among the aspects wanted")
         elif not request.abilities.can_deliver(strategy):
             declined.append(f"no configured backend can do this: {strategy.instruction}")
         elif strategy not in kept and not (restyles and has_style_twin):

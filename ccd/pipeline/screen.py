@@ -21,7 +21,6 @@ from ccd.core.records import (
     Picture,
     Screened,
     ScreenRequest,
-    Strategy,
     Twin,
     twin_id,
 )
@@ -124,7 +123,7 @@ def screen(
         own = phash(twin)
         comparison = compare(pictures.for_comparing(anchor), twin, (anchor.phash, own))
         if is_edit:
-            _require_exact(pictures, anchor, twin, comparison, strategy, candidate.region)
+            _require_exact(request, twin, comparison, pictures)
         else:
             _require_another_photo(pictures.open(anchor), twin, comparison)
         aligned = Aligned(twin)
@@ -136,10 +135,8 @@ def screen(
         own = phash(aligned.image)
     for check in checks:
         check.require_pass(pictures.open(anchor), aligned.image, strategy)
-    if request.earlier and pictures.shows(request.earlier, aligned.image, _ROUNDING):
-        picture = request.earlier
-    else:
-        image = aligned.image
+    image, picture = aligned.image, request.earlier
+    if not (picture and pictures.shows(picture, image, _ROUNDING)):
         blob = candidate.blob if image is found else pictures.blobs.put(encode_png(image))
         picture = Picture(blob=blob, width=image.width, height=image.height, phash=own)
     return Screened(
@@ -228,17 +225,13 @@ def _require_a_change(registration: Registration | None, comparison: Comparison)
 
 
 def _require_exact(
-    pictures: Pictures,
-    anchor: Picture,
-    twin: Image.Image,
-    comparison: Comparison,
-    strategy: Strategy,
-    region: Box | None,
+    request: ScreenRequest, twin: Image.Image, comparison: Comparison, pictures: Pictures
 ) -> None:
     """A pixel edit says just what it does, and needs no alignment."""
     _require_a_change(None, comparison)
-    if strategy.operation == "mirror":
-        if not compare(ImageOps.mirror(pictures.open(anchor)), twin).same:
+    region = request.candidate.region
+    if request.strategy.operation == "mirror":
+        if not compare(ImageOps.mirror(pictures.open(request.anchor)), twin).same:
             raise Rejection("too_different", "it is not the anchor's mirror image")
     elif region and (spill := comparison.changed_share(outside=region)) > _LARGEST_SPILL:
         raise Rejection("too_different", f"{spill:.1%} of it changed outside the subject")

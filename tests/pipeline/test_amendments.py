@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from ccd.core.errors import InputError
-from ccd.pipeline.amend import drop_twins
+from ccd.pipeline.amendments import drop_twins
 from tests.support.label_studio import choice
 from tests.support.photos import photo_row, write_corpus, write_rows
 from tests.support.projects import Project, metadata_of, rows_of

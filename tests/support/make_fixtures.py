@@ -18,7 +18,7 @@ from unittest.mock import patch
 from ccd.core.progress import Progress
 from ccd.maintenance.gc import collect_garbage
 from ccd.pipeline.additions import add_table
-from ccd.pipeline.amend import drop_twins, fix_caption
+from ccd.pipeline.amendments import drop_twins, fix_caption
 from ccd.pipeline.retract import TwinTakedown
 from tests.support import fakes
 from tests.support.faults import build_with_people

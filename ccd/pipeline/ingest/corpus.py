@@ -160,8 +160,12 @@ class Ingest:
     def _take(self, reader: AnyReader, limit: int | None, progress: Progress) -> None:
         units = reader.units()
 
+        def noted(unit: object) -> object:
+            self._intake.note_facts(reader.facts(unit))
+            return unit
+
         def read(most: int | None) -> Iterator[tuple[Entry, Probe]]:
-            return reader.scan(self._noted(reader, islice(units, most)))
+            return reader.scan(map(noted, islice(units, most)))
 
         has_any, example = False, ""
         for entry, probe in self._intake.up_to(limit, read, lambda: self._staging.anchors):
@@ -172,11 +176,6 @@ class Ingest:
             progress.advance()
         if not (has_any or (self._intake.failed and self._staging.anchors)):
             raise self._intake.why_empty(reader.corpus, example)
-
-    def _noted(self, reader: AnyReader, units: Iterator[object]) -> Iterator[object]:
-        for unit in units:
-            self._intake.note_facts(reader.facts(unit))
-            yield unit
 
     def _list(self, reader: AnyReader, entry: Entry, probe: Probe) -> bool:
         """Whether it is usable."""

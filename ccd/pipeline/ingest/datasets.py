@@ -3,9 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, replace
-from functools import cached_property
 from itertools import groupby
-from typing import Literal
 
 from PIL import Image
 
@@ -14,12 +12,13 @@ from ccd.core.hashing import ID_DIGITS, digest, sha256
 from ccd.core.records import Anchor, Picture, Record, twin_id
 from ccd.core.release_records import Description, FinishedGroup, Manifest, Member, Provenance, Row
 from ccd.core.releases import read_manifest
-from ccd.core.taxonomy import TAXONOMY_FILE, Taxonomy, load_taxonomy
+from ccd.core.taxonomy import TAXONOMY_FILE
 from ccd.corpus.entries import Entry
 from ccd.corpus.probe import Probe, probe_of, require_usable
 from ccd.engine.scanning import Reader, Task, locate_for
 from ccd.engine.steps import Context, Steps, steps_for
 from ccd.images.codec import decode, resized, with_long_side
+from ccd.pipeline.backends import TwinContext
 from ccd.store.cache import encoding_request
 from ccd.store.ledger import Ledger
 from ccd.store.photos import KnownPhoto
@@ -27,7 +26,6 @@ from ccd.store.pictures import Pictures
 
 # An editor rounds each side to a multiple of 32, which changes the shape by up to about this.
 _SAME_SHAPE = 0.03
-_ORIGINS: dict[str, Literal["edit", "search"]] = {"edit": "edit", "search": "search"}
 
 
 class LeftOut(Record):
@@ -62,7 +60,7 @@ class _GroupReader:
     def read(self) -> Import:
         first, *twins = self._request.entries
         try:
-            anchor = self._anchor(first)
+            anchor = self._member(first)
         except (Rejection, ItemFailure) as fault:
             detail = f"its anchor {first.twin_of or first.name} cannot be used"
             left_out = tuple(LeftOut(name=t.name, reason="no_anchor", detail=detail) for t in twins)
@@ -71,7 +69,7 @@ class _GroupReader:
         members, lost = {anchor.picture.blob: anchor}, []
         for entry in twins:
             try:
-                twin = self._twin(entry, anchor)
+                twin = self._member(entry, anchor)
                 if members.setdefault(twin.picture.blob, twin) is not twin:
                     raise Rejection("duplicate", "another image in its group is the same file")
             except (Rejection, ItemFailure) as fault:
@@ -89,25 +87,25 @@ class _GroupReader:
             is_transient=self._may_pass,
         )
 
-    def _anchor(self, entry: Entry) -> Member:
-        if entry.twin_of:
+    def _member(self, entry: Entry, anchor: Member | None = None) -> Member:
+        """Without `anchor`, it is to be the group's anchor."""
+        if entry.twin_of and not anchor:
             raise Rejection("no_anchor", f"the dataset does not list its anchor, {entry.twin_of}")
+        data = self._read(entry)
         if entry.released:
-            return self._as_released(entry, entry.released)
-        image = decode(data := self._read(entry))
-        if not self._request.is_finished:
-            require_usable(image, self._settings.screen.min_side)
-        long_side = min(max(image.size), self._settings.images.max_side)
-        picture = self._save(with_long_side(image, long_side), image, data)
-        return Member(picture=picture, description=_describe(entry, sha256(data)[:ID_DIGITS]))
-
-    def _twin(self, entry: Entry, anchor: Member) -> Member:
-        if entry.released:
-            return self._as_released(entry, entry.released)
-        image = decode(data := self._read(entry))
-        picture = self._save(_sized_like(image, anchor.picture, entry.origin), image, data)
-        described = _describe(entry, twin_id(anchor.description.id, picture), anchor.description)
-        return Member(picture=picture, description=described)
+            row = entry.released.model_copy(update={"licence": entry.licence, "split": entry.split})
+            return released_member(row, data, self._pictures)
+        decoded = decode(data)
+        if anchor:
+            image = _sized_like(decoded, anchor.picture, entry.origin)
+        else:
+            if not self._request.is_finished:
+                require_usable(decoded, self._settings.screen.min_side)
+            image = with_long_side(decoded, min(max(decoded.size), self._settings.images.max_side))
+        picture = self._pictures.save(image, data if image is decoded else None)
+        first = anchor.description if anchor else None
+        own = twin_id(first.id, picture) if first else sha256(data)[:ID_DIGITS]
+        return Member(picture=picture, description=_describe(entry, own, first))
 
     def _read(self, entry: Entry) -> bytes:
         if entry.name in self._request.faults:
@@ -118,13 +116,6 @@ class _GroupReader:
         except (Rejection, ItemFailure) as fault:
             self._may_pass |= isinstance(fault, ItemFailure) or not entry.location.url
             raise
-
-    def _as_released(self, entry: Entry, row: Row) -> Member:
-        row = row.model_copy(update={"licence": entry.licence, "split": entry.split})
-        return released_member(row, self._read(entry), self._pictures)
-
-    def _save(self, image: Image.Image, decoded: Image.Image, data: bytes) -> Picture:
-        return self._pictures.save(image, data if image is decoded else None)
 
 
 def _read_groups(context: Context, requests: Sequence[_Request]) -> list[Import]:
@@ -153,13 +144,12 @@ def _sized_like(twin: Image.Image, anchor: Picture, origin: str | None) -> Image
     return with_long_side(twin, max(anchor.width, anchor.height))
 
 
-def _describe(entry: Entry, image_id: str, anchor: Description | None = None) -> Description:
+def _describe(entry: Entry, image_id: str, anchor: Description | None) -> Description:
     """The authors' own files say neither how a twin was made nor who checked it."""
-    origin = _ORIGINS.get(entry.origin or "", "corpus") if anchor else "corpus"
     return Description(
         id=image_id,
         anchor_id=anchor and anchor.id,
-        origin=origin,
+        origin=entry.origin if anchor and entry.origin in ("edit", "search") else "corpus",
         aspect=entry.aspect,
         strategy=None,
         captions=tuple(entry.captions),
@@ -178,6 +168,7 @@ def _describe(entry: Entry, image_id: str, anchor: Description | None = None) ->
 
 @dataclass
 class Importer(Reader[list[Entry], _Request, Import]):
+    context: TwinContext
     # If it is off, an anchor of the authors' format that has no twin is a new anchor.
     keep_all: bool
 
@@ -239,12 +230,8 @@ class Importer(Reader[list[Entry], _Request, Import]):
         key = f"import:{self.corpus.images}:{unit[0].name}"
         return unit[0], Task(key, digest(facts, request.faults), request)
 
-    @cached_property
-    def _taxonomy(self) -> Taxonomy:
-        return load_taxonomy(self.context.root)
-
     def _aspect_of(self, entry: Entry) -> str | None:
-        taxonomy = self._taxonomy
+        taxonomy = self.context.steps.taxonomy
         if entry.aspect is None or (found := taxonomy.id_of(entry.aspect)):
             return entry.aspect and found
         raise InputError(
