@@ -11,7 +11,7 @@ import time
 from contextlib import closing
 from pathlib import Path
 
-from ccd.annotation.connection import own_folder
+from ccd.annotation.connection import OwnServer
 from ccd.annotation.pull import OVERLAP
 from ccd.annotation.push import enqueue
 from ccd.annotation.sync import Sync
@@ -44,7 +44,7 @@ def fill(project: Project, count: int) -> None:
     They are written straight into both databases, since importing them would take minutes.
     """
     server = sqlite3.connect(
-        own_folder(project.workspace) / "data" / "label_studio.sqlite3", timeout=60
+        project.workspace.root / OwnServer.folder / "data" / "label_studio.sqlite3", timeout=60
     )
     with closing(server), server, project.workspace.writing() as ledger, ledger.db.transaction():
         project_id, stored = server.execute("SELECT project_id, data FROM task").fetchone()

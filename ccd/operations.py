@@ -6,14 +6,13 @@ from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
-from ccd.annotation.connection import require_review
 from ccd.annotation.pull import SyncCounts
 from ccd.annotation.push import queue_blind_test
 from ccd.annotation.studio import self_test
 from ccd.annotation.sync import Sync
 from ccd.annotation.watch import Watch
 from ccd.core.environment import keep_loopback_direct, turn_off_telemetry
-from ccd.core.errors import Unavailable
+from ccd.core.errors import InputError, Unavailable
 from ccd.core.progress import Progress
 from ccd.engine.build import BuildOptions, BuildResult
 from ccd.flows.launch import KeptPrefect, launch
@@ -61,7 +60,10 @@ def sync_reviews(
     """Exchange verdicts and tasks, and run no model. It can also queue a blind test."""
     with workspace.writing_in_turn() as ledger:
         settings = settings_of(workspace)
-        require_review(settings, workspace)
+        if settings.review.tool == "none":
+            raise InputError(
+                f'Review is off. Set tool = "label-studio" under [review] in {workspace.config}.'
+            )
         if blind_pairs:
             require_twins(workspace, "The blind test", "Its builds have a sample rated instead.")
             queue_blind_test(workspace, ledger, release, blind_pairs)
@@ -77,7 +79,9 @@ def sync_reviews(
 def release_now(workspace: Workspace, progress: Progress) -> tuple[Path, bool]:
     with workspace.writing_in_turn() as ledger:
         ledger.require_no_stop("released")
-        return of_workspace(workspace).cut_release(workspace, ledger, progress)
+        recipe = of_workspace(workspace)
+        steps = recipe.context.without_ingest(workspace, ledger).make_steps()
+        return recipe.cut(workspace, ledger, steps, progress).run()
 
 
 def examine(workspace: Workspace) -> Iterator[Finding]:

@@ -16,15 +16,14 @@ from ccd import mmir
 from ccd.core.errors import InputError
 from ccd.core.progress import Progress
 from ccd.core.records import MAIN_RECIPE
-from ccd.engine.history import Line, explain
 from ccd.store.ledger import Ledger
 from ccd.store.workspace import Workspace
 
 if TYPE_CHECKING:
-    from ccd.core.release_records import BaseManifest
     from ccd.core.settings import Settings
     from ccd.corpus.entries import Corpus
     from ccd.engine.build import Build
+    from ccd.engine.history import Line
     from ccd.engine.steps import Context
     from ccd.evaluation.outputs import Outputs
     from ccd.evaluation.run import EvaluationRequest
@@ -32,7 +31,7 @@ if TYPE_CHECKING:
     from ccd.mmir.status import MmirStatus
     from ccd.pipeline.status import TwinStatus
     from ccd.release.adoption import Recovery
-    from ccd.release.diff import Diff
+    from ccd.release.cut import Cut
     from ccd.release.export.selection import Exported, Part
     from ccd.release.loaded import Release
     from ccd.release.retract import Retraction
@@ -45,30 +44,23 @@ class Recipe:
     build: type[Build]
     apply_verdicts: Callable[[Workspace, Ledger], None]
     history: Callable[[Ledger, str], Line]
-    # The release that holds what is finished, and whether it had to be written.
-    cut_release: Callable[[Workspace, Ledger, Progress], tuple[Path, bool]]
+    cut: type[Cut[Any]]
     retract: Callable[[Workspace, str, str], Retraction]
     # Takes the last of these releases into a ledger. The flag: whether its takedowns are known.
     adopt: Callable[[Workspace, Ledger, list[Path], bool, Progress], Recovery]
-    read_manifest: Callable[[Path], BaseManifest]
     load_release: Callable[[Path], Release | MmirRelease]
     verify: Callable[[Path, Progress], list[str]]
-    diff: Callable[[Path, Path], Diff]
     evaluate: Callable[[EvaluationRequest, Progress], Outputs]
     export: Callable[[Path, str, Path, Part, Progress], Exported]
     # The configurations by which `datasets` loads a release.
     loaders: Callable[[Path], list[dict[str, Any]]]
 
-    def explain(self, ledger: Ledger, text: str) -> Line:
-        return explain(ledger, text, self.history)
-
 
 def _twins() -> Recipe:
-    from ccd.core import releases
     from ccd.evaluation.run import run_evaluation
-    from ccd.pipeline import backends, build, new_workspace, retract, why
+    from ccd.pipeline import backends, build, new_workspace, release, retract, why
     from ccd.pipeline.ingest import adoption
-    from ccd.release import diff, loaded, verify
+    from ccd.release import loaded, verify
     from ccd.release.export.twins import export_twins
     from ccd.release.hub import twin_loaders
 
@@ -78,13 +70,11 @@ def _twins() -> Recipe:
         build.TwinBuild,
         build.apply_verdicts,
         why.history,
-        build.release_now,
+        release.TwinCut,
         retract.TwinTakedown.retract,
         adoption.adopt,
-        releases.read_manifest,
         loaded.load_release,
         verify.verify_release,
-        diff.TwinDiff.between,
         run_evaluation,
         export_twins,
         twin_loaders,
@@ -95,7 +85,7 @@ def _mmir() -> Recipe:
     from ccd.mmir import adoption, build, new_workspace, ratings, retract, steps, why
     from ccd.mmir.evaluation.run import run_evaluation
     from ccd.mmir.export import export_mmir
-    from ccd.mmir.release import cut, diff, format, verify
+    from ccd.mmir.release import cut, format, verify
 
     return Recipe(
         new_workspace.create_workspace,
@@ -103,13 +93,11 @@ def _mmir() -> Recipe:
         build.MmirBuild,
         ratings.update_sample,
         why.history,
-        build.release_now,
+        cut.MmirCut,
         retract.MmirTakedown.retract,
         adoption.adopt,
-        format.read_manifest,
         format.load_release,
         verify.verify_release,
-        diff.MmirDiff.between,
         run_evaluation,
         export_mmir,
         cut.loaders,

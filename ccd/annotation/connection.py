@@ -26,17 +26,6 @@ _TASK_FIELDS = (
 _TIMEOUT_SECONDS = 300
 
 
-def own_folder(workspace: Workspace) -> Path:
-    return workspace.root / OwnServer.folder
-
-
-def require_review(settings: Settings, workspace: Workspace) -> None:
-    if settings.review.tool == "none":
-        raise InputError(
-            f'Review is off. Set tool = "label-studio" under [review] in {workspace.config}.'
-        )
-
-
 class OwnServer(ServerAccount):
     folder = "label-studio"
     remedy = "Restore it from a backup: the server knows its owner by this login."

@@ -38,7 +38,7 @@ def demo(
         raise InputError(f"{folder} is a workspace for another corpus. Name another folder.")
     say("The demo turns on recolours and skies, which are off by default.", aside=True)
     say("The first run downloads about 0.4 GB of models from Hugging Face.", aside=True)
-    _build(folder, BuildOptions(), as_json=False)
+    _build(Workspace(folder), BuildOptions(), as_json=False)
 
 
 def _write_demo_corpus(folder: Path) -> None:
@@ -54,7 +54,7 @@ def _write_demo_corpus(folder: Path) -> None:
 
 
 def build(
-    folder: WorkspaceArgument,
+    workspace: WorkspaceArgument,
     limit: str | None = option("N|all", "Take the first N usable anchors; it is remembered."),
     sample: int | None = option("N", "Take N usable anchors at random; it is remembered."),
     seed: int | None = option("N", "Which sample to take.  [default: 0]"),
@@ -71,23 +71,27 @@ def build(
         limit, until, redo, only, yes=yes, sample=sample, seed=seed, allow_loss=allow_loss
     )
     if dry_run:
-        show_forecast(folder, options, as_json=as_json)
+        show_forecast(workspace, options, as_json=as_json)
     else:
-        _build(folder, options, as_json=as_json, watch=watch)
+        _build(workspace, options, as_json=as_json, watch=watch)
 
 
-def _build(folder: Path, options: BuildOptions, *, as_json: bool, watch: bool = False) -> None:
+def _build(
+    workspace: Workspace, options: BuildOptions, *, as_json: bool, watch: bool = False
+) -> None:
     try:
-        result = (watch_build if watch else run_build)(Workspace(folder), options, progress)
+        result = (watch_build if watch else run_build)(workspace, options, progress)
     except KeyboardInterrupt as interruption:
         if isinstance(interruption, RunCancelled):
             end_soon()
         say("Stopped. What was finished is kept.", aside=True)
-        say_next(f"{command('build', folder, *['--watch'] * watch)} goes on from here.", aside=True)
+        say_next(
+            f"{command('build', workspace, *['--watch'] * watch)} goes on from here.", aside=True
+        )
         raise typer.Exit(INTERRUPTED) from None
     show_status(result, as_json=as_json)
     if not as_json:
         news = "a new release" if result.new_release else "no new release"
         say(f"This build made {result.model_calls} model calls and {news}.")
-    say_next(next_step(result, folder), aside=as_json)
+    say_next(next_step(result, workspace), aside=as_json)
     raise typer.Exit(3 if result.needs_another_build else 0)

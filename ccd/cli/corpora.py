@@ -11,12 +11,7 @@ from PIL import Image
 
 from ccd.cli import options
 from ccd.cli.console import command, print_json, progress, say, say_next
-from ccd.cli.options import (
-    JsonOption,
-    WorkspaceArgument,
-    argument,
-    option,
-)
+from ccd.cli.options import JsonOption, argument, option
 from ccd.core.backend_settings import EditSettings
 from ccd.core.errors import InputError, Rejection
 from ccd.core.licences import may_edit
@@ -151,7 +146,7 @@ def _open_image(path: Path, keeps_alpha: bool = False) -> Image.Image:
 
 def init(
     context: typer.Context,
-    folder: WorkspaceArgument,
+    folder: Annotated[Path, argument("DIR", "The workspace folder.")],
     corpus: str = option("CORPUS", _CORPUS, ...),
     images: str | None = options.IMAGES,
     split: str | None = options.SPLIT,

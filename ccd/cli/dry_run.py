@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 from ccd.cli.console import command, print_json, progress, say, say_next
@@ -15,8 +14,7 @@ from ccd.recipes import status_of
 from ccd.store.workspace import Workspace
 
 
-def show_forecast(folder: Path, options: BuildOptions, *, as_json: bool) -> None:
-    workspace = Workspace(folder)
+def show_forecast(workspace: Workspace, options: BuildOptions, *, as_json: bool) -> None:
     estimate = mmir.forecast if workspace.recipe == MMIR else forecast
     found = estimate(workspace, options, progress)
     if as_json:

@@ -9,13 +9,7 @@ import typer
 
 from ccd.cli import options
 from ccd.cli.console import command, print_json, progress, say, say_next, show_table
-from ccd.cli.options import (
-    JsonOption,
-    ReleaseArgument,
-    argument,
-    flag,
-    option,
-)
+from ccd.cli.options import JsonOption, ReleaseArgument, argument, flag, option
 from ccd.core.errors import InputError
 from ccd.core.records import MAIN_RECIPE
 from ccd.core.releases import recipe_of_release

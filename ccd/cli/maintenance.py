@@ -8,48 +8,46 @@ from rich.filesize import decimal
 
 from ccd.cli.console import command, progress, say, say_next
 from ccd.cli.options import WorkspaceArgument, argument, flag
-from ccd.engine.history import Line
+from ccd.engine.history import Line, explain
 from ccd.maintenance import fetch as fetching
 from ccd.maintenance import recover as recovering
 from ccd.maintenance.backup import back_up
 from ccd.maintenance.gc import collect_garbage
 from ccd.operations import examine
 from ccd.recipes import of_workspace
-from ccd.store.workspace import Workspace
 
 _STYLES = {"rejected": "red", "failed": "red", "waiting": "yellow", "pending": "yellow"}
 
 
 def why(
-    folder: WorkspaceArgument,
+    workspace: WorkspaceArgument,
     image: Annotated[str, argument("ID", "An id from a release, or a corpus image's name.")],
 ) -> None:
-    workspace = Workspace(folder)
     with workspace.reading() as ledger:
-        history = of_workspace(workspace).explain(ledger, image)
+        history = explain(ledger, image, of_workspace(workspace).history)
     _show_history(history)
     if history.is_final:
-        listing = command("retract", folder, image, "--reason", "REASON")
+        listing = command("retract", workspace, image, "--reason", "REASON")
         say_next(f"{listing} lists again the old releases that hold it.")
     elif history.outcome == "rejected":
-        say_next(f"mend or remove it in the corpus, then run {command('build', folder)}.")
+        say_next(f"mend or remove it in the corpus, then run {command('build', workspace)}.")
     else:
-        again = command("build", folder, "--redo", "acquire", "--only", image)
+        again = command("build", workspace, "--redo", "acquire", "--only", image)
         say_next(f"to have a stage done again, run for example {again}.")
 
 
-def doctor(folder: WorkspaceArgument) -> None:
+def doctor(workspace: WorkspaceArgument) -> None:
     faults = 0
-    for finding in examine(Workspace(folder)):
+    for finding in examine(workspace):
         faults += not finding.is_well
         mark, style = ("ok", None) if finding.is_well else ("FAULT", "red")
         if not finding.was_tried:
             mark, style = "later", "yellow"
         say(f"{mark:5} {finding.part}: {finding.detail}", style)
     if faults:
-        say_next(f"mend the {faults} fault(s), then run {command('doctor', folder)} again.")
+        say_next(f"mend the {faults} fault(s), then run {command('doctor', workspace)} again.")
         raise typer.Exit(1)
-    say_next(f"run {command('build', folder)}.")
+    say_next(f"run {command('build', workspace)}.")
 
 
 def _show_history(line: Line, depth: int = 0) -> None:
@@ -59,25 +57,25 @@ def _show_history(line: Line, depth: int = 0) -> None:
 
 
 def fetch(
-    folder: WorkspaceArgument,
+    workspace: WorkspaceArgument,
     vllm: bool | None = typer.Option(
         None,
         help="Get vLLM and its model. By default, if vlm.urls names this machine and no "
         "server listens there.",
     ),
 ) -> None:
-    workspace = Workspace(folder)
     steps = of_workspace(workspace).context.of(workspace).make_steps()
     fetching.fetch(steps, progress, with_vllm=vllm)
-    say_next(f"where the build will run, set HF_HUB_OFFLINE=1 and run {command('doctor', folder)}.")
+    say_next(
+        f"where the build will run, set HF_HUB_OFFLINE=1 and run {command('doctor', workspace)}."
+    )
 
 
 def retract(
-    folder: WorkspaceArgument,
+    workspace: WorkspaceArgument,
     image: Annotated[str, argument("ID", "An image's whole id, or its name in the corpus.")],
     reason: Annotated[str, typer.Option(help="Why. It stays in the ledger, and is not published.")],
 ) -> None:
-    workspace = Workspace(folder)
     done = of_workspace(workspace).retract(workspace, image, reason)
     say(f"Retracted {done.image}.")
     if done.related:
@@ -86,20 +84,20 @@ def retract(
         say(f"Still in {release}: {', '.join(files)}", "yellow")
     if done.held_by:
         say_next(
-            f"run {command('build', folder)} for a release without it. Releases are never "
+            f"run {command('build', workspace)} for a release without it. Releases are never "
             "altered, so withdraw those above wherever you have published them."
         )
     else:
         say("No release holds it.")
-        say_next(f"run {command('build', folder)}.")
+        say_next(f"run {command('build', workspace)}.")
 
 
 def gc(
-    folder: WorkspaceArgument,
+    workspace: WorkspaceArgument,
     dry_run: bool = flag("--dry-run", "Only say what it would free."),
     paid: bool = flag("--paid", "Also free unused edits that cost money or GPU time."),
 ) -> None:
-    freed = collect_garbage(Workspace(folder), progress, dry_run=dry_run, paid=paid)
+    freed = collect_garbage(workspace, progress, dry_run=dry_run, paid=paid)
     verb = "Would free" if dry_run else "Freed"
     say(f"{verb} {freed.blobs} blobs ({decimal(freed.bytes)}); {freed.kept_blobs} are needed.")
     if freed.paid_edits:
@@ -107,29 +105,29 @@ def gc(
             f"{freed.paid_edits} of those are paid edits that no group uses now; --paid frees them."
         )
     if dry_run and freed.bytes:
-        say_next(f"run {command('gc', folder, *['--paid'] * paid)} to free them.")
+        say_next(f"run {command('gc', workspace, *['--paid'] * paid)} to free them.")
     else:
         say_next("to free more, move away releases that you no longer need and run this again.")
 
 
 def backup(
-    folder: WorkspaceArgument,
+    workspace: WorkspaceArgument,
     target: Annotated[Path, argument("TARGET", "A new or empty folder.")],
 ) -> None:
-    copy = back_up(Workspace(folder), target, progress)
+    copy = back_up(workspace, target, progress)
     say(
         f"Copied {copy.files} files, with {copy.releases} release(s) and {copy.verdicts} "
         f"verdict(s), to {copy.path}"
     )
-    say_next(f"the copy has been checked. To restore it, put it in {folder}'s place.")
+    say_next(f"the copy has been checked. To restore it, put it in {workspace}'s place.")
 
 
-def recover(folder: WorkspaceArgument) -> None:
-    done = recovering.recover(Workspace(folder), progress)
+def recover(workspace: WorkspaceArgument) -> None:
+    done = recovering.recover(workspace, progress)
     nothing = "The ledger and the releases agree, so there is nothing to recover."
     for note in done.notes or [nothing]:
         say(note)
     for warning in done.warnings:
         say(warning, "yellow")
-    dry_run = command("build", folder, "--dry-run")
-    say_next(f"{dry_run} says what is left to do, and {command('build', folder)} does it.")
+    dry_run = command("build", workspace, "--dry-run")
+    say_next(f"{dry_run} says what is left to do, and {command('build', workspace)} does it.")

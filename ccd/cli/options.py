@@ -5,9 +5,11 @@ from typing import Annotated, Any
 
 import typer
 
+from ccd.store.workspace import Workspace
 
-def argument(metavar: str, help: str) -> Any:
-    return typer.Argument(metavar=metavar, help=help)
+
+def argument(metavar: str, help: str, **more: Any) -> Any:
+    return typer.Argument(metavar=metavar, help=help, **more)
 
 
 def option(metavar: str, help: str, default: object = None) -> Any:
@@ -19,7 +21,7 @@ def flag(name: str, help: str) -> Any:
     return typer.Option(False, name, help=help)
 
 
-WorkspaceArgument = Annotated[Path, argument("DIR", "The workspace folder.")]
+WorkspaceArgument = Annotated[Workspace, argument("DIR", "The workspace folder.", parser=Workspace)]
 ReleaseArgument = Annotated[Path, argument("RELEASE", "A release's folder.")]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print only JSON on standard output.")]
 # These say how to read a corpus.

@@ -16,14 +16,13 @@ from ccd.recipes import export_release, of_release
 from ccd.release.diff import Diff
 from ccd.release.export.selection import Part
 from ccd.release.restore import restore_release
-from ccd.store.workspace import Workspace
 
 _MOST_FAULTS = _MOST_GROUPS = 50
 _OutOption = Annotated[Path, typer.Option(metavar="DIR", help="A new or empty folder.")]
 
 
-def release(folder: WorkspaceArgument) -> None:
-    path, is_new = release_now(Workspace(folder), progress)
+def release(workspace: WorkspaceArgument) -> None:
+    path, is_new = release_now(workspace, progress)
     say(f"Release: {path}" if is_new else f"Nothing has changed since {path}")
     say(f"Report: {path / 'report.html'}")
     say_next(f"check it with {command('verify', path)}.")
@@ -57,7 +56,7 @@ def diff(
     new: Annotated[Path, argument("RELEASE", "The later release's folder.")],
     as_json: JsonOption = False,
 ) -> None:
-    found = of_release(new).diff(old, new)
+    found = of_release(new).cut.diff.between(old, new)
     if as_json:
         print_json(found.model_dump(mode="json"))
     else:

@@ -20,41 +20,39 @@ review = typer.Typer(no_args_is_help=True, rich_markup_mode=None)
 
 
 @review.command()
-def invite(folder: WorkspaceArgument) -> None:
+def invite(workspace: WorkspaceArgument) -> None:
     """Print the link with which an annotator signs up."""
-    workspace = Workspace(folder)
     print(invitation_link(workspace, settings_of(workspace)))
     say_next("send it to your annotators only; anyone who has it can make an account.", aside=True)
 
 
 @review.command()
-def sync(folder: WorkspaceArgument) -> None:
+def sync(workspace: WorkspaceArgument) -> None:
     """Pull verdicts and push tasks, without running any model."""
-    _sync(folder)
-    say_next(f"{command('build', folder)} does the work that the verdicts allow.")
+    _sync(workspace)
+    say_next(f"{command('build', workspace)} does the work that the verdicts allow.")
 
 
 @review.command()
 def blind(
-    folder: WorkspaceArgument,
+    workspace: WorkspaceArgument,
     pairs: Annotated[int, typer.Option(min=1, help="How many anchor-twin pairs to sample.")] = 200,
     release: Annotated[Path | None, typer.Option(help="A release other than the newest.")] = None,
 ) -> None:
     """Set a blind test on a sample of a release, to measure human accuracy."""
-    _sync(folder, pairs, release)
-    steps = f"{command('review', 'sync', folder)} and {command('review', 'report', folder)}"
+    _sync(workspace, pairs, release)
+    steps = f"{command('review', 'sync', workspace)} and {command('review', 'report', workspace)}"
     say_next(f"have people who did not review it take the Blind test project; then {steps}.")
 
 
-def _sync(folder: Path, blind_pairs: int = 0, release: Path | None = None) -> None:
-    done = sync_reviews(Workspace(folder), progress, blind_pairs=blind_pairs, release=release)
+def _sync(workspace: Workspace, blind_pairs: int = 0, release: Path | None = None) -> None:
+    done = sync_reviews(workspace, progress, blind_pairs=blind_pairs, release=release)
     say(f"Pulled {done.verdicts} verdicts, sent {done.sent} tasks and withdrew {done.withdrawn}.")
 
 
 @review.command()
-def report(folder: WorkspaceArgument, as_json: JsonOption = False) -> None:
+def report(workspace: WorkspaceArgument, as_json: JsonOption = False) -> None:
     """Show the backlog, speed, attention and agreement, as of the last sync."""
-    workspace = Workspace(folder)
     wanted = settings_of(workspace).review
     with workspace.reading() as ledger:
         if not isinstance(wanted, GatesSettings):
@@ -63,7 +61,9 @@ def report(folder: WorkspaceArgument, as_json: JsonOption = False) -> None:
             print_json(review_report(ledger, wanted).model_dump(mode="json"))
         else:
             _show(review_report(ledger, wanted))
-    say_next(f"{command('review', 'sync', folder)} brings these figures up to date.", aside=as_json)
+    say_next(
+        f"{command('review', 'sync', workspace)} brings these figures up to date.", aside=as_json
+    )
 
 
 def _show_ratings(ledger: Ledger, people: int, *, as_json: bool) -> None:

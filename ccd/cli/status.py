@@ -15,11 +15,10 @@ from ccd.recipes import status_of
 from ccd.store.workspace import Workspace
 
 
-def status(folder: WorkspaceArgument, as_json: JsonOption = False) -> None:
-    workspace = Workspace(folder)
+def status(workspace: WorkspaceArgument, as_json: JsonOption = False) -> None:
     show_status(found := status_of(workspace), as_json=as_json)
     advice = "wait for the build that is running." if workspace.is_being_written else None
-    say_next(advice or next_step(found, folder), aside=as_json)
+    say_next(advice or next_step(found, workspace), aside=as_json)
 
 
 def show_status(status: Status, *, as_json: bool) -> None:
@@ -69,25 +68,27 @@ def _yield_table(yields: tuple[AspectYield, ...]) -> Table:
     return table
 
 
-def next_step(status: Status, folder: Path) -> str:
-    again, causes = command("build", folder), {blocker.cause for blocker in status.holdups}
+def next_step(status: Status, workspace: Workspace) -> str:
+    again, causes = command("build", workspace), {blocker.cause for blocker in status.holdups}
     if failed := next((blocker for blocker in status.holdups if blocker.reason == "failed"), None):
-        why = command("why", folder, failed.example)
+        why = command("why", workspace, failed.example)
         return f"{again} tries the failed items again; {why} shows one."
     if FaultCause.PROVIDER in causes:
         return f"mend what the provider says above, then run {again}."
     if FaultCause.OUTAGE in causes:
         return f"find out from the server's log why those requests fail, then run {again}."
     if status.server_needed == "vlm":
-        serve = command("serve", "vllm", folder)
+        serve = command("serve", "vllm", workspace)
         return f"start the vision-language model ({serve}), then run {again}."
     if status.server_needed == "editor":
         return f"give the image editor its GPU or start its server, then run {again}."
     if status.server_needed == "review":
-        return f"start Label Studio ({command('serve', 'label-studio', folder)}), then run {again}."
+        return (
+            f"start Label Studio ({command('serve', 'label-studio', workspace)}), then run {again}."
+        )
     if any(blocker.step.startswith("review ") for blocker in status.holdups):
-        report = command("review", "report", folder)
-        watch = command("build", folder, "--watch")
+        report = command("review", "report", workspace)
+        watch = command("build", workspace, "--watch")
         return f"let annotators work ({report} shows how far they are); {watch} follows them."
     if FaultCause.DOLLARS in causes:
         return f"raise budget.dollars and run {again}; add --dry-run to see what the rest costs."
@@ -98,8 +99,8 @@ def next_step(status: Status, folder: Path) -> str:
     if status.holdups:
         return f"see to what holds the build up, then run {again} again."
     if status.lack:
-        why = command("why", folder, "IMAGE")
-        plans = f" To make edits elsewhere, see {command('plans', folder)}." * (
+        why = command("why", workspace, "IMAGE")
+        plans = f" To make edits elsewhere, see {command('plans', workspace)}." * (
             status.lack == "twin"
         )
         return f"no {status.lack} was made; {why} says why for each image.{plans}"

@@ -1,6 +1,8 @@
 """The commands with which a builder works on twins by hand: `plans`, `add`, `fix` and `drop`."""
 
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
 
@@ -20,33 +22,33 @@ _NO_TWINS = "Its queries are made from the corpus alone."
 
 
 def plans(
-    folder: WorkspaceArgument,
+    workspace: WorkspaceArgument,
     out: Path | None = option("FILE", "A .csv or .jsonl file; else CSV is printed."),
 ) -> None:
-    workspace = _twins_workspace(folder, "plans", _NO_TWINS)
+    require_twins(workspace, "`ccd plans`", _NO_TWINS)
     found = list(plans_of(workspace))
     if out:
         write_plans(out, found)
         say(f"Wrote {len(found)} strategies to {out}.")
     else:
         print_csv(sys.stdout, COLUMNS, found)
-    back = command("add", folder, out or "TABLE")
+    back = command("add", workspace, out or "TABLE")
     say_next(
         f"make the edits, fill in `image` and `made_by`, then run {back}."
         if found
-        else f"{command('build', folder, '--until', 'propose')} plans the strategies.",
+        else f"{command('build', workspace, '--until', 'propose')} plans the strategies.",
         aside=not out,
     )
 
 
 def add(
-    folder: WorkspaceArgument,
+    workspace: WorkspaceArgument,
     table: Path = argument("TABLE", "With anchor, image, aspect, instruction and made_by."),
     images: Path | None = option("DIR", "The images' folder, if not the table's."),
     encoding: str | None = options.ENCODING,
     as_json: JsonOption = False,
 ) -> None:
-    workspace = _twins_workspace(folder, "add", _NO_TWINS)
+    require_twins(workspace, "`ccd add`", _NO_TWINS)
     added = add_table(workspace, table, images, progress, encoding)
     progress.warn(added.warnings)
     for row in added.bad_rows:
@@ -62,49 +64,41 @@ def add(
             f"rows, {counts['updated']} were updated, {counts['known']} already known and "
             f"{len(added.bad_rows)} left out."
         )
-    say_next(f"run {command('build', folder)}.", aside=as_json)
+    say_next(f"run {command('build', workspace)}.", aside=as_json)
 
 
 def fix(
-    folder: WorkspaceArgument,
+    workspace: WorkspaceArgument,
     image: Annotated[str, typer.Argument(metavar="ID", help="An image's id, from the report.")],
     caption: Annotated[int, typer.Option(metavar="K", help="Which caption, counted from 1.")],
     text: Annotated[str, typer.Argument(metavar="TEXT", help="What it should say.")],
 ) -> None:
-    image_id, was = fix_caption(workspace := _to_amend(folder, "fix"), image, caption, text)
-    say(f"Fixed caption {caption} of {image_id}. It was: {was}")
-    _say_next(workspace, folder)
+    with _amending(workspace, "`ccd fix`"):
+        image_id, was = fix_caption(workspace, image, caption, text)
+        say(f"Fixed caption {caption} of {image_id}. It was: {was}")
 
 
 def drop(
-    folder: WorkspaceArgument,
+    workspace: WorkspaceArgument,
     images: Annotated[list[str], typer.Argument(metavar="ID...", help="Twins' ids.")],
     undo: Annotated[bool, typer.Option("--undo", help="Bring dropped twins back.")] = False,
 ) -> None:
-    workspace = _to_amend(folder, "drop")
-    for image_id, is_news in drop_twins(workspace, images, undo=undo).items():
-        if undo:
-            say(f"{image_id} is back." if is_news else f"{image_id} was not dropped by `ccd drop`.")
-        else:
-            back = command("drop", folder, image_id, "--undo")
-            say(f"{image_id} is {'' if is_news else 'already '}dropped. {back} brings it back.")
-    _say_next(workspace, folder)
+    with _amending(workspace, "`ccd drop`"):
+        for own, is_news in drop_twins(workspace, images, undo=undo).items():
+            if undo:
+                say(f"{own} is back." if is_news else f"{own} was not dropped by `ccd drop`.")
+            else:
+                back = command("drop", workspace, own, "--undo")
+                say(f"{own} is {'' if is_news else 'already '}dropped. {back} brings it back.")
 
 
-def _twins_workspace(folder: Path, name: str, remedy: str) -> Workspace:
-    require_twins(workspace := Workspace(folder), f"`ccd {name}`", remedy)
-    return workspace
-
-
-def _to_amend(folder: Path, name: str) -> Workspace:
-    workspace = _twins_workspace(folder, name, "`ccd retract` takes an image out.")
+@contextmanager
+def _amending(workspace: Workspace, name: str) -> Iterator[None]:
+    require_twins(workspace, name, "`ccd retract` takes an image out.")
     if workspace.is_watched:
         say("A watch is running. If it is building, this waits until it pauses.", aside=True)
-    return workspace
-
-
-def _say_next(workspace: Workspace, folder: Path) -> None:
+    yield
     if workspace.is_watched:
         say_next("nothing; the running `ccd build --watch` takes it from here.")
     else:
-        say_next(f"run {command('build', folder)} for a release with this change.")
+        say_next(f"run {command('build', workspace)} for a release with this change.")

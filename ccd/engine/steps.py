@@ -30,6 +30,7 @@ from ccd.engine.settings_file import parse_settings
 from ccd.images.codec import with_long_side
 from ccd.images.same_picture import inner_hashes
 from ccd.store.cache import Maker, borders_request, encoding_request
+from ccd.store.ledger import Ledger
 from ccd.store.workspace import Workspace
 
 
@@ -54,6 +55,13 @@ class Context(Record):
         settings = parse_settings(kind, values, str(workspace.config))
         named = {"stated": _names(values), "of_profile": _names(kind.implied_by(values))}
         return cls(root=workspace.root, settings=settings, **named)
+
+    @classmethod
+    def without_ingest(cls, workspace: Workspace, ledger: Ledger) -> Self:
+        """For work that does not read the pool again, and so takes the last build's index."""
+        context = cls.of(workspace)
+        index = ledger.db.get_meta("pool_index") if dict(context.settings).get("pool") else None
+        return context.model_copy(update={"pool_index": index})
 
     @abstractmethod
     def make_steps(self) -> "Steps": ...

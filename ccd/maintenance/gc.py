@@ -37,7 +37,7 @@ def collect_garbage(
         unneeded, released_groups = set(stored), set[str]()
         for release in all_releases(workspace.releases):
             # This refuses one that is damaged, or that may name its images in a newer way.
-            checksums = recipe.read_manifest(release).checksums
+            checksums = recipe.cut.diff.read_manifest(release).checksums
             unneeded.difference_update(checksums.values())
             released_groups.update(own[:ID_DIGITS] for own in image_ids(checksums).values())
         ledger.releases.require_newest(workspace.releases)

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 from ccd.core.backend_settings import VlmSettings
-from ccd.core.progress import Progress
 from ccd.core.records import Record
 from ccd.engine.build import Build, BuildResult
 from ccd.engine.copies import Copies
@@ -30,12 +29,6 @@ from ccd.mmir.status import CONSISTENT, MmirStatus, count_of, read_status
 from ccd.mmir.steps import MmirContext
 from ccd.mmir.why import find_targets
 from ccd.mmir.wit import open_with_pages
-from ccd.store.ledger import Ledger
-from ccd.store.workspace import Workspace
-
-
-def release_now(workspace: Workspace, ledger: Ledger, progress: Progress) -> tuple[Path, bool]:
-    return MmirCut(workspace, ledger, steps_for(MmirContext.of(workspace)), progress).run()
 
 
 class MmirRates(Record):

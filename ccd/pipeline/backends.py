@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any, Self, TypeVar, cast
+from typing import Any, TypeVar, cast
 
 from ccd.backends.edit.local import LocalEditor
 from ccd.backends.edit.remote import RemoteEditor
@@ -30,8 +30,6 @@ from ccd.core.taxonomy import load_taxonomy
 from ccd.engine.steps import Context, Step, Steps, steps_for
 from ccd.pipeline.settings import TwinSettings
 from ccd.pipeline.stages import STAGES, of_each_stage
-from ccd.store.ledger import Ledger
-from ccd.store.workspace import Workspace
 
 B = TypeVar("B")
 V = TypeVar("V", bound=VlmRole)
@@ -93,13 +91,6 @@ class TwinBackends(Steps):
 class TwinContext(Context):
     STAGES = STAGES
     settings: TwinSettings
-
-    @classmethod
-    def without_ingest(cls, workspace: Workspace, ledger: Ledger) -> Self:
-        """For work that does not read the pool again, and so takes the last build's index."""
-        context = cls.of(workspace)
-        index = ledger.db.get_meta("pool_index") if context.settings.pool else None
-        return context.model_copy(update={"pool_index": index})
 
     def make_steps(self) -> TwinBackends:
         return TwinBackends(self)

@@ -39,11 +39,6 @@ def apply_verdicts(workspace: Workspace, ledger: Ledger) -> None:
     Scheduler(ledger, Runner(), context, INGEST, Progress()).run("", plan, plan.due())
 
 
-def release_now(workspace: Workspace, ledger: Ledger, progress: Progress) -> tuple[Path, bool]:
-    steps = TwinContext.without_ingest(workspace, ledger).steps
-    return TwinCut(workspace, ledger, steps, progress).run()
-
-
 class TwinResult(TwinStatus, BuildResult):
     # Set where the budget has run out.
     dollars_to_finish: float | None = None

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from ccd.annotation.connection import OwnServer, own_folder
+from ccd.annotation.connection import OwnServer
 from ccd.annotation.studio import set_up
 from ccd.core.errors import InputError
 from ccd.core.files import TEMPLATES
@@ -46,7 +46,7 @@ def running_label_studio(
         raise InputError(
             "With --host 0.0.0.0, give --public-url: the address that annotators open."
         )
-    folder = own_folder(workspace)
+    folder = workspace.root / OwnServer.folder
     folder.mkdir(mode=0o700, exist_ok=True)
     (folder / "files").mkdir(exist_ok=True)
     busy = InputError(f"Label Studio is already running for {workspace.root}.")

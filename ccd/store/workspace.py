@@ -28,7 +28,8 @@ _RECIPE_KEY = re.compile(r"""recipe["']?\s*=""")
 
 class Workspace:
     def __init__(self, root: str | os.PathLike[str]) -> None:
-        self.root = Path(root).expanduser().resolve()
+        self._as_given = Path(root)
+        self.root = self._as_given.expanduser().resolve()
         self.config = self.root / CONFIG_FILE
         self.ledger_file = self.root / "ledger.sqlite"
         self.safeguards = self.root / "safeguards.json"
@@ -45,6 +46,10 @@ class Workspace:
                 f"{self.root} is not a workspace: it has no {CONFIG_FILE}. "
                 "Make one with `ccd init DIR --corpus CORPUS`."
             )
+
+    def __str__(self) -> str:
+        """As the user named it, for a command that they can copy."""
+        return str(self._as_given)
 
     @property
     def recipe(self) -> str:
