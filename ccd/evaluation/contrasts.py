@@ -7,7 +7,6 @@ from itertools import product
 
 import numpy as np
 
-from ccd.core.taxonomy import load_taxonomy
 from ccd.evaluation.bootstrap import Bootstrap, Estimate, mean_of
 from ccd.evaluation.dataset import Dataset
 from ccd.evaluation.embeddings import Direction, Embeddings
@@ -82,24 +81,6 @@ def _image_queries(
     )
 
 
-def slices(dataset: Dataset) -> dict[str, Indices]:
-    """The pairs behind each figure: overall, then by dimension, aspect and origin."""
-    twins = [dataset.items[row] for row in dataset.twins]
-    if not twins:
-        return {}
-    aspects = np.array([twin.aspect or "other.unlabelled" for twin in twins])
-    origins = np.array([twin.origin or "" for twin in twins])
-    present = set(aspects.tolist())
-    ordered = [aspect for aspect in load_taxonomy().ids if aspect in present]
-    ordered += sorted(present - set(ordered))
-    masks = {"overall": np.ones(len(twins), np.bool_)}
-    for dimension in (aspect.partition(".")[0] for aspect in ordered):
-        masks[dimension] = np.char.startswith(aspects, f"{dimension}.")
-    masks |= {aspect: aspects == aspect for aspect in ordered}
-    masks |= {f"origin:{origin}": origins == origin for origin in ("edit", "search")}
-    return {name: np.flatnonzero(mask) for name, mask in masks.items() if mask.any()}
-
-
 def aspects_in(sliced: Iterable[str]) -> list[str]:
     return [name for name in sliced if "." in name]
 
@@ -122,8 +103,8 @@ def tally_pairs(dataset: Dataset, compared: dict[Direction, Comparisons]) -> Tal
 def contrast_figures(dataset: Dataset, tallies: Tallies, bootstrap: Bootstrap) -> Figures:
     groups, counts = dataset.groups[dataset.twins], dataset.weights > 0
     trees: dict[tuple[str, ...], dict[str, Estimate]] = defaultdict(dict)
-    sliced = slices(dataset)
-    for (name, rows), ((kind, *way), (won, tried)) in product(sliced.items(), tallies.items()):
+    measured = product(dataset.slices.items(), tallies.items())
+    for (name, rows), ((kind, *way), (won, tried)) in measured:
         trees[kind, *way][name] = bootstrap.percent(groups[rows], won[rows], tried[rows])
         # A blind scorer can win all of one direction, so no weights protect the group score.
         if way and len(own := rows[counts[rows]]):

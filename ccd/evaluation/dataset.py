@@ -12,6 +12,7 @@ from PIL import Image
 from ccd.core.directions import two_way_weights
 from ccd.core.errors import InputError, Rejection
 from ccd.core.records import Captions, Direction
+from ccd.core.taxonomy import load_taxonomy
 from ccd.evaluation.ranking import Indices, Scores
 from ccd.images.codec import decode
 
@@ -97,6 +98,24 @@ class Dataset:
         """Of each twin, in the balanced figures."""
         twins = [self.items[row] for row in self.twins]
         return np.array(two_way_weights([t.direction for t in twins], [t.origin for t in twins]))
+
+    @cached_property
+    def slices(self) -> dict[str, Indices]:
+        """The pairs behind each figure: overall, then by dimension, aspect and origin."""
+        twins = [self.items[row] for row in self.twins]
+        if not twins:
+            return {}
+        aspects = np.array([twin.aspect or "other.unlabelled" for twin in twins])
+        origins = np.array([twin.origin or "" for twin in twins])
+        present = set(aspects.tolist())
+        ordered = [aspect for aspect in load_taxonomy().ids if aspect in present]
+        ordered += sorted(present - set(ordered))
+        masks = {"overall": np.ones(len(twins), np.bool_)}
+        for dimension in (aspect.partition(".")[0] for aspect in ordered):
+            masks[dimension] = np.char.startswith(aspects, f"{dimension}.")
+        masks |= {aspect: aspects == aspect for aspect in ordered}
+        masks |= {f"origin:{origin}": origins == origin for origin in ("edit", "search")}
+        return {name: np.flatnonzero(mask) for name, mask in masks.items() if mask.any()}
 
     def captions_of(self, images: Indices) -> Indices:
         """The positions of these images' captions, image by image."""

@@ -145,7 +145,7 @@ def _count(evaluation: Evaluation, path: tuple[str, ...]) -> float:
         return sum(n for way, n in evaluation.queries[path[1]].items() if path[2] in (way, "rsum"))
     measure, name = (path[1], "overall") if path[0] == MACRO else (path[0], path[-1])
     if measure == ONE_WAY:
-        return int((evaluation.dataset.weights[evaluation.slices[name]] == 0).sum())
+        return int((evaluation.dataset.weights[evaluation.dataset.slices[name]] == 0).sum())
     return (evaluation.effective if "balanced" in measure else evaluation.pairs)[name]
 
 

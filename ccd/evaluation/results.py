@@ -96,17 +96,13 @@ class Evaluation:
     models: list[ModelScores]
 
     @cached_property
-    def slices(self) -> dict[str, Indices]:
-        return contrasts.slices(self.dataset)
-
-    @cached_property
     def pairs(self) -> dict[str, int]:
-        return {name: len(rows) for name, rows in self.slices.items()}
+        return {name: len(rows) for name, rows in self.dataset.slices.items()}
 
     @cached_property
     def effective(self) -> dict[str, float]:
-        weights = self.dataset.weights
-        return {name: effective_size(weights[rows].tolist()) for name, rows in self.slices.items()}
+        weights, slices = self.dataset.weights, self.dataset.slices
+        return {name: effective_size(weights[rows].tolist()) for name, rows in slices.items()}
 
     @cached_property
     def blind(self) -> dict[str, Baseline]:

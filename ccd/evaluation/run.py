@@ -19,10 +19,12 @@ from ccd.evaluation.models.own_model import EmbeddingModel, OwnModel
 from ccd.evaluation.models.prompted import PromptedModel
 from ccd.evaluation.models.sentence_model import SentenceModel
 from ccd.evaluation.outputs import Outputs, outputs_of
-from ccd.evaluation.results import Evaluation, score
+from ccd.evaluation.results import Evaluation, ModelScores, score
 from ccd.evaluation.sources import folder_of, open_dataset
 
 T = TypeVar("T")
+# Scores a model or an npz file, under the name that it is shown by.
+_Scorer = Callable[[str, CachedEmbedder | Path], T]
 
 
 def given_instructions(
@@ -54,18 +56,12 @@ class EvaluationRequest:
     def folder(self) -> Path:
         return folder_of(self.source)
 
-    def score_each(
-        self,
-        of_model: Callable[[str, CachedEmbedder], T],
-        of_file: Callable[[str, Path], T],
-        warnings: list[str],
-        progress: Progress,
-    ) -> list[T]:
+    def score_each(self, scorer: _Scorer[T], warnings: list[str], progress: Progress) -> list[T]:
         # Cheap work comes first, so that a mistyped name does not surface hours in.
         trust = self.trust_remote_code
         embedders = [open_embedder(model, trust_remote_code=trust) for model in self.models]
         names = _told_apart([e.label for e in embedders] + [file.stem for file in self.files])
-        from_files = list(map(of_file, names[len(embedders) :], self.files))
+        from_files = list(map(scorer, names[len(embedders) :], self.files))
         scored = []
         for name, embedder in zip(names, embedders, strict=False):
             warnings += filter(None, [embedder.warning])
@@ -75,7 +71,7 @@ class EvaluationRequest:
                 )
             given = self.instructions if embedder.takes_instructions else {}
             with embedder:
-                scored.append(of_model(name, CachedEmbedder(embedder, progress, given)))
+                scored.append(scorer(name, CachedEmbedder(embedder, progress, given)))
         return scored + from_files
 
 
@@ -83,12 +79,12 @@ def run_evaluation(request: EvaluationRequest, progress: Progress) -> Outputs:
     if request.text_weight is not None:
         raise InputError("--text-weight is for a release of the mmir recipe. Leave it out.")
     dataset = open_dataset(request.source)
-    scored = request.score_each(
-        lambda name, model: score(name, dataset, model.dataset(dataset), progress),
-        lambda name, file: score(name, dataset, read_npz(file, dataset), progress),
-        dataset.warnings,
-        progress,
-    )
+
+    def scorer(name: str, given: CachedEmbedder | Path) -> ModelScores:
+        embeddings = read_npz(given, dataset) if isinstance(given, Path) else given.dataset(dataset)
+        return score(name, dataset, embeddings, progress)
+
+    scored = request.score_each(scorer, dataset.warnings, progress)
     release = request.folder if dataset.format == "release" else None
     return outputs_of(Evaluation(dataset, scored), release)
 

@@ -81,7 +81,7 @@ class Slice(NamedTuple):
 
 def slices_of(evaluation: Evaluation) -> list[Slice]:
     """Of several that hold the same pairs, only the one that says most."""
-    sliced, effective = evaluation.slices, evaluation.effective
+    sliced, effective = evaluation.dataset.slices, evaluation.effective
     few = [name for name in sliced if (effective[name] or len(sliced[name])) < MIN_PAIRS]
     first = ["overall"] * (len(aspects_in(sliced)) > 1) + aspects_in(sliced)
     named = {sliced[name].tobytes(): name for name in reversed([*first, *sliced])}

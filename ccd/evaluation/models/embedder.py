@@ -12,11 +12,12 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from ccd.core.batches import batched
 from ccd.core.hashing import digest, sha256
 from ccd.core.progress import Progress
 from ccd.evaluation.dataset import Dataset
 from ccd.evaluation.embeddings import Embeddings
-from ccd.evaluation.ranking import Space, Vectors, blocks, unit
+from ccd.evaluation.ranking import Space, Vectors, unit
 from ccd.store.model_cache import open_cache
 
 Batch = NDArray[Any]
@@ -26,8 +27,6 @@ Mixed = Sequence[str | Image.Image]
 Instructions = dict[str, str]
 # Text, and the positions of images in a dataset.
 Parts = list[str | int]
-# Embeds the inputs at these positions, and tells which were cut.
-_Compute = Callable[[list[int]], tuple[Batch, list[bool]]]
 T = TypeVar("T")
 
 
@@ -98,32 +97,21 @@ class CachedEmbedder:
         rows = range(len(dataset.items))
         self.progress.start("Reading images", len(rows))
         hashes = [sha256(dataset.image_bytes(row)) for row in self.progress.counted(rows)]
-
-        def compute(rows: list[int]) -> tuple[Batch, list[bool]]:
-            images = [dataset.image(row) for row in rows]
-            return self.model.images(images, instruction), [False] * len(rows)
-
-        return self._vectors("images", instruction, hashes, compute)
+        return self._vectors("images", instruction, hashes, dataset.image)
 
     def texts(self, texts: Sequence[str], instruction: str | None) -> Vectors:
-        def compute(rows: list[int]) -> tuple[Batch, list[bool]]:
-            return self.model.texts([texts[row] for row in rows], instruction)
-
-        return self._vectors("captions", instruction, texts, compute)
+        return self._vectors("captions", instruction, texts, texts.__getitem__)
 
     def mixed(self, inputs: list[Parts], images: Dataset, instruction: str | None) -> Vectors:
+        def opened(row: int) -> Mixed:
+            return [part if isinstance(part, str) else images.image(part) for part in inputs[row]]
+
         checksum = cache(lambda row: [sha256(images.image_bytes(row))])
-
-        def compute(rows: list[int]) -> tuple[Batch, list[bool]]:
-            chosen = (inputs[row] for row in rows)
-            opened = [[p if isinstance(p, str) else images.image(p) for p in i] for i in chosen]
-            return self.model.mixed(opened, instruction), [False] * len(rows)
-
         contents = [digest([p if isinstance(p, str) else checksum(p) for p in i]) for i in inputs]
-        return self._vectors("queries", instruction, contents, compute)
+        return self._vectors("queries", instruction, contents, opened)
 
     def _vectors(
-        self, kind: str, instruction: str | None, contents: Sequence[str], compute: _Compute
+        self, kind: str, instruction: str | None, contents: Sequence[str], at: Callable[[int], Any]
     ) -> Vectors:
         """`contents` tell the inputs apart. A stopped run loses only the batch that it was in."""
         keys = [digest(self.model.identity, kind, instruction, content) for content in contents]
@@ -133,9 +121,13 @@ class CachedEmbedder:
             found = {key: known for key in rows if (known := stored.get(key))}
             missing = [key for key in rows if key not in found]
             self.progress.start(f"Embedding {kind} with {self.model.label}", len(missing))
-            for block in blocks(len(missing), self.model.batch_size):
-                batch = missing[block]
-                raw, cut = compute([rows[key] for key in batch])
+            for batch in batched(missing, self.model.batch_size):
+                inputs, cut = [at(rows[key]) for key in batch], [False] * len(batch)
+                if kind == "captions":
+                    raw, cut = self.model.texts(inputs, instruction)
+                else:
+                    embed = self.model.images if kind == "images" else self.model.mixed
+                    raw = embed(inputs, instruction)
                 vectors = unit(raw)
                 stored.put(batch, vectors, cut)
                 found.update(zip(batch, zip(vectors, cut, strict=True), strict=True))

@@ -37,13 +37,12 @@ def run_evaluation(request: EvaluationRequest, progress: Progress) -> Outputs:
     queries = benchmark.queries
     sample = heapq.nsmallest(_SHOWN_QUERIES, range(len(queries)), lambda r: digest(queries[r].id))
 
-    def of_model(name: str, model: CachedEmbedder) -> QueryScores:
-        return score(name, benchmark, embed_queries(model, benchmark, weight), sample, progress)
+    def scorer(name: str, given: CachedEmbedder | Path) -> QueryScores:
+        if isinstance(given, Path):
+            return score(name, benchmark, read_npz(given, benchmark, weight), sample, progress)
+        return score(name, benchmark, embed_queries(given, benchmark, weight), sample, progress)
 
-    def of_file(name: str, file: Path) -> QueryScores:
-        return score(name, benchmark, read_npz(file, benchmark, weight), sample, progress)
-
-    scored = request.score_each(of_model, of_file, benchmark.warnings, progress)
+    scored = request.score_each(scorer, benchmark.warnings, progress)
     models = [each.figures for each in scored]
     warnings = [*benchmark.warnings, *(text for model in models for text in _warnings(model))]
     asked = ((query.query, *(mask.image for mask in query.entities)) for query in queries)
