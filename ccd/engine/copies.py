@@ -1,13 +1,14 @@
 """Finds and confirms copies among a workspace's pictures, and keeps the answers."""
 
 from functools import lru_cache
+from itertools import product, starmap
 
 from PIL import Image
 
 from ccd.core.errors import ItemFailure
 from ccd.core.hashing import digest
 from ccd.core.records import Picture
-from ccd.images.compare import thumbnail_of
+from ccd.images.compare import SAME_PHASH_WITHIN, phash_distance, thumbnail_of
 from ccd.images.same_picture import Framing, inner_hashes, is_same_picture, views_of
 from ccd.store.cache import borders_request
 from ccd.store.ledger import Ledger
@@ -29,6 +30,11 @@ class Copies:
             return (picture.phash,)
         self._cache.put_results({request: " ".join(inner)})
         return (picture.phash, *inner)
+
+    def may_be(self, first: Picture, second: Picture) -> bool:
+        """By their hashes alone, however narrow screen.duplicate_radius is."""
+        pairs = product(self.hashes(first), self.hashes(second))
+        return min(starmap(phash_distance, pairs)) <= SAME_PHASH_WITHIN
 
     def are(self, first: Picture, second: Picture) -> bool:
         if first.blob == second.blob:

@@ -2,14 +2,12 @@
 
 import re
 from collections.abc import Iterable, Mapping, MutableMapping
-from itertools import product, starmap
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 from ccd.core.records import Picture
 from ccd.corpus.cells import IMAGE_SUFFIXES, is_url, usual_split
 from ccd.corpus.entries import Entry
 from ccd.engine.copies import Copies
-from ccd.images.compare import SAME_PHASH_WITHIN, phash_distance
 from ccd.images.hash_index import HashIndex
 from ccd.mmir.records import Leak, Likeness
 
@@ -129,9 +127,7 @@ class LeakIndex:
             return matches[target]
         # This one pair is compared however narrow the radius is.
         own = self._pictures[target]
-        hashes = product(self._copies.hashes(own), self._copies.hashes(picture))
-        is_near = min(starmap(phash_distance, hashes)) <= SAME_PHASH_WITHIN
-        if is_near and self._copies.are(own, picture):
+        if self._copies.may_be(own, picture) and self._copies.are(own, picture):
             return "same_picture"
         is_elsewhere = any(self._splits[other] != self._splits[target] for other in matches)
         return "other_split" if is_elsewhere else None

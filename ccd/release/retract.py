@@ -3,7 +3,6 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import product, starmap
 from pathlib import Path
 from typing import ClassVar
 
@@ -13,7 +12,6 @@ from ccd.core.records import Picture
 from ccd.core.release_records import BaseManifest
 from ccd.core.releases import all_releases, read_manifest_as
 from ccd.engine.copies import Copies
-from ccd.images.compare import SAME_PHASH_WITHIN, phash_distance
 from ccd.release.withheld import claim_releases, files_showing
 from ccd.store.ledger import Ledger
 from ccd.store.pictures import BlobStore, Pictures
@@ -78,13 +76,10 @@ class Takedown(ABC):
     def _copies(self, target: str, picture: Picture) -> Iterator[tuple[str, Picture]]:
         """The same picture under other ids, now or in the past. A twin's anchor is never one."""
         copies = Copies(self._ledger, self._pictures)
-        wanted = copies.hashes(picture)
         for own in sorted(self._known_ids() - {target, target[:ID_DIGITS]}):
-            if other := self._picture_of(own):
-                pairs = product(wanted, copies.hashes(other))
-                is_near = min(starmap(phash_distance, pairs)) <= SAME_PHASH_WITHIN
-                if is_near and copies.are_now(other, picture):
-                    yield own, other
+            other = self._picture_of(own)
+            if other and copies.may_be(other, picture) and copies.are_now(other, picture):
+                yield own, other
 
     def _known_ids(self) -> set[str]:
         return self._ledger.takedowns.known_ids()
