@@ -1,16 +1,27 @@
-"""Decides which columns, or keys, hold the image and its captions."""
+"""Decides which columns, keys or JMESPath expressions hold the image and its captions."""
 
+import json
 import re
-from collections.abc import Callable, Collection, Sequence
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 
+import jmespath
+
 from ccd.core.errors import InputError
 from ccd.core.settings import CorpusSettings
-from ccd.corpus.cells import captions_in, images_in, is_url, looks_like_image, text_of
-from ccd.corpus.expressions import found_by, is_expression, suggestion
+from ccd.corpus.cells import (
+    answerer_in,
+    captions_in,
+    images_in,
+    is_url,
+    looks_like_image,
+    parsed,
+    text_of,
+)
 
 # In each list, an earlier name is preferred.
 IMAGE_NAMES = (
@@ -105,6 +116,8 @@ class FirstRows:
     def __init__(
         self, rows: Sequence[dict[Any, Any]], origin: object, warn: Callable[[str], None]
     ) -> None:
+        if not any(rows):
+            raise InputError(f"{origin} lists no images.")
         self._rows, self._origin, self._warn = rows, origin, warn
         self._values: dict[str, list[object]] = {}
         for row in rows:
@@ -141,14 +154,9 @@ class FirstRows:
         self, problem: str, option: str, names: Sequence[str], more: str = ""
     ) -> InputError:
         setting = option.removeprefix("--").replace("-", "_")
-        fit = (
-            (lambda _, text: looks_like_image(text))
-            if setting == "image_column"
-            else fit_for_captions
-        )
         return InputError(
             f"{self._origin} {problem}. Choose with {option} (`{setting}` in ccd.toml) from: "
-            f"{', '.join(names[:30])}.{more or suggestion(option, self._rows, fit)}"
+            f"{', '.join(names[:30])}.{more or suggestion(option, self._rows)}"
         )
 
     def _mostly(self, name: str, fits: Callable[[str], object]) -> bool:
@@ -260,7 +268,7 @@ def _captions(value: object) -> list[str] | None:
     return None
 
 
-def fit_for_captions(path: str, text: str) -> int:
+def _fit_for_captions(path: str, text: str) -> int:
     """How much it is like a sentence, also in scripts that have no spaces. An answer is best."""
     spaces = sum(c == " " or c > "\u0dff" for c in text) * _has_words(text)
     return 0 if _NOT_TRUE.search(path) else spaces * (100 if _ANSWERED.search(path) else 1)
@@ -268,3 +276,46 @@ def fit_for_captions(path: str, text: str) -> int:
 
 def _has_words(value: object) -> bool:
     return any(map(str.isalpha, text_of(value))) and not looks_like_image(value)
+
+
+def is_expression(text: str) -> bool:
+    with suppress(ValueError, RecursionError):
+        return bool(re.search(r"[.\[(|]", text) and jmespath.compile(text))
+    return False
+
+
+def found_by(expression: str, row: dict[Any, Any]) -> object:
+    # A function can meet the wrong type in one row.
+    with suppress(ValueError, TypeError):
+        return jmespath.search(expression, {key: parsed(cell) for key, cell in row.items()})
+    return None
+
+
+def suggestion(option: str, rows: Sequence[dict[Any, Any]]) -> str:
+    """A sentence with the expression for the nested values that fit best, if there are any."""
+    scores, is_image = Counter[str](), option == "--image-column"
+    for row in rows[:20]:
+        for path, value in _leaves(row, ""):
+            if re.search(r"[.\[]", re.sub('".*?"', "", path[1:])):
+                fit = looks_like_image(value) if is_image else _fit_for_captions(path, value)
+                scores[path[1:]] += fit
+    for path, _ in (+scores).most_common(1):
+        quoted = f"'{path}'" if '"' in path else f'"{path}"'
+        return f" It also takes a JMESPath expression, such as {option} {quoted}."
+    return ""
+
+
+def _leaves(value: object, path: str) -> Iterator[tuple[str, str]]:
+    value = parsed(value)
+    if len(path) > 200:
+        return
+    if isinstance(value, dict):
+        for key, inner in value.items():
+            is_plain = re.fullmatch(r"[A-Za-z_]\w*", str(key), re.ASCII)
+            yield from _leaves(inner, f"{path}.{key if is_plain else json.dumps(str(key))}")
+    elif isinstance(value, list):
+        for item in value[:20]:
+            key = answerer_in(item)
+            yield from _leaves(item, path + (f"[?{key}=='{item[key]}']" if key else "[]"))
+    elif isinstance(value, str):
+        yield path, value

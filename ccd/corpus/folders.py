@@ -19,12 +19,11 @@ from ccd.corpus.cells import (
     split_listed_in,
     text_of,
 )
-from ccd.corpus.columns import Columns, caption_family, columns_in, fit_for_captions, plain_name
+from ccd.corpus.columns import Columns, caption_family, columns_in, plain_name, suggestion
 from ccd.corpus.entries import Entry, Location
-from ccd.corpus.expressions import suggestion
 from ccd.corpus.hub import contained
 from ccd.corpus.image_folder import folded
-from ccd.corpus.listing import Listing, Reading, RowReader, Stream
+from ccd.corpus.listing import Listing, Reading, Stream, read_row
 
 TEXT_SUFFIXES = ("txt", "caption")
 SIDECAR_SUFFIXES = (*TEXT_SUFFIXES, "json")
@@ -126,11 +125,9 @@ def _from_fields(name: str, fields: dict[str, object], where: str, reading: Read
     else:
         families = {caption_family(plain_name(key)) for key in fields}
         columns = Columns("", (), next((f for f in ("caption", "text") if f in families), None))
-        hint = not columns.family and suggestion("--caption-column", [fields], fit_for_captions)
-        if hint:
+        if not columns.family and (hint := suggestion("--caption-column", [fields])):
             reading.warn(f"{where} has no caption. Name it with --caption-column.{hint}", "key")
-    reader = RowReader(list(fields), columns, f"{where}, line", reading)
-    return reader.read(1, list(fields.values()), name) or Entry(name)
+    return read_row(where, fields, columns, reading, name) or Entry(name)
 
 
 def read_tars(paths: Sequence[Path], reading: Reading) -> Listing:

@@ -2,7 +2,7 @@
 
 import gc
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from functools import partial
 from itertools import islice
@@ -22,9 +22,9 @@ from ccd.corpus.cells import (
     text_of,
     without_secrets,
 )
-from ccd.corpus.columns import IMAGE_NAMES, caption_family, plain_name
+from ccd.corpus.columns import IMAGE_NAMES, FirstRows, caption_family, plain_name
 from ccd.corpus.entries import Entry
-from ccd.corpus.listing import Listing, Reading, in_split, read_records
+from ccd.corpus.listing import SAMPLE_ROWS, Listing, Reading, Rows, entries_in, in_split, listing_of
 
 _COCO_NAME = re.compile(r"(?:^|[/\\])coco_(?:train|val|test)20\d\d_\d{12}\.\w+$", re.IGNORECASE)
 # The 2014 and 2017 editions name one photo differently, but by the same number.
@@ -35,36 +35,50 @@ _CONSEQUENCE = "A third of COCO forbids edits, and an image with no licence is e
 
 
 def read_json(path: Path, reading: Reading) -> Listing:
-    values = partial(read_json_values, path, reading.warn, reading.source.encoding)
+    source = (path, reading.warn, reading.source.encoding)
     with ExitStack() as afterwards:
         # The collector would walk a million fresh objects again and again, and free none.
         afterwards.callback(gc.enable if gc.isenabled() else gc.disable)
         gc.disable()
-        (_, document), *more = islice(values(), 2)
+        (_, document), *more = islice(read_json_values(*source), 2)
         if not more and not (plain_suffix(path) in JSON_LINES and _is_nested_row(document)):
             listing = _read_document(document, path, reading)
             # Or the collector's next run would walk all of it.
             del document
             return listing
-    return read_records("JSONL", values, f"{path}, line", reading)
+    return _read_rows("JSONL", partial(json_items, *source), path, reading)
 
 
-def json_items(
-    path: Path, warn: Warn | None = None, encoding: str | None = None
-) -> Iterator[tuple[str, object]]:
+def json_items(path: Path, warn: Warn, encoding: str | None) -> Rows:
     """The items of a list or the lines of JSONL, each with its place for messages."""
     for at, (line, value) in enumerate(read_json_values(path, warn, encoding)):
         if isinstance(value, list) and not at:
-            yield from ((f"{path}, item {number}", item) for number, item in enumerate(value, 1))
+            yield from _items(path, value)
         else:
             yield f"{path}, line {line}", value
+
+
+def _items(path: Path, items: list[Any]) -> Rows:
+    return ((f"{path}, item {number}", item) for number, item in enumerate(items, start=1))
+
+
+def _read_rows(kind: str, rows: Callable[[], Rows], path: Path, reading: Reading) -> Listing:
+    def objects() -> Rows:
+        for place, row in rows():
+            if not isinstance(row, dict):
+                raise InputError(f"{place}, is not an object with an image and captions.")
+            yield place, row
+
+    sample = [row for _, row in islice(objects(), SAMPLE_ROWS)]
+    columns = FirstRows(sample, path, reading.warn).columns(reading.source)
+    return listing_of(kind, columns, lambda: entries_in(objects(), columns, reading), reading)
 
 
 def _read_document(document: Any, path: Path, reading: Reading) -> Listing:
     if isinstance(document, dict) and {"images", "annotations"} <= document.keys():
         return _read_coco(document, path, reading)
     kind, records = _records_in(document, path, reading.source.image_column)
-    listing = read_records(kind, lambda: enumerate(records, start=1), f"{path}, item", reading)
+    listing = _read_rows(kind, partial(_items, path, records), path, reading)
     # BLIP has one file for each split.
     listing.through(partial(in_split, split=split_in_name(path.stem)))
     return listing

@@ -11,7 +11,7 @@ from functools import lru_cache, partial
 from itertools import islice
 from typing import Any
 
-from ccd.core.errors import InputError, Rejection
+from ccd.core.errors import Rejection
 from ccd.core.licences import may_edit, read_licence
 from ccd.core.records import UNKNOWN_LICENCE
 from ccd.core.settings import CorpusSettings
@@ -27,9 +27,8 @@ from ccd.corpus.cells import (
     text_of,
     without_secrets,
 )
-from ccd.corpus.columns import DETAILS, Columns, FirstRows, plain_name
+from ccd.corpus.columns import DETAILS, Columns, found_by, is_expression, plain_name
 from ccd.corpus.entries import Entry, KeptRow, Location
-from ccd.corpus.expressions import found_by, is_expression
 
 _MOST_WARNINGS = 1000
 SAMPLE_ROWS = 200
@@ -41,10 +40,11 @@ _BLOCK = re.compile(r"</?(p|br|hr|div|[uo]l|li|h[1-6]|table|t[rdh])(\s[^<>]*)?/?
 _STYLED = re.compile(r"</(strong|em|span|font|a)>", re.IGNORECASE)
 _TAG = re.compile(r"</\w+>|<img\s", re.IGNORECASE)
 
-Records = Callable[[], Iterable[tuple[int, object]]]
+# Each row with its place for messages, such as "c.jsonl, line 3".
+Rows = Iterable[tuple[str, Any]]
 
 
-@dataclass
+@dataclass(eq=False)
 class Reading:
     """One opening of a corpus: what the user asked for, and what they must be told."""
 
@@ -126,16 +126,14 @@ class Listing:
 
 
 class RowReader:
-    """Reads the rows that have one header. `place` is a message's words before a row's number."""
+    """Reads the rows that have one header."""
 
-    def __init__(
-        self, header: Sequence[object], columns: Columns, place: str, reading: Reading
-    ) -> None:
+    def __init__(self, header: Sequence[object], columns: Columns, reading: Reading) -> None:
         self._header = header
         self._expressions = list(filter(is_expression, (columns.image, *columns.captions)))
         self._has_flags = any(map(flagging, header))
         names = [*map(plain_name, header), *self._expressions]
-        self._place, self._reading, self._columns = place, reading, columns
+        self._reading, self._columns, self._warn = reading, columns, reading.warn
         self._image = names.index(columns.image) if columns.image in names else None
         self.caption_cells = [at for at, name in enumerate(names) if columns.holds_captions(name)]
         if not columns.family:
@@ -146,10 +144,7 @@ class RowReader:
         is_description = bool(re.search("desc|body|html", " ".join(columns.captions)))
         self._plain = partial(reading.plain, is_description=is_description)
 
-    def warn(self, number: int, problem: str) -> None:
-        self._reading.warn(f"{self._place} {number}, {problem}.")
-
-    def read(self, number: int, cells: Sequence[object], name: str = "") -> Entry | None:
+    def read(self, place: str, cells: Sequence[object], name: str = "") -> Entry | None:
         """`name` is given where the row is a file beside its image."""
         row: dict[Any, Any] = {}
         if self._expressions or self._has_flags or self._reading.kept_columns:
@@ -157,39 +152,41 @@ class RowReader:
             cells = [*cells, *(found_by(expression, row) for expression in self._expressions)]
         cell = cells[self._image] if self._image is not None else None
         images = [(name, None)] if name else images_in(cell)
-        if len(images) != 1:
-            several = (
-                f"has {len(images)} images, and is left out. Choose one, and its captions, as in "
-                f"--image-column '{self._columns.image}[0]' and --caption-column"
+        if not images:
+            self._warn(f"{place}, names no image, and is left out.")
+            return None
+        if len(images) > 1:
+            self._warn(
+                f"{place}, has {len(images)} images, and is left out. Choose one, and its captions,"
+                f" as in --image-column '{self._columns.image}[0]' and --caption-column."
             )
-            self.warn(number, several if images else "names no image, and is left out")
             return None
         ((name, stored),) = images
         if isinstance(cell, str) and len(listed := names_in(name)) > 1:
             several = "has several images in one cell. The first of such a cell is taken"
-            self._reading.warn(f"{self._place} {number}, {several}.", "several")
+            self._warn(f"{place}, {several}.", "several")
             name = listed[0]
         entry = Entry(name, location=stored if isinstance(stored, Location) else None)
         if is_url(name):
             entry.location = entry.location or Location(url=name)
             entry.name = entry.source_url = without_secrets(name)
-        if not (self._has_flags and self._reading.drops(row, f"{self._place} {number},")):
-            entry.captions = self._captions(number, cells)
+        if not (self._has_flags and self._reading.drops(row, f"{place},")):
+            entry.captions = self._captions(place, cells)
         if self._details:
             self._describe(entry, cells)
         if self._reading.kept_columns:
             entry.rows = self._reading.kept(row, entry.captions)
         return entry
 
-    def _captions(self, number: int, cells: Sequence[object]) -> list[str]:
+    def _captions(self, place: str, cells: Sequence[object]) -> list[str]:
         captions: list[str] = []
         for at in self.caption_cells:
             try:
                 captions += filter(None, map(self._plain, captions_in(cells[at])))
             except ValueError:
-                self.warn(number, "has a caption that is not text, which is left out")
+                self._warn(f"{place}, has a caption that is not text, which is left out.")
         if self._columns.captions and not captions:
-            self.warn(number, "has no caption")
+            self._warn(f"{place}, has no caption.")
         return captions[:1] if self._columns.takes_first_caption else captions
 
     def _describe(self, entry: Entry, cells: Sequence[object]) -> None:
@@ -209,28 +206,18 @@ class RowReader:
             entry.split = self._reading.splits.setdefault(folded_split(entry.split), entry.split)
 
 
-def read_records(kind: str, records: Records, place: str, reading: Reading) -> Listing:
-    """Rows that are JSON objects, whose keys may differ from row to row."""
-    origin = place.rpartition(", ")[0]
+_reader_for = lru_cache(maxsize=256)(RowReader)
 
-    def objects() -> Iterator[tuple[int, dict[str, object]]]:
-        for number, record in records():
-            if not isinstance(record, dict):
-                raise InputError(f"{place} {number}, is not an object with an image and captions.")
-            yield number, record
 
-    sample = [record for _, record in islice(objects(), SAMPLE_ROWS)]
-    if not any(sample):
-        raise InputError(f"{origin} lists no images.")
-    columns = FirstRows(sample, origin, reading.warn).columns(reading.source)
-    reader_for = lru_cache(maxsize=256)(lambda keys: RowReader(keys, columns, place, reading))
+def read_row(
+    place: str, row: dict[str, Any], columns: Columns, reading: Reading, name: str = ""
+) -> Entry | None:
+    """For rows whose keys may differ from one to the next."""
+    return _reader_for(tuple(row), columns, reading).read(place, list(row.values()), name)
 
-    def entries() -> Iterator[Entry]:
-        for number, record in objects():
-            if entry := reader_for(tuple(record)).read(number, list(record.values())):
-                yield entry
 
-    return listing_of(kind, columns, entries, reading)
+def entries_in(rows: Rows, columns: Columns, reading: Reading) -> Iterator[Entry]:
+    return filter(None, (read_row(place, row, columns, reading) for place, row in rows))
 
 
 def listing_of(

@@ -8,7 +8,7 @@ from ccd.core.errors import InputError
 from ccd.corpus.columns import plain_name
 from ccd.corpus.folders import DELIMITED, JSON, WORKBOOKS, suffix_by_content
 from ccd.corpus.json_files import json_items
-from ccd.corpus.listing import Reading
+from ccd.corpus.listing import Reading, Rows
 from ccd.corpus.sheets import TableRow, delimited_rows, delimiter_of, visible_sheets
 
 # A row's place for messages, and its values by the `plain_name` of their columns.
@@ -32,8 +32,7 @@ def read_plain_table(
     if suffix == ".parquet":
         from ccd.corpus.shards import shard_rows
 
-        numbered = enumerate(shard_rows(path, reading), start=1)
-        return _objects(((f"{path}, row {number}", row) for number, row in numbered), on_bad_row)
+        return _objects(shard_rows(path, reading), on_bad_row)
     if suffix in WORKBOOKS:
         tables = {f"sheet {title}, row": iter(rows) for title, rows in visible_sheets(path).items()}
     elif suffix in DELIMITED:
@@ -54,7 +53,7 @@ def read_plain_table(
     return chain(*found)
 
 
-def _objects(items: Iterable[tuple[str, object]], on_bad_row: _Handler) -> Iterator[PlainRow]:
+def _objects(items: Rows, on_bad_row: _Handler) -> Iterator[PlainRow]:
     for place, item in items:
         if isinstance(item, dict):
             yield place, {plain_name(key): value for key, value in item.items()}

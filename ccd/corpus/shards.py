@@ -14,7 +14,7 @@ from ccd.core.errors import InputError
 from ccd.corpus.cells import split_in_name, text_of
 from ccd.corpus.columns import FirstRows, plain_name
 from ccd.corpus.entries import Cell, Entry, Location, arrow_batches
-from ccd.corpus.listing import SAMPLE_ROWS, Listing, Reading, RowReader, listing_of
+from ccd.corpus.listing import SAMPLE_ROWS, Listing, Reading, Rows, entries_in, in_split, listing_of
 
 _BYTES = (pyarrow.binary(), pyarrow.large_binary(), pyarrow.binary_view())
 
@@ -22,27 +22,22 @@ _BYTES = (pyarrow.binary(), pyarrow.large_binary(), pyarrow.binary_view())
 def read_shards(splits: Mapping[Path, str | None], reading: Reading) -> Listing:
     """The shards of one table, each with its split if that is known."""
     first = next(iter(splits))
-    if not (sample := list(islice(shard_rows(first, reading), SAMPLE_ROWS))):
-        raise InputError(f"{first} lists no images.")
+    sample = [row for _, row in islice(shard_rows(first, reading), SAMPLE_ROWS)]
+    first_rows = FirstRows(sample, first, reading.warn)
     embedded = [plain_name(name) for name in _embedded_in(next(_stored_rows(first))[0])]
-    columns = FirstRows(sample, first, reading.warn).columns(reading.source, embedded)
+    columns = first_rows.columns(reading.source, embedded)
 
     def entries() -> Iterator[Entry]:
         for path, split in splits.items():
             split = split or split_in_name(path.stem) or split_in_name(path.parent.name)
-            reader = None
-            for number, row in enumerate(shard_rows(path, reading), start=1):
-                reader = reader or RowReader(list(row), columns, f"{path}, row", reading)
-                if entry := reader.read(number, list(row.values())):
-                    entry.split = entry.split or split
-                    yield entry
+            yield from in_split(entries_in(shard_rows(path, reading), columns, reading), split)
 
     kind = "Arrow" if first.suffix == ".arrow" else "Parquet"
     listing = listing_of(kind + " with embedded images" * bool(embedded), columns, entries, reading)
     return replace(listing, may_repeat=bool(embedded))
 
 
-def shard_rows(path: Path, reading: Reading) -> Iterator[dict[str, Any]]:
+def shard_rows(path: Path, reading: Reading) -> Rows:
     """Each embedded image is an object with a `path`, and a `Location` for its `bytes`."""
 
     def placed(value: Any, cell: Cell, name: str) -> object:
@@ -55,14 +50,15 @@ def shard_rows(path: Path, reading: Reading) -> Iterator[dict[str, Any]]:
         return {"path": stated or name, "bytes": Location(path=str(path), cell=cell)}
 
     numbers, blank = count(1), None
-    for schema, group, at, row in _stored_rows(path):
+    for number, (schema, group, at, row) in enumerate(_stored_rows(path), start=1):
         if not blank:
             blank, embedded = dict.fromkeys(schema.names), _embedded_in(schema)
             classes = _class_names(schema, reading)
         names = (text_of(row.get(key)) for key in ("file_name", "filename", "key"))
         name = next(filter(None, names), f"{path.name}#{next(numbers)}")
         images = {n: placed(row.get(n), Cell(group, at, n), name) for n in embedded}
-        yield blank | row | images | {n: named.get(row[n]) for n, named in classes.items()}
+        labels = {n: named.get(row[n]) for n, named in classes.items()}
+        yield f"{path}, row {number}", blank | row | images | labels
 
 
 def _stored_rows(path: Path) -> Iterator[tuple[Any, int, int, dict[str, Any]]]:

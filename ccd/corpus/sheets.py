@@ -125,10 +125,10 @@ def _read_table(
     blank = dict.fromkeys(shape.header, "")
     sample = [blank | dict(zip(shape.header, cells, strict=False)) for cells in body]
     columns = FirstRows(sample, origin, reading.warn).columns(reading.source)
-    reader = RowReader(shape.header, columns, place, reading)
+    reader = RowReader(shape.header, columns, reading)
     for number, cells in above:
         if any(map(looks_like_image, cells)):
-            reader.warn(number, "lies above the header, and is left out")
+            reading.warn(f"{place} {number}, lies above the header, and is left out.")
     is_flickr = [*map(plain_name, shape.header[-2:])] == ["comment_number", "comment"]
     header_row, width = above[-1][1] if shape.has_header else None, len(shape.header)
 
@@ -140,8 +140,9 @@ def _read_table(
             if len(cells) > width or is_flickr:
                 cells, problem = _mended(cells, width, delimiter, reader.caption_cells)
                 if problem:
-                    reader.warn(number, problem)
-            if cells and (entry := reader.read(number, cells + [""] * (width - len(cells)))):
+                    reading.warn(f"{place} {number}, {problem}.")
+            padded = cells + [""] * (width - len(cells))
+            if cells and (entry := reader.read(f"{place} {number}", padded)):
                 if not entry.location and "#" in entry.name:
                     entry.name = _CAPTION_NUMBER.sub("", entry.name)
                 yield entry

@@ -5,7 +5,6 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
 from pathlib import Path
 
 from ccd.core.errors import InputError
@@ -16,7 +15,7 @@ from ccd.corpus.cells import IMAGE_SUFFIXES, caption_of, captions_in, text_of
 from ccd.corpus.columns import IMAGE_NAMES, Columns
 from ccd.corpus.entries import Corpus, Entry, Location
 from ccd.corpus.image_folder import ImageFolder, best_fit, find_images
-from ccd.corpus.listing import SAMPLE_ROWS, Reading, RowReader
+from ccd.corpus.listing import SAMPLE_ROWS, Reading, read_row
 from ccd.corpus.plain_table import read_plain_table
 from ccd.corpus.probe import Probe
 from ccd.corpus.reader import existing
@@ -239,10 +238,6 @@ def _in_folder(folder: Path) -> Iterator[_Listed]:
 
 
 def _in_table(path: Path, reading: Reading) -> Iterator[_Listed]:
-    @lru_cache(maxsize=256)
-    def reader_for(header: tuple[str, ...], image: str) -> RowReader:
-        return RowReader(header, Columns(image, ()), str(path), reading)
-
     for place, row in read_plain_table(path, _NAME_COLUMNS, reading):
         if not (name := caption_of(_first(row, _NAME_COLUMNS))):
             reading.warn(f"{place}, names no entity, and is left out.")
@@ -251,7 +246,7 @@ def _in_table(path: Path, reading: Reading) -> Iterator[_Listed]:
         if stated and position is None:
             raise InputError(f"{place}: the position '{stated}' is not a whole number.")
         image = next((column for column in IMAGE_NAMES if text_of(row.get(column))), None)
-        entry = reader_for(tuple(row), image).read(0, list(row.values())) if image else None
+        entry = read_row(place, row, Columns(image, ()), reading) if image else None
         yield _entity(name, row, place), entry, position
 
 

@@ -88,6 +88,12 @@ def test_a_bad_table_is_refused_with_its_cause(world, text, cause):
         read(world, world.root / "bad.csv")
 
 
+def test_a_warning_about_an_entitys_image_names_its_line(world):
+    (path := world.root / "t.csv").write_text('name,image\ncat,\ndog,"a.png, b.png"\n')
+
+    assert f"{path}, line 3, has several images" in read(world, path)[1][0]
+
+
 def test_an_id_that_numbers_the_rows_does_not_split_an_entity(world):
     (world.root / "t.csv").write_text("id,name,image\n1,dog,a.png\n2,Dog,b.png\n3,,c.png")
 
