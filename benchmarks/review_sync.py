@@ -13,7 +13,6 @@ from pathlib import Path
 
 from ccd.annotation.connection import OwnServer
 from ccd.annotation.pull import OVERLAP
-from ccd.annotation.push import enqueue
 from ccd.annotation.sync import Sync
 from ccd.core.progress import Progress
 from ccd.core.review_tasks import TASKS
@@ -51,7 +50,7 @@ def fill(project: Project, count: int) -> None:
         task = TASKS.validate_json(ledger.db.value("SELECT task FROM review_tasks"))
         for number in range(count):
             other = task.model_copy(update={"strategy": fakes.strategy(f"shade {number}")})
-            enqueue(ledger, "twins", other, other.subject, "finished")
+            ledger.queue.add("twins", other, other.subject, "finished")
             for who in ("first", "second"):
                 ledger.verdicts.add(verdict(other, who))
         data, result = json.loads(stored), json.dumps(approval({}))

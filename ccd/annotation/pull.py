@@ -1,7 +1,7 @@
 """Brings a project's new and changed annotations into the ledger."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import timedelta
 from functools import cached_property
 from typing import Any
@@ -13,7 +13,6 @@ from ccd.annotation.stale import if_stale, set_aside
 from ccd.annotation.studio import Project, Studio
 from ccd.core.hashing import digest
 from ccd.core.records import Strategy
-from ccd.core.review_tasks import TASKS
 from ccd.store.ledger import Ledger
 from ccd.store.reviews import Verdict
 
@@ -33,13 +32,14 @@ class SyncCounts:
     verdicts: int = 0
     sent: int = 0
     withdrawn: int = 0
+    # The anchors that have new verdicts.
+    reopened: set[str] = field(default_factory=set)
 
 
 class Puller:
     def __init__(self, studio: Studio, ledger: Ledger, counts: SyncCounts) -> None:
         self._studio, self._connection, self._counts = studio, studio.connection, counts
         self._ledger, self._db, self._queue = ledger, ledger.db, ledger.queue
-        self.anchors: set[str] = set()
 
     def pull(self, project: Project) -> None:
         state = self._db.get_meta(f"project {project.role}") or {}
@@ -81,8 +81,8 @@ class Puller:
         )
         if not ours:
             return
-        subject, prefix = ours[0], f"{project.stamp}/{task['id']}/"
-        shown, aspects = TASKS.validate_json(ours[1]), self._studio.taxonomy.ids
+        subject, shown = ours
+        prefix, aspects = f"{project.stamp}/{task['id']}/", self._studio.taxonomy.ids
         history: dict[str, list[Verdict]] = defaultdict(list)
         for verdict in self._ledger.verdicts.history(subject):
             if verdict.source.startswith(prefix):
@@ -118,7 +118,7 @@ class Puller:
             self._counts.verdicts += added
             for anchor_id in self._queue.anchors_of(subject):
                 self._ledger.groups.reopen(anchor_id)
-                self.anchors.add(anchor_id)
+                self._counts.reopened.add(anchor_id)
 
     @cached_property
     def _emails(self) -> dict[int, str]:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from ccd.annotation.layouts import REVISION, task_data
-from ccd.annotation.opening import opening_of
+from ccd.annotation.opening import Responses, opening_of
 from ccd.annotation.pull import Puller
 from ccd.annotation.served import TaskTakedown
 from ccd.annotation.studio import BLIND, Project, role_of
@@ -104,13 +104,11 @@ class Pusher(Puller):
         They are in the ledger. Without them on the server, its queue gives the task to whoever
         has yet to answer it, with the cause and the typed text.
         """
-        stored = self._queue.get(project.role, key)
-        task = stored and self._connection.call(HTTPMethod.GET, f"api/tasks/{task_id}/")
-        if not (stored and task):
+        if not (task := self._connection.call(HTTPMethod.GET, f"api/tasks/{task_id}/")):
             return
         if (data := self.data(project, key)) != task["data"]:
             self._fill(task_id, data)
-        responses = responses_of(self._ledger.verdicts.standing(stored[0]))
+        _, responses = self._answered(project, key)
         here = [(who, r) for who, r in responses if r.is_adjudication == project.is_adjudication]
         counted = {r.raw.get("id") for r in {who: r for who, r in here if r.answer}.values()}
         pulled = {(r.raw.get("id"), r.at) for _, r in here if r.kind != "skip"}
@@ -136,11 +134,13 @@ class Pusher(Puller):
                 self._queue.note_on_server(project.role, task_id, key, 0, False)
         self._counts.sent += len(keys)
 
-    def data(self, project: Project, key: str) -> dict[str, Any]:
+    def _answered(self, project: Project, key: str) -> tuple[Task, Responses]:
         stored = self._queue.get(project.role, key)
         assert stored
-        task = TASKS.validate_json(stored[1])
-        responses = responses_of(self._ledger.verdicts.standing(task.subject))
+        return stored[1], responses_of(self._ledger.verdicts.standing(stored[0]))
+
+    def data(self, project: Project, key: str) -> dict[str, Any]:
+        task, responses = self._answered(project, key)
         opening = opening_of(task, responses, is_adjudication=project.is_adjudication)
         return task_data(task, opening, self._studio.served, self._studio.taxonomy) | {"key": key}
 
@@ -148,13 +148,6 @@ class Pusher(Puller):
         """Put the images of tasks that are already on the server in a new or emptied folder."""
         for key in self._queue.keys_on_server(project.role):
             self.data(project, key)
-
-
-def enqueue(
-    ledger: Ledger, role: str, task: Task, needed_by: str | None, anchor_id: str | None
-) -> bool:
-    key, stored = digest(role, task.subject, 0)[:32], task.model_dump_json()
-    return ledger.queue.add(key, role, task.subject, needed_by, anchor_id, stored)
 
 
 def enqueue_waiting(ledger: Ledger, planted_share: float) -> None:
@@ -166,12 +159,12 @@ def enqueue_waiting(ledger: Ledger, planted_share: float) -> None:
             if not pinned:
                 ledger.slots.pin(anchor_id, SlotKey(strategy, attempt, step))
             role = role_of(task.gate, adjudication=reason == ADJUDICATION)
-            is_new = enqueue(ledger, role, task, task.subject, anchor_id)
+            is_new = ledger.queue.add(role, task, task.subject, anchor_id)
             draw = draw_from(task.subject, "planted")
             may_plant = is_new and role == "twins"
             if may_plant and isinstance(task, TwinTask) and draw.random() < planted_share:
                 planted = _planted(ledger, task, anchor_id, draw.random() < 0.5)
-                enqueue(ledger, role, planted, task.subject, None)
+                ledger.queue.add(role, planted, task.subject, None)
 
 
 def _planted(ledger: Ledger, real: TwinTask, anchor_id: str, unrelated: bool) -> TwinTask:
@@ -220,4 +213,4 @@ def queue_blind_test(workspace: Workspace, ledger: Ledger, release: Path | None,
                 captions=tuple(row.captions[k] for row in captioned),
                 right=right,
             )
-            enqueue(ledger, BLIND, task, needed_by=None, anchor_id=None)
+            ledger.queue.add(BLIND, task, needed_by=None, anchor_id=None)

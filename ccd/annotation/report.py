@@ -7,7 +7,6 @@ from typing import Self
 
 from ccd.core.records import Record
 from ccd.core.review_tasks import (
-    TASKS,
     Answer,
     BlindAnswer,
     BlindTask,
@@ -135,8 +134,8 @@ class _Tally:
 def review_report(ledger: Ledger, settings: GatesSettings) -> ReviewReport:
     tally = _Tally(ledger, settings)
     with ledger.db.transaction():
-        for stored in ledger.queue.judged():
-            tally.add(TASKS.validate_json(stored))
+        for task in ledger.queue.judged():
+            tally.add(task)
         backlog, people = ledger.queue.backlog(), ledger.verdicts.reviewers()
         estimates = error_rates(ledger, settings)
     gates = {

@@ -7,7 +7,7 @@ from ccd.annotation.connection import Connection
 from ccd.core.files import write_atomically
 from ccd.core.hashing import digest
 from ccd.core.records import Picture
-from ccd.core.review_tasks import TASKS, TwinTask, pictures_in
+from ccd.core.review_tasks import TwinTask, pictures_in
 from ccd.engine.duplicates import Retractions
 from ccd.images.codec import encode_jpeg, with_long_side
 from ccd.store.ledger import Ledger
@@ -72,8 +72,7 @@ class TaskTakedown:
         """Whether the task shows a retracted image. If so, it is taken down."""
         if not (content := self._blobs and self._ledger.queue.content(key)):
             return False
-        anchor_id, stored = content
-        task = TASKS.validate_json(stored)
+        anchor_id, task = content
         barred = [each for each in pictures_in(task) if self._is_retracted(each, anchor_id)]
         for picture in barred:
             self._served.remove(picture)

@@ -36,7 +36,7 @@ def if_stale(
     if not is_stale:
         return None
     stored = ledger.queue.content(seen or "")
-    typed = _carried(entered, TASKS.validate_json(stored[1]), task) if stored else {}
+    typed = _carried(entered, stored[1], task) if stored else {}
     changes = {"kind": "invalid", "answer": None, "problem": _PROBLEM, "typed": typed}
     return said.model_copy(update=changes)
 
@@ -101,7 +101,7 @@ def set_aside_stored(ledger: Ledger) -> None:
     if ledger.db.get_meta(_SEARCHED):
         return
     with ledger.db.transaction():
-        for task in map(TASKS.validate_json, list(ledger.queue.judged())):
+        for task in list(ledger.queue.judged()):
             for verdict in ledger.verdicts.standing(task.subject):
                 said = Response.model_validate(verdict.answer)
                 if said.answer and (stale := if_stale(said, task, None, ledger)):

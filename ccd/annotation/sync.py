@@ -46,18 +46,14 @@ class Sync:
             self._progress.start("Pulling verdicts", None)
             self._pull()
 
-    def _pull(self) -> set[str]:
-        reopened: set[str] = set()
+    def _pull(self) -> None:
         self._is_pulled = True
-        with self._noting_outages():
+        with self._noting_outages(), self._studio.connection.explained():
             puller = Puller(self._studio, self._ledger, self.counts)
-            reopened = puller.anchors
-            with self._studio.connection.explained():
-                for project in self._studio.projects().values():
-                    puller.pull(project)
+            for project in self._studio.projects().values():
+                puller.pull(project)
             self._is_down = False
             self._ledger.db.set_meta("review_outage", None)
-        return reopened
 
     def push(self) -> None:
         self._progress.start("Sending tasks to Label Studio", None)
@@ -98,7 +94,8 @@ class Sync:
     def exchange_if_due(self) -> Iterable[str]:
         if time.monotonic() - self._last_exchange < 60 * self._settings.review.sync_minutes:
             return ()
-        reopened = self._pull()
+        self.counts.reopened.clear()
+        self._pull()
         self._push(Progress())
         self._last_exchange = time.monotonic()
-        return reopened
+        return self.counts.reopened

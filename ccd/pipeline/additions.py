@@ -1,6 +1,5 @@
 """The table that `ccd plans` writes and `ccd add` takes in: strategies, and twins made for them."""
 
-import json
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -28,6 +27,7 @@ from ccd.images.codec import decode
 from ccd.pipeline.backends import TwinBackends, TwinContext
 from ccd.pipeline.build import TwinBuild
 from ccd.pipeline.planned import plans_to_fulfil
+from ccd.release.cut import write_lines
 from ccd.store.ledger import Ledger
 from ccd.store.workspace import Workspace
 
@@ -76,8 +76,7 @@ def write_plans(path: Path, plans: Iterable[Plan]) -> None:
     if suffix == ".csv":
         write_csv(path, COLUMNS, plans)
     else:
-        lines = (json.dumps(dict(zip(COLUMNS, plan, strict=True))) + "\n" for plan in plans)
-        path.write_text("".join(lines), encoding="utf-8")
+        write_lines(path, (dict(zip(COLUMNS, plan, strict=True)) for plan in plans))
 
 
 def _is_filled_in(path: Path) -> bool:
@@ -199,18 +198,11 @@ class _Adder:
         if not (instruction := _text(row, "instruction")):
             raise _BadRow("it has no `instruction`, which says what was changed")
         stated = {name: _text(row, name) for name in ("subject", "before", "after")}
-        plan = next((p for p in planned if p.instruction.split() == instruction.split()), None)
-        if plan:
+        if plan := next((p for p in planned if p.instruction.split() == instruction.split()), None):
             stated = {name: text or getattr(plan, name) for name, text in stated.items()}
-        return Strategy(
-            aspect=aspect,
-            method="edit",
-            subject=stated["subject"] or stated["before"],
-            before=stated["before"],
-            after=stated["after"],
-            instruction=plan.instruction if plan else instruction,
-            query="",
-        )
+            instruction = plan.instruction
+        stated["subject"] = stated["subject"] or stated["before"]
+        return Strategy(aspect=aspect, method="edit", instruction=instruction, query="", **stated)
 
     def _stored(self, name: str) -> str:
         try:

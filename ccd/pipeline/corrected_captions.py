@@ -35,11 +35,8 @@ def with_struck_names(anchor: Anchor, earlier: Anchor | None) -> Anchor:
 def _names_in(caption: str) -> Iterator[str]:
     for word in _WORD.finditer(caption):
         is_first = _SENTENCE_START.search(caption, 0, word.start())
-        if (
-            word[0][0].isupper()
-            and word[0][1:]
-            and not (is_first and is_common_word(word[0].lower()))
-        ):
+        is_capitalised = word[0][0].isupper() and len(word[0]) > 1
+        if is_capitalised and not (is_first and is_common_word(word[0].lower())):
             yield word[0]
 
 
@@ -76,11 +73,8 @@ def as_corrected(form: FinishedGroup, anchor: Anchor) -> FinishedGroup | None:
     """Without what the corpus has withdrawn. None if that leaves it no caption."""
     images = [member.description for member in form.members]
     originals = images[0].original_captions
-    if (
-        anchor.imported
-        or not anchor.captions
-        or (originals == anchor.captions and not anchor.struck)
-    ):
+    is_unchanged = originals == anchor.captions and not anchor.struck
+    if anchor.imported or not anchor.captions or is_unchanged:
         return form
     places = [k for k in places_in(originals, anchor.captions) if k is not None]
     if originals != anchor.captions:

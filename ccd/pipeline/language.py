@@ -12,9 +12,8 @@ _WARNED_FROM = 0.3
 
 
 def language_warnings(corpus: Corpus, settings: TwinSettings | None = None) -> list[str]:
-    if settings and {settings.backends.proposer, settings.backends.captioner}.isdisjoint(
-        ("grounded", "rules")
-    ):
+    chosen = (settings.backends.proposer, settings.backends.captioner) if settings else ("rules",)
+    if {"grounded", "rules"}.isdisjoint(chosen):
         return []
     captioned = [entry for entry in islice(corpus.entries(), _SAMPLE) if entry.captions]
     foreign = [entry for entry in captioned if not is_english(entry.captions)]

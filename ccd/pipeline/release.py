@@ -18,14 +18,7 @@ from ccd.core.release_records import (
     Row,
     less_rejected,
 )
-from ccd.core.releases import (
-    METADATA,
-    is_release,
-    newest_release,
-    read_groups,
-    read_manifest,
-    read_rows,
-)
+from ccd.core.releases import METADATA, newest_release, read_groups, read_manifest, read_rows
 from ccd.core.settings import Gate
 from ccd.core.templating import render
 from ccd.engine.duplicates import RETRACTED
@@ -35,13 +28,7 @@ from ccd.pipeline.amendments import DROPPED, Amendment, amendments_of
 from ccd.pipeline.backends import TwinBackends
 from ccd.pipeline.corrected_captions import own_captions
 from ccd.pipeline.planned import screened_twins
-from ccd.pipeline.shaping import (
-    OVER_MAX_SHARE,
-    empty_splits_warning,
-    over_the_cap,
-    splits_of,
-    tied_anchors,
-)
+from ccd.pipeline.shaping import OVER_MAX_SHARE, empty_splits_warning, over_the_cap, splits_of
 from ccd.pipeline.state import Captioned, GroupRun, GroupTwin
 from ccd.pipeline.status import read_status
 from ccd.pipeline.yields import read_yields
@@ -55,14 +42,6 @@ from ccd.store.slots import WHOLE_GROUP
 from ccd.store.workspace import Workspace
 
 Passed = dict[Gate, tuple[str, ...]]
-_STRADDLING = (
-    "have a near copy in another of the corpus's own splits. `ccd audit` names the pairs, and "
-    "release.splits draws new splits that keep them together."
-)
-_MOVED = (
-    "change their split, to follow new shares, a near copy or release.split_by. Do not test on "
-    "this release a model that was trained on the earlier splits."
-)
 
 
 def _reviews(passed: Passed) -> dict[str, tuple[str, ...]]:
@@ -179,7 +158,8 @@ class TwinCut(Cut[Manifest]):
             raise InputError(
                 "No group is finished yet, so there is nothing to release. Run `ccd build`."
             )
-        left_out, extras, splits = self._left_out, self._extras(), self._splits()
+        left_out, extras = self._left_out, self._extras()
+        splits = splits_of(self.workspace, self.ledger, self.steps, self.progress)
         finished = self.ledger.groups.finished()
         groups = (less_rejected(group, lambda twin: twin.id in left_out) for group in finished)
         members, ahead = tee(member for group in groups for member in group.members)
@@ -205,33 +185,6 @@ class TwinCut(Cut[Manifest]):
             raise InputError(f"No build has read the column {unread[0]} yet. Run `ccd build`.")
         blank = dict.fromkeys((name for extra in found.values() for name in extra), "")
         return defaultdict(blank.copy, {anchor: blank | extra for anchor, extra in found.items()})
-
-    def _splits(self) -> dict[str, str | None]:
-        """By anchor, where they are not simply the corpus's own."""
-        wanted, groups = self.steps.settings.release, self.ledger.groups.in_corpus_order
-        stated = {} if wanted.splits else {g.anchor.id: g.anchor.split for g in groups()}
-        if not (wanted.splits or len(set(stated.values())) > 1):
-            return {}
-        released, shares = self._earlier_splits()
-        tied = tied_anchors(groups(), wanted.split_by or "", self.steps.pictures)
-        # Other shares ask for a new draw.
-        fixed = stated or (released if shares == wanted.splits else {})
-        splits = splits_of(tied, fixed, wanted.splits)
-        is_left_alone = stated and not wanted.split_by
-        was, anchors = stated if is_left_alone else stated | released, (g.anchor for g in groups())
-        if moved := [each for each in anchors if was.get(each.id) not in (None, splits[each.id])]:
-            news = _STRADDLING if is_left_alone else _MOVED
-            self.progress.say(f"{len(moved)} photos, such as {moved[0].source_image}, {news}")
-        return {} if is_left_alone else splits
-
-    def _earlier_splits(self) -> tuple[dict[str, str | None], object]:
-        """Those of the newest release, or of the one that is extended; and its shares."""
-        extended = self.workspace.root / (self.steps.settings.corpus.extends or "")
-        earlier = newest_release(self.workspace.releases) or extended
-        if not is_release(earlier):
-            return {}, None
-        shares = read_manifest(earlier).settings.get("release", {}).get("splits")
-        return {row.id: row.split for row in read_rows(earlier) if not row.anchor_id}, shares
 
     def _manifest(self, draft: Path, making_of: dict[str, Any]) -> Manifest:
         status = read_status(self.workspace, self.ledger)

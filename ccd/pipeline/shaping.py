@@ -4,16 +4,30 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from fractions import Fraction
 from itertools import accumulate
+from pathlib import Path
 
 from ccd.core.errors import InputError, ItemFailure
 from ccd.core.hashing import digest, draw_from
+from ccd.core.progress import Progress
 from ccd.core.records import Picture
 from ccd.core.release_records import Description, FinishedGroup
+from ccd.core.releases import is_release, newest_release, read_manifest, read_rows
 from ccd.images.near_copies import near_copies
+from ccd.pipeline.backends import TwinBackends
 from ccd.store.groups import Group
+from ccd.store.ledger import Ledger
 from ccd.store.pictures import Pictures
+from ccd.store.workspace import Workspace
 
 OVER_MAX_SHARE = "over_max_share"
+_STRADDLING = (
+    "have a near copy in another of the corpus's own splits. `ccd audit` names the pairs, and "
+    "release.splits draws new splits that keep them together."
+)
+_MOVED = (
+    "change their split, to follow new shares, a near copy or release.split_by. Do not test on "
+    "this release a model that was trained on the earlier splits."
+)
 
 
 def allowances(counts: Mapping[str, int], caps: Mapping[str, float]) -> dict[str, int]:
@@ -85,17 +99,36 @@ def tied_anchors(groups: Iterable[Group], column: str, pictures: Pictures) -> li
 
 
 def splits_of(
-    tied: list[list[str]], placed: Mapping[str, str | None], shares: Mapping[str, float]
+    workspace: Workspace, ledger: Ledger, steps: TwinBackends, progress: Progress
 ) -> dict[str, str | None]:
-    """A set goes where the first of it that is `placed` lies, or else where the shares draw it.
-
-    Ids are random, so the first is a fair choice. A majority would favour the largest split.
-    """
+    """By anchor, where they are not simply the corpus's own."""
+    wanted, groups = steps.settings.release, ledger.groups.in_corpus_order
+    stated = {} if wanted.splits else {g.anchor.id: g.anchor.split for g in groups()}
+    if not (wanted.splits or len(set(stated.values())) > 1):
+        return {}
+    extended = workspace.root / (steps.settings.corpus.extends or "")
+    released, shares = _released_splits(newest_release(workspace.releases) or extended)
+    # Other shares ask for a new draw.
+    placed = stated or (released if shares == wanted.splits else {})
     splits: dict[str, str | None] = {}
-    for keys in tied:
-        drawn = split_of(keys[0], shares) if shares else None
+    for keys in tied_anchors(groups(), wanted.split_by or "", steps.pictures):
+        drawn = split_of(keys[0], wanted.splits) if wanted.splits else None
+        # Ids are random, so the first is a fair choice. A majority would favour the largest split.
         splits |= dict.fromkeys(keys, next(filter(None, map(placed.get, keys)), drawn))
-    return splits
+    is_left_alone = stated and not wanted.split_by
+    was, anchors = stated if is_left_alone else stated | released, (g.anchor for g in groups())
+    if moved := [each for each in anchors if was.get(each.id) not in (None, splits[each.id])]:
+        news = _STRADDLING if is_left_alone else _MOVED
+        progress.say(f"{len(moved)} photos, such as {moved[0].source_image}, {news}")
+    return {} if is_left_alone else splits
+
+
+def _released_splits(release: Path) -> tuple[dict[str, str | None], object]:
+    """By anchor, and the shares that they were drawn with."""
+    if not is_release(release):
+        return {}, None
+    shares = read_manifest(release).settings.get("release", {}).get("splits")
+    return {row.id: row.split for row in read_rows(release) if not row.anchor_id}, shares
 
 
 def empty_splits_warning(shares: Mapping[str, float], photos: Mapping[str, int]) -> str | None:

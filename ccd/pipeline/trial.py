@@ -95,7 +95,9 @@ class CheckerTrial(Examiner):
         answers, trial.answers, trial.awaited = trial.answers, [], 0
         results = [CaseResult.model_validate_json(a.result) for a in answers if a.result]
         if unanswered := [a for a in answers if a.outcome is Outcome.WAITING or not results]:
-            trial.outage = _as_outage(step, unanswered[0])
+            if (told := unanswered[0]).outcome is not Outcome.WAITING:
+                told = waiting_out(step.name, told.detail)
+            trial.outage = told.model_copy(update={"usage": None})
         stored = self._stored
         if trial.key in stored.failed or trial.key not in stored.scores:
             stored.scores[trial.key] = CheckerScore(role=trial.role, model=step.identity.label)
@@ -126,9 +128,3 @@ class CheckerTrial(Examiner):
 
     def _save(self) -> None:
         self._ledger.db.set_meta("trials", self._stored.model_dump(mode="json"))
-
-
-def _as_outage(step: Step, answer: Answer) -> Answer:
-    is_waiting = answer.outcome is Outcome.WAITING
-    told = answer if is_waiting else waiting_out(step.name, answer.detail)
-    return told.model_copy(update={"usage": None})

@@ -9,7 +9,9 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Any, cast
 
+from ccd.core.hashing import digest
 from ccd.core.records import Record
+from ccd.core.review_tasks import TASKS, Task
 from ccd.store.database import LedgerPart
 
 WAITING = "slots WHERE live = 1 AND reason IN ('people', 'adjudication')"
@@ -75,24 +77,21 @@ class Verdicts(LedgerPart):
 
 
 class ReviewQueue(LedgerPart):
-    """Tasks go in and out as JSON."""
-
-    def add(
-        self,
-        key: str,
-        project: str,
-        subject: str,
-        needed_by: str | None,
-        anchor_id: str | None,
-        task: str,
-    ) -> bool:
+    def add(self, project: str, task: Task, needed_by: str | None, anchor_id: str | None) -> bool:
+        """False if the project has it already."""
+        key = digest(project, subject := task.subject, 0)[:32]
+        row = (key, project, subject, needed_by, anchor_id, task.model_dump_json())
         insert = "INSERT OR IGNORE INTO review_tasks VALUES (?, ?, ?, ?, ?, ?, 'new', NULL)"
-        return self._db.run(insert, key, project, subject, needed_by, anchor_id, task).rowcount > 0
+        return self._db.run(insert, *row).rowcount > 0
 
-    def get(self, project: str, key: str) -> tuple[str, str] | None:
+    def get(self, project: str, key: str) -> tuple[str, Task] | None:
         """The task's subject, and the task."""
         query = "SELECT subject, task FROM review_tasks WHERE key = ? AND project = ?"
-        return next(self._db.run(query, key, project), None)
+        return next(self._tasks(query, key, project), None)
+
+    def _tasks(self, query: str, *values: object) -> Iterator[Any]:
+        """For a query whose last column is a task."""
+        return ((*row, TASKS.validate_json(task)) for *row, task in self._db.run(query, *values))
 
     def unqueued(self) -> list[tuple[str, int, int, str, str, str, bool]]:
         """The slots that wait for people, and may lack a task or a pin."""
@@ -112,9 +111,9 @@ class ReviewQueue(LedgerPart):
         query = f"SELECT count(*) FROM {WAITING} AND reason = 'people' AND request IN ({skips})"
         return int(self._db.value(query))
 
-    def judged(self) -> Iterator[str]:
+    def judged(self) -> Iterator[Task]:
         query = "SELECT task FROM review_tasks WHERE subject IN (SELECT subject FROM verdicts)"
-        return (task for (task,) in self._db.run(f"{query} GROUP BY subject"))
+        return (task for (task,) in self._tasks(f"{query} GROUP BY subject"))
 
     def first_shown(self, step: str) -> list[tuple[str, str]]:
         """The anchor and the task of each strategy's, or group's, first turn at this gate."""
@@ -199,10 +198,10 @@ class ReviewQueue(LedgerPart):
     def all_keys(self) -> list[str]:
         return self._db.column("SELECT key FROM review_tasks")
 
-    def content(self, key: str) -> tuple[str | None, str] | None:
+    def content(self, key: str) -> tuple[str | None, Task] | None:
         """The task's anchor, and the task."""
         query = "SELECT anchor_id, task FROM review_tasks WHERE key = ?"
-        return next(self._db.run(query, key), None)
+        return next(self._tasks(query, key), None)
 
     def of_other_photos(self, subject: str, *texts: str) -> list[str]:
         """The tasks that hold any of these texts."""
