@@ -2,7 +2,7 @@
 
 import os
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Any
 
 import pynvml as nvml
 
@@ -10,11 +10,6 @@ from ccd.core.errors import Unavailable
 
 # From NVIDIA's "Minor Version Compatibility" table.
 _DRIVER_FOR_CUDA = {12: 525, 13: 580}
-
-
-class Memory(NamedTuple):
-    free: int
-    total: int
 
 
 def visible_cards() -> list[str]:
@@ -27,17 +22,16 @@ def visible_cards() -> list[str]:
     return []
 
 
-def memory_of(card: str) -> Memory | None:
-    """By its number or UUID. None if the driver does not tell, as for memory shared with a CPU."""
+def memory_of(card: str) -> Any:
+    """The `free` and `total` bytes of a card, by its number or UUID.
+
+    None if the driver does not tell, as for memory shared with a CPU.
+    """
     with suppress(nvml.NVMLError):
         nvml.nvmlInit()
-        handle = (
-            nvml.nvmlDeviceGetHandleByIndex(int(card))
-            if card.isdigit()
-            else nvml.nvmlDeviceGetHandleByUUID(card)
-        )
-        memory = nvml.nvmlDeviceGetMemoryInfo(handle)
-        return Memory(memory.free, memory.total)
+        if card.isdigit():
+            return nvml.nvmlDeviceGetMemoryInfo(nvml.nvmlDeviceGetHandleByIndex(int(card)))
+        return nvml.nvmlDeviceGetMemoryInfo(nvml.nvmlDeviceGetHandleByUUID(card))
     return None
 
 

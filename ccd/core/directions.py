@@ -96,11 +96,9 @@ def lead(request: ProposeRequest, strategy: Strategy, taxonomy: Taxonomy | None 
     return leads.get(way[2:], 0) - leads.get(way.reverse[2:], 0) if way else 0
 
 
-def two_way_weights(
-    directions: Sequence[Direction | None], strata: Iterable[Hashable] | None = None
-) -> list[float]:
+def two_way_weights(ways: Sequence[Direction | None], strata: Iterable[Hashable]) -> list[float]:
     """Within each stratum, a change then weighs as much as its reverse."""
-    twins = list(zip(directions, strata or [None] * len(directions), strict=True))
+    twins = list(zip(ways, strata, strict=True))
     counts = Counter(twins)
     return [
         min(1, counts[way.reverse, stratum] / counts[way, stratum]) if way else 0.0
@@ -111,12 +109,6 @@ def two_way_weights(
 def effective_size(weights: Sequence[float]) -> float:
     """How many pairs of equal weight would give as exact a score."""
     return round(sum(weights) ** 2 / sum(w * w for w in weights), 2) if any(weights) else 0.0
-
-
-def effective_pairs(
-    directions: Sequence[Direction | None], strata: Iterable[Hashable] | None = None
-) -> float:
-    return effective_size(two_way_weights(directions, strata))
 
 
 class Wanted(Record):
@@ -155,7 +147,7 @@ class Tally:
         counts = Counter(way for way in self._ways if way and not way.aspect.startswith("style."))
         ahead = leads_of(counts)[:_MOST_WANTED]
         return Balance(
-            effective_pairs=effective_pairs(self._ways, self._methods),
+            effective_pairs=effective_size(two_way_weights(self._ways, self._methods)),
             wanted=[
                 Wanted(aspect=way.aspect, change=str(way.reverse), twins=n) for way, n in ahead
             ],

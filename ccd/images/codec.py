@@ -112,8 +112,10 @@ def _to_srgb(image: Image.Image) -> Image.Image:
         alpha = image.getchannel("A")
     if image.mode not in ("RGB", "L", "CMYK"):
         image = image.convert("L" if image.mode in ("LA", "1") else "RGB")
-    if profile:
-        image = _apply_profile(image, profile)
+    # Browsers, too, show an image with a broken or mismatched profile as sRGB.
+    with suppress(ImageCms.PyCMSError, OSError, ValueError):
+        if transform := profile and _transform(profile, image.mode):
+            image = transform.apply(image)
     if image.mode != "RGB":
         image = image.convert("RGB")
     if alpha is not None and alpha.getextrema() != (255, 255):
@@ -140,15 +142,6 @@ def _to_eight_bits(image: Image.Image) -> Image.Image:
     if (clear := image.info.get("transparency")) is not None:
         grey.putalpha(Image.fromarray(np.where(values == clear, 0, 255).astype(np.uint8)))
     return grey
-
-
-def _apply_profile(image: Image.Image, profile: bytes) -> Image.Image:
-    try:
-        transform = _transform(profile, image.mode)
-        return transform.apply(image) if transform else image
-    except (ImageCms.PyCMSError, OSError, ValueError):
-        # Browsers, too, show an image with a broken or mismatched profile as sRGB.
-        return image
 
 
 # A corpus has few profiles, and making a transform takes as long as applying it.

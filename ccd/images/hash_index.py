@@ -27,9 +27,6 @@ class HashIndex:
         while self._keys[row : row + 1] == [key]:
             self._keys[row], row = None, row + 1
 
-    def near(self, phash: str, radius: int) -> list[str]:
-        return self.near_any([phash], radius)
-
     def near_any(self, phashes: Sequence[str], radius: int) -> list[str]:
         """In the order in which they were added."""
         hashes = self._hashes[: len(self._keys)]

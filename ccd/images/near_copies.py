@@ -38,7 +38,7 @@ def near_copies(
         likeness = {
             (other, step): _likeness(outline(other), outline(key)[:, ::step])
             for step, own in ((1, phash), (-1, f"{int(phash, 16) ^ _MIRRORED_BITS:016x}"))
-            for other in index.near(own, _PHASH_WITHIN)
+            for other in index.near_any([own], _PHASH_WITHIN)
         }
         found = {
             other

@@ -112,12 +112,7 @@ def register(anchor: Image.Image, edit: Image.Image) -> Registration | None:
 def by_features(anchor: Image.Image, edit: Image.Image) -> Registration | None:
     """The two may differ in size and shape."""
     first, second = np.asarray(anchor), np.asarray(edit)
-    warp = _fitted_warp(first, second)
-    return None if warp is None else Registration(first, second, warp)
-
-
-def _fitted_warp(anchor: Pixels, edit: Pixels) -> Floats | None:
-    greys = [_grey_for_features(pixels) for pixels in (anchor, edit)]
+    greys = [_grey_for_features(pixels) for pixels in (first, second)]
     sources, targets, cells = _matches(*greys)
     if len(sources) < _LEAST_MATCHES:
         return None
@@ -131,9 +126,9 @@ def _fitted_warp(anchor: Pixels, edit: Pixels) -> Floats | None:
         return None
     if max(abs(warp[0, 1]), abs(warp[1, 0])) > _LARGEST_SHEAR * scales.mean():
         return None
-    to_grey = scaling(anchor.shape[1::-1], greys[0].shape[::-1])
-    to_edit = scaling(greys[1].shape[::-1], edit.shape[1::-1])
-    return np.asarray(to_edit @ np.vstack([warp, [0, 0, 1]]) @ to_grey)[:2]
+    to_grey = scaling(anchor.size, greys[0].shape[::-1])
+    to_edit = scaling(greys[1].shape[::-1], edit.size)
+    return Registration(first, second, (to_edit @ np.vstack([warp, [0, 0, 1]]) @ to_grey)[:2])
 
 
 def scaling(old: Sequence[int], new: Sequence[int]) -> Floats:

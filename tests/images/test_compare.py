@@ -70,4 +70,4 @@ def test_the_index_finds_what_brute_force_finds(hashes, radius):
     near = [
         str(k) for k, v in enumerate(hashes) if (v ^ hashes[0]).bit_count() <= radius and k != 1
     ]
-    assert index.near(f"{hashes[0]:016x}", radius) == near
+    assert index.near_any([f"{hashes[0]:016x}"], radius) == near

@@ -4,7 +4,7 @@ from collections import Counter
 import pytest
 
 from ccd.backends.vlm.roles import VlmProposer
-from ccd.core.directions import direction_of, effective_pairs, lead, leads_of
+from ccd.core.directions import Tally, direction_of, lead, leads_of
 from ccd.core.records import ProposeRequest
 from ccd.core.taxonomy import Taxonomy, load_taxonomy
 from ccd.pipeline import balance
@@ -63,8 +63,12 @@ def test_a_taxonomy_may_bring_changes_of_its_own():
     change = {"name": "sleeves", "states": ["long", "short/cropped"], "alike": True}
     aspect = {"id": "a.b", "label": "B", "definition": "B.", "changes": [change]}
     plans = plan("shirt", "long", "short", "a.b"), plan("coat", "cropped", "long", "a.b")
-    assert effective_pairs([direction_of(p) for p in plans]) == 0
-    assert effective_pairs([direction_of(p, Taxonomy(aspects=[aspect])) for p in plans]) == 2
+    built_in, own = Tally(None), Tally(Taxonomy(aspects=[aspect]))
+    for each in plans:
+        built_in.add(each)
+        own.add(each)
+    assert built_in.balance.effective_pairs == 0
+    assert own.balance.effective_pairs == 2
 
 
 @pytest.mark.slow

@@ -28,7 +28,7 @@ def test_the_index_finds_what_a_scan_finds_as_hashes_come_and_go():
         radius, wanted = step % 19, (centre, value)[step % 2]
 
         near = [key for key, value in held.items() if (value ^ wanted).bit_count() <= radius]
-        assert index.near(f"{wanted:016x}", radius) == near
+        assert index.near_any([f"{wanted:016x}"], radius) == near
 
 
 @pytest.mark.parametrize("load", [data.astronaut, data.coffee, data.rocket])

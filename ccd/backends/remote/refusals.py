@@ -52,19 +52,10 @@ class Refusal(Exception):
         # Shortened only now, so that no key survives by being cut in two.
         self.said = redact(_message_in(body))[:300].rstrip(".")
         super().__init__(self.said)
-
-    @property
-    def is_free(self) -> bool:
-        return self.status not in _MAYBE_CHARGED
-
-    @property
-    def is_final(self) -> bool:
-        """Whether the job that it is about can give no result any more."""
-        return self.status in (400, 422, _IN_THE_BODY)
-
-    @property
-    def is_about_form(self) -> bool:
-        return self.status in (400, 422) and not _CONTENT.search(self._body)
+        self.is_free = status not in _MAYBE_CHARGED
+        # Whether the job that it is about can give no result any more.
+        self.is_final = status in (400, 422, _IN_THE_BODY)
+        self.is_about_form = status in (400, 422) and not _CONTENT.search(self._body)
 
     def meaning(self, key_variable: str, billing: str) -> Exception:
         status, said, body = self.status, self.said, self._body

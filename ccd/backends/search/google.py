@@ -41,15 +41,12 @@ class Google(WebSearcher):
         return 100
 
     def _page(self, query: str, place: dict[str, Any]) -> Page:
-        key, engine, start = (
-            secret("GOOGLE_API_KEY"),
-            secret("GOOGLE_CSE_ID"),
-            place.get("start", 1),
-        )
+        key, engine = secret("GOOGLE_API_KEY"), secret("GOOGLE_CSE_ID")
         if not (key and engine):
             raise Unavailable(
                 "Google search needs GOOGLE_API_KEY and GOOGLE_CSE_ID in the environment."
             )
+        start = place.get("start", 1)
         asked = {"key": key, "cx": engine, "q": query[:500], "num": _PAGE_SIZE, "start": start}
         filters = {"searchType": "image", "safe": "active", "rights": _RIGHTS[self._policy]}
         response = self._send("GET", f"{self.url}/customsearch/v1", params=asked | filters)

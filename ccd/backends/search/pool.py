@@ -46,11 +46,6 @@ class PoolImage(Record):
 class PoolIndex(Record):
     images: tuple[PoolImage, ...]
 
-    @property
-    def content(self) -> str:
-        """A hash that stays the same when the pool is moved."""
-        return digest([(i.sha256, i.name, i.captions, i.credit) for i in self.images])
-
 
 class PoolFiles:
     batching = NO_MODEL
@@ -85,11 +80,13 @@ class PoolSearcher:
         index = PoolIndex.model_validate_json(self._pictures.blobs.path(index_blob).read_bytes())
         self.images, self.fetcher = index.images, PoolFiles(index, deps.pictures)
         self._min_likeness, self._policy = min_likeness, (policy := deps.settings.licences.policy)
+        # Without their locations, so that the pool can be moved.
+        content = digest([(i.sha256, i.name, i.captions, i.credit) for i in self.images])
         self.identity = Identity(
             name="pool",
             version=2,
             models=deps.models.identities("likeness"),
-            settings={"images": index.content, "min_likeness": min_likeness, "policy": policy},
+            settings={"images": content, "min_likeness": min_likeness, "policy": policy},
         )
 
     @cached_property

@@ -14,7 +14,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from pydantic.json_schema import GenerateJsonSchema
 
 from ccd.backends.deps import BackendDeps
-from ccd.backends.protocols import Batching, Identity
+from ccd.backends.protocols import Backend, Identity
 from ccd.core.backend_settings import VlmSettings
 from ccd.core.errors import FaultCause, InputError, ItemFailure, describe_invalid
 from ccd.core.hashing import seed_from
@@ -108,15 +108,10 @@ class Tries(Generic[R]):
         return int(self._settings.max_tokens * _THINKING_SHARE / (2 if was_cut_off else 1))
 
     def read(self, text: str | None, finish_reason: str | None) -> R:
-        try:
-            return self._parse(text or "", finish_reason)
-        except BadReply:
-            self._bad += 1
-            self._cut_offs += finish_reason == "length"
-            raise
-
-    def _parse(self, text: str, finish_reason: str | None) -> R:
+        # A sound reply ends the tries, so each counts as bad for the next.
+        self._bad += 1
         if finish_reason == "length":
+            self._cut_offs += 1
             most = self._settings.max_tokens
             said = f"the reply was cut off at vlm.max_tokens ({most})"
             raise BadReply(said, cause=FaultCause.MAX_TOKENS, limit=most)
@@ -173,10 +168,7 @@ def chat_identity(settings: VlmSettings, model: str) -> Identity:
     return Identity(name="vlm", table="vlm", models={"vlm": model}, settings=affecting)
 
 
-class Chat(Protocol):
-    identity: Identity
-    batching: Batching
-
+class Chat(Backend, Protocol):
     def ask(self, asked: Question[R]) -> R: ...
 
     def self_test(self, picture: Picture) -> str: ...

@@ -1,4 +1,7 @@
-"""The shapes that the model's replies are held to. They use only what xgrammar can compile."""
+"""The shapes that the model's replies are held to. They use only what xgrammar can compile.
+
+Most depend on the question, and so are made at run time, where no type checker can follow them.
+"""
 
 from functools import cache
 from typing import Annotated, Any, Literal
@@ -30,16 +33,14 @@ def _list_of(item: Any, least: int, most: int) -> Any:
     return Annotated[list[item], Field(min_length=least, max_length=most)]
 
 
-class ProposalReply(Reply):
-    key_details: list[str]
-    allows: list[Any]
-    strategies: list[Any]
+def _shape(title: str, /, **fields: Any) -> Any:
+    return create_model(title, __base__=Reply, **fields)
 
 
 @cache
 def proposal_reply(
     aspects: tuple[str, ...], methods: tuple[str, ...], operations: tuple[str, ...], most: int
-) -> type[ProposalReply]:
+) -> Any:
     """A `Strategy` narrowed to the choices that this anchor has."""
     narrowed = {"aspect": _one_of(aspects), "method": _one_of(methods), "instruction": Text}
     optional = {"operation": _one_of((*operations, NO_OPERATION)), "related": Remark}
@@ -50,13 +51,11 @@ def proposal_reply(
     }
     if "search" not in methods:
         fields["query"] = (SkipJsonSchema[str], "")
-    strategy = create_model("PlannedStrategy", __base__=Reply, **fields)
-    return create_model(
+    return _shape(
         "Proposal",
-        __base__=ProposalReply,
         key_details=_list_of(Phrase, 1, 4),
         allows=_list_of(_one_of(aspects), 0, len(aspects)),
-        strategies=_list_of(strategy, 0, most),
+        strategies=_list_of(_shape("PlannedStrategy", **fields), 0, most),
     )
 
 
@@ -88,49 +87,32 @@ class FirstLook(Reply):
     flaws: Annotated[list[Flaw], Field(max_length=4)]
 
 
-class Choice(Reply):
-    # First, so that a model that does not think still looks before it chooses.
-    seen: Remark
-    image_1: Literal["A", "B", "C", "D"]
-    image_2: Literal["A", "B", "C", "D"]
-    differences: list[Any]
-
-
 @cache
-def choice_reply(differences: int) -> type[Choice]:
+def choice_reply(differences: int) -> Any:
+    option = Literal["A", "B", "C", "D"]
     kinds = _list_of(Literal["same", "follows", "separate"], differences, differences)
-    return create_model("Choice", __base__=Choice, differences=kinds)
+    # `seen` is first, so that a model that does not think still looks before it chooses.
+    return _shape("Choice", seen=Remark, image_1=option, image_2=option, differences=kinds)
 
 
 @cache
-def states_reply(aspects: tuple[str, ...]) -> type[Reply]:
-    fields: dict[str, Any] = dict.fromkeys(("subject", "before", "after"), Phrase)
-    return create_model("States", __base__=Reply, **fields, aspect=_one_of(aspects))
-
-
-class CaptionsReply(Reply):
-    captions: list[Any]
+def states_reply(aspects: tuple[str, ...]) -> Any:
+    return _shape("States", subject=Phrase, before=Phrase, after=Phrase, aspect=_one_of(aspects))
 
 
 @cache
-def captions_reply(count: int) -> type[CaptionsReply]:
-    return create_model("Captions", __base__=CaptionsReply, captions=_list_of(Text, count, count))
-
-
-class GroupReply(Reply):
-    images: list[CaptionsReply]
+def captions_reply(count: int) -> Any:
+    return _shape("Captions", captions=_list_of(Text, count, count))
 
 
 @cache
-def group_reply(images: int, captions: int) -> type[GroupReply]:
-    each = _list_of(captions_reply(captions), images, images)
-    return create_model("Group", __base__=GroupReply, images=each)
+def group_reply(images: int, captions: int) -> Any:
+    return _shape("Group", images=_list_of(captions_reply(captions), images, images))
 
 
 @cache
-def fits_reply(images: int, captions: int) -> type[Reply]:
+def fits_reply(images: int, captions: int) -> Any:
     """Each caption's entry goes by its number, since a model loses count in a long list."""
     fits = _list_of(_one_of(tuple(range(1, images + 1))), 0, images)
-    entry = create_model("Fit", __base__=Reply, detail=Remark, fits=fits)
-    entries: dict[str, Any] = {str(number): entry for number in range(1, captions + 1)}
-    return create_model("Fits", __base__=Reply, **entries)
+    entry = _shape("Fit", detail=Remark, fits=fits)
+    return _shape("Fits", **{str(number): entry for number in range(1, captions + 1)})
