@@ -167,7 +167,9 @@ def test_a_released_photo_changes_its_split_only_aloud(tmp_path, script, said):
 
     moved = splits_of(first).items() - splits_of(second).items()
     assert moved and Path(second.release).name == "2.0.0"
-    assert [message.split()[0] for message in said if "split" in message] == [str(len(moved))]
+    # Four patients may all draw one split, which brings a warning of its own.
+    told = [message.split()[0] for message in said if "change their split" in message]
+    assert told == [str(len(moved))]
 
 
 @pytest.mark.slow
