@@ -3,7 +3,6 @@
 import os
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 
 from ccd.core.accidents import Accident
 from ccd.core.files import read_inside
@@ -14,7 +13,7 @@ from ccd.core.releases import DamagedRelease, all_releases, checksums_of
 from ccd.engine.steps import Steps
 from ccd.store.ledger import Ledger
 from ccd.store.pictures import BlobStore
-from ccd.store.references import LostBlobs, Use
+from ccd.store.references import References, Use
 from ccd.store.workspace import Workspace
 
 _CHECKED = "blobs checked"
@@ -31,7 +30,7 @@ class BlobGuard:
     is_confirmed: bool
 
     def __post_init__(self) -> None:
-        self._blobs, self._records = BlobStore(self.workspace.blobs), LostBlobs(self.ledger.db)
+        self._blobs, self._records = BlobStore(self.workspace.blobs), References(self.ledger.db)
         self._found, self._awaited = set[str](), set[str]()
 
     def look(self) -> set[str]:
@@ -61,8 +60,10 @@ class BlobGuard:
             raise self._accident(costly)
         self._awaited |= {use.blob for use in uses}
         with self.ledger.db.transaction():
-            self._records.reopen(uses)
+            self._records.forget_uses(uses)
             self._records.forget_answers(self._awaited)
+            for use in uses:
+                self.ledger.groups.reopen(use.anchor_id)
 
     def settle(self, *, is_finished: bool) -> None:
         """What is lost by now is not coming back, unless its step still waits."""
@@ -93,16 +94,11 @@ class BlobGuard:
         lost = {blob for blob in self._found if not self._blobs.path(blob).exists()}
         for release in reversed(all_releases(self.workspace.releases)):
             with suppress(DamagedRelease):
-                lost -= self._copy_from(release, lost) if lost else set()
+                for name, blob in checksums_of(release).items() if lost else ():
+                    with suppress(OSError):
+                        if blob in lost and sha256(data := read_inside(release, name)) == blob:
+                            lost.remove(self._blobs.put(data))
         return lost
-
-    def _copy_from(self, release: Path, lost: set[str]) -> set[str]:
-        found = set()
-        for name, blob in checksums_of(release).items():
-            with suppress(OSError):
-                if blob in lost and sha256(data := read_inside(release, name)) == blob:
-                    found.add(self._blobs.put(data))
-        return found
 
     def _accident(self, uses: list[Use]) -> Accident:
         first = {self._blobs.path(use.blob): use for use in uses}

@@ -4,15 +4,16 @@ import sqlite3
 from collections.abc import Iterator
 from pathlib import Path
 
-from ccd.core.accidents import RESTORE_LEDGER, Accident
+from ccd.core.accidents import RESTORE_LEDGER, Accident, explained
 from ccd.core.batches import on_all_cores
+from ccd.core.errors import Unavailable
 from ccd.core.files import CONFIG_FILE
 from ccd.core.progress import Progress
 from ccd.core.releases import MANIFEST, DamagedRelease, all_releases, checksums_of
 from ccd.recipes import of_release, of_workspace
 from ccd.release.verify import file_faults
 from ccd.store.pictures import BlobStore
-from ccd.store.references import LostBlobs
+from ccd.store.references import References
 from ccd.store.release_log import seal_of
 from ccd.store.workspace import Workspace
 
@@ -32,13 +33,13 @@ def verify_workspace(
     progress.start("Checking the ledger", None)
     try:
         with workspace.reading() as ledger, ledger.db.transaction():
-            if damage := ledger.db.damage():
-                return [f"The ledger is damaged: {damage}. {RESTORE_LEDGER}"]
-            named, seals = LostBlobs(ledger.db).among(set()), ledger.releases.seals()
-    except Accident as fault:
-        return [str(fault)]
-    except sqlite3.DatabaseError as error:
-        return [f"The ledger is damaged: {error}. {RESTORE_LEDGER}"]
+            ledger.db.require_sound()
+            named, seals = References(ledger.db).among(set()), ledger.releases.seals()
+    except (Accident, sqlite3.DatabaseError) as error:
+        # A full disk, or another program's lock, is no reason to reach for a backup.
+        if isinstance(known := explained(error), Unavailable):
+            raise known from error
+        return [str(known or f"The ledger is damaged: {error}. {RESTORE_LEDGER}")]
     wanted = (workspace.releases / name for name in (seals if every_release else list(seals)[-1:]))
     return [
         *(f"{release} is missing" for release in wanted if not release.is_dir()),

@@ -4,7 +4,7 @@ import sqlite3
 import time
 from pathlib import Path
 
-from ccd.core.accidents import Accident
+from ccd.core.accidents import Accident, explained
 from ccd.core.messages import command
 from ccd.core.progress import Progress
 from ccd.core.releases import all_releases
@@ -65,12 +65,10 @@ def _set_aside_if_damaged(workspace: Workspace) -> Path | None:
     try:
         if path.exists() and path.stat().st_size:
             with Ledger(path) as ledger:
-                if not ledger.db.damage():
-                    return None
-    except Accident:
-        pass
-    except sqlite3.DatabaseError as error:
-        if not error.sqlite_errorname.startswith("SQLITE_CORRUPT"):
+                ledger.db.require_sound()
+            return None
+    except (Accident, sqlite3.DatabaseError) as error:
+        if not isinstance(explained(error), Accident):
             raise
     # A log that has lost its database must not be played into the new one.
     parts = [file for file in path.parent.glob(f"{path.name}*") if file.stat().st_size]

@@ -8,7 +8,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
-from ccd.core.accidents import RESTORE_LEDGER, Accident
+from ccd.core.accidents import RESTORE_LEDGER, Accident, explained
 from ccd.core.errors import InputError
 from ccd.store.migrations import MIGRATIONS
 from ccd.store.mounts import shared_file_system
@@ -60,14 +60,7 @@ class Database:
                 self.detach()
             self._migrate(path)
         except sqlite3.DatabaseError as error:
-            # A full disk is no reason to reach for a backup.
-            if error.sqlite_errorname.startswith(("SQLITE_FULL", "SQLITE_IOERR", "SQLITE_BUSY")):
-                raise
-            if error.sqlite_errorname.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
-                raise Accident(
-                    f"The ledger {path} is damaged: {error}. {RESTORE_LEDGER}"
-                ) from error
-            raise InputError(
+            raise explained(error) or InputError(
                 f"Cannot open the ledger {path}: {error}. Check that its folder can be "
                 "written, or restore the file from a backup."
             ) from error
@@ -97,10 +90,10 @@ class Database:
         with closing(sqlite3.connect(target)) as copy:
             self._connection.backup(copy)
 
-    def damage(self) -> str | None:
-        """The first fault in the file's own structure."""
-        found = str(self.value("PRAGMA integrity_check(1)"))
-        return None if found == "ok" else found.rpartition("\n")[2]
+    def require_sound(self) -> None:
+        """Checks the file's own structure."""
+        if (fault := self.value("PRAGMA integrity_check(1)").rpartition("\n")[2]) != "ok":
+            raise Accident(f"The ledger is damaged: {fault}. {RESTORE_LEDGER}")
 
     def run(self, sql: str, *values: object) -> sqlite3.Cursor:
         return self._connection.execute(sql, values)
@@ -121,19 +114,13 @@ class Database:
         if self._connection.in_transaction:
             yield
             return
-        self.run("BEGIN")
-        try:
+        with self._connection:
+            self.run("BEGIN")
             yield
-            self.run("COMMIT")
-        except BaseException:
-            if self._connection.in_transaction:
-                self.run("ROLLBACK")
-            raise
 
     def undo(self) -> None:
-        """Drop what the open transaction has done so far."""
-        self.run("ROLLBACK")
-        self.run("BEGIN")
+        """End the open transaction, and drop what it has done."""
+        self._connection.rollback()
 
     def flush(self) -> None:
         """Make all that is committed outlast a power cut, as well as a kill."""

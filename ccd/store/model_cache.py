@@ -4,7 +4,7 @@ import io
 import os
 import sqlite3
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -27,11 +27,8 @@ class ModelCache:
     def get(self, key: object, compute: Callable[[], NDArray[Any]]) -> NDArray[Any]:
         name = digest(key, current_salt())
         path = self.root / f"{name[:2]}/{name}.npy"
-        try:
-            stored: NDArray[Any] = np.load(path)
-            return stored
-        except (FileNotFoundError, EOFError, ValueError):
-            pass
+        with suppress(FileNotFoundError, EOFError, ValueError):
+            return np.asarray(np.load(path))
         array = compute()
         count_model_call()
         buffer = io.BytesIO()

@@ -1,9 +1,8 @@
 """Keeps what has been paid for from its arrival until the ledger has it, also if a build stops."""
 
 import shutil
-import threading
-import time
 from collections.abc import Callable
+from concurrent.futures import Future, wait
 from pathlib import Path
 
 from ccd.core.files import write_atomically
@@ -12,45 +11,39 @@ from ccd.core.usage import running_job
 from ccd.store.cache import Answer
 from ccd.store.ledger import Ledger
 
-_LEAST_WAIT_SECONDS = 3
+_GLANCE_SECONDS, _LEAST_WAIT_SECONDS = 0.5, 3
 
 
 class Receipts:
     def __init__(self, root: Path) -> None:
         self._folder = root / "receipts"
-        self._running, self._slowest_seconds = 0, 0.0
-        self._changed = threading.Condition()
+        self._running: set[Future[None]] = set()
+        self._slowest_seconds = 0.0
 
     def answer(self, request: str, work: Callable[[], Answer]) -> Answer:
         """Does a paid job."""
-        self._count(1)
+        self._running.add(job := Future[None]())
         try:
             if (answer := work()).is_final and answer.usage:
-                write_atomically(
-                    self._folder / f"{request}.json", answer.model_dump_json().encode()
-                )
+                receipt = answer.model_dump_json().encode()
+                write_atomically(self._folder / f"{request}.json", receipt)
                 self._slowest_seconds = max(self._slowest_seconds, answer.usage.seconds)
             return answer
         finally:
-            self._count(-1)
-
-    def _count(self, change: int) -> None:
-        with self._changed:
-            self._running += change
-            self._changed.notify_all()
+            self._running.remove(job)
+            job.set_result(None)
 
     def wait(self, progress: Progress) -> None:
         """For the paid jobs under way. A server that takes twice as long as ever counts as hung."""
         seconds = max(_LEAST_WAIT_SECONDS, 2 * self._slowest_seconds)
-        deadline = time.monotonic() + seconds
-        with GRACE, self._changed:
+        with GRACE:
             # Jobs that were only waiting for their turn end by themselves.
-            if not self._changed.wait_for(lambda: not self._running, 0.5):
+            if awaited := wait(self._running.copy(), _GLANCE_SECONDS).not_done:
                 progress.say(
-                    f"Waiting up to {seconds:.0f} seconds for {self._running} paid replies. "
+                    f"Waiting up to {seconds:.0f} seconds for {len(awaited)} paid replies. "
                     "Ctrl-C gives them up."
                 )
-                self._changed.wait_for(lambda: not self._running, deadline - time.monotonic())
+                wait(awaited, seconds - _GLANCE_SECONDS)
 
     def part(self, name: str, job: str | None = None) -> Path:
         """One of the replies that a job takes: by default, the running one."""

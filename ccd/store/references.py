@@ -51,6 +51,20 @@ def names_in(*texts: str | None) -> set[str]:
     return {name for text in texts if text for name in _NAME.findall(text)}
 
 
+class Use(NamedTuple):
+    """A step of a group in the corpus whose result holds a lost blob."""
+
+    blob: str
+    anchor_id: str
+    name: str
+    step: str
+    stage: str
+    maker: str | None
+    pinned: bool
+    # False for an image that came through `ccd add`.
+    was_requested: bool
+
+
 class References(LedgerPart):
     def needed(self, blobs: BlobStore) -> Iterator[str]:
         for query in _NEEDING:
@@ -97,30 +111,10 @@ class References(LedgerPart):
     def _naming(self, query: str, blobs: set[str]) -> list[tuple[object]]:
         return [(key,) for key, text in self._db.run(query) if blobs & names_in(text)]
 
-
-def blobs_in(text: str | None) -> list[str]:
-    return _BLOB.findall(text) if text else []
-
-
-class Use(NamedTuple):
-    """A step of a group in the corpus whose result holds a lost blob."""
-
-    blob: str
-    anchor_id: str
-    name: str
-    step: str
-    stage: str
-    maker: str | None
-    pinned: bool
-    # False for an image that came through `ccd add`.
-    was_requested: bool
-
-
-class LostBlobs(References):
     def named(self) -> Iterator[str]:
         for query in _NAMING:
             for (text,) in self._db.run(query):
-                yield from blobs_in(text)
+                yield from _BLOB.findall(text or "")
         yield from filter(None, [self._db.get_meta("pool_index")])
 
     def among(self, stored: set[str]) -> set[str]:
@@ -132,21 +126,15 @@ class LostBlobs(References):
         rows = self._db.run(
             "SELECT result, anchor_id, name, step, stage, maker, pinned, request != '' "
             "FROM slots JOIN groups USING (anchor_id) "
-            f"WHERE present AND live AND NOT freed AND NOT {_IS_SPENT} "
+            f"WHERE present AND live AND result NOT NULL AND NOT freed AND NOT {_IS_SPENT} "
             "AND anchor_id NOT IN (SELECT item_id FROM retractions)"
         )
-        return [Use(blob, *row[1:]) for row in rows for blob in lost.intersection(blobs_in(row[0]))]
+        return [Use(blob, *at) for text, *at in rows for blob in lost & set(_BLOB.findall(text))]
 
-    def reopen(self, uses: list[Use]) -> None:
-        """Forget these steps' results, so that the next walk asks for them again."""
-        self._db.run_many(
-            "DELETE FROM slots WHERE anchor_id = ? AND step = ? AND instr(result, ?)",
-            ((use.anchor_id, use.step, use.blob) for use in uses),
-        )
-        self._db.run_many(
-            "UPDATE groups SET state = 'pending' WHERE anchor_id = ?",
-            ((use.anchor_id,) for use in uses),
-        )
+    def forget_uses(self, uses: list[Use]) -> None:
+        """The next walk then asks for these steps' results again."""
+        query = "DELETE FROM slots WHERE anchor_id = ? AND step = ? AND instr(result, ?)"
+        self._db.run_many(query, ((use.anchor_id, use.step, use.blob) for use in uses))
 
     def write_off(self, lost: set[str]) -> None:
         self._db.set_meta(_WRITTEN_OFF, sorted({*lost, *(self._db.get_meta(_WRITTEN_OFF) or ())}))

@@ -58,11 +58,8 @@ class ReleaseLog(LedgerPart):
                 "If it is gone for good, run `ccd recover DIR`; its number is not used again."
             )
 
-    def is_sealed(self, release: Path) -> bool:
-        return self.seals().get(release.name) in (None, seal_of(release))
-
     def require_sealed(self, release: Path) -> None:
-        if not self.is_sealed(release):
+        if self.seals().get(release.name) not in (None, seal_of(release)):
             raise Accident(
                 f"{release} was altered: its {MANIFEST} is not the one that this workspace wrote. "
                 "Restore the release from a copy, or move it away and run `ccd recover DIR`."

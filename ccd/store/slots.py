@@ -4,6 +4,8 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
+from pydantic import TypeAdapter
+
 from ccd.core.errors import FaultCause
 from ccd.core.records import Record
 from ccd.store.cache import Outcome
@@ -74,6 +76,7 @@ class Slot:
 
 
 GroupSlots = dict[SlotKey, Slot]
+_SLOT = TypeAdapter(Slot)
 
 
 class Slots(LedgerPart):
@@ -217,11 +220,7 @@ def _pinned(stages: Sequence[str]) -> str:
 
 def _slot(*row: Any) -> Slot:
     """SQLite gives plain text for an enum, and a number for a flag."""
-    values = dict(zip(Slot.__dataclass_fields__, row, strict=True))
-    values |= {flag: bool(values[flag]) for flag in ("pinned", "live", "freed")}
-    values["cause"] = values["cause"] and FaultCause(values["cause"])
-    values["outcome"] = Outcome(values["outcome"])
-    return Slot(**values)
+    return _SLOT.validate_python(dict(zip(Slot.__dataclass_fields__, row, strict=True)))
 
 
 def lineage(slots: GroupSlots, shown: SlotKey) -> list[SlotKey]:

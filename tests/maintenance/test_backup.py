@@ -4,8 +4,11 @@ import sqlite3
 import threading
 from contextlib import closing
 
+import pytest
+
 from ccd.core.progress import Progress
 from ccd.maintenance.backup import back_up
+from ccd.store.database import Database
 from ccd.store.spending import Spending
 from tests.support.photos import write_corpus
 from tests.support.projects import Project, metadata_of
@@ -89,3 +92,17 @@ def test_an_empty_folder_is_filled_in_place_as_a_mount_point_must_be(project, cl
     assert cli("backup", project.root, target).code == 0
 
     assert (target.stat().st_ino, cli("verify", target).code) == (before, 0)
+
+
+@pytest.mark.parametrize("method", ["_migrate", "require_sound"])
+def test_a_full_disk_is_not_taken_for_a_damaged_ledger(project, cli, monkeypatch, method):
+    def fill(*arguments):
+        with closing(sqlite3.connect(":memory:")) as small:
+            small.executescript("PRAGMA max_page_count = 1; CREATE TABLE t (a)")
+
+    monkeypatch.setattr(Database, method, fill)
+
+    checked = cli("verify", project.root)
+
+    assert (checked.code, "disk is full" in checked.err) == (3, True)
+    assert "damaged" not in checked.out
