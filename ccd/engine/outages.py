@@ -77,12 +77,11 @@ class OutageWatch:
 
     def _note_builds_out(self, builds: int) -> None:
         db, self._now = self._ledger.db, builds
-        db.set_meta(_OUTAGES, (db.get_meta(_OUTAGES) or {}) | {self._name: builds})
+        by_step = (db.get_meta(_OUTAGES) or {}) | {self._name: builds}
+        db.set_meta(_OUTAGES, {step: count for step, count in by_step.items() if count})
 
     def _points_at_the_step(self, failures: list[Unanswered]) -> bool:
         answered, items = self._answered, {failure.item_id for failure in failures}
-        if len(items) <= FEW_ITEMS and all(failure.answer.is_last_try for failure in failures):
-            return False
         if not answered and (self._now or not all(map(self._was_blamed, items))):
             return True
         since = {each.item_id for each in failures if each.turn > self._last_answered_turn}

@@ -3,7 +3,7 @@
 import os
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ from ccd.core.hashing import ID_DIGITS
 from ccd.corpus.download.addresses import Unreachable
 from ccd.corpus.entries import Corpus, Entry, Location
 from ccd.corpus.probe import DOWNLOAD_FAILED, Probe, probe, probe_of
-from ccd.engine.jobs import BatchFunction, Runner, batches_at_once
+from ccd.engine.jobs import Runner, batches_at_once
 from ccd.engine.steps import Context, steps_for
 from ccd.images.codec import decode
 from ccd.store.cache import encoding_request
@@ -197,7 +197,7 @@ class Scanner(Reader[Entry, Location, Probe]):
 
     def _submit(self, items: list[Location]) -> Future[list[Probe]]:
         name, function = ("index pool", probe_pool) if self.is_pool else ("ingest", probe_anchors)
-        return self.runner.submit(name, partial(_download_then, function), self.context, items)
+        return self.runner.submit(name, function, self.context, items)
 
     def _kept(self, item: Location, stored: str) -> Probe | None:
         if (known := Probe.model_validate_json(stored)).picture:
@@ -206,14 +206,12 @@ class Scanner(Reader[Entry, Location, Probe]):
 
 
 def probe_anchors(context: Context, locations: Sequence[Location]) -> list[Probe]:
-    keep = steps_for(context).take_in
-    return [probe(location, context.settings.screen.min_side, keep) for location in locations]
+    return _probe_all(context, locations, steps_for(context).take_in)
 
 
 def probe_pool(context: Context, locations: Sequence[Location]) -> list[Probe]:
     """Also embeds each image, so that the long wait for a large pool shows its progress."""
-    steps = steps_for(context)
-    probes = [probe(location, context.settings.screen.min_side) for location in locations]
+    steps, probes = steps_for(context), _probe_all(context, locations, None)
     # The first search meets the same outage, and reports it.
     with suppress(Unavailable):
         for location, found in zip(locations, probes, strict=True):
@@ -226,19 +224,20 @@ def _load(location: Location) -> Image.Image:
     return decode(location.read())
 
 
-def _download_then(
-    probe_all: BatchFunction[Location, Probe], context: Context, locations: Sequence[Location]
+def _probe_all(
+    context: Context, locations: Sequence[Location], keep: Callable[..., Probe] | None
 ) -> list[Probe]:
-    wanted = [at for at, each in enumerate(locations) if each.url and not os.path.exists(each.path)]
+    """The links among them are downloaded first, side by side."""
+    links = {each.key: each for each in locations if each.url and not os.path.exists(each.path)}
     with ThreadPoolExecutor(_DOWNLOADS_PER_BATCH) as threads:
-        tries = threads.map(lambda at: _download(context, locations[at]), wanted)
-        faults = dict(zip(wanted, tries, strict=True))
-    there = [each for at, each in enumerate(locations) if not faults.get(at)]
-    read = iter(probe_all(context, there))
-    probes = [faults.get(at) or next(read) for at in range(len(locations))]
-    for at in wanted:
-        if probes[at].reason in (None, DOWNLOAD_FAILED):
-            probes[at] = probes[at].model_copy(update={"reached_server": True})
+        tries = threads.map(partial(_download, context), links.values())
+        faults = dict(zip(links, tries, strict=True))
+    probes = []
+    for location in locations:
+        found = faults.get(location.key) or probe(location, context.settings.screen.min_side, keep)
+        if location.key in links and found.reason in (None, DOWNLOAD_FAILED):
+            found = found.model_copy(update={"reached_server": True})
+        probes.append(found)
     return probes
 
 

@@ -258,7 +258,7 @@ class Scheduler:
         return slot if slot and slot.request == failure.request else None
 
     def _note_unanswered(self, unanswered: Unanswered) -> None:
-        """A failure does not count against its item until it has been judged."""
+        """A last try is given up at once. Any other failure counts only once it is judged."""
         if slot := self._slot_of(unanswered):
             noted = answered(replace(slot, failures=0), unanswered.answer, self._build)
             cut_offs = slot.cut_offs + (noted.cause is FaultCause.MAX_TOKENS)
