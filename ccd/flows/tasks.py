@@ -4,14 +4,13 @@ A task for each batch would cost more than many a batch. So each stage is one ta
 queue of batches for as long as the build fills it. No group waits for another.
 """
 
-import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from contextvars import Context as Variables
 from contextvars import copy_context
 from functools import partial
-from queue import SimpleQueue
+from threading import Event
 from typing import TYPE_CHECKING, Any
 
 from prefect import State, Task, allow_failure, get_run_logger
@@ -74,7 +73,8 @@ class _StageQueue:
     """The batches of one stage, and the body of the task that works them off."""
 
     def __init__(self) -> None:
-        self.batches: SimpleQueue[tuple[int, Callable[[], None]] | None] = SimpleQueue()
+        self.threads = ThreadPoolExecutor(_MOST_THREADS)
+        self.items, self.closed = 0, Event()
         # Prefect's variables inside the task, by which code knows whom it works for.
         self.inside: Future[Variables] = Future()
         # How the task is to end, if not well.
@@ -82,28 +82,27 @@ class _StageQueue:
 
     def drain(self, follows: str) -> State[Any]:
         self.inside.set_result(copy_context())
-        threads, items, logged = ThreadPoolExecutor(_MOST_THREADS), 0, time.monotonic()
-        for size, work in iter(self.batches.get, None):
-            threads.submit(copy_context().run, work)
-            items += size
-            if time.monotonic() - logged > LOG_EVERY_SECONDS:
-                logged = time.monotonic()
-                get_run_logger().info("%d items so far", items)
+        logged = 0
+        while not self.closed.wait(LOG_EVERY_SECONDS):
+            if self.items > logged:
+                get_run_logger().info("%d items so far", logged := self.items)
         # A batch that hangs on a server is left behind.
-        threads.shutdown(wait=False, cancel_futures=True)
-        return self.end or Completed(message=f"{items} item(s) in batches" if items else None)
+        self.threads.shutdown(wait=False, cancel_futures=True)
+        told = f"{self.items} item(s) in batches" if self.items else None
+        return self.end or Completed(message=told)
 
     def note_end(self, _: object) -> None:
         if not self.inside.done():
             self.inside.set_exception(Unavailable("Prefect did not start a stage's task."))
 
-    def run(self, work: Callable[[], Result]) -> Result:
+    def run(self, work: Callable[..., Result], *arguments: object) -> Result:
+        inside = self.inside.result().copy()
         try:
-            return work()
+            return inside.run(work, *arguments)
         except (Rejection, Unfinished):
             raise
         except Exception as error:
-            self.end = state_after(error)
+            self.end = inside.run(state_after, error)
             raise
 
 
@@ -144,7 +143,7 @@ class StageTasks(Runner):
             raise
         finally:
             for queue in self._queues.values():
-                queue.batches.put(None)
+                queue.closed.set()
             wait(futures)
 
     def _fail_those_held_up(self) -> None:
@@ -167,20 +166,12 @@ class StageTasks(Runner):
         if name not in steps_for(context).by_name:
             # Images are read for the task that asks.
             return super().submit(name, work, context, batch)
-        queue, future = self._queues[context.STAGES.of_step(name)], Future[list[Result]]()
-
-        def answer() -> None:
-            try:
-                future.set_result(queue.run(partial(work, context, batch)))
-            except BaseException as error:
-                future.set_exception(error)
-
-        queue.batches.put((len(batch), answer))
-        return future
+        queue = self._queues[context.STAGES.of_step(name)]
+        queue.items += len(batch)
+        return queue.threads.submit(queue.run, work, context, batch)
 
     def here(self, name: str, work: Callable[[], Result]) -> Result:
-        queue = self._queues[name]
-        return queue.inside.result().copy().run(queue.run, work)
+        return self._queues[name].run(work)
 
     def workers_for(self, batching: Batching) -> int:
         return len(self._cluster.workers(with_gpu=batching.needs_gpu)) if self._cluster else 1

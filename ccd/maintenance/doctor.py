@@ -7,7 +7,7 @@ from functools import partial
 from itertools import count, islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Protocol, cast, get_args, runtime_checkable
+from typing import cast, get_args
 
 from ccd.backends import nvidia
 from ccd.backends.devices import NoRoom, choose_device, needs_cuda, require_cuda
@@ -39,11 +39,6 @@ class Finding:
     was_tried: bool = True
 
 
-@runtime_checkable
-class SelfTesting(Protocol):
-    def self_test(self, picture: Picture) -> str: ...
-
-
 def finding(part: str, test: Callable[[], str]) -> Finding:
     try:
         return Finding(part, True, test())
@@ -72,7 +67,7 @@ def examine_backends(steps: Steps, later: dict[str, str]) -> Iterator[Finding]:
                 yield finding("large group", partial(caption_trial_group, captioner, steps.deps))
             yield from examine_checker(steps)
     for part, backend in steps.backends.items():
-        if isinstance(backend, SelfTesting):
+        if hasattr(backend, "self_test"):
             yield tried(part, partial(backend.self_test, picture))
     # An empty cache makes each model really load and run.
     with TemporaryDirectory() as empty:

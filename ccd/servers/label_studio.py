@@ -12,13 +12,12 @@ from ccd.core.errors import InputError
 from ccd.core.files import TEMPLATES
 from ccd.core.progress import Progress
 from ccd.recipes import settings_of
-from ccd.servers.processes import RunningServer, free_port, installed, isolated, running
+from ccd.servers.processes import LOOPBACK, RunningServer, free_port, installed, isolated, running
 from ccd.store.workspace import Workspace, locked
 
 # The layouts rely on Repeater, which a later version may drop, and the add-on on its inner parts.
 VERSION = "1.23.2"
 _USUAL_PORT = 8080
-_LOOPBACK = "127.0.0.1"
 _ADD_ON = TEMPLATES.parent / "annotation" / "add_on"
 
 
@@ -39,7 +38,7 @@ def running_label_studio(
         host = host or earlier.host
         if not public_url and earlier.public_url != earlier.url:
             public_url = earlier.public_url
-    host = host or _LOOPBACK
+    host = host or LOOPBACK
     if public_url and urlsplit(public_url).scheme not in ("http", "https"):
         raise InputError("--public-url starts with http:// or https://.")
     if host == "0.0.0.0" and not public_url:
@@ -51,34 +50,26 @@ def running_label_studio(
     (folder / "files").mkdir(exist_ok=True)
     busy = InputError(f"Label Studio is already running for {workspace.root}.")
     with locked(folder / ".lock", busy):
-        account = _account(workspace, host, port, public_url)
+        port = free_port(host, port, earlier, _USUAL_PORT)
+        url = f"http://{LOOPBACK if host == '0.0.0.0' else host}:{port}"
+        account = OwnServer(
+            url=url,
+            public_url=(public_url or url).rstrip("/"),
+            email="owner@ccd.localhost",
+            password=earlier.password if earlier else secrets.token_urlsafe(18),
+            token=earlier.token if earlier else secrets.token_hex(20),
+            host=None if host == LOOPBACK else host,
+        )
+        account.save(workspace)
         programs = installed("label-studio", VERSION, progress)
         progress.say("Starting Label Studio. The first start takes a minute or two.")
         command = [programs / "label-studio", "start", "--no-browser", "--internal-host", host]
-        command += ["--port", str(urlsplit(account.url).port)]
+        command += ["--port", str(port)]
         log = folder / "server.log"
         environment = _environment(programs, folder, account)
         with running(command, environment, log, f"{account.url}/health") as process:
             set_up(workspace, settings_of(workspace), progress)
             yield RunningServer(process, account, log)
-
-
-def _account(
-    workspace: Workspace, host: str, port: int | None, public_url: str | None
-) -> OwnServer:
-    earlier = OwnServer.load(workspace)
-    port = free_port(host, port, earlier, _USUAL_PORT)
-    url = f"http://{_LOOPBACK if host == '0.0.0.0' else host}:{port}"
-    account = OwnServer(
-        url=url,
-        public_url=(public_url or url).rstrip("/"),
-        email="owner@ccd.localhost",
-        password=earlier.password if earlier else secrets.token_urlsafe(18),
-        token=earlier.token if earlier else secrets.token_hex(20),
-        host=None if host == _LOOPBACK else host,
-    )
-    account.save(workspace)
-    return account
 
 
 def _environment(programs: Path, folder: Path, account: OwnServer) -> dict[str, str]:

@@ -24,10 +24,9 @@ from ccd.core.environment import PREFECT_QUIET
 from ccd.core.errors import InputError, Unavailable
 from ccd.core.files import write_atomically
 from ccd.core.progress import Progress
-from ccd.servers.processes import RunningServer, free_port, running
+from ccd.servers.processes import LOOPBACK, RunningServer, free_port, running
 from ccd.store.workspace import ServerAccount, Workspace, is_locked, locked
 
-_HOST = "127.0.0.1"
 _USUAL_PORT = 4200
 
 
@@ -69,12 +68,8 @@ def serving_prefect(
         locked(folder / "history.lock", busy, wait=-1),
         locked(folder / "server.lock", busy, wait=1),
     ):
-        try:
-            port = free_port(_HOST, port, OwnPrefect.load(workspace), _USUAL_PORT)
-        except InputError as error:
-            raise InputError(f"Cannot listen on port {port}. Choose another --port.") from error
+        port = free_port(LOOPBACK, port, OwnPrefect.load(workspace), _USUAL_PORT)
         progress.say("Starting Prefect. The first start takes up to a minute.")
-        _account(workspace, port).save(workspace)
         with _launched(workspace, port) as server:
             yield server
 
@@ -86,8 +81,6 @@ def prefect_for_a_build(
     """On any free port, so that no schedule takes it for a lasting one."""
     busy = Unavailable("`ccd serve prefect` is starting. Build again once it says it is ready.")
     with locked(own_folder(workspace) / "history.lock", busy, wait=1), ExitStack() as stack:
-        if not OwnPrefect.load(workspace):
-            _account(workspace, _USUAL_PORT).save(workspace)
         try:
             server = stack.enter_context(_launched(workspace, 0, meanwhile))
         except Unavailable as error:
@@ -98,21 +91,24 @@ def prefect_for_a_build(
         yield server
 
 
-def _account(workspace: Workspace, port: int) -> OwnPrefect:
+def _login(workspace: Workspace, port: int) -> str:
+    """The file keeps the address of the lasting server, which a build's own does not replace."""
     # Whoever can change a deployment can run code as this user, so even loopback needs a login.
     earlier = OwnPrefect.load(workspace)
     login = earlier.login if earlier else f"ccd:{secrets.token_urlsafe(18)}"
-    return OwnPrefect(url=f"http://{_HOST}:{port}", login=login)
+    if port or not earlier:
+        OwnPrefect(url=f"http://{LOOPBACK}:{port or _USUAL_PORT}", login=login).save(workspace)
+    return login
 
 
 @contextmanager
 def _launched(
     workspace: Workspace, port: int, meanwhile: Callable[[], object] = tuple
 ) -> Iterator[RunningServer[OwnPrefect]]:
-    folder = own_folder(workspace)
+    folder, login = own_folder(workspace), _login(workspace, port)
     inherited = {name: text for name, text in os.environ.items() if not name.startswith("PREFECT_")}
-    with socket.create_server((_HOST, port)) as listener:
-        account = _account(workspace, listener.getsockname()[1])
+    with socket.create_server((LOOPBACK, port)) as listener:
+        account = OwnPrefect(url=f"http://{LOOPBACK}:{listener.getsockname()[1]}", login=login)
         own = {
             "PREFECT_HOME": str(folder),
             "PREFECT_API_URL": account.api,

@@ -23,16 +23,15 @@ from ccd.core.progress import Progress
 from ccd.core.secrets import redact
 from ccd.store.workspace import ServerAccount
 
+LOOPBACK = "127.0.0.1"
 _LONGEST_START = 1800
-Process = subprocess.Popen[bytes]
-
 
 A = TypeVar("A", bound=ServerAccount)
 
 
 @dataclass(frozen=True)
 class RunningServer(Generic[A]):
-    process: Process
+    process: subprocess.Popen[bytes]
     account: A
     log: Path
 
@@ -50,7 +49,8 @@ def free_port(
     for port in [wanted] if given else [wanted, 0]:
         with suppress(OSError), socket.create_server((host, port)) as probe:
             return int(probe.getsockname()[1])
-    raise InputError(f"Cannot listen on {host}, port {wanted}. Choose another --port or --host.")
+    options = "--port" if host == LOOPBACK else "--port or --host"
+    raise InputError(f"Cannot listen on {host}, port {wanted}. Choose another {options}.")
 
 
 @contextmanager
@@ -61,7 +61,7 @@ def running(
     health_url: str,
     listener: socket.socket | None = None,
     meanwhile: Callable[[], object] = tuple,
-) -> Iterator[Process]:
+) -> Iterator[subprocess.Popen[bytes]]:
     """Yields once the server answers, and stops it on the way out.
 
     One that is handed its socket ends with its input, and so is spared the terminal's Ctrl-C.
