@@ -1,3 +1,4 @@
+import asyncio
 import gzip
 import io
 import logging
@@ -187,6 +188,13 @@ def test_a_slow_drip_meets_the_deadline(server, start):
     with pytest.raises(ItemFailure, match="took more than"):
         get(server.serve("/a", drip), timeout_seconds=0.2)
     assert not finished
+
+
+def test_a_notebooks_event_loop_is_no_obstacle(server):
+    async def cell():
+        return get(server.serve("/a.jpg", reply(PHOTO)))
+
+    assert asyncio.run(cell()) == PHOTO
 
 
 def test_a_resolver_that_hangs_meets_the_deadline():

@@ -1,5 +1,7 @@
 """A connection goes to an address, and the certificate must still fit the name."""
 
+import os
+import socket
 import ssl
 from datetime import UTC, datetime, timedelta
 
@@ -28,15 +30,35 @@ def write_certificate(path, host):
     return path
 
 
-def test_the_certificate_is_checked_against_the_name(tmp_path, monkeypatch):
+@pytest.fixture
+def server(tmp_path, monkeypatch):
     certificate = write_certificate(tmp_path / "server.pem", "photos.test")
     theirs = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     theirs.load_cert_chain(certificate)
     ours = ssl.create_default_context(cafile=certificate)
     monkeypatch.setattr(downloader, "_tls_context", lambda: ours)
-    settings = DownloadSettings(allow_private_addresses=True)
-    get = downloader.Downloader(settings, lambda _: ["127.0.0.1"]).get
-    with ImageServer(theirs) as server:
-        assert get(server.serve("/a.jpg", reply(jpeg(1)), host="photos.test")) == jpeg(1)
-        with pytest.raises(ItemFailure, match="CERTIFICATE_VERIFY_FAILED"):
-            get(server.url("/a.jpg", host="other.test"))
+    with ImageServer(theirs) as running:
+        yield running
+
+
+def get(url, **limits):
+    settings = DownloadSettings(allow_private_addresses=True, **limits)
+    return downloader.Downloader(settings, lambda _: ["127.0.0.1"]).get(url)
+
+
+def test_the_certificate_is_checked_against_the_name(server):
+    assert get(server.serve("/a.jpg", reply(jpeg(1)), host="photos.test")) == jpeg(1)
+    with pytest.raises(ItemFailure, match="CERTIFICATE_VERIFY_FAILED"):
+        get(server.url("/a.jpg", host="other.test"))
+
+
+def test_a_garbled_record_is_tried_again(server):
+    def garbled(handler):
+        os.write(handler.connection.fileno(), b"no TLS record")
+
+    assert get(server.serve("/a.jpg", garbled, reply(jpeg(1)), host="photos.test")) == jpeg(1)
+
+
+def test_a_handshake_that_stalls_meets_the_deadline():
+    with socket.create_server(("127.0.0.1", 0)) as mute, pytest.raises(ItemFailure, match="took"):
+        get(f"https://photos.test:{mute.getsockname()[1]}/a.jpg", timeout_seconds=0.2)
