@@ -79,8 +79,8 @@ def text_of(value: object) -> str:
     return str(value)
 
 
-def caption_of(text: str) -> str:
-    text = text_of(text)
+def caption_of(value: object) -> str:
+    text = text_of(value)
     return text if text.isascii() else unicodedata.normalize("NFC", text.replace("\xa0", " "))
 
 
@@ -111,7 +111,7 @@ def captions_in(value: object) -> list[str]:
                 captions += captions_in(text)
         elif isinstance(item, list | bytes | bool) or is_boxes(item):
             raise ValueError("not text")
-        elif caption := caption_of(text_of(item)):
+        elif caption := caption_of(item):
             captions.append(caption)
     return captions
 

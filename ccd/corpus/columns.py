@@ -5,9 +5,8 @@ import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import jmespath
 
@@ -75,8 +74,7 @@ def caption_family(name: str) -> str | None:
     return found[1] if found else None
 
 
-@dataclass(frozen=True)
-class Columns:
+class Columns(NamedTuple):
     """Each is a `plain_name`, or an expression."""
 
     image: str
@@ -140,7 +138,7 @@ class FirstRows:
         if any(cells) and all(_captions(cell) is None for cell in cells if cell):
             problem = f"has no plain text in {', '.join(columns.captions)}"
             lacks = str(self._refusal(problem, "--caption-column", list(self._values)))
-            return replace(columns, lacks_captions=lacks)
+            return columns._replace(lacks_captions=lacks)
         return columns
 
     def _named(self, text: str, option: str) -> tuple[str, ...]:

@@ -191,7 +191,7 @@ def _read_coco(document: dict[str, Any], path: Path, reading: Reading) -> Listin
             captions = captions_of.get(image_id if type(image_id) is int else _id(image_id))
             # Nearly every caption is plain, and there can be 600,000.
             is_plain = type(text) is str and text.isascii() and text.isprintable()
-            caption = text.strip() if is_plain else caption_of(text_of(text))
+            caption = text.strip() if is_plain else caption_of(text)
             if captions is not None and caption:
                 if not (has_flags and reading.drops(annotation, f"{path}: annotations[{number}]")):
                     captions.append(reading.plain(caption))

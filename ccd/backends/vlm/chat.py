@@ -3,7 +3,7 @@
 import json
 import uuid
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -47,11 +47,12 @@ class Question(Generic[R]):
     task: str
     reply: type[R]
 
-    def content(self) -> list[str | Picture]:
-        parts: list[str | Picture] = [self.instructions] if self.instructions else []
+    def messages(self, shown: Callable[[Picture], object], note: str = "") -> list[Any]:
+        """`shown` gives the part that stands for an image. `note` comes before the task."""
+        parts = _said(self.instructions)
         for number, picture in enumerate(self.pictures, start=1):
-            parts += [f"\nImage {number}:", picture]
-        return [*parts, f"\n{self.task}"]
+            parts += [*_said(f"\nImage {number}:"), shown(picture)]
+        return [{"role": "user", "content": [*parts, *_said(note, f"\n{self.task}")]}]
 
     @property
     def schema(self) -> dict[str, Any]:
@@ -61,6 +62,10 @@ class Question(Generic[R]):
     def schema_for_servers(self) -> dict[str, Any]:
         """Lengths are checked on reading: given one, xgrammar allows no quote in a string."""
         return self.reply.model_json_schema(schema_generator=_WithoutLengths)
+
+
+def _said(*texts: str) -> list[object]:
+    return [{"type": "text", "text": text} for text in texts if text]
 
 
 class _WithoutLengths(GenerateJsonSchema):

@@ -88,13 +88,8 @@ class LocalChat(InProcessChat):
 
         model, processor, vocabulary = self._loaded
         asked, tokenizer, settings = tries.asked, processor.tokenizer, self._settings
-        content = [
-            {"type": "text", "text": part} if isinstance(part, str) else {"type": "image"}
-            for part in asked.content()
-        ]
-        text = processor.apply_chat_template(
-            [{"role": "user", "content": content}], add_generation_prompt=True, tokenize=False
-        )
+        messages = asked.messages(lambda _: {"type": "image"})
+        text = processor.apply_chat_template(messages, add_generation_prompt=True, tokenize=False)
         inputs = processor(text=[text], images=images, return_tensors="pt").to(model.device)
         end_of_thought = tokenizer.get_added_vocab().get("</think>") if settings.thinks else None
         guide = _SchemaGuide(vocabulary, asked.schema, end_of_thought, tries.thinking_budget())

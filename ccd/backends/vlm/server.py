@@ -94,7 +94,7 @@ class ServerChat:
         self._servers = Servers(
             "vision-language model", clients, *limits, remedy, deps.stopping, is_paid, cause
         )
-        self._data_url = lru_cache(maxsize=64)(self._encode)
+        self._shown = lru_cache(maxsize=64)(self._encode)
         self.identity = chat_identity(settings, settings.model)
         self.batching = Batching(
             "vlm",
@@ -137,22 +137,16 @@ class ServerChat:
             ) from None
 
     def _messages(self, asked: Question[R]) -> list[Any]:
-        parts = asked.content()
-        if self._settings.schema_in_prompt:
-            schema = json.dumps(asked.schema_for_servers, separators=(",", ":"))
-            parts.insert(-1, f"\n{self._deps.prompts.render('schema', schema=schema)}")
-        content = [
-            {"type": "text", "text": part}
-            if isinstance(part, str)
-            else {"type": "image_url", "image_url": {"url": self._data_url(part)}}
-            for part in parts
-        ]
-        return [{"role": "user", "content": content}]
+        if not self._settings.schema_in_prompt:
+            return asked.messages(self._shown)
+        schema = json.dumps(asked.schema_for_servers, separators=(",", ":"))
+        note = self._deps.prompts.render("schema", schema=schema)
+        return asked.messages(self._shown, f"\n{note}")
 
-    def _encode(self, picture: Picture) -> str:
+    def _encode(self, picture: Picture) -> object:
         """vLLM refuses a pixel limit in the request, so images are scaled before they are sent."""
         image = within_pixels(self._deps.pictures.open(picture), self._settings.max_pixels)
-        return data_url(encode_jpeg(image, 92), "jpeg")
+        return {"type": "image_url", "image_url": {"url": data_url(encode_jpeg(image, 92), "jpeg")}}
 
     def _send(self, client: ModelClient, messages: list[Any], tries: Tries[R]) -> R:
         fields = self._fields[client.url]
