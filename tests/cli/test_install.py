@@ -6,15 +6,20 @@ import shutil
 import subprocess
 import sys
 import sysconfig
+import time
 
 import nbformat
 import pytest
 
 import ccd
+from ccd.annotation.connection import OwnServer
+from ccd.store.workspace import Workspace
 from tests.support.examples import write_examples
+from tests.support.label_studio import Account
 from tests.support.photos import write_corpus
 from tests.support.projects import REPOSITORY
 from tests.support.qwen_servers import VlmServer
+from tests.support.services import Background
 
 pytestmark = pytest.mark.slow
 
@@ -97,6 +102,37 @@ def test_the_demo_and_the_tutorial_run_from_a_wheel_beside_clashing_names(
     for command, lines in tutorial.items():
         printed = run(*shlex.split(command), cwd=home, env=os.environ | path).splitlines()
         assert [line for line in lines if line not in map(str.rstrip, printed)] == [], command
+    review_as_the_tutorial_says(home)
+
+
+def review_as_the_tutorial_says(home):
+    page, root = (REPOSITORY / "docs/tutorial.md").read_text(), home / "bench"
+    (settings,), (commands,) = (re.findall(f"```{k}\n(.*?)```", page, re.S) for k in ("toml", "sh"))
+    text = (root / "ccd.toml").read_text()
+    for heading, lines in re.findall(r"(?m)^(\[.*\]\n)(.*\n)", settings):
+        there = text.replace(f"\n{heading}", f"\n{heading}{lines}")
+        text = there if there != text else text + heading + lines
+    (root / "ccd.toml").write_text(text)
+    serve, invite, watch = (shlex.split(line, comments=True) for line in commands.splitlines())
+
+    with Background(home / "serve.log", *serve) as server:
+        server.wait_to_say("ready")
+        link = run(sys.executable, "-m", *invite, cwd=home).strip()
+        annotator = Account(OwnServer.load(Workspace(root)).url, "reader@example.org")
+        assert annotator.sign_up(link)
+        with Background(home / "watch.log", *watch) as build:
+            (title,) = re.findall(r"the project \*\*(.*?)\*\*", page)
+            judged, deadline = [], time.monotonic() + 600
+            while build.process.poll() is None:
+                tasks = [t for t in annotator.tasks(f"{title} - bench") if t["id"] not in judged]
+                judged += [annotator.annotate(task)["task"] for task in tasks]
+                time.sleep(1)
+                assert time.monotonic() < deadline, build.output
+
+    first, *_, last = map(ccd.load_release, sorted((root / "releases").glob("*.*.*")))
+    assert build.process.returncode == 0 and len(first.pairs()) == 2
+    assert {t.strategy.operation for _, t in last.pairs()} == {"recolour", "scenery", "mirror"}
+    assert len(judged) >= len(last.pairs()) - 2
 
 
 def test_the_example_notebook_runs_from_a_wheel(environment, wheel, tmp_path, monkeypatch):
