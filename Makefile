@@ -3,6 +3,9 @@ BIN := .venv/bin
 INSTALLED := .venv/installed
 DEV_INSTALLED := .venv/dev-installed
 export HF_HUB_DISABLE_TELEMETRY := 1
+# The tests start hundreds of processes, which would each compile ccd again.
+unexport PYTHONDONTWRITEBYTECODE
+PYTEST := $(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
 
 .PHONY: demo install dev models lint test test-fast test-vllm test-cuda constraints
 
@@ -36,10 +39,10 @@ lint: $(DEV_INSTALLED)
 	$(BIN)/lint-imports
 
 test: models
-	$(BIN)/pytest -n 2 --dist loadfile
+	$(PYTEST)
 
 test-fast: $(DEV_INSTALLED)
-	$(BIN)/pytest -n 2 --dist loadfile -m 'not slow'
+	$(PYTEST) -m 'not slow'
 
 # Installs vLLM, about 10 GB, in a private environment. It needs no GPU.
 test-vllm: $(DEV_INSTALLED)

@@ -2,8 +2,10 @@ import os
 import shutil
 import signal
 import sys
+from collections import defaultdict
 from contextlib import suppress
 from pathlib import Path
+from statistics import fmean
 from types import SimpleNamespace
 
 import pytest
@@ -30,6 +32,14 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 pytest_plugins = ["tests.support.gpu_fixtures"]
+
+
+def pytest_collection_modifyitems(items):
+    """Files of slow tests go first, so that both workers end on quick ones, and together."""
+    is_slow = defaultdict(list)
+    for item in items:
+        is_slow[item.path].append(item.get_closest_marker("slow") is not None)
+    items.sort(key=lambda item: -fmean(is_slow[item.path]))
 
 
 @pytest.fixture(scope="session")
