@@ -112,7 +112,7 @@ class Tries(Generic[R]):
         was_cut_off = self._cut_offs or running_job().cut_offs
         return int(self._settings.max_tokens * _THINKING_SHARE / (2 if was_cut_off else 1))
 
-    def read(self, text: str | None, finish_reason: str | None) -> R:
+    def read(self, text: str, finish_reason: str | None) -> R:
         # A sound reply ends the tries, so each counts as bad for the next.
         self._bad += 1
         if finish_reason == "length":

@@ -197,7 +197,7 @@ class ServerChat:
             and (text.strip() if name == "content" else "{" in text)
         }
         source = next(iter(texts), "content")
-        answer = tries.read(texts.get(source), finish_reason)
+        answer = tries.read(texts.get(source, ""), finish_reason)
         if self._settings.schema_in_prompt:
             note_how_obtained("schema in the prompt")
         if (kind := found_in(sent, "response_format", "type")) != "json_schema":
