@@ -30,8 +30,8 @@ class SmallModelChecker:
         self._min_likeness = min_likeness
         self.identity = Identity(
             name="small-models",
-            version=3,
-            models=models.identities("detector", "regions", "questioner", "likeness"),
+            version=4,
+            models=models.identities("detector", "segmenter", "regions", "questioner", "likeness"),
             prompts=prompts.sources(*questions.PROMPTS),
             settings={"min_likeness": min_likeness},
         )

@@ -21,6 +21,8 @@ from ccd.core.records import Box, CheckRequest, EditRequest, Picture, Strategy
 LETTERING_ABOVE = 0.35
 _CLOSE_LETTERING_ABOVE = 0.64
 _MOST_CLOSE_UPS = 2
+# Photographers sign in a lower corner, too small to show in the whole picture.
+_SIGNED_IN: tuple[Box, ...] = ((0, 0.86, 0.36, 1), (0.64, 0.86, 1, 1))
 _USUAL_TROUSERS = ("black", "blue", "gray")
 
 
@@ -51,7 +53,9 @@ def _first_clear(view: View) -> Strategy:
 
 def _named_bearings(view: View) -> Iterator[Bearing]:
     """Those that the captions can state most plainly come first."""
-    things = [t for t in view.named if not t.kind.diffuse and t.named_in > 0.3]
+    # Where only some captions say "horse", the others may say "donkey".
+    agreed = [t for t in view.named if t.named_in > (0.3 if t.kind.label == "person" else 0.5)]
+    things = [thing for thing in agreed if not thing.kind.diffuse]
     main = [thing.noun for thing in things]
     living = [thing.noun for thing in things if thing.kind.living]
     dressed = list(_dressed(view))
@@ -110,9 +114,9 @@ def check(request: CheckRequest, tools: Tools) -> str:
     side = OTHER_SIDE[side] if is_exact else side
     evidence = said_of(bearing.noun, bearing.worded(side))
     require(side == side_named(request.strategy.after), evidence)
-    for window in _clothes_in(request.anchor, tools.models):
+    for window in (*_clothes_in(request.anchor, tools.models), *_SIGNED_IN):
         odds = tools.models.regions.find(request.anchor, window).lettering
-        said = f"clothes carry lettering, at {odds:.2f}"
+        said = f"a close look finds lettering, at {odds:.2f}"
         require(odds <= _CLOSE_LETTERING_ABOVE, said, "mirrored_lettering")
     return evidence
 

@@ -28,7 +28,7 @@ class GroundedProposer:
         self._ask = questions.Questions(models, prompts)
         self.identity = Identity(
             name="grounded",
-            version=2,
+            version=3,
             models=models.identities("detector", "segmenter", "regions", "questioner"),
             prompts=prompts.sources(*questions.PROMPTS),
         )

@@ -100,7 +100,7 @@ class RecolourMask:
     def _of_garment(self, slot: Slot, colour: str) -> Mask:
         person, seed = self.wearer_of(slot, colour)
         self._require_vivid(seed, colour)
-        window, body = self._look_at(person)
+        window, body = self.look_at(person)
         if share(body, seed) < 0.7:
             raise decline(f"the {colour} clothing is not one person's")
         seed, odds = seed & body, self.regions.odds(*SURFACES[slot])
@@ -121,7 +121,7 @@ class RecolourMask:
         if not kind or not kind.paintable:
             raise decline(f"a {thing.label} does not come in any colour")
         coloured = pixels_of(self.hsv, colour)
-        outline = self._look_at(thing)[1] & (self.regions.odds("top", "bottom", "skin") < 0.7)
+        outline = self.look_at(thing)[1] & (self.regions.odds("top", "bottom", "skin") < 0.7)
         self._require_vivid(seed := coloured & outline, colour)
         # Only vivid pixels count as a second colour: windows and chrome mirror the sky.
         vivid = outline & (self.hsv[..., 1] > 0.5) & (self.hsv[..., 2] > 0.4)
@@ -129,7 +129,7 @@ class RecolourMask:
             raise decline(f"the {thing.label} is not plainly {colour}")
         return self._cloth(seed, colour, outline)
 
-    def _look_at(self, thing: Detection) -> tuple[Box, Mask]:
+    def look_at(self, thing: Detection) -> tuple[Box, Mask]:
         """A window around it, and the segmenter's reading that best fills its box."""
         window = box_around(grown(box_mask(thing.box, self.hsv.shape), 0.03))
         outlines = self.models.segmenter.outlines(self.picture, thing.box, window)

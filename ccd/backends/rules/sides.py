@@ -4,6 +4,8 @@ import re
 from contextlib import suppress
 from typing import Literal, NamedTuple
 
+import numpy as np
+
 from ccd.backends.models.detector import Detection
 from ccd.backends.rules.language import clothing, people, words
 from ccd.backends.rules.paint import HUES, NEUTRALS
@@ -15,11 +17,11 @@ from ccd.core.records import Strategy
 OTHER_SIDE = {"left": "right", "right": "left"}
 # One of several people, known by what they wear.
 DRESSED = re.compile(r"(?P<noun>\S+) in the (?P<colour>\S+) (?P<garment>\S+)")
-TURNED_ABOVE = 0.47
+TURNED_ABOVE = 0.55
 _SMALLEST_SUBJECT = 0.006
 # Below this share of the picture, a face is a few pixels.
 _SMALLEST_TURNED = 0.03
-_MOST_TURNED = 3
+_MOST_TURNED = 2
 # From the middle of the frame to that of the subject, as a share of the width.
 _OFF_CENTRE, _OFF_CENTRE_IF_ACROSS = 0.165, 0.19
 
@@ -75,6 +77,10 @@ def read_side(bearing: Bearing, masks: RecolourMask) -> str | None:
     is_each_there = max(one.area for one in members) >= _SMALLEST_SUBJECT and all(
         abs(one.centre_x - 0.5) > 0.06 and _named(one.centre_x - 0.5) == side for one in members
     )
+    if side and is_each_there and len(members) == 1 and thing.box[0] < 0.5 < thing.box[2]:
+        # An outstretched arm moves the box, and leaves the body in the middle.
+        body = masks.look_at(thing)[1]
+        is_each_there = abs(np.median(body.nonzero()[1]) / body.shape[1] - 0.5) >= _OFF_CENTRE
     return side if is_each_there else None
 
 

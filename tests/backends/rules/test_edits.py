@@ -239,6 +239,8 @@ def test_a_side_is_named_only_when_it_is_clear(left, right, side):
         ("facing", {0.1: -0.8, 0.6: -0.6}, "left"),
         ("facing", {0.1: 0.8, 0.6: -0.8}, None),
         ("facing", {0.1: 0.8, 0.6: 0.2}, None),
+        ("facing", {0.1: 0.8, 0.6: 0.5}, None),
+        ("facing", {0.1: 0.8, 0.4: 0.8, 0.7: 0.8}, None),
         ("placed", {0.0: 0, 0.25: 0}, "left"),
         ("placed", {0.0: 0, 0.4: 0}, None),
     ],
@@ -249,6 +251,16 @@ def test_what_is_said_of_several_holds_for_each(form, dogs, side):
     masks = SimpleNamespace(models=models, picture=PICTURE, detections=found)
 
     assert read_side(Bearing(form, "dogs"), masks) == side
+
+
+@pytest.mark.parametrize(("trunk", "side"), [((0.05, 0.3), "left"), ((0.35, 0.55), None)])
+def test_a_side_goes_by_the_body_and_not_by_an_outstretched_arm(trunk, side):
+    man = Detection("person", 1, (0.05, 0.2, 0.55, 0.8))
+    body = box_mask((0.05, 0.3, 0.55, 0.33), (100, 100))
+    body |= box_mask((trunk[0], 0.2, trunk[1], 0.8), body.shape)
+    masks = SimpleNamespace(detections=[man], look_at=lambda thing: (thing.box, body))
+
+    assert read_side(Bearing("placed", "man"), masks) == side
 
 
 def test_styles_keep_the_size_and_repeat_exactly():

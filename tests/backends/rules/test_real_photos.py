@@ -1,5 +1,6 @@
 """The `cpu` profile with its real models."""
 
+import csv
 import json
 import shutil
 
@@ -79,6 +80,22 @@ def test_no_face_is_painted_and_no_print_is_reversed(sample_data, tmp_path, cli)
     assert np.abs(np.asarray(now, int) - np.asarray(was, int)).max() < 25
     assert "paint_spill" in cli("why", tmp_path / "w", toddler).out
     assert "mirrored_lettering" in cli("why", tmp_path / "w", italia).out
+
+
+def test_no_signature_is_reversed_and_no_donkey_is_called_a_horse(sample_data, tmp_path, cli):
+    signed, donkey = ("1510078253", "1552065993"), "152836785"
+    lines = []
+    for part in sorted((sample_data / "flickr30k-fresh").glob("*/captions.csv")):
+        for row in csv.DictReader(part.read_text().splitlines()):
+            if row["image"].startswith((*signed, donkey)):
+                shutil.copy(part.parent / "images" / row["image"], tmp_path)
+                lines.append({"file_name": row["image"], "caption": row["caption"]})
+    project = Project(tmp_path / "w", write_rows(tmp_path, lines), base={})
+
+    result = project.build()
+
+    assert result.rejected == {"mirrored_lettering": len(signed)}
+    assert "horse" not in {row.strategy.subject for row in rows_of(result) if row.strategy}
 
 
 def test_lettering_stops_a_mirror(tmp_path):
