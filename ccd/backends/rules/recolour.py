@@ -7,13 +7,12 @@ from PIL import Image
 from ccd.backends.models.small_models import SmallModels
 from ccd.backends.rules import paint
 from ccd.backends.rules.inspection import Inspection, Limits, require_at_most
-from ccd.backends.rules.language import clothing, colours, dressing, words
+from ccd.backends.rules.language import clothing, colours, dressing, people, words
 from ccd.backends.rules.language.sentence import Sentence, Uncaptionable
 from ccd.backends.rules.masks import FINE, box_around, grown, share, shrunk
-from ccd.backends.rules.paint import PAINTS, decline, pixels_of, to_hsv
+from ccd.backends.rules.paint import HUES, PAINTS, decline, pixels_of, to_hsv
 from ccd.backends.rules.pixel_edit import Draft, Edited, PixelEdit, Tools, require
 from ccd.backends.rules.recolour_masks import SURFACES, RecolourMask
-from ccd.backends.rules.recolour_options import options
 from ccd.backends.rules.view import View
 from ccd.core.records import CheckRequest, EditRequest, Strategy
 
@@ -21,11 +20,13 @@ from ccd.core.records import CheckRequest, EditRequest, Strategy
 _PAIRS = [*(("blue", other) for other in ("red", "pink", "yellow", "orange")), ("red", "green")]
 _CLOTH = Limits(shade=0.4, skin=18, strays=7, left_over=65, seams=40)
 NEW_COLOURS = {old: [a if b == old else b for a, b in _PAIRS if old in (a, b)] for old in PAINTS}
+# A noun, who wears it, and its colour.
+Option = tuple[str, str | None, str]
 
 
 def plan(view: View) -> Iterator[Strategy]:
     masks, tried = RecolourMask(view.models, view.picture, view.image), False
-    for noun, wearer, old in options(view, masks):
+    for noun, wearer, old in _options(view, masks):
         tried, thing = True, f"the {wearer}'s {old} {noun}" if wearer else f"the {old} {noun}"
         with view.declining(f"recolour {thing}"):
             if not NEW_COLOURS.get(old):
@@ -44,6 +45,48 @@ def plan(view: View) -> Iterator[Strategy]:
             yield view.most_wanted(plans)
     if not tried:
         view.declined.append("recolour: no garment or made object has a clear colour")
+
+
+def _options(view: View, masks: RecolourMask) -> Iterator[Option]:
+    """What the captions give a colour comes first, since it needs no model to be ruled out."""
+    worn = list(clothing.worn_in(view.captions))
+    yield from worn
+    for thing in view.named:
+        if thing.kind.paintable and thing.named_in > 0.5 and not thing.is_several:
+            for colour in sorted(view.colours_stated(thing)):
+                with view.declining(f"recolour the {colour} {thing.noun}"):
+                    _require_no_other_name(view, thing.noun, colour)
+                    yield thing.noun, None, colour
+    if any(thing.kind.label == "person" for thing in view.named):
+        yield from _unstated_tops(view, masks, {colour for *_, colour in worn})
+
+
+def _require_no_other_name(view: View, noun: str, colour: str) -> None:
+    """A "red station wagon" in one caption is the "red car" of another."""
+    for caption in view.captions:
+        for other in colours.others_coloured(caption, words.synonyms(noun), colour):
+            if not (clothing.is_worn(other) or other in words.LANDSCAPE):
+                raise decline(f'"{caption}" may give its colour to the {other}')
+
+
+def _unstated_tops(view: View, masks: RecolourMask, stated: set[str]) -> Iterator[Option]:
+    is_alone = people.is_alone(view.captions)
+    wearer = next((t.noun for t in view.named if t.kind.label == "person" and is_alone), "person")
+    noun = (is_alone and clothing.named_for("top", view.captions)) or "top"
+    for colour in HUES:
+        if colour in stated or not masks.is_plainly_worn(colour):
+            continue
+        with view.declining(f"recolour a {colour} {noun}"):
+            person, seed = masks.wearer_of("top", colour)
+            if share(seed, masks.worn("top", colour)) < 0.85:
+                raise decline("someone else wears that colour too")
+            others = [d.area for d in view.detections if d.label == "person" and d.score > 0.8]
+            is_cut = person.box[0] < 0.01 or person.box[2] > 0.99
+            if person.area < (0.7 if is_alone or is_cut else 0.3) * max(others):
+                raise decline("the captions may not speak of its wearer")
+            if len(others) < 2 and not is_alone:
+                raise decline("the captions disagree on who is there")
+            yield noun, wearer, colour
 
 
 def _worn_alike(view: View, noun: str) -> set[str]:

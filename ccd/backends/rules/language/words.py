@@ -90,8 +90,8 @@ LETTERING = listed(
     "scoreboard clock clocks"
 )
 NOT_PHOTOS = listed("cartoon animated cgi drawing sketch illustration rendering rendered anime")
-PICTURE_NOUNS = listed("photo photograph picture image shot snapshot")
-NOT_THINGS = PICTURE_NOUNS | listed(
+NOT_THINGS = listed(
+    "photo photograph picture image shot snapshot "
     "top front back side middle bottom left right background foreground view closeup close-up "
     "pair couple bunch group number lot lots piece pieces set variety kind type part edge end"
 )
