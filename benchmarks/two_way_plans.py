@@ -23,7 +23,7 @@ from benchmarks.mailbox import Mailbox
 from ccd.backends.vlm.roles import VlmProposer
 from ccd.core.directions import direction_of, effective_pairs, leads_of
 from ccd.core.records import Direction, ProposeRequest, Strategy
-from ccd.pipeline.balance import told_up_to
+from ccd.pipeline.propose import told_up_to
 from tests.support.projects import Project
 
 Photo = tuple[VlmProposer, ProposeRequest, dict[str, list[Strategy]]]

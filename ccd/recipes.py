@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from ccd.core.settings import Settings
     from ccd.corpus.entries import Corpus
     from ccd.engine.build import Build
-    from ccd.engine.history import Line
+    from ccd.engine.status import Line
     from ccd.engine.steps import Context
     from ccd.evaluation.outputs import Outputs
     from ccd.evaluation.run import EvaluationRequest

@@ -19,8 +19,7 @@ from ccd.core.review_tasks import (
     TwinTask,
 )
 from ccd.core.settings import Gate, GatesSettings
-from ccd.engine.consensus import Decision, answers_by_person, decide, responses_of
-from ccd.engine.error_rates import error_rates
+from ccd.engine.consensus import Decision, answers_by_person, decide, error_rates, responses_of
 from ccd.store.ledger import Ledger
 
 

@@ -8,8 +8,7 @@ from ccd.core.prompts import Prompts
 from ccd.core.settings import Settings
 from ccd.store.model_cache import ModelCache
 from ccd.store.pictures import BlobStore, Pictures, Thumbnails
-from ccd.store.receipts import Receipts
-from ccd.store.spending import Spending
+from ccd.store.receipts import Receipts, Spending
 from ccd.store.workspace import Workspace
 
 

@@ -26,7 +26,7 @@ from ccd.images.codec import decode
 from ccd.images.compare import SAME_BELOW
 from ccd.images.compare import compare as compare_images
 from ccd.images.same_picture import is_same_picture, views_of
-from ccd.pipeline.language import language_warnings
+from ccd.pipeline.ingest.corpus import language_warnings
 from ccd.pipeline.screen import drift_between, rejection_of
 from ccd.recipes import create_workspace, settings_of
 from ccd.store.workspace import Workspace

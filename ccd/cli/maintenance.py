@@ -8,10 +8,10 @@ from rich.filesize import decimal
 
 from ccd.cli.console import command, progress, say, say_next
 from ccd.cli.options import WorkspaceArgument, argument, flag
-from ccd.engine.history import Line, explain
-from ccd.maintenance import fetch as fetching
+from ccd.engine.status import Line, explain
 from ccd.maintenance import recover as recovering
 from ccd.maintenance.backup import back_up
+from ccd.maintenance.doctor import fetch_needs
 from ccd.maintenance.gc import collect_garbage
 from ccd.operations import examine
 from ccd.recipes import of_workspace
@@ -65,7 +65,7 @@ def fetch(
     ),
 ) -> None:
     steps = of_workspace(workspace).context.of(workspace).make_steps()
-    fetching.fetch(steps, progress, with_vllm=vllm)
+    fetch_needs(steps, progress, with_vllm=vllm)
     say_next(
         f"where the build will run, set HF_HUB_OFFLINE=1 and run {command('doctor', workspace)}."
     )

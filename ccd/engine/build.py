@@ -13,10 +13,9 @@ from ccd.core.messages import money, summed_up
 from ccd.core.progress import Progress, Relay
 from ccd.core.releases import newest_release
 from ccd.core.stages import INGEST, RELEASE, Stages
-from ccd.engine.blob_guard import BlobGuard
 from ccd.engine.item_slots import GIVE_UP_AFTER, Granted
 from ccd.engine.jobs import NeedsWorkers, Runner
-from ccd.engine.losses import LossGuard
+from ccd.engine.losses import BlobGuard, LossGuard
 from ccd.engine.outages import FEW_ITEMS
 from ccd.engine.scheduler import Scheduler
 from ccd.engine.status import Status

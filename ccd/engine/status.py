@@ -1,23 +1,29 @@
-"""Where a workspace stands: queries on the outcomes in its ledger."""
+"""Where a workspace and each of its items stand, for `ccd status` and `ccd why`."""
 
 from abc import abstractmethod
 from collections import Counter
+from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from pydantic import field_validator
 
 from ccd.backends.protocols import LIGHT_RESOURCES
-from ccd.core.errors import FaultCause
+from ccd.core.errors import FaultCause, InputError
 from ccd.core.messages import money
 from ccd.core.records import Record
 from ccd.core.releases import DamagedRelease, checksums_of, newest_release
 from ccd.core.stages import INGEST, Stage, Stages
 from ccd.store.cache import Outcome
 from ccd.store.ledger import Ledger
-from ccd.store.spending import Spending
+from ccd.store.receipts import Spending
+from ccd.store.slots import Slot
 from ccd.store.workspace import Workspace
+
+# Of an id, for it to stand for the whole.
+SHORTEST_PREFIX = 4
 
 
 class FunnelStage(Record):
@@ -192,3 +198,32 @@ def _funnel_stage(
         failed=outcomes[Outcome.FAILED],
         pending=outcomes[Outcome.PENDING],
     )
+
+
+@dataclass
+class Line:
+    text: str
+    outcome: Outcome | None = None
+    below: list["Line"] = field(default_factory=list)
+    # Nothing that the user does can change it.
+    is_final: bool = False
+
+
+def explain(ledger: Ledger, text: str, history: Callable[[Ledger, str], Line]) -> Line:
+    """`history` is the recipe's account. It raises `InputError` for what was never taken in."""
+    for item_id in (text, *ledger.groups.named(text)):
+        if retracted := ledger.takedowns.why(item_id):
+            when, reason = retracted
+            return Line(f"{item_id} was retracted on {when[:10]}: {reason}", is_final=True)
+    try:
+        return history(ledger, text)
+    except InputError:
+        if not (skipped := ledger.skipped.why(text)):
+            raise
+        reason, detail = skipped
+        return Line(f"{text} was rejected at ingest as {reason}: {detail}", Outcome.REJECTED)
+
+
+def step_line(step: str, slot: Slot, detail: str, remark: str = "") -> Line:
+    outcome = f"{slot.outcome} ({slot.reason})" if slot.reason else str(slot.outcome)
+    return Line(f"{step}: {outcome}{remark}{f'. {detail}' if detail else ''}", slot.outcome)

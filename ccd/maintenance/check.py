@@ -14,7 +14,7 @@ from ccd.recipes import of_release, of_workspace
 from ccd.release.verify import file_faults
 from ccd.store.pictures import BlobStore
 from ccd.store.references import References
-from ccd.store.release_log import seal_of
+from ccd.store.safeguards import seal_of
 from ccd.store.workspace import Workspace
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from ccd.core.backend_settings import VlmSettings
 from ccd.core.records import Record
 from ccd.engine.build import Build, BuildResult
-from ccd.engine.copies import Copies
+from ccd.engine.duplicates import Copies
 from ccd.engine.intake import Intake
 from ccd.engine.jobs import Runner
 from ccd.engine.scanning import facts_of

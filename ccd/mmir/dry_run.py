@@ -18,7 +18,7 @@ from ccd.core.progress import Progress
 from ccd.core.records import Credit, Picture, Record
 from ccd.corpus.probe import Probe
 from ccd.engine.build import BuildOptions
-from ccd.engine.copies import Copies
+from ccd.engine.duplicates import Copies
 from ccd.engine.item_slots import NO_LIMIT
 from ccd.engine.jobs import Job, Runner
 from ccd.engine.scheduler import Scheduler

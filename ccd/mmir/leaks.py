@@ -7,7 +7,7 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 from ccd.core.records import Picture
 from ccd.corpus.cells import IMAGE_SUFFIXES, is_url, usual_split
 from ccd.corpus.entries import Entry
-from ccd.engine.copies import Copies
+from ccd.engine.duplicates import Copies
 from ccd.images.hash_index import HashIndex
 from ccd.mmir.records import Leak, Likeness
 

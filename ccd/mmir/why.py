@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from ccd.core.errors import InputError
 from ccd.core.records import Credit
-from ccd.engine.history import SHORTEST_PREFIX, Line, step_line
+from ccd.engine.status import SHORTEST_PREFIX, Line, step_line
 from ccd.mmir import STAGES
 from ccd.mmir.leaks import MEANINGS
 from ccd.mmir.records import (

@@ -16,17 +16,14 @@ from ccd.engine.jobs import Runner
 from ccd.engine.scheduler import Scheduler
 from ccd.engine.status import Status
 from ccd.pipeline.backends import TwinContext
+from ccd.pipeline.check import CheckerTrial
 from ccd.pipeline.dry_run import Admission, Forecaster
-from ccd.pipeline.ingest.corpus import Ingest, index_pool
-from ccd.pipeline.language import language_warnings
-from ccd.pipeline.rejected import write_rejected_page
+from ccd.pipeline.ingest.corpus import Ingest, index_pool, language_warnings
 from ccd.pipeline.release import TwinCut, settle_released
 from ccd.pipeline.stages import STAGES
 from ccd.pipeline.status import TwinStatus, read_status
-from ccd.pipeline.trial import CheckerTrial
-from ccd.pipeline.unrecorded import record_questions
-from ccd.pipeline.walk import GroupPlan
-from ccd.pipeline.why import find_targets
+from ccd.pipeline.walk import GroupPlan, record_questions
+from ccd.pipeline.why import find_targets, write_rejected_page
 from ccd.release.withheld import inherit_takedowns
 from ccd.store.ledger import Ledger
 from ccd.store.workspace import Workspace

@@ -14,9 +14,9 @@ from ccd.core.settings import Gate
 from ccd.core.usage import Usage
 from ccd.corpus.reader import open_corpus
 from ccd.engine.build import BuildOptions, redo
+from ccd.engine.intake import Sample
 from ccd.engine.item_slots import ItemSlots
 from ccd.engine.jobs import Runner
-from ccd.engine.sampling import Sample
 from ccd.pipeline.backends import TwinContext
 from ccd.pipeline.stages import STAGES
 from ccd.pipeline.walk import GroupPlan

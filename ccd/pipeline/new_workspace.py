@@ -6,7 +6,7 @@ from typing import Any
 from ccd.corpus.entries import Corpus
 from ccd.engine.new_workspace import open_usable, require_free, seen_from, write_settings
 from ccd.engine.settings_file import parse_settings
-from ccd.pipeline.language import language_warnings
+from ccd.pipeline.ingest.corpus import language_warnings
 from ccd.pipeline.settings import TwinSettings
 from ccd.store.workspace import Workspace
 

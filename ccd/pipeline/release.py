@@ -21,8 +21,8 @@ from ccd.core.release_records import (
 from ccd.core.releases import METADATA, newest_release, read_groups, read_manifest, read_rows
 from ccd.core.settings import Gate
 from ccd.core.templating import render
+from ccd.engine.consensus import error_rates
 from ccd.engine.duplicates import RETRACTED
-from ccd.engine.error_rates import error_rates
 from ccd.evaluation.audit.cheap import SAMPLED_GROUPS, cheap_audit
 from ccd.pipeline.amendments import DROPPED, Amendment, amendments_of
 from ccd.pipeline.backends import TwinBackends
@@ -30,8 +30,7 @@ from ccd.pipeline.corrected_captions import own_captions
 from ccd.pipeline.planned import screened_twins
 from ccd.pipeline.shaping import OVER_MAX_SHARE, empty_splits_warning, over_the_cap, splits_of
 from ccd.pipeline.state import Captioned, GroupRun, GroupTwin
-from ccd.pipeline.status import read_status
-from ccd.pipeline.yields import read_yields
+from ccd.pipeline.status import read_status, read_yields
 from ccd.release.cut import Cut, write_table
 from ccd.release.diff import TwinDiff, paired_groups
 from ccd.release.documents import attribution_of, write_attribution, write_report

@@ -1,18 +1,25 @@
-"""Finds an image by its id or name, and tells what happened to it."""
+"""Tells what happened to an image, found by its id or name, and shows the pairs turned down."""
 
 from collections.abc import Iterator
 
 from ccd.annotation.opening import summary_of
 from ccd.core.errors import InputError
+from ccd.core.files import write_atomically
 from ccd.core.hashing import ID_DIGITS
+from ccd.core.records import Candidate, Screened
 from ccd.core.review_tasks import TASKS
+from ccd.core.templating import render
 from ccd.engine.consensus import responses_of
-from ccd.engine.history import SHORTEST_PREFIX, Line, step_line
+from ccd.engine.status import SHORTEST_PREFIX, Line, step_line
 from ccd.pipeline.planned import plans_by_number, proposal_of, screened_twins
 from ccd.pipeline.stages import STAGES, of_each_stage
 from ccd.store.cache import Outcome
 from ccd.store.ledger import Ledger
 from ccd.store.slots import WHOLE_GROUP, GroupSlots, Slot, SlotKey, Target
+from ccd.store.workspace import Workspace
+
+_MOST_GROUPS = 300
+_ACQUIRING = ("edit", "fetch")
 
 
 def find(ledger: Ledger, text: str) -> Target:
@@ -106,3 +113,27 @@ def _step(ledger: Ledger, anchor_id: str, key: SlotKey, slot: Slot) -> Line:
             verb = "ruled" if said.is_adjudication else "said"
             line.below.append(Line(f"{who} {verb}: {summary_of(task, said)}"))
     return line
+
+
+def write_rejected_page(workspace: Workspace, ledger: Ledger) -> None:
+    """It stays in the workspace and links to the blobs, so it keeps no picture that gc frees."""
+    groups, page = ledger.slots.turned_down(_MOST_GROUPS), workspace.rejected_page
+    if not (pairs := [pair for anchor_id in groups for pair in _pairs(ledger, anchor_id)]):
+        page.unlink(missing_ok=True)
+        return
+    most = _MOST_GROUPS if len(groups) == _MOST_GROUPS else None
+    text = render("rejected.html", pairs=pairs, most=most).encode()
+    if not page.is_file() or page.read_bytes() != text:
+        write_atomically(page, text, durable=False)
+
+
+def _pairs(ledger: Ledger, anchor_id: str) -> Iterator[dict[str, object]]:
+    anchor, slots = ledger.groups.anchor(anchor_id), ledger.slots.of_group(anchor_id)
+    strategies = plans_by_number(ledger, anchor_id)
+    kept = [(key, slot) for key, slot in slots.items() if slot.result and not slot.freed]
+    images = {k[:2]: s.read(Candidate).blob for k, s in kept if k.step.startswith(_ACQUIRING)}
+    images |= {k[:2]: s.read(Screened).picture.blob for k, s in kept if k.step == "screen"}
+    for key, slot in sorted(slots.items()) if anchor else ():
+        if key.step in ("screen", "check") and slot.live and slot.outcome is Outcome.REJECTED:
+            strategy, blob = strategies.get(key.strategy), images.get(key[:2])
+            yield {"anchor": anchor, "twin": blob, "strategy": strategy, "key": key, "slot": slot}

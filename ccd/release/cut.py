@@ -26,7 +26,7 @@ from ccd.images.codec import decode
 from ccd.release.diff import Diff, paired
 from ccd.store.cache import Answer, encoding_request
 from ccd.store.ledger import Ledger
-from ccd.store.spending import Spending
+from ccd.store.receipts import Spending
 from ccd.store.workspace import Workspace
 
 

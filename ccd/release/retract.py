@@ -11,7 +11,7 @@ from ccd.core.hashing import ID_DIGITS
 from ccd.core.records import Picture
 from ccd.core.release_records import BaseManifest
 from ccd.core.releases import all_releases, read_manifest_as
-from ccd.engine.copies import Copies
+from ccd.engine.duplicates import Copies
 from ccd.release.withheld import claim_releases, files_showing
 from ccd.store.ledger import Ledger
 from ccd.store.pictures import BlobStore, Pictures

@@ -10,8 +10,8 @@ from ccd.store.claims import Claims, Takedowns
 from ccd.store.database import Database
 from ccd.store.groups import Additions, Groups, Skipped
 from ccd.store.photos import Photos
-from ccd.store.release_log import ReleaseLog
 from ccd.store.reviews import ReviewQueue, Verdicts
+from ccd.store.safeguards import ReleaseLog
 from ccd.store.slots import Salts, Slots
 
 

@@ -1,8 +1,10 @@
-"""Keeps what has been paid for from its arrival until the ledger has it, also if a build stops."""
+"""What has been paid for, and what it cost: both are kept beside the ledger as they arrive."""
 
 import shutil
+import sqlite3
 from collections.abc import Callable
 from concurrent.futures import Future, wait
+from contextlib import closing
 from pathlib import Path
 
 from ccd.core.files import write_atomically
@@ -12,9 +14,14 @@ from ccd.store.cache import Answer
 from ccd.store.ledger import Ledger
 
 _GLANCE_SECONDS, _LEAST_WAIT_SECONDS = 0.5, 3
+# Whole numbers, so that a sum does not depend on its order.
+_UNITS_PER_DOLLAR = 10**9
+_TOTAL = "SELECT coalesce(sum(units), 0) FROM spent"
 
 
 class Receipts:
+    """Keeps a paid answer until the ledger has it, also if a build stops."""
+
     def __init__(self, root: Path) -> None:
         self._folder = root / "receipts"
         self._running: set[Future[None]] = set()
@@ -68,3 +75,32 @@ class Receipts:
                 ledger.cache.put(path.stem, Answer.model_validate_json(path.read_bytes()))
         for path in paths:
             path.unlink()
+
+
+class Spending:
+    """A workspace's lifelong total, which each request's thread and `ccd doctor` write at once."""
+
+    def __init__(self, root: Path) -> None:
+        self._path = root / "spending.sqlite"
+
+    def total(self) -> float:
+        if not self._path.exists():
+            return 0
+        with closing(sqlite3.connect(self._path, timeout=60)) as db:
+            is_new = not db.execute("SELECT 1 FROM sqlite_master").fetchone()
+            return 0 if is_new else int(db.execute(_TOTAL).fetchone()[0]) / _UNITS_PER_DOLLAR
+
+    def add(self, dollars: float, limit: float | None = None) -> bool:
+        """False, and nothing is added, if the total would pass `limit`."""
+        units = round(dollars * _UNITS_PER_DOLLAR)
+        with closing(sqlite3.connect(self._path, timeout=60)) as db, db:
+            db.execute("BEGIN IMMEDIATE")
+            db.execute("CREATE TABLE IF NOT EXISTS spent (id INTEGER PRIMARY KEY, units INTEGER)")
+            (total,) = db.execute(_TOTAL).fetchone()
+            if limit is not None and (total + units) / _UNITS_PER_DOLLAR > limit:
+                return False
+            db.execute(
+                "INSERT INTO spent VALUES (0, ?1) ON CONFLICT DO UPDATE SET units = units + ?1",
+                (units,),
+            )
+        return True

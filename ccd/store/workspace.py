@@ -17,9 +17,8 @@ from ccd.core.files import CONFIG_FILE, write_atomically
 from ccd.core.records import MAIN_RECIPE, Record
 from ccd.core.releases import all_releases
 from ccd.core.text_files import read_text, read_toml
-from ccd.store.database import is_writable
+from ccd.store.database import is_writable, shared_file_system
 from ccd.store.ledger import Ledger
-from ccd.store.mounts import shared_file_system
 from ccd.store.receipts import Receipts
 from ccd.store.safeguards import Safeguards
 

@@ -8,7 +8,7 @@ from tests.support.projects import Project
 
 @pytest.fixture
 def corpus(tmp_path, monkeypatch):
-    monkeypatch.setattr("ccd.engine.sampling._FIRST_ROUND", 2)
+    monkeypatch.setattr("ccd.engine.intake._FIRST_ROUND", 2)
     return write_corpus(tmp_path / "corpus", range(1, 21))
 
 

@@ -9,7 +9,7 @@ import pytest
 from ccd.core.progress import Progress
 from ccd.maintenance.backup import back_up
 from ccd.store.database import Database
-from ccd.store.spending import Spending
+from ccd.store.receipts import Spending
 from tests.support.photos import write_corpus
 from tests.support.projects import Project, metadata_of
 

@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from ccd.backends.models.weights import Weights
-from ccd.maintenance import fetch
+from ccd.maintenance import doctor
 from tests.support.hub import Hub
 from tests.support.projects import run_ccd
 
@@ -18,7 +18,7 @@ def fetched(monkeypatch):
     names = []
     monkeypatch.setattr(Weights, "missing_bytes", lambda self: 0)
     monkeypatch.setattr(Weights, "fetch", lambda self: names.append(self.only or self.location))
-    monkeypatch.setattr(fetch, "installed", lambda package, *_: names.append(package))
+    monkeypatch.setattr(doctor, "installed", lambda package, *_: names.append(package))
     return names
 
 

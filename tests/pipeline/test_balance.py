@@ -7,7 +7,7 @@ from ccd.backends.vlm.roles import VlmProposer
 from ccd.core.directions import Tally, direction_of, lead, leads_of
 from ccd.core.records import ProposeRequest
 from ccd.core.taxonomy import Taxonomy, load_taxonomy
-from ccd.pipeline import balance
+from ccd.pipeline.propose import told_up_to
 from tests.support.fakes import strategy
 from tests.support.photos import write_corpus
 from tests.support.projects import Project
@@ -75,7 +75,7 @@ def test_a_taxonomy_may_bring_changes_of_its_own():
 def test_plans_follow_earlier_waves_alone_and_outlast_a_growing_corpus(
     tmp_path, script, monkeypatch
 ):
-    monkeypatch.setattr(balance, "_SMALLEST_WAVE", 3)
+    monkeypatch.setattr("ccd.pipeline.propose._SMALLEST_WAVE", 3)
     script.batch_size = 1
     offers = [plan("shirt", "red", "blue"), plan("shirt", "blue", "red")]
 
@@ -123,7 +123,7 @@ def test_the_models_offers_are_chosen_by_what_is_behind():
 def test_a_model_is_told_the_reverses_wanted_and_is_asked_again_only_for_new_changes(
     tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(balance, "_SMALLEST_WAVE", 1)
+    monkeypatch.setattr("ccd.pipeline.propose._SMALLEST_WAVE", 1)
     own = '[[aspects]]\nid = "a.b"\nlabel = "B"\ndefinition = "Sleeves."\n'
     sleeves = '[[aspects.changes]]\nname = "sleeves"\nstates = ["long", "short"]\nalike = true\n'
 
@@ -147,7 +147,7 @@ def test_a_model_is_told_the_reverses_wanted_and_is_asked_again_only_for_new_cha
 
 
 def test_later_photos_wait_only_for_plans_that_were_asked_for_long_before():
-    told = [balance.told_up_to(position) for position in range(20_000)]
+    told = [told_up_to(position) for position in range(20_000)]
 
     assert told == sorted(told) and told[31:33] == [0, 32]
     assert min(position - told[position] for position in range(320, 20_000)) == 192

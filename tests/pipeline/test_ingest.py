@@ -19,8 +19,8 @@ from ccd.pipeline.backends import TwinContext
 from ccd.pipeline.ingest.corpus import index_pool
 from ccd.recipes import settings_of
 from ccd.release.verify import verify_release
+from ccd.store.groups import StagedAnchors
 from ccd.store.pictures import BlobStore
-from ccd.store.staging import StagedAnchors
 from tests.support.corpora import jsonl, opened, write, write_tar
 from tests.support.image_server import ImageServer, jpeg, reply
 from tests.support.photos import photo, photo_row, write_corpus, write_rows

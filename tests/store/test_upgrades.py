@@ -23,7 +23,7 @@ from ccd.core.accidents import Accident
 from ccd.core.hashing import sha256_of_file
 from ccd.images.codec import encode_png
 from ccd.pipeline.backends import TwinContext
-from ccd.pipeline.unrecorded import record_questions
+from ccd.pipeline.walk import record_questions
 from tests.support import fakes, seeing
 from tests.support.make_fixtures import write_small_corpus
 from tests.support.photos import photo, write_corpus

@@ -11,7 +11,7 @@ from ccd.backends.remote.refusals import NotConnected, Refusal, found_in
 from ccd.core.errors import BudgetSpent, FaultCause, Unavailable
 from ccd.core.messages import money
 from ccd.core.usage import not_counted
-from ccd.store.spending import Spending
+from ccd.store.receipts import Spending
 
 
 @dataclass

@@ -11,7 +11,7 @@ from ccd.core.files import read_inside
 from ccd.core.licences import allowed_by
 from ccd.core.progress import Progress
 from ccd.core.records import Picture
-from ccd.engine.copies import Copies
+from ccd.engine.duplicates import Copies
 from ccd.images.compare import phash
 from ccd.mmir.leaks import MEANINGS, LeakIndex
 from ccd.mmir.release.format import TABLES, EntityRow, LeakRow, MmirManifest, QueryRow

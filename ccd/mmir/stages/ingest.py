@@ -15,12 +15,10 @@ from ccd.core.settings import CorpusSettings
 from ccd.corpus.cells import split_in_name, usual_split
 from ccd.corpus.entries import Corpus, Entry
 from ccd.corpus.probe import DETAIL, PLACEHOLDER, Placeholders, Probe, probe_of
-from ccd.engine.copies import Copies
-from ccd.engine.duplicates import RETRACTED, Retractions
-from ccd.engine.intake import Intake
+from ccd.engine.duplicates import RETRACTED, Copies, Retractions
+from ccd.engine.intake import Intake, Sample
 from ccd.engine.jobs import Runner
 from ccd.engine.losses import REPLACED, UNLISTED, Expected, LossGuard
-from ccd.engine.sampling import Sample
 from ccd.engine.scanning import Scanner, facts_of
 from ccd.images.borders import may_be_placeholder
 from ccd.mmir.entities import Catalogue, ImageRequest

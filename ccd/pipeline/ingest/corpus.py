@@ -5,6 +5,7 @@ from functools import partial
 from itertools import chain, count, islice
 from typing import Any
 
+from ccd.backends.rules.language.english import is_english
 from ccd.backends.search.pool import PoolImage, PoolIndex
 from ccd.core.hashing import ID_DIGITS
 from ccd.core.progress import Progress
@@ -14,11 +15,10 @@ from ccd.corpus.columns import plain_name
 from ccd.corpus.entries import Corpus, Entry, Location
 from ccd.corpus.inspect import nothing_usable, require_captions
 from ccd.corpus.probe import DETAIL, PLACEHOLDER, Placeholders, Probe
-from ccd.engine.copies import Copies
-from ccd.engine.intake import Intake
+from ccd.engine.duplicates import Copies
+from ccd.engine.intake import Intake, Sample
 from ccd.engine.jobs import Runner
 from ccd.engine.losses import REPLACED, UNLISTED, Expected, LossGuard
-from ccd.engine.sampling import Sample
 from ccd.engine.scanning import Reader, Scanner, locate_for
 from ccd.engine.steps import Context, steps_for
 from ccd.images.borders import may_be_placeholder
@@ -28,12 +28,15 @@ from ccd.pipeline.corrected_captions import with_struck_names
 from ccd.pipeline.ingest.adoption import as_adopted
 from ccd.pipeline.ingest.datasets import Import, Importer
 from ccd.pipeline.planned import PROPOSAL
-from ccd.store.groups import Unusable
+from ccd.pipeline.settings import TwinSettings
+from ccd.store.groups import StagedAnchors, Unusable
 from ccd.store.ledger import Ledger
 from ccd.store.pictures import BlobStore, Pictures
-from ccd.store.staging import StagedAnchors
 
 AnyReader = Reader[Any, Any, Any]
+_LANGUAGE_SAMPLE = 200
+# Titles that are mostly names pass for foreign now and then.
+_WARNED_FROM = 0.3
 
 
 class AnchorStaging:
@@ -276,3 +279,20 @@ def index_pool(
         progress.say(f"{len(unusable)} of the pool's images cannot be used, such as {unusable[0]}.")
     index = PoolIndex(images=tuple(images[sha256] for sha256 in sorted(images)))
     return blobs.put(index.model_dump_json().encode())
+
+
+def language_warnings(corpus: Corpus, settings: TwinSettings | None = None) -> list[str]:
+    """Of a corpus whose language the rules of the `cpu` profile cannot edit."""
+    chosen = (settings.backends.proposer, settings.backends.captioner) if settings else ("rules",)
+    if {"grounded", "rules"}.isdisjoint(chosen):
+        return []
+    captioned = [entry for entry in islice(corpus.entries(), _LANGUAGE_SAMPLE) if entry.captions]
+    foreign = [entry for entry in captioned if not is_english(entry.captions)]
+    if not foreign or len(foreign) < _WARNED_FROM * len(captioned):
+        return []
+    return [
+        f"The captions of {len(foreign)} of the first {len(captioned)} photos do not seem to be "
+        f"English, such as those of {foreign[0].name}. The cpu profile edits only English "
+        "captions, so it makes no twins for these. Use `--profile hosted` or `--profile gpu`, "
+        "whose model reads other languages."
+    ]
