@@ -17,8 +17,8 @@ from ccd.core.progress import Progress
 from ccd.core.records import Direction
 from ccd.core.taxonomy import load_taxonomy
 from ccd.evaluation.dataset import Dataset, DatasetImage
-from ccd.evaluation.embeddings import Embeddings, spaces_of
-from ccd.evaluation.ranking import TILE, Vectors, blocks, unit
+from ccd.evaluation.embeddings import Embeddings
+from ccd.evaluation.ranking import TILE, Space, Vectors, blocks, unit
 from ccd.evaluation.results import Evaluation, score
 
 WIDTH, CAPTIONS = 768, 5
@@ -53,7 +53,8 @@ def synthetic(anchors: int, images: int) -> tuple[Dataset, Vectors, Vectors]:
 
 def all_metrics(dataset: Dataset, image: Vectors, text: Vectors) -> dict[str, Any]:
     """From raw vectors to the JSON, with every interval. They are scaled in place."""
-    embeddings = Embeddings(spaces_of(dataset, unit(image, image), unit(text, text)))
+    space = Space(unit(image, image), unit(text, text), dataset.owners)
+    embeddings = Embeddings({"i2t": space, "t2i": space})
     return Evaluation(dataset, [score("model", dataset, embeddings, Progress())]).as_json()
 
 

@@ -4,7 +4,7 @@ import json
 import re
 import zlib
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 from zipfile import BadZipFile
@@ -47,25 +47,14 @@ class Embeddings:
         return sum(int(np.isnan(one[:, 0] + other[:, 0]).sum()) for one, other in sides)
 
 
-def spaces_of(
-    dataset: Dataset,
-    image: Vectors,
-    text: Vectors,
-    image_query: Vectors | None = None,
-    text_query: Vectors | None = None,
-) -> dict[Direction, Space]:
-    plain = Space(image, text, dataset.owners)
-    return {
-        "i2t": plain if image_query is None else Space(image_query, text, dataset.owners),
-        "t2i": plain if text_query is None else Space(image, text_query, dataset.owners),
-    }
-
-
 def read_npz(path: Path, dataset: Dataset) -> Embeddings:
     images, captions = (len(dataset.items), "image"), (len(dataset.owners), "caption")
     optional = {"image_query": images, "text_query": captions}
     arrays = read_arrays(path, dataset.name, {"image": images, "text": captions}, optional)
-    return Embeddings(spaces_of(dataset, **arrays), likely_fault=_MIXED_UP)
+    plain = Space(arrays["image"], arrays["text"], dataset.owners)
+    i2t = replace(plain, images=arrays["image_query"]) if "image_query" in arrays else plain
+    t2i = replace(plain, texts=arrays["text_query"]) if "text_query" in arrays else plain
+    return Embeddings({"i2t": i2t, "t2i": t2i}, likely_fault=_MIXED_UP)
 
 
 def write_inputs(dataset: Dataset, folder: Path, progress: Progress) -> None:

@@ -11,12 +11,10 @@ from ccd.core.progress import Progress
 from ccd.core.settings import CorpusSettings
 from ccd.evaluation.embeddings import read_npz
 from ccd.evaluation.models.checkpoint import OPEN_CLIP, Checkpoint
-from ccd.evaluation.models.dual_encoder import DualEncoder
+from ccd.evaluation.models.dual_encoder import DualEncoder, OpenClipModel
 from ccd.evaluation.models.embedder import CachedEmbedder, Embedder, Instructions
-from ccd.evaluation.models.families import family_of, named_family
-from ccd.evaluation.models.open_clip_model import OpenClipModel
+from ccd.evaluation.models.families import PromptedModel, family_of, named_family
 from ccd.evaluation.models.own_model import EmbeddingModel, OwnModel
-from ccd.evaluation.models.prompted import PromptedModel
 from ccd.evaluation.models.sentence_model import SentenceModel
 from ccd.evaluation.outputs import Outputs, outputs_of
 from ccd.evaluation.results import Evaluation, ModelScores, score

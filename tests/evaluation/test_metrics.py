@@ -12,8 +12,8 @@ from ccd.core.progress import Progress
 from ccd.evaluation import ranking
 from ccd.evaluation.bootstrap import Bootstrap
 from ccd.evaluation.dataset import Dataset, DatasetImage
-from ccd.evaluation.embeddings import Embeddings, spaces_of
-from ccd.evaluation.ranking import nearest, unit
+from ccd.evaluation.embeddings import Embeddings
+from ccd.evaluation.ranking import Space, nearest, unit
 from ccd.evaluation.results import Evaluation, score
 
 ASPECTS = ("entity.type", "entity.emotion", "scene.type")
@@ -26,10 +26,14 @@ def leaves(tree, path=()):
         )
 
 
-def scored(items, *arrays, name="model"):
+def scored(items, image, text, image_query=None, text_query=None, name="model"):
     dataset = Dataset("test", "test", items, read=None)
-    embeddings = Embeddings(spaces_of(dataset, *map(unit, arrays)))
-    return score(name, dataset, embeddings, Progress())
+    i2t = t2i = Space(unit(image), unit(text), dataset.owners)
+    if image_query is not None:
+        i2t = Space(unit(image_query), unit(text), dataset.owners)
+    if text_query is not None:
+        t2i = Space(unit(image), unit(text_query), dataset.owners)
+    return score(name, dataset, Embeddings({"i2t": i2t, "t2i": t2i}), Progress())
 
 
 def values(items, *arrays):

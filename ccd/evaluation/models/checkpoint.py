@@ -92,9 +92,6 @@ class Checkpoint:
         if self.is_folder:
             path = Path(self.source.location) / name
             return path if path.is_file() else None
-        return self._hub_file(name)
-
-    def _hub_file(self, name: str) -> Path | None:
         from huggingface_hub import errors, hf_hub_download, try_to_load_from_cache
 
         repository, revision = self.source.location, self.source.revision
