@@ -1,26 +1,32 @@
-"""The commands that build: `demo` and `build`."""
+"""The commands that build: `demo`, and `build` with its dry run."""
 
 import json
+import sys
+from collections.abc import Mapping, Sequence
 from importlib.resources import files
 from pathlib import Path
+from typing import Any
 
 import typer
 from PIL import Image
 
-from ccd.cli.console import command, progress, say, say_next
-from ccd.cli.dry_run import show_forecast
+from ccd.cli.console import command, print_json, progress, say, say_next
 from ccd.cli.interrupts import INTERRUPTED, end_soon
 from ccd.cli.options import JsonOption, WorkspaceArgument, flag, option
 from ccd.cli.status import next_step, show_status
 from ccd.core.errors import InputError, RunCancelled
 from ccd.core.files import DATA
+from ccd.core.messages import money
 from ccd.core.settings import CONFIG_FILE
 from ccd.core.text_files import read_toml
 from ccd.engine.build import BuildOptions
+from ccd.mmir import RECIPE as MMIR
+from ccd.mmir import build as mmir
 from ccd.operations import run_build, watch_build
+from ccd.pipeline.dry_run import Forecast, forecast
 from ccd.pipeline.new_workspace import create_workspace
 from ccd.pipeline.stages import STAGES
-from ccd.recipes import settings_of
+from ccd.recipes import settings_of, status_of
 from ccd.store.workspace import Workspace
 
 _DEMO_CORPUS = "demo-corpus"
@@ -71,7 +77,7 @@ def build(
         limit, until, redo, only, yes=yes, sample=sample, seed=seed, allow_loss=allow_loss
     )
     if dry_run:
-        show_forecast(workspace, options, as_json=as_json)
+        _forecast(workspace, options, as_json=as_json)
     else:
         _build(workspace, options, as_json=as_json, watch=watch)
 
@@ -95,3 +101,71 @@ def _build(
         say(f"This build made {result.model_calls} model calls and {news}.")
     say_next(next_step(result, workspace), aside=as_json)
     raise typer.Exit(3 if result.needs_another_build else 0)
+
+
+def _forecast(workspace: Workspace, options: BuildOptions, *, as_json: bool) -> None:
+    estimate = mmir.forecast if workspace.recipe == MMIR else forecast
+    found = estimate(workspace, options, progress)
+    if as_json:
+        status = status_of(workspace).model_dump(mode="json")
+        print_json(status | {"model_calls": 0, "forecast": found.model_dump(mode="json")})
+    else:
+        _show_twins(found) if isinstance(found, Forecast) else _show_queries(found)
+    if found.dollars and not as_json:
+        say(f"It will cost about {money(found.dollars)}, at the prices in ccd.toml.", "bold")
+        if (left := found.dollars_left) is not None:
+            waiting = ", so the groups that it cannot finish will wait until you raise it"
+            short = waiting * (left < found.dollars)
+            say(f"budget.dollars has {money(left)} left{short}.", "yellow" if short else None)
+    same = command(*(word for word in sys.argv[1:] if word not in ("--dry-run", "--json")))
+    say_next(f"nothing was changed; {same} does the work.", aside=as_json)
+
+
+def _show_twins(found: Forecast) -> None:
+    say(f"Still to do, with {found.new_anchors} anchors not yet read:")
+    own = {"edits": found.edits, "searches": found.searches}
+    slow = {"days of search quota": found.quota_days, "annotator hours": found.annotator_hours}
+    _show_work(found, own | slow)
+    # A rate is shown only where there is work of its kind.
+    kinds = {"gpu": found.gpu_hours, "cpu": found.cpu_hours, "search": found.searches}
+    kinds |= {"annotator": found.annotator_hours, "request": found.requests}
+    idle = [word for word, amount in kinds.items() if not amount]
+    if pilot := found.pilot:
+        say(f"Measured on the {pilot.anchors} finished anchors, for each:")
+        _list(pilot.model_dump(exclude={"anchors"}), idle)
+        say("Groups that are begun, and people's hours, go by assumed rates; --json lists them.")
+    else:
+        say("These rates are assumed, not measured here:")
+        _list(found.rates.model_dump(), idle)
+
+
+def _show_queries(found: mmir.MmirForecast) -> None:
+    say(f"Still to do, with {found.new_images} images not yet read:")
+    own = {
+        "checks by small models": found.checks,
+        "look-ups in Wikidata and Commons": found.searches,
+    }
+    _show_work(found, own)
+    say("Each image is taken to show its entity. These rates are assumed, not measured here:")
+    _list(found.rates.model_dump())
+
+
+def _show_work(found: Forecast | mmir.MmirForecast, own: Mapping[str, float]) -> None:
+    work = {
+        "requests to the vision-language model": found.requests,
+        **own,
+        "review tasks": found.review_tasks,
+        "GPU hours": found.gpu_hours,
+        "hours of small models on the CPU": found.cpu_hours,
+    }
+    lines = [f"  {amount:>8,} {name}" for name, amount in work.items() if amount]
+    say("\n".join(lines) or "  nothing")
+
+
+def _list(rates: dict[str, Any], leaving_out: Sequence[str] = ()) -> None:
+    for name, rate in rates.items():
+        if any(word in name for word in leaving_out):
+            continue
+        named = rate if isinstance(rate, dict) else {"": rate}
+        shown = ", ".join(f"{key} {round(value, 2):g}".strip() for key, value in named.items())
+        say(f"  {name.replace('_', ' ')}: {shown}")

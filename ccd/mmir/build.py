@@ -1,23 +1,32 @@
-"""The build of entity images and mixed-modal queries, pass by pass."""
+"""The build of entity images and mixed-modal queries, pass by pass, and its dry run."""
 
-from collections import ChainMap
-from collections.abc import Collection
+from collections import ChainMap, Counter
+from collections.abc import Collection, Sequence
+from concurrent.futures import Future
+from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from ccd.core.backend_settings import VlmSettings
-from ccd.core.records import Record
-from ccd.engine.build import Build, BuildResult
+from ccd.core.errors import ItemFailure
+from ccd.core.hashing import digest
+from ccd.core.progress import Progress
+from ccd.core.records import Credit, Picture, Record
+from ccd.corpus.probe import Probe
+from ccd.engine.build import Build, BuildOptions, BuildResult
 from ccd.engine.duplicates import Copies
 from ccd.engine.intake import Intake
-from ccd.engine.jobs import Runner
+from ccd.engine.item_slots import NO_LIMIT
+from ccd.engine.jobs import Job, Runner
 from ccd.engine.scanning import facts_of
 from ccd.engine.scheduler import Scheduler
 from ccd.engine.steps import steps_for
 from ccd.mmir import STAGES
 from ccd.mmir.entities import Catalogue, read_entities
 from ccd.mmir.ratings import update_sample
-from ccd.mmir.records import Query
+from ccd.mmir.records import Item, Mentions, MentionsRequest, NamedMention, PresenceResult, Query
 from ccd.mmir.release.cut import MmirCut
 from ccd.mmir.release.format import read_manifest
 from ccd.mmir.stages.compose import Composing
@@ -27,8 +36,11 @@ from ccd.mmir.stages.passes import Pass
 from ccd.mmir.stages.rank import Ranking
 from ccd.mmir.status import CONSISTENT, MmirStatus, count_of, read_status
 from ccd.mmir.steps import MmirContext
+from ccd.mmir.text import NameIndex
 from ccd.mmir.why import find_targets
 from ccd.mmir.wit import open_with_pages
+from ccd.store.cache import Answer, Outcome
+from ccd.store.workspace import Workspace
 
 
 class MmirRates(Record):
@@ -149,3 +161,99 @@ class MmirBuild(Build):
 
     def _cut(self) -> tuple[Path, bool]:
         return MmirCut(self.workspace, self._ledger, self._steps, self.progress).run()
+
+
+class MmirForecast(Record):
+    # Photos and candidate images that have not been read.
+    new_images: int
+    # To the vision-language model, to the small models, and to Wikidata and Commons.
+    requests: int
+    checks: int
+    searches: int
+    review_tasks: int
+    gpu_hours: float
+    cpu_hours: float
+    dollars: float
+    # Of `budget.dollars`; None if it sets no limit.
+    dollars_left: float | None
+    rates: MmirRates
+
+
+def forecast(workspace: Workspace, options: BuildOptions, progress: Progress) -> MmirForecast:
+    """Estimates the work still to do. It calls no model and changes nothing.
+
+    It runs the passes on a copy of the ledger, and counts each request that has no answer there. To
+    get on to the requests that follow, it assumes that every image is usable and shows its entity.
+    """
+    with workspace.rehearsing() as ledger:
+        return _Rehearsal(workspace, ledger, replace(options, yes=True), progress).forecast()
+
+
+class _CopiesOfThoseRead(Copies):
+    def are(self, first: Picture, second: Picture) -> bool:
+        # An image that has not been read has no pixels to compare.
+        with suppress(ItemFailure):
+            return super().are(first, second)
+        return False
+
+
+class _Rehearsal(MmirBuild, Runner):
+    _copies = _CopiesOfThoseRead
+
+    def forecast(self) -> MmirForecast:
+        self._asked, self._is_upgrade = Counter[str](), False
+        self._ingest(self)
+        scheduler = Scheduler(self._ledger, self, self.context, self.until, self.progress)
+        scheduler.budget = NO_LIMIT
+        self._advance(scheduler, self)
+        asked, rates, settings = self._asked, MmirRates(), self.context.settings
+        found_images = asked["wikidata"] * rates.images_per_wikidata_item
+        looks = [
+            (settings.entities.checker, asked["confirm"] + found_images),
+            (settings.queries.checker, asked["find"]),
+        ]
+        requests = asked["mentions"] + sum(count for by, count in looks if by == "vlm")
+        checks = sum(count for by, count in looks if by != "vlm")
+        price = rates.price(settings.vlm)
+        return MmirForecast(
+            new_images=round(asked["ingest"] + found_images),
+            requests=round(requests),
+            checks=round(checks),
+            searches=asked["wikidata"] + asked["credit"],
+            review_tasks=read_status(self.workspace, self._ledger).funnel[-1].waiting,
+            gpu_hours=round(requests * rates.gpu_seconds_per_request * (not price) / 3600, 2),
+            cpu_hours=round(checks * rates.cpu_seconds_per_check / 3600, 2),
+            dollars=round(requests * price, 4),
+            dollars_left=self._steps.deps.budget.left(),
+            rates=rates,
+        )
+
+    def submit(self, name: str, function: Any, context: Any, batch: Sequence[Any]) -> Future[Any]:
+        self._asked[name] += len(batch)
+        future: Future[Any] = Future()
+        future.set_result(
+            [self._unread(e.key) if name == "ingest" else self._assumed(e) for e in batch]
+        )
+        return future
+
+    def _unread(self, key: str) -> Probe:
+        own = digest(key)
+        return Probe(sha256=own, picture=Picture(blob=own, width=1, height=1, phash=own[-16:]))
+
+    def _assumed(self, job: Job) -> Answer:
+        result: Record = PresenceResult(confidence=1, made_by="assumed")
+        if isinstance(job.request, MentionsRequest):
+            result = self._known_names(job.request)
+        elif job.step in ("wikidata", "credit"):
+            result = Item() if job.step == "wikidata" else Credit(licence="CC0-1.0")
+        return job.labelled(Answer(outcome=Outcome.DONE, result=result.model_dump_json()))
+
+    @cached_property
+    def _names(self) -> NameIndex:
+        assert self._ingested
+        return self._ingested.catalogue.index()
+
+    def _known_names(self, request: MentionsRequest) -> Mentions:
+        spans = (span for span, _ in self._names.find(request.caption, request.language))
+        texts = (request.caption[slice(*span)] for span in spans)
+        return Mentions(found=tuple(NamedMention(name=text, forms=(text,)) for text in texts))

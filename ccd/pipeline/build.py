@@ -24,7 +24,7 @@ from ccd.pipeline.stages import STAGES
 from ccd.pipeline.status import TwinStatus, read_status
 from ccd.pipeline.walk import GroupPlan, record_questions
 from ccd.pipeline.why import find_targets, write_rejected_page
-from ccd.release.withheld import inherit_takedowns
+from ccd.release.retract import inherit_takedowns
 from ccd.store.ledger import Ledger
 from ccd.store.workspace import Workspace
 

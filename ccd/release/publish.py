@@ -21,7 +21,7 @@ from ccd.core.progress import Progress
 from ccd.core.releases import MANIFEST, METADATA, PACKED, DamagedRelease, read_manifest, version_of
 from ccd.release.documents import ATTRIBUTION, LICENCE, write_licence
 from ccd.release.hub import card_for_the_hub, in_subfolder, is_crowded, with_images_in_subfolders
-from ccd.release.withheld import listed_as_retracted, require_none_retracted, takedowns_of
+from ccd.release.retract import listed_as_retracted, require_none_retracted, takedowns_of
 from ccd.release.without_corpus import Unpacked, shows_a_photo
 
 _CARD = "README.md"

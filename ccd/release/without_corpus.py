@@ -23,8 +23,8 @@ from ccd.release.documents import ATTRIBUTION, write_licence, write_report
 from ccd.release.export.folder import whole_folder
 from ccd.release.export.selection import Exported, Part, SelectedGroups
 from ccd.release.hub import content_mark, in_subfolder, records_loader
+from ccd.release.retract import MADE_FROM
 from ccd.release.sealing import seal
-from ccd.release.withheld import MADE_FROM
 
 # In the archive: the size of each image that was left out, and the checksum of each sealed one.
 _SIZES, _SEALS = "left-out.json", "sealed.json"

@@ -16,7 +16,6 @@ from ccd.core.templating import render
 from ccd.mmir import leaks
 from ccd.mmir.ratings import Rated, rated_items, summarise
 from ccd.mmir.records import EntityImage, Leaked, Photo, Query, RankedEntity
-from ccd.mmir.release.diff import MmirDiff
 from ccd.mmir.release.format import (
     ENTITY_FOLDER,
     RATINGS,
@@ -25,6 +24,7 @@ from ccd.mmir.release.format import (
     LeakCounts,
     LeakRow,
     MaskRow,
+    MmirDiff,
     MmirManifest,
     QueryCounts,
     QueryRow,

@@ -13,7 +13,7 @@ from ccd.core.releases import DamagedRelease, read_groups, read_manifest, rows_o
 from ccd.images.codec import decode
 from ccd.pipeline.ingest.datasets import quality_of, released_member, spare_encoding
 from ccd.release.adoption import Recovery
-from ccd.release.withheld import NO_PICTURE, listed_as_retracted
+from ccd.release.retract import NO_PICTURE, listed_as_retracted
 from ccd.store.ledger import Ledger
 from ccd.store.photos import KnownPhoto
 from ccd.store.pictures import BlobStore, Pictures

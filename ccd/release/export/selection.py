@@ -19,7 +19,7 @@ from ccd.core.releases import METADATA, DamagedRelease, read_groups, read_manife
 from ccd.core.templating import render
 from ccd.release.hub import content_mark, split_name
 from ccd.release.loaded import Release
-from ccd.release.withheld import require_none_retracted
+from ccd.release.retract import require_none_retracted
 
 
 @dataclass(frozen=True)
