@@ -7,9 +7,8 @@ from functools import partial
 from pathlib import Path
 
 from ccd.annotation.pull import SyncCounts
-from ccd.annotation.push import queue_blind_test
 from ccd.annotation.studio import self_test
-from ccd.annotation.sync import Sync
+from ccd.annotation.sync import Sync, queue_blind_test
 from ccd.annotation.watch import Watch
 from ccd.core.environment import keep_loopback_direct, turn_off_telemetry
 from ccd.core.errors import InputError, Unavailable

@@ -9,10 +9,10 @@ from ccd.annotation.answers import (
     DROP,
     STRATEGY_REJECTIONS,
     TWIN_REJECTIONS,
+    Opening,
     box_of,
 )
 from ccd.annotation.corrections import PARTS
-from ccd.annotation.opening import Opening
 from ccd.annotation.served import ServedImages, twin_alias
 from ccd.core.records import MOST_TWINS, Box, Picture, Strategy
 from ccd.core.review_tasks import (

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ccd.annotation.opening import summary_of
+from ccd.annotation.answers import summary_of
 from ccd.core.errors import InputError
 from ccd.core.files import write_atomically
 from ccd.core.hashing import ID_DIGITS

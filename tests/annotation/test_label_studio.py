@@ -16,7 +16,7 @@ import httpx
 import pytest
 from PIL import Image
 
-from ccd.annotation import pull, push
+from ccd.annotation import pull
 from ccd.annotation.sync import Sync
 from ccd.core.hashing import sha256_of_file
 from ccd.core.records import GroupCaptions, twin_id
@@ -244,7 +244,7 @@ def test_killing_a_push_adds_no_duplicate(studio, team, cli, monkeypatch, commit
         assert sync.wait(300) == -signal.SIGKILL
         relay.around_import = lambda forward: forward()
         if commits in ("never", "much later"):
-            monkeypatch.setattr(push, "SETTLING_SECONDS", 0)
+            monkeypatch.setattr("ccd.annotation.sync.SETTLING_SECONDS", 0)
 
         assert cli("review", "sync", project.root).code == 0
         if commits == "much later":

@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 
-from ccd.annotation.push import queue_blind_test
+from ccd.annotation.sync import queue_blind_test
 from ccd.core.errors import Rejection, Unavailable
 from ccd.core.progress import Progress
 from ccd.maintenance.gc import collect_garbage

@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 from scipy.stats import binomtest
 
-from ccd.annotation.opening import opening_of
+from ccd.annotation.answers import opening_of
 from ccd.backends.rules.recolour import recolouring
 from ccd.core.errors import InputError, Rejection
 from ccd.core.records import GroupCaptions

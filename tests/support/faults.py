@@ -13,7 +13,7 @@ from functools import partial
 
 import sklearn.linear_model  # noqa: F401  # Loaded once in the parent, not in every child.
 
-from ccd.annotation.push import enqueue_waiting
+from ccd.annotation.sync import enqueue_waiting
 from ccd.cli.app import _explain
 from ccd.core import retry
 from ccd.core.hashing import draw_from

@@ -3,7 +3,7 @@
 from itertools import count
 
 from ccd.annotation.answers import read_annotation
-from ccd.annotation.push import enqueue_waiting
+from ccd.annotation.sync import enqueue_waiting
 from ccd.core.review_tasks import TASKS
 from ccd.core.taxonomy import load_taxonomy
 from ccd.store.reviews import WAITING, Verdict
