@@ -135,7 +135,7 @@ def main() -> None:
 
 def _explain(error: Exception) -> int:
     """Say what went wrong and return the exit status. A programming error is raised again."""
-    from ccd.core.accidents import explained
+    from ccd.core.errors import explained
 
     if not (known := explained(error)):
         raise error

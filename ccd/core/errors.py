@@ -1,5 +1,7 @@
 """Everything that can go wrong short of a programming error."""
 
+import errno
+import sqlite3
 from enum import StrEnum
 from typing import TYPE_CHECKING
 
@@ -8,6 +10,11 @@ if TYPE_CHECKING:
 
 OUTAGE_REMEDY = "No item is blamed, and each build tries again."
 PROVIDER_REMEDY = "No item is blamed, and `ccd doctor` tries it again."
+
+RESTORE_LEDGER = (
+    "Put the ledger back from a backup, or run `ccd recover DIR` to go on from the newest release "
+    "with its takedowns."
+)
 
 
 class FaultCause(StrEnum):
@@ -91,3 +98,42 @@ def describe_invalid(error: "ValidationError") -> str:
         f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}".removeprefix(": ")
         for problem in error.errors()
     )
+
+
+class Accident(InputError):
+    """Something that was there is gone or altered. Going on would publish or free by mistake."""
+
+
+def explained(error: BaseException) -> CcdError | None:
+    """The error in the user's terms. None for a programming error."""
+    if isinstance(error, CcdError):
+        return error
+    if isinstance(error, ItemFailure):
+        return Unavailable(
+            f"{error}. `ccd verify DIR` lists what is lost, and the next build mends what it can."
+        )
+    code, name = getattr(error, "errno", None), ""
+    if isinstance(error, sqlite3.Error):
+        name = getattr(error, "sqlite_errorname", "")
+    if code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG) or name.startswith(
+        ("SQLITE_FULL", "SQLITE_IOERR")
+    ):
+        return Unavailable(
+            "The disk is full or failing. Free some space and run this again; nothing is lost."
+        )
+    if name.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
+        return Accident(f"The ledger is damaged: {error}. {RESTORE_LEDGER}")
+    if name.startswith("SQLITE_READONLY"):
+        return InputError("The ledger is read-only. Make the workspace writable, or copy it.")
+    if name.startswith("SQLITE_BUSY"):
+        return Unavailable("Another program has kept the ledger locked. Run this again later.")
+    if not isinstance(error, OSError):
+        return None
+    if code in (errno.EIO, errno.ESTALE, errno.ENOTCONN):
+        return Unavailable(
+            f"{error.filename or 'A file'}: {error.strerror}. Its disk is failing or no longer "
+            "mounted. Mend that, and run this again."
+        )
+    if code in (errno.EACCES, errno.EROFS) and error.filename:
+        return InputError(f"{error.filename}: {error.strerror}. Check its permissions and mount.")
+    return InputError(f"{error.filename}: {error.strerror}.") if error.filename else None

@@ -7,8 +7,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Protocol, Self, cast
 
-from ccd.core.accidents import Accident
-from ccd.core.errors import FaultCause, InputError
+from ccd.core.errors import Accident, FaultCause, InputError
 from ccd.core.messages import money, summed_up
 from ccd.core.progress import Progress, Relay
 from ccd.core.releases import newest_release

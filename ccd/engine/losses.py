@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from ccd.core.accidents import Accident
+from ccd.core.errors import Accident
 from ccd.core.files import read_inside
 from ccd.core.hashing import sha256, sha256_of_file
 from ccd.core.messages import command, first_few

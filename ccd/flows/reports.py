@@ -11,8 +11,7 @@ from prefect.artifacts import create_markdown_artifact, create_table_artifact
 from prefect.exceptions import PrefectException
 from prefect.states import Cancelled, Completed, Failed
 
-from ccd.core.accidents import explained
-from ccd.core.errors import WorkspaceBusy
+from ccd.core.errors import WorkspaceBusy, explained
 from ccd.core.hashing import digest
 from ccd.core.secrets import redact
 from ccd.engine.build import BuildResult

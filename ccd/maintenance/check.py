@@ -4,9 +4,8 @@ import sqlite3
 from collections.abc import Iterator
 from pathlib import Path
 
-from ccd.core.accidents import RESTORE_LEDGER, Accident, explained
 from ccd.core.batches import on_all_cores
-from ccd.core.errors import Unavailable
+from ccd.core.errors import RESTORE_LEDGER, Accident, Unavailable, explained
 from ccd.core.files import CONFIG_FILE
 from ccd.core.progress import Progress
 from ccd.core.releases import MANIFEST, DamagedRelease, all_releases, checksums_of

@@ -4,7 +4,7 @@ import sqlite3
 import time
 from pathlib import Path
 
-from ccd.core.accidents import Accident, explained
+from ccd.core.errors import Accident, explained
 from ccd.core.messages import command
 from ccd.core.progress import Progress
 from ccd.core.releases import all_releases

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field, replace
 from ccd.backends.vlm.captioner import VlmCaptioner
 from ccd.backends.vlm.checker import VlmChecker
 from ccd.backends.vlm.known_cases import KnownCases
-from ccd.core.accidents import Accident
 from ccd.core.checker_scores import CaseRequest, CaseResult, CheckerScore, Evidence, Role
+from ccd.core.errors import Accident
 from ccd.core.hashing import digest
 from ccd.core.records import UNCHECKED, Check, CheckRequest
 from ccd.engine.jobs import Job

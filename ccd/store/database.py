@@ -10,8 +10,7 @@ from typing import Any
 
 import psutil
 
-from ccd.core.accidents import RESTORE_LEDGER, Accident, explained
-from ccd.core.errors import InputError
+from ccd.core.errors import RESTORE_LEDGER, Accident, InputError, explained
 from ccd.store.migrations import MIGRATIONS
 
 SINGLE_HOST = "CCD_SINGLE_HOST"

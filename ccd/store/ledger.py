@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import Self, cast
 
-from ccd.core.accidents import Accident
 from ccd.core.checker_scores import Trials
+from ccd.core.errors import Accident
 from ccd.store.cache import Cache, Makers, Spend
 from ccd.store.claims import Claims, Takedowns
 from ccd.store.database import Database

@@ -5,7 +5,7 @@ from typing import Self
 
 from pydantic import ValidationError
 
-from ccd.core.accidents import RESTORE_LEDGER, Accident
+from ccd.core.errors import RESTORE_LEDGER, Accident
 from ccd.core.files import write_atomically
 from ccd.core.hashing import sha256_of_file
 from ccd.core.records import Picture, Record

@@ -11,8 +11,7 @@ from typing import ClassVar, Self
 
 from pydantic import ValidationError
 
-from ccd.core.accidents import RESTORE_LEDGER, Accident
-from ccd.core.errors import InputError, WorkspaceBusy
+from ccd.core.errors import RESTORE_LEDGER, Accident, InputError, WorkspaceBusy
 from ccd.core.files import CONFIG_FILE, write_atomically
 from ccd.core.records import MAIN_RECIPE, Record
 from ccd.core.releases import all_releases

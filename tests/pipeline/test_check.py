@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 from PIL import ImageDraw
 
-from ccd.core.accidents import Accident
 from ccd.core.checker_scores import CaseResult, Evidence, Rate
+from ccd.core.errors import Accident
 from ccd.core.hashing import digest
 from ccd.images.codec import decode
 from ccd.images.mending import Mended

@@ -19,7 +19,7 @@ from types import SimpleNamespace
 import pytest
 
 from ccd import load_release
-from ccd.core.accidents import Accident
+from ccd.core.errors import Accident
 from ccd.core.hashing import sha256_of_file
 from ccd.images.codec import encode_png
 from ccd.pipeline.backends import TwinContext
