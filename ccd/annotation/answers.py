@@ -28,7 +28,7 @@ from ccd.core.review_tasks import (
     TwinAnswer,
     TwinTask,
 )
-from ccd.core.typed_text import has_words, one_line
+from ccd.core.wording import has_words, one_line
 from ccd.engine.consensus import (
     answers_by_person,
     commonest_correction,

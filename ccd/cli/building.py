@@ -15,9 +15,8 @@ from ccd.cli.interrupts import INTERRUPTED, end_soon
 from ccd.cli.options import JsonOption, WorkspaceArgument, flag, option
 from ccd.cli.status import next_step, show_status
 from ccd.core.errors import InputError, RunCancelled
-from ccd.core.files import DATA
+from ccd.core.files import CONFIG_FILE, DATA
 from ccd.core.messages import money
-from ccd.core.settings import CONFIG_FILE
 from ccd.core.text_files import read_toml
 from ccd.engine.build import BuildOptions
 from ccd.mmir import RECIPE as MMIR

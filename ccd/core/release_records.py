@@ -1,5 +1,6 @@
 """The records of a release: its rows, its groups and its manifest."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, TypeVar
@@ -13,6 +14,10 @@ from ccd.core.settings import DatasetSettings
 from ccd.core.taxonomy import Taxonomy
 
 FORMAT_VERSION = 3
+# In `provenance.captioned_by`, before the numbers of the captions that `ccd fix` replaced.
+FIXED = "; the builder fixed caption "
+# There too, where some of an image's captions are in people's own words.
+WITH_PEOPLE = "; partly by people"
 _TALLIED = {
     "aspects": "aspect",
     "origins": "origin",
@@ -43,6 +48,11 @@ class Provenance(Record):
     # Pseudonyms, never names or emails.
     reviewers: tuple[str, ...] = ()
     alignment: Alignment | None = omitted_at_default()
+
+    def fixed_places(self) -> set[int]:
+        """The captions that `ccd fix` replaced, counted from 0."""
+        listed = (self.captioned_by or "").partition(FIXED)[2]
+        return {int(number) - 1 for number in re.findall(r"\d+", listed)}
 
 
 class Description(Record):

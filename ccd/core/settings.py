@@ -7,7 +7,6 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
 from ccd.core.backend_settings import DownloadSettings, ModelSettings, SearchSettings, VlmSettings
-from ccd.core.files import CONFIG_FILE as CONFIG_FILE
 from ccd.core.licences import Policy, read_licence_option
 from ccd.core.plugins import is_plugin
 from ccd.core.providers import HUGGING_FACE, provider_at

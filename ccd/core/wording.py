@@ -1,4 +1,4 @@
-"""Compares captions by their words."""
+"""The words of captions: tidied as people type them, and compared."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -10,6 +10,15 @@ from ccd.core.records import Captions
 
 # Chinese and Japanese have no spaces, so each of their characters stands alone.
 _PIECES = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]|[^\W\u3040-\u30ff\u3400-\u9fff]+|\W")
+
+
+def one_line(text: str) -> str:
+    """Without line breaks, control codes and spare spaces."""
+    return " ".join(re.sub(r"[\x00-\x1f\x7f-\x9f\ufeff]", " ", text).split())
+
+
+def has_words(text: str) -> bool:
+    return re.search(r"\w", text) is not None
 
 
 def marked_words(caption: str, others: Iterable[str]) -> list[tuple[str, bool]]:

@@ -5,8 +5,7 @@ from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
 from ccd.core.errors import InputError
-from ccd.core.releases import METADATA, read_groups, read_manifest, require_restored
-from ccd.core.releases import is_release as is_release
+from ccd.core.releases import METADATA, is_release, read_groups, read_manifest, require_restored
 from ccd.corpus.cells import IMAGE_SUFFIXES, split_in_name
 from ccd.corpus.entries import Entry
 from ccd.corpus.folders import (

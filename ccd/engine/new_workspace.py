@@ -5,8 +5,8 @@ from pathlib import Path
 
 from ccd.backends.plugins import require_importable
 from ccd.core.errors import InputError
-from ccd.core.files import write_atomically
-from ccd.core.settings import CONFIG_FILE, CorpusSettings, Settings
+from ccd.core.files import CONFIG_FILE, write_atomically
+from ccd.core.settings import CorpusSettings, Settings
 from ccd.corpus.entries import Corpus
 from ccd.corpus.hub import hub_address
 from ccd.corpus.inspect import NOT_DOWNLOADED, inspect_corpus, nothing_usable

@@ -14,13 +14,19 @@ from ccd.core.errors import InputError, ItemFailure, Rejection, Unavailable, des
 from ccd.core.files import inside
 from ccd.core.hashing import sha256
 from ccd.core.records import Strategy
-from ccd.core.releases import METADATA, checksums_of, newest_release, read_manifest, read_rows
+from ccd.core.releases import (
+    METADATA,
+    checksums_of,
+    is_release,
+    newest_release,
+    read_manifest,
+    read_rows,
+)
 from ccd.core.settings import CorpusSettings
 from ccd.core.taxonomy import EXPORTED_TAXONOMY, Taxonomy, load_taxonomy, words_of
 from ccd.core.text_files import read_text
 from ccd.corpus.cells import split_in_name, usual_split
 from ccd.corpus.entries import Cell, Location
-from ccd.corpus.formats import is_release
 from ccd.corpus.json_files import json_items
 from ccd.corpus.reader import open_corpus
 from ccd.evaluation.dataset import Dataset, DatasetImage

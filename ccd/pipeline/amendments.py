@@ -6,9 +6,8 @@ from typing import Any
 from ccd.core.errors import InputError
 from ccd.core.hashing import ID_DIGITS, digest
 from ccd.core.records import Captions, Record
-from ccd.core.release_records import Description, FinishedGroup, Member
-from ccd.core.typed_text import FIXED, has_words, one_line
-from ccd.core.wording import wordings
+from ccd.core.release_records import FIXED, Description, FinishedGroup, Member
+from ccd.core.wording import has_words, one_line, wordings
 from ccd.pipeline.planned import screened_twins
 from ccd.pipeline.state import GroupRun
 from ccd.pipeline.why import find

@@ -5,9 +5,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ccd.core.records import Addition, Alignment, Anchor, Candidate, Captions, Hit, Strategy, Twin
-from ccd.core.release_records import Description, FinishedGroup
+from ccd.core.release_records import WITH_PEOPLE, Description, FinishedGroup
 from ccd.core.settings import Gate
-from ccd.core.typed_text import WITH_PEOPLE
 from ccd.engine.duplicates import DuplicateResolver
 from ccd.engine.item_slots import ItemSlots
 from ccd.pipeline.backends import TwinBackends

@@ -12,7 +12,6 @@ from typing import Any, ClassVar, Literal, Self, TypeVar
 from ccd.core.records import Record
 from ccd.core.release_records import BaseManifest, Changes, Manifest, Row
 from ccd.core.releases import read_groups, read_manifest
-from ccd.core.typed_text import fixed_places
 
 MEANINGS = {
     "new_anchor": "an anchor that the earlier release lacks",
@@ -167,7 +166,7 @@ def _differences(old: Row, new: Row) -> Iterator[str]:
         yield "corpus_captions"
     elif old.captions != new.captions:
         changed = {k for k, pair in enumerate(zip_longest(old.captions, new.captions)) if ne(*pair)}
-        if fixed := changed & fixed_places(new.provenance.captioned_by):
+        if fixed := changed & new.provenance.fixed_places():
             yield "captions_fixed"
         if changed - fixed:
             is_reviewed = "captions" in new.provenance.gates_passed

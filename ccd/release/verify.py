@@ -12,7 +12,7 @@ from ccd.core.files import inside
 from ccd.core.hashing import sha256_of_file
 from ccd.core.licences import allowed_by, may_edit
 from ccd.core.progress import Progress
-from ccd.core.release_records import BaseManifest, M, Manifest, Row
+from ccd.core.release_records import FIXED, WITH_PEOPLE, BaseManifest, M, Manifest, Row
 from ccd.core.releases import (
     MANIFEST,
     METADATA,
@@ -22,7 +22,6 @@ from ccd.core.releases import (
     read_rows,
 )
 from ccd.core.settings import Gate
-from ccd.core.typed_text import FIXED, WITH_PEOPLE
 from ccd.core.wording import wordings
 from ccd.images.codec import decode
 from ccd.images.mending import mended
