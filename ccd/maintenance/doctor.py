@@ -10,8 +10,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import cast, get_args
 
-from ccd.backends import nvidia
-from ccd.backends.devices import NoRoom, choose_device, needs_cuda, require_cuda
+from ccd.backends.devices import NoRoom, choose_device, needs_cuda, require_cuda, visible_cards
 from ccd.backends.edit.local import LocalEditor
 from ccd.backends.models.loading import ModelSource
 from ccd.backends.models.small_models import SmallModels
@@ -201,7 +200,7 @@ def examine_machine(steps: Steps) -> Iterator[Finding]:
         yield disk
     if not disk.is_well:
         later |= dict.fromkeys([*loaded, *small_roles(steps)], "it needs the weights on the disk")
-    if "editor" in on_gpu.keys() - later and len(nvidia.visible_cards()) == 1:
+    if "editor" in on_gpu.keys() - later and len(visible_cards()) == 1:
         later |= _taking_turns(steps)
         if "vlm" in on_gpu:
             yield (memory := finding("gpu memory", partial(_room_for_both, steps)))

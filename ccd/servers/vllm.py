@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import NoReturn
 from urllib.parse import urlsplit
 
-from ccd.backends import nvidia
+from ccd.backends.devices import memory_of, require_driver, visible_cards
 from ccd.backends.models.loading import ModelSource
 from ccd.backends.models.weights import gigabytes
 from ccd.core.backend_settings import VlmSettings
@@ -64,13 +64,13 @@ def is_listening(vlm: VlmSettings) -> bool:
 
 
 def require_gpu() -> None:
-    if not nvidia.visible_cards():
+    if not visible_cards():
         raise InputError(
             "vLLM needs an NVIDIA GPU, and this machine has none, so nothing was installed. Run "
             "`ccd serve vllm` on a machine with one (--print shows the command), and put its "
             "address in vlm.urls. `ccd fetch` prepares one that has no internet."
         )
-    nvidia.require_driver(_CUDA, f"vLLM {VERSION}")
+    require_driver(_CUDA, f"vLLM {VERSION}")
 
 
 def card_numbers(device: str) -> list[int]:
@@ -84,10 +84,10 @@ def card_numbers(device: str) -> list[int]:
 
 
 def _choose_cards(numbers: list[int], gpus: int, model: str) -> list[str]:
-    visible = nvidia.visible_cards()
+    visible = visible_cards()
     if max([gpus - 1, *numbers]) >= len(visible):
         raise InputError(f"--device and --gpus go beyond the {len(visible)} GPU(s) that are here.")
-    free = {card: memory.free for card in visible if (memory := nvidia.memory_of(card))}
+    free = {card: memory.free for card in visible if (memory := memory_of(card))}
     freest = sorted(visible, key=lambda card: -free.get(card, 0))
     cards = [visible[number] for number in numbers] or freest[:gpus]
     share = sum(ModelSource(model).weights.parts()) / len(cards)

@@ -3,8 +3,7 @@
 import pytest
 import torch
 
-from ccd.backends import nvidia
-from ccd.backends.devices import NoRoom, choose_device
+from ccd.backends.devices import NoRoom, choose_device, memory_of, require_driver_for_torch
 from ccd.backends.edit.local import LocalEditor
 from ccd.backends.vlm.local import LocalChat
 from ccd.core.backend_settings import EditSettings, VlmSettings
@@ -29,9 +28,9 @@ def edit(editor, pictures, attempt):
 
 
 def test_the_driver_and_the_cards_free_memory_are_read():
-    nvidia.require_driver_for_torch()
+    require_driver_for_torch()
     free = torch.cuda.mem_get_info(0)[0]
-    by_driver = nvidia.memory_of(f"GPU-{torch.cuda.get_device_properties(0).uuid}").free
+    by_driver = memory_of(f"GPU-{torch.cuda.get_device_properties(0).uuid}").free
 
     assert by_driver == pytest.approx(free, rel=0.02)
     assert choose_device("cuda:0", "edit", lambda: free // 2) == "cuda:0"

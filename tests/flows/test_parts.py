@@ -148,7 +148,7 @@ def test_a_worker_must_see_this_very_workspace_and_the_corpus(project, tmp_path)
 def test_local_workers_share_out_the_cards(project, monkeypatch, editor, device, expected):
     dask_cluster.register()
     project.configure(backends={"editor": editor}, edit={"device": device})
-    monkeypatch.setattr(dask_workers.nvidia, "visible_cards", lambda: ["4", "6"])
+    monkeypatch.setattr(dask_workers, "visible_cards", lambda: ["4", "6"])
 
     spec = dask_workers.cluster_spec(context_of(project), 3, "scratch")
 

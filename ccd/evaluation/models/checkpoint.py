@@ -8,8 +8,8 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
+from ccd.backends.devices import require_driver_for_torch
 from ccd.backends.models.loading import ModelSource
-from ccd.backends.nvidia import require_driver_for_torch
 from ccd.core.backend_settings import ModelSettings
 from ccd.core.errors import InputError, Unavailable
 from ccd.core.hashing import digest, sha256_of_file

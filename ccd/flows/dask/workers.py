@@ -11,7 +11,7 @@ from dask.system import CPU_COUNT
 from distributed import Nanny, Scheduler
 from distributed.security import Security
 
-from ccd.backends import nvidia
+from ccd.backends.devices import memory_of, visible_cards
 from ccd.core.environment import turn_off_telemetry
 from ccd.core.errors import InputError
 from ccd.engine.jobs import BatchFunction, Item, Result
@@ -60,7 +60,7 @@ def _cards_by_worker(context: Context) -> list[str]:
     """An idle card for each worker; or all for one, which then places the models itself."""
     steps = steps_for(context).by_name.values()
     models = {step.batching.resource for step in steps if step.batching.needs_gpu}
-    cards = nvidia.visible_cards() if models else []
+    cards = visible_cards() if models else []
     if not cards:
         return []
     devices = {step.batching.device for step in steps}
@@ -69,7 +69,7 @@ def _cards_by_worker(context: Context) -> list[str]:
 
 
 def _is_idle(card: str) -> bool:
-    memory = nvidia.memory_of(card)
+    memory = memory_of(card)
     return memory is None or memory.free >= _IDLE * memory.total
 
 
