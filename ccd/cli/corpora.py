@@ -19,7 +19,7 @@ from ccd.core.messages import money
 from ccd.core.providers import HUGGING_FACE, provider_at
 from ccd.core.settings import CorpusSettings, ScreenSettings, credit_advice
 from ccd.corpus.entries import Corpus, Location
-from ccd.corpus.inspect import NOT_DOWNLOADED, inspect_corpus, nothing_usable, with_copies_noted
+from ccd.corpus.probe import NOT_DOWNLOADED, inspect_corpus, nothing_usable, with_copies_noted
 from ccd.corpus.reader import open_corpus
 from ccd.engine.settings_file import source_of, split_settings
 from ccd.images.codec import decode

@@ -15,8 +15,7 @@ from ccd.core.hashing import digest, sha256
 from ccd.core.stages import INGEST
 from ccd.corpus.download import addresses
 from ccd.corpus.entries import Corpus, Entry
-from ccd.corpus.inspect import nothing_usable
-from ccd.corpus.probe import UNREACHABLE, Probe
+from ccd.corpus.probe import UNREACHABLE, Probe, nothing_usable
 from ccd.engine.item_slots import answered
 from ccd.engine.outages import is_many, kind_of
 from ccd.store.cache import Answer, Outcome

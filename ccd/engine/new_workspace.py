@@ -9,7 +9,7 @@ from ccd.core.files import CONFIG_FILE, write_atomically
 from ccd.core.settings import CorpusSettings, Settings
 from ccd.corpus.entries import Corpus
 from ccd.corpus.hub import hub_address
-from ccd.corpus.inspect import NOT_DOWNLOADED, inspect_corpus, nothing_usable
+from ccd.corpus.probe import NOT_DOWNLOADED, inspect_corpus, nothing_usable
 from ccd.corpus.reader import open_corpus
 from ccd.engine.settings_file import settings_text
 

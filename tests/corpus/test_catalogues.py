@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ccd.core.errors import InputError
-from ccd.corpus.inspect import inspect_corpus
+from ccd.corpus.probe import inspect_corpus
 from tests.support.corpora import bytes_of, captions_of, opened, statuses_of, write, write_tar
 from tests.support.image_server import jpeg
 

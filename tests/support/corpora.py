@@ -6,7 +6,7 @@ import tarfile
 from pathlib import Path
 
 from ccd.core.settings import CorpusSettings
-from ccd.corpus.inspect import inspect_corpus
+from ccd.corpus.probe import inspect_corpus
 from ccd.corpus.reader import open_corpus
 
 

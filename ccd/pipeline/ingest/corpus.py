@@ -13,8 +13,14 @@ from ccd.core.records import UNKNOWN_LICENCE, Anchor
 from ccd.core.release_records import FinishedGroup
 from ccd.corpus.columns import plain_name
 from ccd.corpus.entries import Corpus, Entry, Location
-from ccd.corpus.inspect import nothing_usable, require_captions
-from ccd.corpus.probe import DETAIL, PLACEHOLDER, Placeholders, Probe
+from ccd.corpus.probe import (
+    DETAIL,
+    PLACEHOLDER,
+    Placeholders,
+    Probe,
+    nothing_usable,
+    require_captions,
+)
 from ccd.engine.duplicates import Copies
 from ccd.engine.intake import Intake, Sample
 from ccd.engine.jobs import Runner
