@@ -12,7 +12,7 @@ import faiss
 import numpy as np
 
 from ccd.core.settings import ScreenSettings
-from ccd.images.hash_index import HashIndex
+from ccd.images.compare import HashIndex
 
 T = TypeVar("T")
 RADIUS = ScreenSettings().duplicate_radius

@@ -15,8 +15,7 @@ from PIL import Image
 from ccd.core.errors import ItemFailure
 from ccd.core.hashing import ID_DIGITS, digest
 from ccd.core.records import Picture
-from ccd.images.compare import SAME_PHASH_WITHIN, phash_distance, thumbnail_of
-from ccd.images.hash_index import HashIndex
+from ccd.images.compare import SAME_PHASH_WITHIN, HashIndex, phash_distance, thumbnail_of
 from ccd.images.same_picture import Framing, inner_hashes, is_same_picture, views_of
 from ccd.store.cache import borders_request
 from ccd.store.claims import Claim

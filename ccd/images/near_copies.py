@@ -12,8 +12,7 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from ccd.images.compare import THUMBNAIL_SIZE, Floats, compare, thumbnail_of
-from ccd.images.hash_index import HashIndex
+from ccd.images.compare import THUMBNAIL_SIZE, Floats, HashIndex, compare, thumbnail_of
 
 # In a mirror image every other column of cosines changes sign, and nearly all their bits do too.
 _MIRRORED_BITS = 0x5555555555555555

@@ -8,7 +8,7 @@ from ccd.core.records import Picture
 from ccd.corpus.cells import IMAGE_SUFFIXES, is_url, usual_split
 from ccd.corpus.entries import Entry
 from ccd.engine.duplicates import Copies
-from ccd.images.hash_index import HashIndex
+from ccd.images.compare import HashIndex
 from ccd.mmir.records import Leak, Likeness
 
 # Wikimedia's layout is recognised on any host, since mirrors keep it.

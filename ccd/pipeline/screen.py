@@ -31,8 +31,7 @@ from ccd.corpus.probe import require_usable
 from ccd.engine.steps import Step
 from ccd.images.codec import decode, encode_png, over, resized, with_long_side
 from ccd.images.compare import Comparison, compare, phash
-from ccd.images.mending import BORDER, SHAPE, Mended, mended, unmendable
-from ccd.images.paste_back import paste_back
+from ccd.images.mending import BORDER, SHAPE, Mended, mended, paste_back, unmendable
 from ccd.images.registration import VISIBLE, Registration, register
 from ccd.images.same_picture import is_same_picture, views_of
 from ccd.pipeline.backends import TwinBackends
@@ -242,7 +241,8 @@ def align(edit: Mended, aspect: str) -> Aligned:
     if edit.registration is None:
         return Aligned(edit.image, "redrawn", None, edit.faults)
     if not aspect.startswith(_GLOBAL_DIMENSIONS) and (pasted := paste_back(edit.registration)):
-        return Aligned(pasted.image, "pasted", pasted.region, edit.faults)
+        image, region = pasted
+        return Aligned(image, "pasted", region, edit.faults)
     if edit.is_cut:
         raise unmendable(edit.faults, "a part is cut off, and the change cannot be pasted")
     return Aligned(edit.image, "as_delivered", None, edit.faults)

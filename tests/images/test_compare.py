@@ -8,7 +8,7 @@ from skimage import data
 
 from ccd.images.borders import flat_share
 from ccd.images.codec import decode, encode_jpeg
-from ccd.images.hash_index import HashIndex
+from ccd.images.compare import HashIndex
 from ccd.images.same_picture import is_same_picture, views_of
 
 

@@ -5,9 +5,8 @@ import pytest
 from PIL import Image
 from skimage import data
 
-from ccd.images import hash_index
 from ccd.images.codec import decode, encode_jpeg
-from ccd.images.compare import compare, could_be_same
+from ccd.images.compare import HashIndex, compare, could_be_same
 from ccd.release import cut
 from ccd.store.pictures import BlobStore, Pictures, Thumbnails
 from tests.support.photos import photo
@@ -15,7 +14,7 @@ from tests.support.projects import Project, metadata_of
 
 
 def test_the_index_finds_what_a_scan_finds_as_hashes_come_and_go():
-    draw, index, held = np.random.default_rng(0), hash_index.HashIndex(), {}
+    draw, index, held = np.random.default_rng(0), HashIndex(), {}
     centre = 0xF0F0_1234_ABCD_0FF0
     for step in range(1200):
         flipped = draw.choice(64, draw.integers(20), replace=False)

@@ -17,8 +17,7 @@ from ccd.evaluation.audit.clues import words
 from ccd.evaluation.dataset import Dataset
 from ccd.evaluation.ranking import Scores, Space, nearest
 from ccd.images.codec import decode
-from ccd.images.compare import phash
-from ccd.images.hash_index import HashIndex
+from ccd.images.compare import HashIndex, phash
 from ccd.images.near_copies import near_copies
 from ccd.images.same_picture import inner_hashes, is_same_picture, views_of
 

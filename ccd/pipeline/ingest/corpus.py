@@ -28,7 +28,7 @@ from ccd.engine.losses import REPLACED, UNLISTED, Expected, LossGuard
 from ccd.engine.scanning import Reader, Scanner, locate_for
 from ccd.engine.steps import Context, steps_for
 from ccd.images.borders import may_be_placeholder
-from ccd.images.hash_index import HashIndex
+from ccd.images.compare import HashIndex
 from ccd.pipeline.backends import TwinContext
 from ccd.pipeline.corrected_captions import with_struck_names
 from ccd.pipeline.ingest.adoption import as_adopted
