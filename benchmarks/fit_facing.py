@@ -17,9 +17,8 @@ from PIL import Image
 from sklearn.linear_model import Ridge
 from sklearn.model_selection import GroupKFold
 
-from ccd.backends.models.facing import HEAD, FacingReader, turn_from
 from ccd.backends.models.loading import ModelSource
-from ccd.backends.models.regions import RegionFinder
+from ccd.backends.models.regions import FACING, FacingReader, RegionFinder, turn_from
 from ccd.backends.rules.sides import TURNED_ABOVE
 from ccd.core.backend_settings import ModelSettings
 
@@ -67,7 +66,7 @@ def main():
     images = (Image.open(options.folder / name).convert("RGB") for name in names)
     features = np.array(list(map(reader.features, images, boxes)))
     score(features, np.array(turns), names)
-    np.save(options.out or HEAD, fit(features, np.array(turns)))
+    np.save(options.out or FACING, fit(features, np.array(turns)))
 
 
 if __name__ == "__main__":

@@ -40,28 +40,25 @@ class Detection:
         return max(width, 0) * max(height, 0) / max(self.area, 1e-9)
 
 
-def _streamlined(model: Any) -> Any:
-    """The same sums, with fewer passes over large tensors, which are most of its time on a CPU."""
-    import torch
-    from torch.nn.utils import fuse_conv_bn_weights
-    from transformers.models.detr.modeling_detr import DetrFrozenBatchNorm2d
-
-    for parent in list(model.modules()):
-        for (_, layer), (name, norm) in pairwise(list(parent.named_children())):
-            if isinstance(layer, torch.nn.Conv2d) and isinstance(norm, DetrFrozenBatchNorm2d):
-                statistics = (norm.running_mean, norm.running_var, _NORM_EPSILON)
-                layer.weight, layer.bias = fuse_conv_bn_weights(
-                    layer.weight, layer.bias, *statistics, norm.weight, norm.bias
-                )
-                setattr(parent, name, torch.nn.Identity())
-    return model.to(memory_format=torch.channels_last).requires_grad_(False)
-
-
 class Detector(LocalModel):
     model_class = "AutoModelForObjectDetection"
 
     def _load_model(self, loader: Any, **options: Any) -> Any:
-        return _streamlined(super()._load_model(loader, **options))
+        """The same sums in fewer passes over large tensors, which are most of its time on a CPU."""
+        import torch
+        from torch.nn.utils import fuse_conv_bn_weights
+        from transformers.models.detr.modeling_detr import DetrFrozenBatchNorm2d
+
+        model = super()._load_model(loader, **options)
+        for parent in list(model.modules()):
+            for (_, layer), (name, norm) in pairwise(list(parent.named_children())):
+                if isinstance(layer, torch.nn.Conv2d) and isinstance(norm, DetrFrozenBatchNorm2d):
+                    statistics = (norm.running_mean, norm.running_var, _NORM_EPSILON)
+                    layer.weight, layer.bias = fuse_conv_bn_weights(
+                        layer.weight, layer.bias, *statistics, norm.weight, norm.bias
+                    )
+                    setattr(parent, name, torch.nn.Identity())
+        return model.to(memory_format=torch.channels_last).requires_grad_(False)
 
     @cached_property
     def labels(self) -> set[str]:

@@ -24,7 +24,11 @@ class ImageEmbedder(LocalModel):
         return self._seen.get(("embed", self.source.identity, sha256), lambda: self._embed(load()))
 
     def _embed(self, image: Image.Image) -> Floats:
-        raise NotImplementedError
+        model, processor = self._loaded
+        return _unit(model(**processor(images=image, return_tensors="pt")))
+
+    def likeness(self, first: Picture, second: Picture) -> float:
+        return float(self.image(first) @ self.image(second))
 
 
 class TextMatcher(ImageEmbedder):
@@ -51,12 +55,3 @@ class TextMatcher(ImageEmbedder):
 
     def match(self, picture: Picture, text: str) -> float:
         return float(self.image(picture) @ self.text(text))
-
-
-class LikenessEmbedder(ImageEmbedder):
-    def _embed(self, image: Image.Image) -> Floats:
-        model, processor = self._loaded
-        return _unit(model(**processor(images=image, return_tensors="pt")))
-
-    def likeness(self, first: Picture, second: Picture) -> float:
-        return float(self.image(first) @ self.image(second))

@@ -1,4 +1,4 @@
-"""Names a pretrained model for cache keys, and loads it when it is first needed."""
+"""What pretrained models share: a name for cache keys, loading on first need, and windows."""
 
 import ctypes
 import os
@@ -6,14 +6,23 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import cv2
+import numpy as np
+from PIL import Image
+
 from ccd.backends.models.weights import Weights
 from ccd.core.errors import Unavailable
 from ccd.core.hashing import digest, sha256
+from ccd.core.records import Box, Picture
+from ccd.images.compare import Floats
 from ccd.store.model_cache import ModelCache
 from ccd.store.pictures import Pictures
 
 _SAMPLE_BYTES = 2**20
 _M_MMAP_THRESHOLD = -3
+
+# A window shows a model one part of a picture, so that it sees that part in more detail.
+WHOLE: Box = (0, 0, 1, 1)
 
 
 class ModelSource:
@@ -96,3 +105,19 @@ class LocalModel:
 
         # Half precision is several times slower on most CPUs.
         return self.source.load(loader, dtype=torch.float32, **options).eval().requires_grad_(False)
+
+    def _part(self, picture: Picture, window: Box) -> Image.Image:
+        return self._pictures.open(picture).crop(_in_pixels(window, picture))
+
+
+def _in_pixels(window: Box, picture: Picture) -> tuple[int, int, int, int]:
+    left, top, right, bottom = np.multiply(window, (picture.width, picture.height) * 2).tolist()
+    return int(left), int(top), int(np.ceil(right)), int(np.ceil(bottom))
+
+
+def in_place(plane: Floats, window: Box, picture: Picture) -> Floats:
+    """A model's map of a window, laid on the whole picture."""
+    left, top, right, bottom = _in_pixels(window, picture)
+    whole = np.zeros((picture.height, picture.width), np.float32)
+    whole[top:bottom, left:right] = cv2.resize(plane, (right - left, bottom - top))
+    return whole

@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ccd.backends.models.loading import LocalModel
-from ccd.backends.models.windows import WHOLE, in_pixels, in_place
+from ccd.backends.models.loading import WHOLE, LocalModel, in_place
 from ccd.core.records import Box, Picture
 
 # Half of what it was trained on, at a fifth of the cost. It sees only a window of the picture.
@@ -29,8 +28,7 @@ class Segmenter(LocalModel):
     def _encode(self) -> Any:
         def encode(picture: Picture, window: Box) -> Any:
             model, processor = self._loaded
-            part = self._pictures.open(picture).crop(in_pixels(window, picture))
-            size = {"height": _SIDE, "width": _SIDE}
+            part, size = self._part(picture, window), {"height": _SIDE, "width": _SIDE}
             inputs = processor.image_processor(part, size=size, return_tensors="pt")
             return model.get_image_embeddings(inputs["pixel_values"])
 

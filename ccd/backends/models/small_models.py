@@ -3,11 +3,10 @@
 from pathlib import Path
 
 from ccd.backends.models.detector import Detector
-from ccd.backends.models.embedders import LikenessEmbedder, TextMatcher
-from ccd.backends.models.facing import FacingReader
+from ccd.backends.models.embedders import ImageEmbedder, TextMatcher
 from ccd.backends.models.loading import LocalModel, ModelSource
 from ccd.backends.models.questioner import Questioner
-from ccd.backends.models.regions import RegionFinder
+from ccd.backends.models.regions import FacingReader, RegionFinder
 from ccd.backends.models.segmenter import Segmenter
 from ccd.core.backend_settings import ModelSettings
 from ccd.store.model_cache import ModelCache
@@ -24,7 +23,7 @@ class SmallModels:
         self.facing = FacingReader(self.regions, pictures, seen)
         self.questioner = Questioner(ModelSource(settings.questioner, root), pictures, seen)
         self.text_matcher = TextMatcher(ModelSource(settings.text_matcher, root), pictures, seen)
-        self.likeness = LikenessEmbedder(ModelSource(settings.likeness, root), pictures, seen)
+        self.likeness = ImageEmbedder(ModelSource(settings.likeness, root), pictures, seen)
 
     def identities(self, *roles: str) -> dict[str, str]:
         models: dict[str, LocalModel] = vars(self)
