@@ -4,7 +4,7 @@ import mmap
 import os
 import stat
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
@@ -20,6 +20,7 @@ from ccd.core.hashing import sha256
 from ccd.core.records import UNKNOWN_LICENCE, Credit, Record
 from ccd.core.release_records import Row
 from ccd.core.text_files import LFS_POINTER, NOT_PULLED
+from ccd.corpus.image_folder import ImageFolder
 from ccd.images.codec import MAX_FILE_BYTES
 
 MAX_ROW_GROUP_BYTES = 2 * 2**30
@@ -202,16 +203,13 @@ class Entry:
             )
 
 
-@dataclass
+@dataclass(eq=False)
 class Corpus:
+    """A format's reader lists its entries, and `open_corpus` then finds its images."""
+
     format: str
-    # The folder that image names are relative to.
-    images: Path
-    entries: Callable[[], Iterator[Entry]]
-    # Raises a `Rejection` for a name that cannot be followed.
-    locate: Callable[[Entry], Location]
-    # It can grow while `entries` is read.
-    warnings: list[str] = field(default_factory=list)
+    # A function reads them anew each time, where there may be too many to hold.
+    listed: list[Entry] | Callable[[], Iterator[Entry]]
     # How many images it lists, where that is known without reading it through.
     size: int | None = None
     # A bare folder of photos, which a model captions first.
@@ -220,5 +218,32 @@ class Corpus:
     has_groups: bool = False
     # Why no entry has captions, where that is known at once. A pool needs none.
     lacks_captions: str | None = None
+    # A downloader wrote it, and may have stored a photo once for each caption.
+    may_repeat: bool = False
+    folder: ImageFolder = field(default_factory=lambda: ImageFolder(Path()))
+    # It can grow while `entries` is read.
+    warnings: list[str] = field(default_factory=list)
     # The earlier dataset that this corpus adds to.
     extends: "Corpus | None" = None
+
+    def entries(self) -> Iterator[Entry]:
+        return self.listed() if callable(self.listed) else iter(self.listed)
+
+    @property
+    def held(self) -> list[Entry]:
+        """Empty where the entries are streamed."""
+        return [] if callable(self.listed) else self.listed
+
+    def through(self, step: Callable[[Iterable[Entry]], Iterator[Entry]]) -> None:
+        """Pass the entries through a step: now if they are held, else each time they are read."""
+        before = self.listed
+        self.listed = (lambda: step(before())) if callable(before) else list(step(before))
+
+    @property
+    def images(self) -> Path:
+        """The folder that image names are relative to."""
+        return self.folder.root
+
+    def locate(self, entry: Entry) -> Location:
+        """Raises a `Rejection` for a name that cannot be followed."""
+        return entry.location or Location(path=self.folder.find(entry.name))

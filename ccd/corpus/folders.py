@@ -20,10 +20,10 @@ from ccd.corpus.cells import (
     text_of,
 )
 from ccd.corpus.columns import Columns, caption_family, columns_in, plain_name, suggestion
-from ccd.corpus.entries import Entry, Location
+from ccd.corpus.entries import Corpus, Entry, Location
 from ccd.corpus.hub import contained
 from ccd.corpus.image_folder import folded
-from ccd.corpus.listing import Listing, Reading, Stream, read_row
+from ccd.corpus.listing import Reading, read_row
 
 TEXT_SUFFIXES = ("txt", "caption")
 SIDECAR_SUFFIXES = (*TEXT_SUFFIXES, "json")
@@ -130,9 +130,11 @@ def _from_fields(name: str, fields: dict[str, object], where: str, reading: Read
     return read_row(where, fields, columns, reading, name) or Entry(name)
 
 
-def read_tars(paths: Sequence[Path], reading: Reading) -> Listing:
-    entries = Stream(lambda: (entry for path in paths for entry in _entries_in(path, reading)))
-    return Listing(f"WebDataset ({len(paths)} tar files)", entries, may_repeat=True)
+def read_tars(paths: Sequence[Path], reading: Reading) -> Corpus:
+    def entries() -> Iterator[Entry]:
+        return (entry for path in paths for entry in _entries_in(path, reading))
+
+    return Corpus(f"WebDataset ({len(paths)} tar files)", entries, may_repeat=True)
 
 
 def _entries_in(path: Path, reading: Reading) -> Iterator[Entry]:
@@ -248,7 +250,7 @@ class FolderContents:
         depth = min((len(path.parts) for path in found), default=0)
         return [self._folder / path for path in found if len(path.parts) == depth]
 
-    def photos(self, reading: Reading) -> Listing:
+    def photos(self, reading: Reading) -> Corpus:
         for file in self.with_suffix(".txt"):
             if not _NEVER_CAPTIONS.search(file.name.lower()) and not split_listed_in(file):
                 reading.warn(f"{file} has no image of the same name, and is not read.")
@@ -256,27 +258,30 @@ class FolderContents:
         if unread := [name for name in self._others if _stem_and_suffix(name)[1] not in read]:
             problem = f"has {len(unread)} files that are not read, such as {unread[0]}"
             reading.warn(f"{self._folder} {problem}.")
-        entries = Stream(lambda: (self._entry(name, reading) for name in self.images))
-        has_captions = self.sidecars and any(entry.captions for entry in entries)
+        entries = partial(self._entries, reading)
+        has_captions = self.sidecars and any(entry.captions for entry in entries())
         if has_captions or (self.text_sidecars and _LABELS not in reading.warned):
             each = "file" if reading.source.caption_column == _WHOLE else "line"
             kind = "images with caption files" + f" (one to a {each})" * bool(self.text_sidecars)
-            return Listing(kind, entries, len(self.images), may_repeat=True)
+            return Corpus(kind, entries, len(self.images), may_repeat=True)
         kind = "a folder of photos without captions"
-        return Listing(kind, entries, len(self.images), is_bare=True)
+        return Corpus(kind, entries, len(self.images), is_bare=True)
 
-    def _entry(self, name: str, reading: Reading) -> Entry:
-        found = self.sidecars.get(_stem_and_suffix(name)[0], {})
-        found = found | self.sidecars.get(folded(name), {})
-        sidecars = {}
-        for suffix, sidecar in found.items():
-            if path := contained(self._folder, sidecar):
-                sidecars[suffix] = Location(path=str(path))
-            else:
-                reading.warn(f"{self._folder / sidecar} links out of its folder, and is not read.")
-        entry = _described(name, sidecars, self._folder, reading)
-        entry.split = entry.split or split_in_name(name.partition("/")[0] if "/" in name else "")
-        return entry
+    def _entries(self, reading: Reading) -> Iterator[Entry]:
+        for name in self.images:
+            found = self.sidecars.get(_stem_and_suffix(name)[0], {})
+            found = found | self.sidecars.get(folded(name), {})
+            sidecars = {}
+            for suffix, sidecar in found.items():
+                if path := contained(self._folder, sidecar):
+                    sidecars[suffix] = Location(path=str(path))
+                else:
+                    link = self._folder / sidecar
+                    reading.warn(f"{link} links out of its folder, and is not read.")
+            entry = _described(name, sidecars, self._folder, reading)
+            top = name.partition("/")[0] if "/" in name else ""
+            entry.split = entry.split or split_in_name(top)
+            yield entry
 
 
 def _stem_and_suffix(name: str) -> tuple[str, str]:

@@ -7,7 +7,7 @@ from pathlib import Path, PurePosixPath
 from ccd.core.errors import InputError
 from ccd.core.releases import METADATA, is_release, read_groups, read_manifest, require_restored
 from ccd.corpus.cells import IMAGE_SUFFIXES, split_in_name
-from ccd.corpus.entries import Entry
+from ccd.corpus.entries import Corpus, Entry
 from ccd.corpus.folders import (
     DELIMITED,
     JSON,
@@ -19,13 +19,13 @@ from ccd.corpus.folders import (
 )
 from ccd.corpus.hub import declared_shards, declares_files, is_saved
 from ccd.corpus.json_files import read_json
-from ccd.corpus.listing import Listing, Reading, Stream, in_split
+from ccd.corpus.listing import Reading, in_split
 from ccd.corpus.sheets import read_delimited, read_workbook
 
 _METADATA = (METADATA, "metadata.csv", "metadata.parquet")
 
 
-def read_listing(path: Path, reading: Reading) -> tuple[Listing, Path]:
+def read_corpus(path: Path, reading: Reading) -> tuple[Corpus, Path]:
     """Also returns the file or folder that the images' names start from."""
     if path.is_dir():
         return _read_folder(path, reading)
@@ -34,7 +34,7 @@ def read_listing(path: Path, reading: Reading) -> tuple[Listing, Path]:
     return _read_file(path, reading), path
 
 
-def _read_file(path: Path, reading: Reading) -> Listing:
+def _read_file(path: Path, reading: Reading) -> Corpus:
     if not path.is_file():
         raise InputError(f"{path} is not a plain file. Save the captions to one, and name that.")
     suffix = suffix_by_content(path)
@@ -61,13 +61,13 @@ def _remedy(suffix: str) -> str:
     return "It reads JSON, JSONL, CSV, TSV, text, xlsx, Parquet, Arrow and tar files, and folders."
 
 
-def _read_shards(splits: dict[Path, str | None], reading: Reading) -> Listing:
+def _read_shards(splits: dict[Path, str | None], reading: Reading) -> Corpus:
     from ccd.corpus.shards import read_shards
 
     return read_shards(splits, reading)
 
 
-def _read_folder(folder: Path, reading: Reading) -> tuple[Listing, Path]:
+def _read_folder(folder: Path, reading: Reading) -> tuple[Corpus, Path]:
     require_restored(folder)
     if is_release(folder):
         return _read_release(folder), folder
@@ -101,34 +101,34 @@ def _read_folder(folder: Path, reading: Reading) -> tuple[Listing, Path]:
 
 def _has_captions(file: Path, reading: Reading) -> bool:
     with suppress(InputError):
-        return any(entry.captions for entry in _read_file(file, Reading(reading.source)).entries)
+        return any(entry.captions for entry in _read_file(file, Reading(reading.source)).entries())
     return "caption" in file.name.lower()
 
 
-def _read_image_folder(folder: Path, files: list[Path], reading: Reading) -> Listing:
+def _read_image_folder(folder: Path, files: list[Path], reading: Reading) -> Corpus:
     """Hugging Face's layout: a metadata file at the top, or one in each split's folder."""
     if any(is_release(file.parent) for file in files):
         raise InputError(f"{folder} holds releases. Name one, such as {files[-1].parent}.")
     if len({file.parent for file in files}) < len(files):
         raise InputError(f"{folder} holds metadata in two formats. Name the file to read.")
     if files[0].parent == folder:
-        listing = _read_file(files[0], reading)
-        listing.format = f"image folder with {listing.format}"
-        take_splits_from_paths(listing)
-        return listing
+        corpus = _read_file(files[0], reading)
+        corpus.format = f"image folder with {corpus.format}"
+        take_splits_from_paths(corpus)
+        return corpus
     entries = []
     for file in files:
-        listing, below = _read_file(file, reading), file.parent.relative_to(folder).as_posix()
-        for entry in in_split(listing.entries, file.parent.name):
+        corpus, below = _read_file(file, reading), file.parent.relative_to(folder).as_posix()
+        for entry in in_split(corpus.entries(), file.parent.name):
             entry.name = entry.name if entry.location else f"{below}/{entry.name}"
             entries.append(entry)
-    kind = f"image folders with {listing.format}"
-    return Listing(kind, entries, lacks_captions=listing.lacks_captions)
+    kind = f"image folders with {corpus.format}"
+    return Corpus(kind, entries, lacks_captions=corpus.lacks_captions)
 
 
-def take_splits_from_paths(listing: Listing) -> None:
+def take_splits_from_paths(corpus: Corpus) -> None:
     """Only if every image has one: a folder called train may hold locomotives."""
-    entries = listing.entries if isinstance(listing.entries, list) else []
+    entries = corpus.held
     if entries and not (entries[0].location or any(entry.split for entry in entries)):
         names = [entry.name.replace("\\", "/") for entry in entries]
         splits = [split_in_name(name.rpartition("/")[0] or name) for name in names]
@@ -136,7 +136,7 @@ def take_splits_from_paths(listing: Listing) -> None:
             entry.split = split
 
 
-def _read_release(folder: Path) -> Listing:
+def _read_release(folder: Path) -> Corpus:
     manifest = read_manifest(folder)
 
     def entries() -> Iterator[Entry]:
@@ -157,15 +157,15 @@ def _read_release(folder: Path) -> Listing:
                 )
 
     size = manifest.counts.anchors + manifest.counts.twins
-    return Listing(f"ccd release {manifest.version}", Stream(entries), size, has_groups=True)
+    return Corpus(f"ccd release {manifest.version}", entries, size, has_groups=True)
 
 
-def link_twins(listing: Listing) -> None:
+def link_twins(corpus: Corpus) -> None:
     """Recognise the authors' format, and set each twin's `twin_of` to its anchor's name."""
-    entries = listing.entries
-    if not isinstance(entries, list) or not any(entry.aspect for entry in entries):
+    entries = corpus.held
+    if not any(entry.aspect for entry in entries):
         return
-    listing.format, listing.has_groups = f"CCD dataset in {listing.format}", True
+    corpus.format, corpus.has_groups = f"CCD dataset in {corpus.format}", True
     # Of two anchors with one spelling, the first is meant, and a whole path comes before a stem.
     plain = [entry for entry in reversed(entries) if not entry.aspect]
     anchors = {spell(entry.name): entry for spell in (_stem, _without_suffix) for entry in plain}

@@ -23,8 +23,8 @@ from ccd.corpus.cells import (
     without_secrets,
 )
 from ccd.corpus.columns import IMAGE_NAMES, FirstRows, caption_family, plain_name
-from ccd.corpus.entries import Entry
-from ccd.corpus.listing import SAMPLE_ROWS, Listing, Reading, Rows, entries_in, in_split, listing_of
+from ccd.corpus.entries import Corpus, Entry
+from ccd.corpus.listing import SAMPLE_ROWS, Reading, Rows, corpus_of, entries_in, in_split
 
 _COCO_NAME = re.compile(r"(?:^|[/\\])coco_(?:train|val|test)20\d\d_\d{12}\.\w+$", re.IGNORECASE)
 # The 2014 and 2017 editions name one photo differently, but by the same number.
@@ -34,7 +34,7 @@ _ONLY_CAPTIONS = "ccd reads COCO's captions_*.json files."
 _CONSEQUENCE = "A third of COCO forbids edits, and an image with no licence is edited."
 
 
-def read_json(path: Path, reading: Reading) -> Listing:
+def read_json(path: Path, reading: Reading) -> Corpus:
     source = (path, reading.warn, reading.source.encoding)
     with ExitStack() as afterwards:
         # The collector would walk a million fresh objects again and again, and free none.
@@ -42,10 +42,10 @@ def read_json(path: Path, reading: Reading) -> Listing:
         gc.disable()
         (_, document), *more = islice(read_json_values(*source), 2)
         if not more and not (plain_suffix(path) in JSON_LINES and _is_nested_row(document)):
-            listing = _read_document(document, path, reading)
+            corpus = _read_document(document, path, reading)
             # Or the collector's next run would walk all of it.
             del document
-            return listing
+            return corpus
     return _read_rows("JSONL", partial(json_items, *source), path, reading)
 
 
@@ -62,7 +62,7 @@ def _items(path: Path, items: list[Any]) -> Rows:
     return ((f"{path}, item {number}", item) for number, item in enumerate(items, start=1))
 
 
-def _read_rows(kind: str, rows: Callable[[], Rows], path: Path, reading: Reading) -> Listing:
+def _read_rows(kind: str, rows: Callable[[], Rows], path: Path, reading: Reading) -> Corpus:
     def objects() -> Rows:
         for place, row in rows():
             if not isinstance(row, dict):
@@ -71,17 +71,17 @@ def _read_rows(kind: str, rows: Callable[[], Rows], path: Path, reading: Reading
 
     sample = [row for _, row in islice(objects(), SAMPLE_ROWS)]
     columns = FirstRows(sample, path, reading.warn).columns(reading.source)
-    return listing_of(kind, columns, lambda: entries_in(objects(), columns, reading), reading)
+    return corpus_of(kind, columns, lambda: entries_in(objects(), columns, reading), reading)
 
 
-def _read_document(document: Any, path: Path, reading: Reading) -> Listing:
+def _read_document(document: Any, path: Path, reading: Reading) -> Corpus:
     if isinstance(document, dict) and {"images", "annotations"} <= document.keys():
         return _read_coco(document, path, reading)
     kind, records = _records_in(document, path, reading.source.image_column)
-    listing = _read_rows(kind, partial(_items, path, records), path, reading)
+    corpus = _read_rows(kind, partial(_items, path, records), path, reading)
     # BLIP has one file for each split.
-    listing.through(partial(in_split, split=split_in_name(path.stem)))
-    return listing
+    corpus.through(partial(in_split, split=split_in_name(path.stem)))
+    return corpus
 
 
 def _records_in(document: Any, path: Path, image_key: str | None) -> tuple[str, list[Any]]:
@@ -178,7 +178,7 @@ def _with_folder(image: Any) -> Any:
     return image
 
 
-def _read_coco(document: dict[str, Any], path: Path, reading: Reading) -> Listing:
+def _read_coco(document: dict[str, Any], path: Path, reading: Reading) -> Corpus:
     entries = _read_coco_images(document, path, reading)
     captions_of = {image_id: entry.captions for image_id, entry in entries.items()}
     number = 0
@@ -204,7 +204,7 @@ def _read_coco(document: dict[str, Any], path: Path, reading: Reading) -> Listin
         raise _not_coco(path, f"annotations[{number}]", error) from error
     for entry in entries.values() if reading.kept_columns else ():
         entry.rows = tuple(row._replace(captions=tuple(entry.captions)) for row in entry.rows)
-    return Listing("COCO captions", list(entries.values()))
+    return Corpus("COCO captions", list(entries.values()))
 
 
 def _read_coco_images(
@@ -252,7 +252,7 @@ def _not_coco(path: Path, place: str, error: Exception) -> InputError:
     return InputError(f"{path}: {place} {problem}. {_ONLY_CAPTIONS}")
 
 
-def join_licences(listing: Listing, path: Path, reading: Reading) -> None:
+def join_licences(corpus: Corpus, path: Path, reading: Reading) -> None:
     known: dict[str, Entry] = {}
     for file in sorted(path.glob("captions*.json")) if path.is_dir() else [path]:
         for _, document in read_json_values(file):
@@ -280,7 +280,7 @@ def join_licences(listing: Listing, path: Path, reading: Reading) -> None:
         if missing:
             reading.warn(f"{path} has no licence for {missing} {named} {_CONSEQUENCE} {remedy}")
 
-    listing.through(joined)
+    corpus.through(joined)
 
 
 def warn_of_unlicensed_coco(sample: Iterable[Entry], reading: Reading) -> None:

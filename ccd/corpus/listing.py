@@ -1,4 +1,4 @@
-"""Turns rows into a listing: what a format's reader hands back, before images are looked for."""
+"""Turns a table's rows into a corpus's entries, before images are looked for."""
 
 import html
 import json
@@ -28,7 +28,7 @@ from ccd.corpus.cells import (
     without_secrets,
 )
 from ccd.corpus.columns import DETAILS, Columns, found_by, is_expression, plain_name
-from ccd.corpus.entries import Entry, KeptRow, Location
+from ccd.corpus.entries import Corpus, Entry, KeptRow, Location
 
 _MOST_WARNINGS = 1000
 SAMPLE_ROWS = 200
@@ -93,36 +93,6 @@ class Reading:
         elif _TAG.search(text):
             self.warn(f"Captions such as {text[:80]!r} hold HTML tags, kept as text.", "tags")
         return caption_of(text)
-
-
-@dataclass(frozen=True)
-class Stream:
-    """Entries that are read anew each time, as there may be too many to hold."""
-
-    start: Callable[[], Iterator[Entry]]
-
-    def __iter__(self) -> Iterator[Entry]:
-        return self.start()
-
-
-@dataclass
-class Listing:
-    format: str
-    # A list or a `Stream`.
-    entries: Iterable[Entry]
-    # The size of a stream, if it is known.
-    size: int | None = None
-    is_bare: bool = False
-    has_groups: bool = False
-    lacks_captions: str | None = None
-    # A downloader wrote it, and may have stored a photo once for each caption.
-    may_repeat: bool = False
-
-    def through(self, step: Callable[[Iterable[Entry]], Iterator[Entry]]) -> None:
-        """Pass the entries through a step: now if they are held, else each time they are read."""
-        before = self.entries
-        is_held = isinstance(before, list)
-        self.entries = list(step(before)) if is_held else Stream(lambda: step(before))
 
 
 class RowReader:
@@ -220,15 +190,19 @@ def entries_in(rows: Rows, columns: Columns, reading: Reading) -> Iterator[Entry
     return filter(None, (read_row(place, row, columns, reading) for place, row in rows))
 
 
-def listing_of(
+def corpus_of(
     kind: str, columns: Columns, entries: Callable[[], Iterator[Entry]], reading: Reading
-) -> Listing:
+) -> Corpus:
     """A long list of links or embedded images is streamed; any other is held."""
+
+    def stream() -> Iterator[Entry]:
+        return merged(entries(), reading, MERGE_WINDOW if is_long else None)
+
     stored = next((entry.location for entry in entries()), None)
     is_long = stored and next(islice(entries(), MOST_HELD_ROWS, None), None)
-    stream = Stream(lambda: merged(entries(), reading, MERGE_WINDOW if is_long else None))
     kind = "URL list in " * bool(stored and stored.url) + f"{kind} ({columns})"
-    return Listing(kind, stream if is_long else list(stream), lacks_captions=columns.lacks_captions)
+    listed = stream if is_long else list(stream())
+    return Corpus(kind, listed, lacks_captions=columns.lacks_captions)
 
 
 def in_split(entries: Iterable[Entry], split: str | None) -> Iterator[Entry]:

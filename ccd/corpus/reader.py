@@ -1,7 +1,7 @@
 """Opens a corpus: reads it, takes the split, adds licences and finds the images."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -15,12 +15,12 @@ from ccd.core.settings import CorpusSettings
 from ccd.core.text_files import read_lines
 from ccd.corpus.cells import IMAGE_SUFFIXES, split_in_name, split_listed_in, text_of, usual_split
 from ccd.corpus.columns import plain_name
-from ccd.corpus.entries import Corpus, Entry, Location
-from ccd.corpus.formats import link_twins, read_listing, take_splits_from_paths
+from ccd.corpus.entries import Corpus, Entry
+from ccd.corpus.formats import link_twins, read_corpus, take_splits_from_paths
 from ccd.corpus.hub import hub_address, snapshot_of
 from ccd.corpus.image_folder import ImageFolder, find_images, folded
 from ccd.corpus.json_files import join_licences, warn_of_unlicensed_coco
-from ccd.corpus.listing import MERGE_WINDOW, Listing, Reading, absorb, merged
+from ccd.corpus.listing import MERGE_WINDOW, Reading, absorb, merged
 
 _SAMPLE_ENTRIES = 100
 
@@ -64,48 +64,39 @@ def existing(base: Path, text: str, what: str) -> Path:
 
 def _open(path: Path, base: Path, reading: Reading, images: Path | None = None) -> Corpus:
     source = reading.source
-    listing, home = read_listing(path, reading)
-    link_twins(listing)
-    if not any(True for _ in listing.entries):
+    corpus, home = read_corpus(path, reading)
+    link_twins(corpus)
+    if not any(True for _ in corpus.entries()):
         raise InputError(" ".join([f"{path} lists no images.", *reading.warnings[:1]]))
-    _take_split(listing, home, base, reading)
+    _take_split(corpus, home, base, reading)
     if source.licences_from:
-        join_licences(listing, existing(base, source.licences_from, "licences file"), reading)
-    sample = list(islice(listing.entries, _SAMPLE_ENTRIES))
+        join_licences(corpus, existing(base, source.licences_from, "licences file"), reading)
+    sample = list(islice(corpus.entries(), _SAMPLE_ENTRIES))
     if not source.licences_from:
         warn_of_unlicensed_coco(sample, reading)
     if source.licence:
-        listing.through(partial(map, partial(_licensed, source.licence)))
-    folder = _image_folder(
-        listing.entries if isinstance(listing.entries, list) else sample, home, images
-    )
-
-    def locate(entry: Entry) -> Location:
-        return entry.location or Location(path=folder.find(entry.name))
-
-    if listing.may_repeat and not listing.has_groups:
-        _store_once(listing, sample, locate, reading)
-    if isinstance(listing.entries, list):
-        listing.entries = _one_for_each_file(listing.entries, folder, reading)
-        listing.size = len(listing.entries)
-    about = {k: v for k, v in vars(listing).items() if k not in ("entries", "may_repeat")}
-    entries = listing.entries.__iter__
-    return Corpus(
-        **about, images=folder.root, entries=entries, locate=locate, warnings=reading.warnings
-    )
+        corpus.through(partial(map, partial(_licensed, source.licence)))
+    corpus.folder = _image_folder(corpus.held or sample, home, images)
+    if corpus.may_repeat and not corpus.has_groups:
+        _store_once(corpus, sample, reading)
+    if corpus.held:
+        corpus.listed = _one_for_each_file(corpus.held, corpus.folder, reading)
+        corpus.size = len(corpus.listed)
+    corpus.warnings = reading.warnings
+    return corpus
 
 
-def _take_split(listing: Listing, home: Path, base: Path, reading: Reading) -> None:
+def _take_split(corpus: Corpus, home: Path, base: Path, reading: Reading) -> None:
     split, stated = reading.source.split, reading.source.split_list
     file = existing(base, stated, "list of images") if stated else None
-    if split and not file and not any(e.split for e in islice(listing.entries, _SAMPLE_ENTRIES)):
+    if split and not file and not any(e.split for e in islice(corpus.entries(), _SAMPLE_ENTRIES)):
         file = _list_beside(home, split)
     if file:
-        _take_listed(listing, file, split, reading)
-        listing.format += f", as listed in {file.name}"
+        _take_listed(corpus, file, split, reading)
+        corpus.format += f", as listed in {file.name}"
     elif split:
-        take_splits_from_paths(listing)
-        _take_named(listing, split, home)
+        take_splits_from_paths(corpus)
+        _take_named(corpus, split, home)
 
 
 def _licensed(licence: str, entry: Entry) -> Entry:
@@ -121,9 +112,7 @@ def _image_folder(entries: list[Entry], home: Path, images: Path | None) -> Imag
     return find_images(names, folder, edition[0] if edition else "", is_named=bool(images))
 
 
-def _store_once(
-    listing: Listing, sample: list[Entry], locate: Callable[[Entry], Location], reading: Reading
-) -> None:
+def _store_once(corpus: Corpus, sample: list[Entry], reading: Reading) -> None:
     """Copies are known by their source's URL. All bytes are read only if the first few repeat."""
 
     def content(entry: Entry) -> str:
@@ -138,8 +127,8 @@ def _store_once(
     first = [found for entry in sample if not entry.source_url and (found := content(entry))]
     repeats = len(set(first)) < len(first)
     if repeats or any(entry.source_url for entry in sample):
-        listing.size = None
-        listing.through(lambda entries: merged(entries, reading, MERGE_WINDOW, key_of, locate))
+        corpus.size = None
+        corpus.through(lambda found: merged(found, reading, MERGE_WINDOW, key_of, corpus.locate))
 
 
 def _one_for_each_file(entries: list[Entry], folder: ImageFolder, reading: Reading) -> list[Entry]:
@@ -156,7 +145,7 @@ def _one_for_each_file(entries: list[Entry], folder: ImageFolder, reading: Readi
     return list(kept.values())
 
 
-def _take_named(listing: Listing, split: str, path: Path) -> None:
+def _take_named(corpus: Corpus, split: str, path: Path) -> None:
     def chosen(entries: Iterable[Entry]) -> Iterator[Entry]:
         seen, wanted = set[str | None](), usual_split(split)
         for entry in entries:
@@ -169,8 +158,8 @@ def _take_named(listing: Listing, split: str, path: Path) -> None:
             remedy = f"Its splits are: {splits}." if splits else none
             raise InputError(f"{path} has no split '{split}'. {remedy}")
 
-    listing.size = None
-    listing.through(chosen)
+    corpus.size = None
+    corpus.through(chosen)
 
 
 def _list_beside(path: Path, split: str) -> Path | None:
@@ -181,7 +170,7 @@ def _list_beside(path: Path, split: str) -> Path | None:
     return found[0] if len(found) == 1 and found[0] != path else None
 
 
-def _take_listed(listing: Listing, file: Path, split: str | None, reading: Reading) -> None:
+def _take_listed(corpus: Corpus, file: Path, split: str | None, reading: Reading) -> None:
     split = split or split_in_name(file.stem) or file.stem
     lines = read_lines(file, None, reading.source.encoding)
     wanted = {_listed_key(name): number for number, line in lines if (name := text_of(line))}
@@ -204,8 +193,8 @@ def _take_listed(listing: Listing, file: Path, split: str | None, reading: Readi
         for number in absent.values():
             reading.warn(f"{file}, line {number}, names an image that the corpus does not have.")
 
-    listing.size = None
-    listing.through(chosen)
+    corpus.size = None
+    corpus.through(chosen)
 
 
 def _listed_key(name: str) -> str:

@@ -13,13 +13,13 @@ from pyarrow import parquet
 from ccd.core.errors import InputError
 from ccd.corpus.cells import split_in_name, text_of
 from ccd.corpus.columns import FirstRows, plain_name
-from ccd.corpus.entries import Cell, Entry, Location, arrow_batches
-from ccd.corpus.listing import SAMPLE_ROWS, Listing, Reading, Rows, entries_in, in_split, listing_of
+from ccd.corpus.entries import Cell, Corpus, Entry, Location, arrow_batches
+from ccd.corpus.listing import SAMPLE_ROWS, Reading, Rows, corpus_of, entries_in, in_split
 
 _BYTES = (pyarrow.binary(), pyarrow.large_binary(), pyarrow.binary_view())
 
 
-def read_shards(splits: Mapping[Path, str | None], reading: Reading) -> Listing:
+def read_shards(splits: Mapping[Path, str | None], reading: Reading) -> Corpus:
     """The shards of one table, each with its split if that is known."""
     first = next(iter(splits))
     sample = [row for _, row in islice(shard_rows(first, reading), SAMPLE_ROWS)]
@@ -33,8 +33,8 @@ def read_shards(splits: Mapping[Path, str | None], reading: Reading) -> Listing:
             yield from in_split(entries_in(shard_rows(path, reading), columns, reading), split)
 
     kind = "Arrow" if first.suffix == ".arrow" else "Parquet"
-    listing = listing_of(kind + " with embedded images" * bool(embedded), columns, entries, reading)
-    return replace(listing, may_repeat=bool(embedded))
+    corpus = corpus_of(kind + " with embedded images" * bool(embedded), columns, entries, reading)
+    return replace(corpus, may_repeat=bool(embedded))
 
 
 def shard_rows(path: Path, reading: Reading) -> Rows:

@@ -17,16 +17,8 @@ from ccd.core.settings import CorpusSettings
 from ccd.core.text_files import MAX_LINE_CHARACTERS, read_lines
 from ccd.corpus.cells import looks_like_image, split_in_name, text_of
 from ccd.corpus.columns import IMAGE_NAMES, FirstRows, caption_family, plain_name
-from ccd.corpus.entries import Entry
-from ccd.corpus.listing import (
-    SAMPLE_ROWS,
-    Listing,
-    Reading,
-    RowReader,
-    in_split,
-    listing_of,
-    merged,
-)
+from ccd.corpus.entries import Corpus, Entry
+from ccd.corpus.listing import SAMPLE_ROWS, Reading, RowReader, corpus_of, in_split, merged
 
 # A row's number in its file, and its cells up to the last that is filled in. None is empty.
 TableRow = tuple[int, list[str]]
@@ -116,7 +108,7 @@ def _read_table(
     place: str,
     reading: Reading,
     delimiter: str | None = None,
-) -> Listing:
+) -> Corpus:
     origin = place.rpartition(", ")[0]
     head = list(islice(rows(), shape.skipped + SAMPLE_ROWS))
     above, body = head[: shape.skipped], [cells for _, cells in head[shape.skipped :]]
@@ -148,7 +140,7 @@ def _read_table(
                 yield entry
 
     kind += " without a header" * (not shape.has_header)
-    return listing_of(kind, columns, entries, reading)
+    return corpus_of(kind, columns, entries, reading)
 
 
 def _mended(
@@ -175,7 +167,7 @@ def _mended(
     return cells, ""
 
 
-def read_delimited(path: Path, reading: Reading) -> Listing:
+def read_delimited(path: Path, reading: Reading) -> Corpus:
     keys = (*IMAGE_NAMES, plain_name(reading.source.image_column))
     delimiter = delimiter_of(path, keys, reading)
     rows = partial(delimited_rows, path, delimiter, reading)
@@ -267,25 +259,25 @@ def _row_from(first: str, later: Iterator[tuple[int, str]], delimiter: str) -> I
             return
 
 
-def read_workbook(path: Path, reading: Reading) -> Listing:
+def read_workbook(path: Path, reading: Reading) -> Corpus:
     """Every visible sheet that holds a table of images is read."""
     sheets = visible_sheets(path)
-    listings: dict[str, Listing] = {}
+    tables: dict[str, Corpus] = {}
     for title, rows in sheets.items():
         shape = _find_shape(rows[: 2 * SAMPLE_ROWS], reading.source)
         if shape and len(rows) > shape.skipped:
             kind, place = f"Excel sheet {title}", f"{path}, sheet {title}, row"
-            listings[title] = _read_table(kind, partial(iter, rows), shape, place, reading)
-    if not listings:
+            tables[title] = _read_table(kind, partial(iter, rows), shape, place, reading)
+    if not tables:
         raise InputError(f"{path} has no sheet with rows that name images. {_NAME_THE_IMAGES}")
-    listings = {t: each for t, each in listings.items() if not each.lacks_captions} or listings
+    tables = {t: each for t, each in tables.items() if not each.lacks_captions} or tables
     for title, unread in sheets.items():
-        if unread and title not in listings:
+        if unread and title not in tables:
             reading.warn(f"{path}, sheet {title}, has no images with captions, and is left out.")
-    entries = (e for t, each in listings.items() for e in in_split(each.entries, split_in_name(t)))
-    first = next(iter(listings.values()))
-    formats = " and ".join(listing.format for listing in listings.values())
-    return Listing(formats, list(merged(entries, reading)), lacks_captions=first.lacks_captions)
+    entries = (e for t, each in tables.items() for e in in_split(each.entries(), split_in_name(t)))
+    first = next(iter(tables.values()))
+    formats = " and ".join(corpus.format for corpus in tables.values())
+    return Corpus(formats, list(merged(entries, reading)), lacks_captions=first.lacks_captions)
 
 
 def visible_sheets(path: Path) -> dict[str, list[TableRow]]:

@@ -158,7 +158,7 @@ class Sample:
                 self._drawn[first[place].twin_of or first[place].name] = None
                 yield first[place]
 
-        return corpus if self._seed is None else replace(corpus, entries=entries)
+        return corpus if self._seed is None else replace(corpus, listed=entries)
 
     def merged(self, parts: list[Iterator[T]], entry_of: Callable[[T], Entry]) -> Iterator[T]:
         """Several corpora that are each in this order, as one."""

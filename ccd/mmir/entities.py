@@ -29,7 +29,7 @@ from ccd.mmir.wit import LATER_SECTION, MAIN_IMAGE, Placement, whole_number
 # A title's way of telling namesakes apart: "Mercury (planet)", "Paris, Texas".
 _QUALIFIER = re.compile(r"\s*[(（].*[)）]$|, .*")
 # It lists nothing: a scanner asks it only where an image is.
-_UNLISTED = Corpus("images", Path(), lambda: iter(()), lambda entry: entry.location or Location())
+_UNLISTED = Corpus("images", [])
 
 _NAME_COLUMNS = ("entity", "name", "entity_name", "label")
 _MORE_NAMES = re.compile(r"(?:(name|label)|alias(?:es)?|synonyms?)(?:_([a-z]{2,3})|_?\d+)?")
@@ -186,7 +186,7 @@ def read_entities(
             f"The images that {path} names, such as {names[0]}, are not in {folder.root}. "
             "Name their folder with entities.images in ccd.toml."
         )
-    images = replace(_UNLISTED, locate=lambda e: e.location or Location(path=folder.find(e.name)))
+    images = replace(_UNLISTED, folder=folder)
     # With no positions at all it is 0: ahead of any page's image, since the user chose it.
     unplaced = 1 + max((at for _, _, at in listed if at is not None), default=-1)
     source: Source = "folder" if path.is_dir() else "table"
