@@ -14,7 +14,7 @@ from cachetools import LRUCache, cached
 from pydantic import Field
 
 from ccd.core.backend_settings import DownloadSettings
-from ccd.core.errors import Rejection
+from ccd.core.errors import InputError, Rejection
 from ccd.core.files import write_atomically
 from ccd.core.hashing import sha256
 from ccd.core.records import UNKNOWN_LICENCE, Credit, Record
@@ -247,3 +247,7 @@ class Corpus:
     def locate(self, entry: Entry) -> Location:
         """Raises a `Rejection` for a name that cannot be followed."""
         return entry.location or Location(path=self.folder.find(entry.name))
+
+    def require_captions(self) -> None:
+        if self.lacks_captions:
+            raise InputError(self.lacks_captions)

@@ -119,11 +119,6 @@ def nothing_usable(corpus: Corpus, example: str) -> InputError:
     return InputError(f"None of the images in this corpus can be used. {read}. {remedy}.")
 
 
-def require_captions(corpus: Corpus) -> None:
-    if corpus.lacks_captions:
-        raise InputError(corpus.lacks_captions)
-
-
 def _judged(image: Image.Image, data: bytes) -> Probe:
     return Probe(may_be_placeholder=may_be_placeholder(image))
 
@@ -158,7 +153,7 @@ def inspect_corpus(
 ) -> Iterator[tuple[Entry, Probe]]:
     """Reads every image without a workspace, and without downloading any."""
     if needs_captions:
-        require_captions(corpus)
+        corpus.require_captions()
     anchors = {e.name for e in corpus.entries() if not e.twin_of} if corpus.has_groups else set()
     link = Probe(reason=NOT_DOWNLOADED, detail="a build downloads it")
 

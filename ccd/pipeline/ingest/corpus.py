@@ -13,14 +13,7 @@ from ccd.core.records import UNKNOWN_LICENCE, Anchor
 from ccd.core.release_records import FinishedGroup
 from ccd.corpus.columns import plain_name
 from ccd.corpus.entries import Corpus, Entry, Location
-from ccd.corpus.probe import (
-    DETAIL,
-    PLACEHOLDER,
-    Placeholders,
-    Probe,
-    nothing_usable,
-    require_captions,
-)
+from ccd.corpus.probe import DETAIL, PLACEHOLDER, Placeholders, Probe, nothing_usable
 from ccd.engine.duplicates import Copies
 from ccd.engine.intake import Intake, Sample
 from ccd.engine.jobs import Runner
@@ -147,7 +140,7 @@ class Ingest:
         """The limit applies to the corpus. The dataset that it extends is always taken whole."""
         intake, listed, skipped, new = self._intake, self._listed, self._staging.skipped, self._new
         limit = self._ledger.db.get_meta("limit")
-        require_captions(new.corpus)
+        new.corpus.require_captions()
         facts = (map(reader.facts, reader.units()) for reader in (*self._earlier, new))
         if intake.is_needless(chain.from_iterable(facts)):
             return
