@@ -2,22 +2,21 @@
 
 import asyncio
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 
 from ccd.annotation.pull import SyncCounts
-from ccd.annotation.studio import self_test
 from ccd.annotation.sync import Sync, queue_blind_test
 from ccd.annotation.watch import Watch
 from ccd.core.environment import keep_loopback_direct, turn_off_telemetry
 from ccd.core.errors import InputError, Unavailable
 from ccd.core.progress import Progress
-from ccd.engine.build import BuildOptions, BuildResult
-from ccd.flows.launch import KeptPrefect, launch
-from ccd.flows.prepare import prepare_build
-from ccd.maintenance.doctor import Finding, examine_machine, finding
-from ccd.recipes import of_workspace, require_twins, settings_of
+from ccd.engine.build import Build, BuildOptions, BuildResult
+from ccd.engine.jobs import NeedsWorkers, Runner
+from ccd.recipes import of_workspace, prepare_build, require_twins, settings_of
+from ccd.servers.prefect import has_lasting_server, serving_prefect, using_any_server
 from ccd.store.workspace import Workspace
 
 
@@ -26,6 +25,18 @@ def run_build(workspace: Workspace, options: BuildOptions, progress: Progress) -
     keep_loopback_direct()
     with _outside_any_event_loop(), workspace.writing() as ledger:
         return launch(prepare_build(workspace, ledger, options, progress), progress)
+
+
+def launch(build: Build, progress: Progress) -> BuildResult:
+    """Runs the flow, without the user starting anything."""
+    # A build with no batch to run ends sooner than Prefect starts.
+    with suppress(NeedsWorkers):
+        return build.run(Runner())
+    progress.start("Starting Prefect", None)
+    with using_any_server(build.workspace, progress, lambda: import_module("ccd.flows.deployment")):
+        from ccd.flows.deployment import run_here
+
+        return run_here(build, progress)
 
 
 @contextmanager
@@ -44,12 +55,20 @@ def _outside_any_event_loop() -> Iterator[None]:
 
 def watch_build(workspace: Workspace, options: BuildOptions, progress: Progress) -> BuildResult:
     """Build again whenever answers arrive, until nothing waits for people."""
+    server = None
 
     def build(options: BuildOptions) -> BuildResult:
-        prefect.ensure(workspace, progress)
+        nonlocal server
+        # One that has died is started again, at the address that it had.
+        if server and server.process.poll() is not None:
+            serving.close()
+        if not has_lasting_server(workspace):
+            server = serving.enter_context(serving_prefect(workspace, None, progress))
+            progress.say(server.account.notice(workspace))
         return run_build(workspace, options, progress)
 
-    with KeptPrefect() as prefect:
+    # Prefect is served between the builds too, so that a browser's tab goes on working.
+    with ExitStack() as serving:
         return Watch(workspace, build, partial(settings_of, workspace), progress).run(options)
 
 
@@ -81,9 +100,3 @@ def release_now(workspace: Workspace, progress: Progress) -> tuple[Path, bool]:
         recipe = of_workspace(workspace)
         steps = recipe.context.without_ingest(workspace, ledger).make_steps()
         return recipe.cut(workspace, ledger, steps, progress).run()
-
-
-def examine(workspace: Workspace) -> Iterator[Finding]:
-    yield from examine_machine(of_workspace(workspace).context.of(workspace).make_steps())
-    if (settings := settings_of(workspace)).review.tool != "none":
-        yield finding("label studio", partial(self_test, workspace, settings))

@@ -22,7 +22,7 @@ from ccd.store.workspace import Workspace
 if TYPE_CHECKING:
     from ccd.core.settings import Settings
     from ccd.corpus.entries import Corpus
-    from ccd.engine.build import Build
+    from ccd.engine.build import Build, BuildOptions
     from ccd.engine.status import Line
     from ccd.engine.steps import Context
     from ccd.evaluation.outputs import Outputs
@@ -168,6 +168,17 @@ def export_release(
 
 def settings_of(workspace: Workspace) -> Settings:
     return of_workspace(workspace).context.of(workspace).settings
+
+
+def prepare_build(
+    workspace: Workspace, ledger: Ledger, options: BuildOptions, progress: Progress
+) -> Build:
+    from ccd.annotation.sync import Sync
+
+    settings = settings_of(workspace)
+    has_reviews = settings.review.tool != "none"
+    reviews = Sync(workspace, settings, ledger, progress) if has_reviews else None
+    return of_workspace(workspace).build(workspace, ledger, options, progress, reviews)
 
 
 def status_of(workspace: Workspace) -> TwinStatus | MmirStatus:

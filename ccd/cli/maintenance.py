@@ -11,9 +11,8 @@ from ccd.cli.options import WorkspaceArgument, argument, flag
 from ccd.engine.status import Line, explain
 from ccd.maintenance import recover as recovering
 from ccd.maintenance.backup import back_up
-from ccd.maintenance.doctor import fetch_needs
+from ccd.maintenance.doctor import examine, fetch_needs
 from ccd.maintenance.gc import collect_garbage
-from ccd.operations import examine
 from ccd.recipes import of_workspace
 
 _STYLES = {"rejected": "red", "failed": "red", "waiting": "yellow", "pending": "yellow"}

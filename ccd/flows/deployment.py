@@ -29,11 +29,10 @@ from prefect.types.entrypoint import EntrypointType
 from ccd.core.errors import InputError, Unavailable
 from ccd.core.progress import Progress
 from ccd.engine.build import Build, BuildResult
-from ccd.flows.prepare import muted, using_lasting_server
 from ccd.flows.rebuild import PREPARED, BuildRun, rebuild
-from ccd.flows.reports import SERVER_FAULTS, name_of
+from ccd.flows.reports import SERVER_FAULTS, muted, name_of
 from ccd.recipes import settings_of
-from ccd.servers.prefect import own_folder
+from ccd.servers.prefect import own_folder, using_lasting_server
 from ccd.store.workspace import Workspace, locked
 
 # One run builds. The other finds it at work and ends at once, so that no backlog grows.

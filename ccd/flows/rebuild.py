@@ -28,9 +28,9 @@ from ccd.core.files import write_atomically
 from ccd.core.progress import Progress
 from ccd.core.secrets import redact
 from ccd.engine.build import Build, BuildOptions, BuildResult
-from ccd.flows.prepare import muted, prepare_build
-from ccd.flows.reports import SERVER_FAULTS, final_state, publish_artifacts, state_after
+from ccd.flows.reports import SERVER_FAULTS, final_state, muted, publish_artifacts, state_after
 from ccd.flows.tasks import LOG_EVERY_SECONDS, StageTasks, ledger_task
+from ccd.recipes import prepare_build
 from ccd.servers.prefect import own_folder
 from ccd.store.workspace import Workspace
 

@@ -1,7 +1,9 @@
-"""What Prefect's UI shows of a build: its final state and its artifacts."""
+"""What Prefect shows of a build: its final state and artifacts, and no logs on the terminal."""
 
+import logging
 import re
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -106,3 +108,15 @@ def _verbatim(text: str) -> str:
     """A code block that nothing in the text can end, so that it is never read as markup."""
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
     return f"{fence}\n{redact(text)}\n{fence}"
+
+
+@contextmanager
+def muted(*names: str) -> Iterator[None]:
+    """Keeps these loggers off the terminal. A run's logs still reach Prefect."""
+    with ExitStack() as restoring:
+        for logger in map(logging.getLogger, names):
+            restoring.callback(setattr, logger, "handlers", logger.handlers)
+            restoring.callback(setattr, logger, "propagate", logger.propagate)
+            kept = [each for each in logger.handlers if not isinstance(each, logging.StreamHandler)]
+            logger.handlers, logger.propagate = [logging.NullHandler(), *kept], False
+        yield

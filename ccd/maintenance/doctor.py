@@ -10,6 +10,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import cast, get_args
 
+from ccd.annotation.studio import self_test
 from ccd.backends.devices import NoRoom, choose_device, needs_cuda, require_cuda, visible_cards
 from ccd.backends.edit.local import LocalEditor
 from ccd.backends.models.loading import ModelSource
@@ -26,9 +27,11 @@ from ccd.core.settings import CorpusSettings, credit_advice
 from ccd.corpus.reader import open_corpus
 from ccd.engine.steps import Step, Steps
 from ccd.images.codec import sample_image
+from ccd.recipes import of_workspace
 from ccd.servers import label_studio, vllm
 from ccd.servers.processes import installed
 from ccd.store.model_cache import ModelCache
+from ccd.store.workspace import Workspace
 
 _KNOWN_CASES = 20
 
@@ -180,8 +183,9 @@ def _small_model_tests(models: SmallModels, picture: Picture) -> dict[str, Calla
     }
 
 
-def examine_machine(steps: Steps) -> Iterator[Finding]:
-    """The driver and the disk where they matter, and then each backend that they allow."""
+def examine(workspace: Workspace) -> Iterator[Finding]:
+    """The driver and the disk where they matter, each backend that they allow, and the reviews."""
+    steps = of_workspace(workspace).context.of(workspace).make_steps()
     settings, with_vllm = steps.settings, awaits_vllm(steps)
     # For each part that loads a large model here, its table in the settings.
     loaded = {"editor": "edit"} if isinstance(steps.backends.get("editor"), LocalEditor) else {}
@@ -206,6 +210,8 @@ def examine_machine(steps: Steps) -> Iterator[Finding]:
             yield (memory := finding("gpu memory", partial(_room_for_both, steps)))
             later |= {} if memory.is_well else dict.fromkeys(on_gpu, "it needs the memory")
     yield from examine_backends(steps, later)
+    if settings.review.tool != "none":
+        yield finding("label studio", partial(self_test, workspace, settings))
 
 
 def _driver(tables: list[str], with_vllm: bool) -> str:

@@ -1,7 +1,7 @@
-"""The workspace's own Prefect server, for `ccd serve prefect` or for the length of one build.
+"""Finds a workspace's Prefect server, or runs its own. Importing this does not import Prefect.
 
-Prefect's ephemeral server would give up on a slow first start, and outlive a killed build. This
-one is waited for as long as it lives, and ends when the pipe from its parent closes.
+Prefect's ephemeral server would give up on a slow first start, and outlive a killed build. Our
+own is waited for as long as it lives, and ends when the pipe from its parent closes.
 """
 
 import asyncio
@@ -16,7 +16,9 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
+import httpx
 from platformdirs import user_cache_path
 from pydantic import Field
 
@@ -24,6 +26,7 @@ from ccd.core.environment import PREFECT_QUIET
 from ccd.core.errors import InputError, Unavailable
 from ccd.core.files import write_atomically
 from ccd.core.progress import Progress
+from ccd.core.secrets import keep_secret
 from ccd.servers.processes import LOOPBACK, RunningServer, free_port, running
 from ccd.store.workspace import ServerAccount, Workspace, is_locked, locked
 
@@ -39,6 +42,9 @@ class OwnPrefect(ServerAccount):
     def api(self) -> str:
         return f"{self.url}/api"
 
+    def notice(self, workspace: Workspace) -> str:
+        return f"Prefect shows this build at {self.url}. Its login is in {self.file(workspace)}."
+
 
 def own_folder(workspace: Workspace) -> Path:
     folder = workspace.root / OwnPrefect.folder
@@ -51,6 +57,72 @@ def served_prefect(workspace: Workspace) -> OwnPrefect | None:
     is_known = os.access(OwnPrefect.file(workspace), os.R_OK)
     is_served = is_known and is_locked(own_folder(workspace) / "server.lock")
     return OwnPrefect.load(workspace) if is_served else None
+
+
+def has_lasting_server(workspace: Workspace) -> bool:
+    return bool(os.environ.get("PREFECT_API_URL") or served_prefect(workspace))
+
+
+@contextmanager
+def using(api: str, login: str) -> Iterator[None]:
+    from prefect import settings
+
+    ours: dict[Any, Any] = {
+        settings.PREFECT_API_URL: api,
+        settings.PREFECT_API_AUTH_STRING: keep_secret(login),
+        settings.PREFECT_API_KEY: None,
+        settings.PREFECT_UI_URL: api.removesuffix("/api"),
+    }
+    with settings.temporary_settings(ours):
+        yield
+
+
+@contextmanager
+def using_lasting_server(workspace: Workspace) -> Iterator[None]:
+    """The server in PREFECT_API_URL, or else the workspace's own."""
+    if os.environ.get("PREFECT_API_URL"):
+        _require_answer("in PREFECT_API_URL", "Start it, or unset the variable.")
+        yield
+    elif own := served_prefect(workspace):
+        with using(own.api, own.login):
+            _require_answer(f"at {own.url}", "Wait until `ccd serve prefect` says it is ready.")
+            yield
+    else:
+        raise Unavailable(
+            "No Prefect server is running for this workspace. Start one with "
+            "`ccd serve prefect DIR`, or name your own in PREFECT_API_URL."
+        )
+
+
+@contextmanager
+def using_any_server(
+    workspace: Workspace, progress: Progress, meanwhile: Callable[[], object]
+) -> Iterator[None]:
+    """A lasting one, or else one that is started for this build while `meanwhile` runs."""
+    with ExitStack() as stack:
+        if has_lasting_server(workspace):
+            stack.enter_context(using_lasting_server(workspace))
+        else:
+            account = stack.enter_context(prefect_for_a_build(workspace, meanwhile)).account
+            stack.enter_context(using(account.api, account.login))
+            progress.say(account.notice(workspace))
+        yield
+
+
+def _require_answer(place: str, remedy: str) -> None:
+    from prefect import get_client
+
+    try:
+        # Unlike the health check, this needs the login.
+        with get_client(sync_client=True) as client:
+            client.read_flows(limit=1)
+    except (httpx.HTTPError, httpx.InvalidURL, ValueError) as error:
+        if isinstance(error, httpx.HTTPStatusError) and error.response.status_code in (401, 403):
+            raise InputError(
+                f"The Prefect server {place} refuses the login. Set PREFECT_API_AUTH_STRING, or "
+                "PREFECT_API_KEY for Prefect Cloud."
+            ) from None
+        raise Unavailable(f"The Prefect server {place} does not answer. {remedy}") from None
 
 
 @contextmanager

@@ -4,8 +4,7 @@ from types import SimpleNamespace
 import psutil
 import pytest
 
-from ccd.flows.prepare import using
-from ccd.servers.prefect import OwnPrefect
+from ccd.servers.prefect import OwnPrefect, using
 from tests.support.photos import write_corpus
 from tests.support.projects import Project
 from tests.support.services import Background

@@ -16,12 +16,11 @@ from ccd.engine.jobs import Runner, batches_at_once
 from ccd.engine.scanning import probe_anchors
 from ccd.flows.dask import workers as dask_workers
 from ccd.flows.deployment import first_time
-from ccd.flows.prepare import has_lasting_server
 from ccd.flows.reports import final_state, funnel_page, name_of
 from ccd.pipeline.backends import TwinContext
 from ccd.pipeline.build import TwinBuild
 from ccd.recipes import settings_of
-from ccd.servers.prefect import OwnPrefect, own_folder
+from ccd.servers.prefect import OwnPrefect, has_lasting_server, own_folder
 from tests.support import dask_cluster
 from tests.support.photos import write_corpus
 from tests.support.projects import REPOSITORY, Project

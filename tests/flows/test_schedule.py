@@ -12,9 +12,9 @@ from prefect.states import Running
 
 import ccd
 from ccd.core.errors import ItemFailure, Unavailable
-from ccd.flows.prepare import using
 from ccd.flows.rebuild import rebuild
 from ccd.flows.reports import final_state, name_of
+from ccd.servers.prefect import using
 from tests.support.photos import write_corpus
 from tests.support.projects import rows_of
 from tests.support.qwen_servers import EditServer, VlmServer

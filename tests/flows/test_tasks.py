@@ -11,11 +11,10 @@ from prefect.client.schemas.sorting import FlowRunSort
 
 import ccd
 from ccd.core.errors import ItemFailure, Unavailable
-from ccd.flows.prepare import using
 from ccd.flows.rebuild import rebuild
 from ccd.mmir import STAGES as MMIR_STAGES
 from ccd.pipeline.stages import STAGES
-from ccd.servers.prefect import OwnPrefect
+from ccd.servers.prefect import OwnPrefect, using
 from tests.support.projects import metadata_of
 from tests.support.services import Background, wait_for
 

@@ -20,9 +20,9 @@ from ccd.core.hashing import draw_from
 from ccd.core.progress import Progress
 from ccd.core.review_tasks import TASKS
 from ccd.engine.build import BuildOptions
-from ccd.flows.launch import launch
-from ccd.flows.prepare import using
+from ccd.operations import launch
 from ccd.pipeline.build import TwinBuild
+from ccd.servers.prefect import using
 from ccd.store.database import Database
 from ccd.store.reviews import WAITING
 from tests.support import fakes

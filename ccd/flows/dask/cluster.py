@@ -33,7 +33,7 @@ from ccd.flows.dask.workers import (
     run_seeing,
     stop_after_current_item,
 )
-from ccd.flows.prepare import muted
+from ccd.flows.reports import muted
 from ccd.store.workspace import Workspace
 
 _FRESH_SECONDS = 1
