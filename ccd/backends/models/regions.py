@@ -32,7 +32,7 @@ _FACING_SIDE, _MARGIN = 224, 0.06
 
 
 class Regions:
-    def __init__(self, logits: Floats, picture: Picture, window: Box) -> None:
+    def __init__(self, logits: Floats, picture: Picture, window: Box = WHOLE) -> None:
         from scipy.special import expit, softmax  # type: ignore[import-untyped]
 
         self._surfaces: Floats = softmax(logits[..., :-1], axis=-1)
