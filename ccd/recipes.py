@@ -30,7 +30,6 @@ if TYPE_CHECKING:
     from ccd.mmir.release.format import MmirRelease
     from ccd.mmir.status import MmirStatus
     from ccd.pipeline.status import TwinStatus
-    from ccd.release.adoption import Recovery
     from ccd.release.cut import Cut
     from ccd.release.export.selection import Exported, Part
     from ccd.release.loaded import Release
@@ -47,7 +46,8 @@ class Recipe:
     cut: type[Cut[Any]]
     retract: Callable[[Workspace, str, str], Retraction]
     # Takes the last of these releases into a ledger. The flag: whether its takedowns are known.
-    adopt: Callable[[Workspace, Ledger, list[Path], bool, Progress], Recovery]
+    # It gives what was done, and what the user has to see to.
+    adopt: Callable[[Workspace, Ledger, list[Path], bool, Progress], tuple[str, list[str]]]
     load_release: Callable[[Path], Release | MmirRelease]
     verify: Callable[[Path, Progress], list[str]]
     evaluate: Callable[[EvaluationRequest, Progress], Outputs]
@@ -82,7 +82,7 @@ def _twins() -> Recipe:
 
 
 def _mmir() -> Recipe:
-    from ccd.mmir import adoption, build, new_workspace, ratings, retract, steps, why
+    from ccd.mmir import build, new_workspace, ratings, retract, status, steps
     from ccd.mmir.evaluation.run import run_evaluation
     from ccd.mmir.export import export_mmir
     from ccd.mmir.release import cut, format, verify
@@ -92,10 +92,10 @@ def _mmir() -> Recipe:
         steps.MmirContext,
         build.MmirBuild,
         ratings.update_sample,
-        why.history,
+        status.history,
         cut.MmirCut,
         retract.MmirTakedown.retract,
-        adoption.adopt,
+        retract.adopt,
         format.load_release,
         verify.verify_release,
         run_evaluation,

@@ -2,6 +2,7 @@
 
 import sqlite3
 import time
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from ccd.core.errors import Accident, explained
@@ -9,10 +10,16 @@ from ccd.core.messages import command
 from ccd.core.progress import Progress
 from ccd.core.releases import all_releases
 from ccd.recipes import of_workspace
-from ccd.release.adoption import Recovery
 from ccd.store.ledger import Ledger
 from ccd.store.safeguards import Safeguards
 from ccd.store.workspace import Workspace
+
+
+@dataclass
+class Recovery:
+    # What was done, and what the user has to see to, in sentences.
+    notes: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
 
 
 def recover(workspace: Workspace, progress: Progress) -> Recovery:
@@ -28,9 +35,9 @@ def recover(workspace: Workspace, progress: Progress) -> Recovery:
             if kept:
                 kept.put_takedowns_in(ledger.db)
             if is_behind := bool(ledger.releases.unknown(releases)):
-                adoption = recipe.adopt(workspace, ledger, releases, kept is not None, progress)
-                done.notes += adoption.notes
-                done.warnings += adoption.warnings
+                note, doubts = recipe.adopt(workspace, ledger, releases, kept is not None, progress)
+                done.notes.append(note)
+                done.warnings += doubts
             ledger.releases.take_stock(workspace.releases)
             if gone := ledger.releases.forget_missing(workspace.releases):
                 done.notes.append(f"Gave up {', '.join(gone)}; no number is used again.")

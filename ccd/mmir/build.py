@@ -34,10 +34,9 @@ from ccd.mmir.stages.ingest import PhotoIngest
 from ccd.mmir.stages.link import Linking, Lookups
 from ccd.mmir.stages.passes import Pass
 from ccd.mmir.stages.rank import Ranking
-from ccd.mmir.status import CONSISTENT, MmirStatus, count_of, read_status
+from ccd.mmir.status import CONSISTENT, MmirStatus, count_of, find_targets, read_status
 from ccd.mmir.steps import MmirContext
 from ccd.mmir.text import NameIndex
-from ccd.mmir.why import find_targets
 from ccd.mmir.wit import open_with_pages
 from ccd.store.cache import Answer, Outcome
 from ccd.store.workspace import Workspace

@@ -19,13 +19,6 @@ _FLICKR_PAGE = re.compile(r"flickr\.com/photos/[^/]+/(\d+)")
 _COMMONS = "commons:"
 _ASKS_FOR_A_SIZE = {"w", "h", "width", "height", "size", "resize", "fit", "quality", "dpr"}
 
-MEANINGS: dict[Leak, str] = {
-    "same_url": "the entity image has the target's URL",
-    "thumbnail_url": "one is a thumbnail or another address of the other",
-    "same_picture": "it is the target's file, or a re-encoded, resized or slightly cropped copy",
-    "other_split": "it is a photo of another split",
-}
-
 
 def urls_of(entry: Entry) -> tuple[str, ...]:
     """A source counts only if it names a file. Many images can come from one gallery's page."""

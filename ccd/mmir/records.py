@@ -9,6 +9,12 @@ Span = tuple[int, int]
 Source = Literal["table", "folder", "page", "wikidata"]
 Likeness = Literal["same_url", "thumbnail_url", "same_picture"]
 Leak = Likeness | Literal["other_split"]
+LEAKS: dict[Leak, str] = {
+    "same_url": "the entity image has the target's URL",
+    "thumbnail_url": "one is a thumbnail or another address of the other",
+    "same_picture": "it is the target's file, or a re-encoded, resized or slightly cropped copy",
+    "other_split": "it is a photo of another split",
+}
 
 
 class Photo(Record):

@@ -13,7 +13,7 @@ from ccd.evaluation.bootstrap import Bootstrap
 from ccd.evaluation.ranking import Flags, Indices, Scores, Space, Vectors
 from ccd.evaluation.recall import CUTOFFS
 from ccd.mmir.evaluation.benchmark import FORMS, Benchmark, DirectionVectors, Embedded, fuse
-from ccd.mmir.leaks import MEANINGS
+from ccd.mmir.records import LEAKS
 from ccd.mmir.release.format import QueryRow
 
 # MTEB's names: image and text to image, and the reverse.
@@ -174,7 +174,7 @@ def _inflation(
             "r1_replaced": _percent(replaced),
         }
 
-    kinds = {kind: [row.id for row in benchmark.leaks if row.leak == kind] for kind in MEANINGS}
+    kinds = {kind: [row.id for row in benchmark.leaks if row.leak == kind] for kind in LEAKS}
     return {
         "r1_unfiltered": _percent(hits),
         "r1_released": _percent(released == 1),

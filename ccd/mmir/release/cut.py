@@ -13,9 +13,8 @@ from ccd.core.errors import InputError
 from ccd.core.hashing import digest
 from ccd.core.records import Picture
 from ccd.core.templating import render
-from ccd.mmir import leaks
 from ccd.mmir.ratings import Rated, rated_items, summarise
-from ccd.mmir.records import EntityImage, Leaked, Photo, Query, RankedEntity
+from ccd.mmir.records import LEAKS, EntityImage, Leaked, Photo, Query, RankedEntity
 from ccd.mmir.release.format import (
     ENTITY_FOLDER,
     RATINGS,
@@ -120,7 +119,7 @@ class MmirCut(Cut[MmirManifest]):
         return {row.path: row.sha256 for row in rows_by_file(draft)}
 
     def _document(self, draft: Path, manifest: MmirManifest) -> list[str]:
-        meanings = {"meanings": MmirDiff.meanings, "leak_meanings": leaks.MEANINGS}
+        meanings = {"meanings": MmirDiff.meanings, "leak_meanings": LEAKS}
         cards = {"README.md": "card.md", f"{ENTITY_FOLDER}/README.md": "entity_card.md"}
         for name, template in cards.items():
             card = render(f"mmir/{template}", manifest=manifest, configs=loaders(draft), **meanings)
@@ -197,7 +196,7 @@ def _write_report(release: Path, manifest: MmirManifest) -> list[str]:
     overview = {
         "leaks": _one_for_each_photo(release),
         "entities": sorted(islice(canonical, _MOST_ENTITIES), key=lambda row: row.name),
-        "leak_meanings": leaks.MEANINGS,
+        "leak_meanings": LEAKS,
     }
     page_of = partial(render, "mmir/report.html", manifest=manifest, pieces=MASK.split, **overview)
     for page in pages:
@@ -208,7 +207,7 @@ def _write_report(release: Path, manifest: MmirManifest) -> list[str]:
 
 def _one_for_each_photo(release: Path) -> list[QueryRow]:
     """Some leaks to show, of as many kinds as there are."""
-    by_kind: dict[str, dict[str, QueryRow]] = {kind: {} for kind in leaks.MEANINGS}
+    by_kind: dict[str, dict[str, QueryRow]] = {kind: {} for kind in LEAKS}
     for row in LeakRow.read(release):
         by_kind[row.leak].setdefault(row.photo_id, row)
     found = [rows for rows in by_kind.values() if rows]

@@ -13,7 +13,8 @@ from ccd.core.progress import Progress
 from ccd.core.records import Picture
 from ccd.engine.duplicates import Copies
 from ccd.images.compare import phash
-from ccd.mmir.leaks import MEANINGS, LeakIndex
+from ccd.mmir.leaks import LeakIndex
+from ccd.mmir.records import LEAKS
 from ccd.mmir.release.format import TABLES, EntityRow, LeakRow, MmirManifest, QueryRow
 from ccd.mmir.text import has_words, mask_name, masked
 from ccd.release.verify import faults_of, listing_faults
@@ -95,7 +96,7 @@ def _leaks(
             if not (row and (shown := pictures.get(row.path))):
                 continue
             if leak := index.leak(query.photo_id, shown, matches(shown, row.urls)):
-                yield f"{query.id} leaks through {mask.image}: {MEANINGS[leak]}"
+                yield f"{query.id} leaks through {mask.image}: {LEAKS[leak]}"
 
 
 def _mask_faults(query: QueryRow, images: dict[tuple[str, str], EntityRow]) -> Iterator[str]:

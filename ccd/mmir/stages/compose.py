@@ -2,8 +2,7 @@
 
 from ccd.core.errors import Rejection
 from ccd.engine.item_slots import ItemSlots, all_that_pass
-from ccd.mmir.leaks import MEANINGS
-from ccd.mmir.records import Leaked, Link, Mask, Query
+from ccd.mmir.records import LEAKS, Leaked, Link, Mask, Query
 from ccd.mmir.stages.ingest import Caption, PhotoIngest
 from ccd.mmir.stages.link import Linking
 from ccd.mmir.stages.passes import Pass, look_for
@@ -85,9 +84,9 @@ class Composing(Pass[None]):
                 if rank == 0:
                     leaks.append(leak)
         if leaks:
-            leak, is_replaced = min(leaks, key=list(MEANINGS).index), len(clean) == len(query.masks)
+            leak, is_replaced = min(leaks, key=list(LEAKS).index), len(clean) == len(query.masks)
             slots.accept(key("leaked"), Leaked(query=query, leak=leak, is_replaced=is_replaced))
             if not is_replaced:
-                detail = f"{MEANINGS[leak]}, and no other candidate can take its place"
+                detail = f"{LEAKS[leak]}, and no other candidate can take its place"
                 raise slots.reject(key("query"), "leak", detail)
         return query.model_copy(update={"masks": tuple(clean)})

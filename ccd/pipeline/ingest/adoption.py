@@ -12,7 +12,6 @@ from ccd.core.release_records import FinishedGroup, Member, Row
 from ccd.core.releases import DamagedRelease, read_groups, read_manifest, rows_of_group
 from ccd.images.codec import decode
 from ccd.pipeline.ingest.datasets import quality_of, released_member, spare_encoding
-from ccd.release.adoption import Recovery
 from ccd.release.retract import NO_PICTURE, listed_as_retracted
 from ccd.store.ledger import Ledger
 from ccd.store.photos import KnownPhoto
@@ -36,7 +35,7 @@ def adopt(
     releases: list[Path],
     knows_takedowns: bool,
     progress: Progress,
-) -> Recovery:
+) -> tuple[str, list[str]]:
     release, pictures = releases[-1], Pictures(BlobStore(workspace.blobs))
     manifest = read_manifest(release)
     progress.start(f"Taking in release {release.name}", manifest.counts.anchors)
@@ -62,7 +61,7 @@ def adopt(
         "of an image that was never released."
     )
     note = f"Took in the {manifest.counts.anchors} groups of {release.name} as they are."
-    return Recovery([note], [] if knows_takedowns else [doubt])
+    return note, [] if knows_takedowns else [doubt]
 
 
 def _member(release: Path, row: Row, pictures: Pictures) -> Member:
