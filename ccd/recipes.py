@@ -61,8 +61,8 @@ def _twins() -> Recipe:
     from ccd.pipeline import backends, build, new_workspace, release, retract, why
     from ccd.pipeline.ingest import adoption
     from ccd.release import loaded, verify
+    from ccd.release.documents import twin_loaders
     from ccd.release.export.twins import export_twins
-    from ccd.release.hub import twin_loaders
 
     return Recipe(
         new_workspace.create_workspace,

@@ -9,20 +9,12 @@ from PIL import Image
 
 from ccd.core.errors import InputError
 from ccd.core.progress import Progress
-from ccd.core.templating import render
 from ccd.images.codec import decode, encode_jpeg, resized
 from ccd.mmir.release.format import EntityRow, MmirManifest, MmirRelease, QueryRow, read_manifest
 from ccd.release.documents import write_attribution
 from ccd.release.export.folder import whole_folder
 from ccd.release.export.parquet import Cells, write_mteb_split, write_shards
-from ccd.release.export.selection import (
-    Exported,
-    Part,
-    Selection,
-    write_card,
-    write_mteb_tasks,
-    writer_of,
-)
+from ccd.release.export.selection import Exported, Part, Selection, writer_of
 
 _CREDIT = ("licence", "creator", "source_url")
 _QUERY_COLUMNS = (
@@ -115,9 +107,8 @@ def write_mteb(selection: SelectedQueries, folder: Path) -> None:
         right = [(photo, query) for query, photo in right]
         write_mteb_split(folder / "i2it", split, photos(queries), mixed(queries), right)
         selection.progress.advance(len(queries))
-    splits = sorted(selection.splits)
     is_english = all(query.language == "en" for query in selection.queries)
-    write_mteb_tasks(selection, folder, splits, "mmir/mteb_tasks.py", is_english=is_english)
+    selection.write_mteb_tasks(folder, "mmir/mteb_tasks.py", is_english=is_english)
 
 
 def _side_by_side(images: list[Image.Image]) -> Image.Image:
@@ -138,7 +129,7 @@ def export_mmir(release: Path, format: str, out: Path, part: Part, progress: Pro
     with whole_folder(out) as draft:
         write(selection, draft)
         write_attribution(draft, [row.attribution for row in selection.files.values()])
-        write_card(draft, render("mmir/export_card.md", selection=selection, format=format))
+        selection.write_card(draft, "mmir/export_card.md", format=format)
     splits = ", ".join(f"{len(rows)} {split}" for split, rows in sorted(selection.splits.items()))
     left_out = selection.manifest.counts.queries - len(selection.queries)
     dropped = f"{left_out} queries for the licence of their photo or of an entity image"

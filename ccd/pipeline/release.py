@@ -33,8 +33,7 @@ from ccd.pipeline.state import Captioned, GroupRun, GroupTwin
 from ccd.pipeline.status import read_status, read_yields
 from ccd.release.cut import Cut, write_table
 from ccd.release.diff import TwinDiff, paired_groups
-from ccd.release.documents import attribution_of, write_attribution, write_report
-from ccd.release.hub import twin_loaders
+from ccd.release.documents import attribution_of, twin_loaders, write_attribution, write_report
 from ccd.store.cache import Outcome
 from ccd.store.ledger import Ledger
 from ccd.store.slots import WHOLE_GROUP

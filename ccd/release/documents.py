@@ -1,21 +1,29 @@
-"""The attribution, licence file and report, which every kind of release has."""
+"""What describes a release: its attribution, licence file and report, and its card's head."""
 
 import json
 import math
+import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from functools import partial
 from itertools import chain, islice
 from pathlib import Path
-from typing import NamedTuple
+from types import NoneType, UnionType
+from typing import Any, Literal, NamedTuple, Union, get_args, get_origin
 
 from ccd.core.directions import Tally
+from ccd.core.hashing import digest, sha256_of_file
 from ccd.core.licences import licence_url
+from ccd.core.records import Record
 from ccd.core.release_records import FORMAT_VERSION, Manifest, Row
+from ccd.core.releases import METADATA, read_rows
 from ccd.core.templating import render
 from ccd.core.text_files import write_csv
 from ccd.core.wording import marked_words
+from ccd.corpus.cells import usual_split
 
 ATTRIBUTION, LICENCE = "ATTRIBUTION.csv", "LICENSE.md"
+_DTYPES = {str: "string", int: "int64", float: "float64", bool: "bool"}
 
 
 class Attribution(NamedTuple):
@@ -94,3 +102,69 @@ def _runs(group: list[Row], row: Row, k: int) -> list[str]:
     others = group[1:] if row.anchor_id is None else group[:1]
     runs = marked_words(row.captions[k], (other.captions[k] for other in others))
     return [""] * bool(runs and runs[0][1]) + [text for text, _ in runs]
+
+
+def split_name(split: str | None, *, is_alone: bool = True) -> str:
+    """Fit for a file's name, and as Hugging Face calls it. `is_alone`: no row has a split."""
+    if not split:
+        return "test" if is_alone else "unsplit"
+    name = re.sub(r"\W+", "_", usual_split(split), flags=re.ASCII).strip("_")
+    if not re.search("[a-z0-9]", name):
+        return f"split_{split.encode().hex()}"
+    return {"val": "validation", "all": "all_"}.get(name, name)
+
+
+def _fields(record: type[Record], extra: Collection[str] = ()) -> list[dict[str, Any]]:
+    """`extra` has the keys of that field, which differ from release to release."""
+    fields = {name: field for name, field in record.model_fields.items() if name != "extra"}
+    features = [{"name": name, **_feature(field.annotation)} for name, field in fields.items()]
+    columns = [{"name": name, "dtype": "string"} for name in extra]
+    return [*features, {"name": "extra", "struct": columns}] if columns else features
+
+
+def _feature(kind: Any) -> dict[str, Any]:
+    origin, parts = get_origin(kind), get_args(kind)
+    if origin in (Union, UnionType):
+        return _feature(next(part for part in parts if part is not NoneType))
+    if origin is Literal:
+        return _feature(type(parts[0]))
+    if origin is tuple:
+        item = _feature(parts[0])
+        return {"list": item.get("dtype") or item.get("struct") or item}
+    return {"struct": _fields(kind)} if issubclass(kind, Record) else {"dtype": _DTYPES[kind]}
+
+
+def loader_config(
+    name: str, split: str, row: type[Record], folder: str = "", extra: Collection[str] = ()
+) -> dict[str, Any]:
+    files = [{"split": split, "path": [f"{folder}images/**", folder + METADATA]}]
+    # Left to itself, `datasets` guesses the types from the first 10 MB, and fails on the rest.
+    image = {"name": "image", "dtype": "image"}
+    features = [image if each["name"] == "file_name" else each for each in _fields(row, extra)]
+    return {"config_name": name, "data_files": files, "features": features}
+
+
+def content_mark(release: Path, part: str = "") -> str:
+    """`datasets` caches a folder by its name and configurations, so they must tell of its rows."""
+    return f"Content {digest(sha256_of_file(release / METADATA), part)[:16]}"
+
+
+def twin_loaders(release: Path) -> list[dict[str, Any]]:
+    """The first loads every row. Where there are several splits, each has one of its own."""
+    spellings: dict[str, list[str]] = {}
+    for split in sorted({row.split for row in read_rows(release) if row.split}):
+        spellings.setdefault(split_name(split), []).append(split)
+    config = partial(loader_config, row=Row, extra=next(read_rows(release)).extra)
+    mark = {"description": content_mark(release)}
+    if len(spellings) < 2:
+        return [config("default", next(iter(spellings), "test")) | mark]
+    return [config("default", "full") | mark] + [
+        config(split, split) | mark | {"filters": [["split", "in", written]]}
+        for split, written in spellings.items()
+    ]
+
+
+def records_loader(splits: Iterable[str], extra: Collection[str]) -> dict[str, Any]:
+    """For an export whose rows have no images, and stand in a file for each split."""
+    files = [{"split": split, "path": f"records/{split}.jsonl"} for split in splits]
+    return {"config_name": "default", "data_files": files, "features": _fields(Row, extra)}

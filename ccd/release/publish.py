@@ -19,14 +19,16 @@ from ccd.core.hashing import sha256_of_file
 from ccd.core.licences import terms
 from ccd.core.progress import Progress
 from ccd.core.releases import MANIFEST, METADATA, PACKED, DamagedRelease, read_manifest, version_of
+from ccd.core.templating import render
 from ccd.release.documents import ATTRIBUTION, LICENCE, write_licence
-from ccd.release.hub import card_for_the_hub, in_subfolder, is_crowded, with_images_in_subfolders
 from ccd.release.retract import listed_as_retracted, require_none_retracted, takedowns_of
-from ccd.release.without_corpus import Unpacked, shows_a_photo
+from ccd.release.without_corpus import IMAGE_NAME, Unpacked, in_subfolder, shows_a_photo
 
 _CARD = "README.md"
 # The Hub limits the commits in an hour, and a large one may time out. That one is halved.
 _FILES_PER_COMMIT, _FEWEST_FILES = 250, 20
+# The Hub refuses a folder with more.
+MOST_FILES_IN_A_FOLDER = 10_000
 # What an earlier release may have left. Any other file in the repository is the user's.
 _OURS = re.compile(
     r"(images|entities|sealed|records)/.*|report(-\d+)?\.(html|js)|manifest\.json|release\.zip"
@@ -52,7 +54,7 @@ def publish_release(release: Path, loaders: list[dict[str, Any]], to: "Repositor
     to.require_licences(_images_of(files.values()), is_whole=True)
     with tempfile.TemporaryDirectory() as scratch:
         staged, tag = Path(scratch), manifest["version"]
-        card = card_for_the_hub(files[_CARD].read_text("utf-8"), loaders, to.name, tag)
+        card = _card_for_the_hub(files[_CARD].read_text("utf-8"), loaders, to.name, tag)
         (staged / _CARD).write_text(card, encoding="utf-8")
         files = _laid_out(files, staged) | {_CARD: staged / _CARD}
         if LICENCE not in files:
@@ -100,16 +102,46 @@ def _images_of(files: Iterable[Path]) -> Iterable[tuple[str, str]]:
 
 
 def _laid_out(files: dict[str, Path], staged: Path) -> dict[str, Path]:
-    if not is_crowded(files):
+    folders = Counter(Path(name).parent for name in files)
+    if max(folders.values()) <= MOST_FILES_IN_A_FOLDER:
         return dict(files)
     moved = {}
     for name, path in files.items():
         if path.suffix in (".jsonl", ".csv", ".html", ".js"):
             (staged / name).parent.mkdir(parents=True, exist_ok=True)
-            with_images_in_subfolders(path, staged / name)
+            _with_images_in_subfolders(path, staged / name)
             path = staged / name
         moved[in_subfolder(name)] = path
     return moved
+
+
+def _with_images_in_subfolders(source: Path, target: Path) -> None:
+    """Copies a table or page. Only the places that name a released image are changed."""
+    with (
+        source.open(encoding="utf-8", newline="") as lines,
+        target.open("w", encoding="utf-8", newline="") as copy,
+    ):
+        for line in lines:
+            if source.suffix == ".jsonl":
+                copy.write(json.dumps(json.loads(line, object_hook=_moved)) + "\n")
+            else:
+                lead = "^" if source.suffix == ".csv" else r'(?:src=|href=|"file":)"'
+                place = rf"{lead}(?:entities/)?{IMAGE_NAME}"
+                copy.write(re.sub(place, lambda found: in_subfolder(found[0]), line))
+
+
+def _moved(record: dict[str, Any]) -> dict[str, Any]:
+    return record | {k: in_subfolder(record[k]) for k in ("file_name", "image") if k in record}
+
+
+def _card_for_the_hub(card: str, loaders: list[dict[str, Any]], repository: str, tag: str) -> str:
+    """It loads from the repository. An older ccd's card also gets what the Hub and loader need."""
+    head, _, body = card.partition("\n---\n")
+    head = head.replace("license_link: ATTRIBUTION.csv", "license_link: LICENSE.md")
+    parts = {"configs": loaders, "repository": repository, "tag": tag}
+    configs, example = render("hub_loading.md", **parts).split("\n---\n")
+    body = re.sub(r"(?ms)^```python\n.*?^```\n", lambda _: example, body, count=1)
+    return f"{head.partition(chr(10) + 'configs:')[0]}\n{configs}\n---\n{body}"
 
 
 @dataclass

@@ -1,6 +1,7 @@
 """A release less all that shows the corpus's photos: writing one, and reading what it holds."""
 
 import os
+import re
 import shutil
 import zipfile
 import zlib
@@ -19,10 +20,15 @@ from ccd.core.releases import MANIFEST, METADATA, PACKED, DamagedRelease, read_m
 from ccd.core.templating import render
 from ccd.images.codec import MAX_PIXELS, decode
 from ccd.release.cut import write_table
-from ccd.release.documents import ATTRIBUTION, write_licence, write_report
+from ccd.release.documents import (
+    ATTRIBUTION,
+    content_mark,
+    records_loader,
+    write_licence,
+    write_report,
+)
 from ccd.release.export.folder import whole_folder
 from ccd.release.export.selection import Exported, Part, SelectedGroups
-from ccd.release.hub import content_mark, in_subfolder, records_loader
 from ccd.release.retract import MADE_FROM
 from ccd.release.sealing import seal
 
@@ -32,6 +38,7 @@ _MOST_PACKED_BYTES = 8 * 2**30
 _JpegSide = Annotated[int, Field(ge=1, le=65_500)]
 _SIZES_FILE = TypeAdapter(dict[str, tuple[_JpegSide, _JpegSide]])
 _SEALS_FILE = TypeAdapter(dict[str, str])
+IMAGE_NAME = r"(images/)(([0-9a-f]{2})[0-9a-f-]*\.jpg)"
 
 
 def is_from_corpus(row: Row) -> bool:
@@ -45,6 +52,11 @@ def shows_a_photo(row: Row) -> bool:
 
 def _sealed_name(row: Row) -> str:
     return f"sealed/{row.id[:2]}/{row.id}.bin"
+
+
+def in_subfolder(name: str) -> str:
+    """Where an image lies on the Hub, if one folder cannot hold them all."""
+    return re.sub(IMAGE_NAME + "$", r"\1\3/\2", name)
 
 
 def export_without_corpus_images(release: Path, out: Path, progress: Progress) -> Exported:

@@ -143,7 +143,7 @@ def test_a_wrong_name_token_or_release_is_named(build, hub, cli, monkeypatch):
 )
 def test_a_crowded_folder_is_divided(build, hub, cli, tmp_path, monkeypatch, stored):
     release = REPOSITORY / "tests" / "fixtures" / stored if stored else build()
-    monkeypatch.setattr("ccd.release.hub.MOST_FILES_IN_A_FOLDER", 1)
+    monkeypatch.setattr("ccd.release.publish.MOST_FILES_IN_A_FOLDER", 1)
 
     assert cli("publish", release, NAME, "--any-licence").code == 0
 
@@ -161,7 +161,7 @@ def test_an_export_without_photos_is_published_and_restored(build, hub, cli, tmp
     anchor = ccd.load_release(release).rows[0].file_name
     (bare / "images").mkdir()
     (bare / anchor).write_bytes((release / anchor).read_bytes())
-    monkeypatch.setattr("ccd.release.hub.MOST_FILES_IN_A_FOLDER", 5)
+    monkeypatch.setattr("ccd.release.publish.MOST_FILES_IN_A_FOLDER", 5)
 
     assert "passing on 6 edits" in cli("publish", bare, NAME).err
     assert cli("publish", bare, NAME, "--any-licence").code == 0
@@ -225,7 +225,7 @@ def test_earlier_tags_that_serve_a_retracted_photo_are_named_and_removed(
 @pytest.mark.slow
 def test_the_published_card_loads_from_the_hub(build, hub, cli, tmp_path, monkeypatch):
     release = build(release={"splits": {"train": 0.5, "test": 0.5}}, seeds=range(1, 6))
-    monkeypatch.setattr("ccd.release.hub.MOST_FILES_IN_A_FOLDER", 5)
+    monkeypatch.setattr("ccd.release.publish.MOST_FILES_IN_A_FOLDER", 5)
     hub.most_in_a_folder = 8
     assert cli("publish", release, NAME).code == 0
     example = hub.repositories[NAME].revisions["1.0.0"]["README.md"].decode().split("```")[1]

@@ -33,8 +33,13 @@ from ccd.mmir.status import CONSISTENT, count_of, read_status, results, stored
 from ccd.mmir.steps import MmirSteps
 from ccd.mmir.text import MASK
 from ccd.release.cut import Cut, write_table
-from ccd.release.documents import ATTRIBUTION, LICENCE, write_attribution
-from ccd.release.hub import content_mark, loader_config
+from ccd.release.documents import (
+    ATTRIBUTION,
+    LICENCE,
+    content_mark,
+    loader_config,
+    write_attribution,
+)
 from ccd.store.scratch_map import ScratchMap
 
 _QUERIES_PER_PAGE = 250

@@ -2,7 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -17,7 +17,7 @@ from ccd.core.progress import Progress
 from ccd.core.release_records import BaseManifest, Counts, Manifest, Row
 from ccd.core.releases import METADATA, DamagedRelease, read_groups, read_manifest, read_rows
 from ccd.core.templating import render
-from ccd.release.hub import content_mark, split_name
+from ccd.release.documents import content_mark, split_name
 from ccd.release.loaded import Release
 from ccd.release.retract import require_none_retracted
 
@@ -47,6 +47,8 @@ class Selection(ABC):
     """The part of a release that an export takes."""
 
     manifest: BaseManifest
+    # Those in which anything is taken.
+    splits: Collection[str]
 
     def __init__(self, release: Path, part: Part, progress: Progress) -> None:
         if part.licence not in (None, "commercial"):
@@ -61,6 +63,11 @@ class Selection(ABC):
     @property
     def mark(self) -> str:
         return content_mark(self.release, repr(self.part))
+
+    @property
+    def split_to_score(self) -> str:
+        usual = (name for name in ("test", "validation") if name in self.splits)
+        return next(usual, min(self.splits))
 
     def name_splits(self, splits: set[str | None]) -> dict[str | None, str]:
         """The name in the export of each split of the release."""
@@ -85,6 +92,28 @@ class Selection(ABC):
     def damaged(self, fault: str) -> DamagedRelease:
         return DamagedRelease(f"{self.release}: {fault}. `ccd verify` lists every fault.")
 
+    def write_mteb_tasks(self, folder: Path, template: str, **values: object) -> None:
+        """Gives each task's folder its card, and writes the module that defines the tasks."""
+        manifest, splits, asked = self.manifest, sorted(self.splits), filter(None, [str(self.part)])
+        for task in list(folder.iterdir()):
+            card = render("mteb_card.md", task=task.name, splits=splits, mark=self.mark)
+            (task / "README.md").write_text(card)
+        tasks = render(
+            template,
+            # MTEB keeps results by task name, so the name must differ whenever the content does.
+            revision=digest(manifest.checksums.get(METADATA), self.commercial, *asked),
+            split=self.split_to_score,
+            prefix=re.sub(r"[^A-Za-z0-9]", "", manifest.dataset.name or ""),
+            dataset=manifest.dataset,
+            **values,
+        )
+        (folder / "ccd_tasks.py").write_text(tasks, encoding="utf-8")
+
+    def write_card(self, folder: Path, template: str, **values: object) -> None:
+        """The user's format may have written its own."""
+        if not (path := folder / "README.md").exists():
+            path.write_text(render(template, selection=self, **values), encoding="utf-8")
+
     @abstractmethod
     def loaded(self) -> object:
         """As `ccd.load_release` gives it, once every image has been checked."""
@@ -100,8 +129,7 @@ class SelectedGroups(Selection):
         self._split_names = self.name_splits({row.split for row in read_rows(release)})
 
     @cached_property
-    def splits(self) -> list[str]:
-        """Those in which anything is taken."""
+    def splits(self) -> list[str]:  # type: ignore[override]
         return sorted({self._split_names[group[0].split] for group in self.groups()})
 
     @cached_property
@@ -181,33 +209,3 @@ def writer_of(format: str, built_in: Mapping[str, Writer[S]]) -> Writer[S]:
     if not callable(writer):
         raise InputError(f"--format: {format} is not a function of a release and a folder.")
     return lambda selection, folder: writer(selection.loaded(), folder)
-
-
-def split_to_score(splits: Sequence[str]) -> str:
-    return next((name for name in ("test", "validation") if name in splits), splits[0])
-
-
-def write_mteb_tasks(
-    selection: Selection, folder: Path, splits: list[str], template: str, **values: object
-) -> None:
-    """Gives each task's folder its card, and writes the module that defines the tasks."""
-    for task in list(folder.iterdir()):
-        card = render("mteb_card.md", task=task.name, splits=splits, mark=selection.mark)
-        (task / "README.md").write_text(card)
-    manifest, asked = selection.manifest, filter(None, [str(selection.part)])
-    tasks = render(
-        template,
-        # MTEB keeps results by task name, so the name must differ whenever the content does.
-        revision=digest(manifest.checksums.get(METADATA), selection.commercial, *asked),
-        split=split_to_score(splits),
-        prefix=re.sub(r"[^A-Za-z0-9]", "", manifest.dataset.name or ""),
-        dataset=manifest.dataset,
-        **values,
-    )
-    (folder / "ccd_tasks.py").write_text(tasks, encoding="utf-8")
-
-
-def write_card(folder: Path, card: str) -> None:
-    """The user's format may have written its own."""
-    if not (path := folder / "README.md").exists():
-        path.write_text(card, encoding="utf-8")

@@ -14,21 +14,12 @@ from ccd.core.licences import licence_url
 from ccd.core.progress import Progress
 from ccd.core.release_records import Counts, Row
 from ccd.core.taxonomy import EXPORTED_TAXONOMY, load_taxonomy
-from ccd.core.templating import render
 from ccd.images.codec import decode
 from ccd.release.cut import write_lines
 from ccd.release.documents import attribution_of, write_attribution
 from ccd.release.export.folder import whole_folder
 from ccd.release.export.parquet import COLUMNS, Cells, image_cell, write_mteb_split, write_parquet
-from ccd.release.export.selection import (
-    Exported,
-    Part,
-    SelectedGroups,
-    split_to_score,
-    write_card,
-    write_mteb_tasks,
-    writer_of,
-)
+from ccd.release.export.selection import Exported, Part, SelectedGroups, writer_of
 
 DIRECTIONS = ("t2i", "i2t")
 _CAPTIONS = 5
@@ -160,7 +151,7 @@ def write_mteb(selection: SelectedGroups, folder: Path) -> None:
         write_mteb_split(folder / "i2t", split, images(anchors), texts(everyone()), right)
         right = [(text, image) for image, text in right]
         write_mteb_split(folder / "t2i", split, texts(anchors), images(everyone()), right)
-    write_mteb_tasks(selection, folder, selection.splits, "mteb_tasks.py")
+    selection.write_mteb_tasks(folder, "mteb_tasks.py")
 
 
 # MTEB settles a tie by id, so ids must not sort anchors ahead of their twins, or behind them.
@@ -245,17 +236,16 @@ def _write_documents(selection: SelectedGroups, format: str, counts: Counts, fol
     if format in ("mteb", "clip-benchmark", "triplets") and next(selection.rows()).extra:
         extras = (row.model_dump(include={"id", "extra"}) for row in selection.rows())
         write_lines(folder / "extra.jsonl", extras)
-    card = render(
+    selection.write_card(
+        folder,
         "export_card.md",
-        selection=selection,
         format=format,
         counts=counts,
         columns=COLUMNS,
-        scored=split_to_score(selection.splits),
+        scored=selection.split_to_score,
         file_of=partial(file_of, selection),
         directions=DIRECTIONS,
     )
-    write_card(folder, card)
     taxonomy, usual = manifest.taxonomy, load_taxonomy()
     if any(each.changes not in ((), usual.changes_of(each.id)) for each in taxonomy.aspects):
         (folder / EXPORTED_TAXONOMY).write_text(taxonomy.model_dump_json(), encoding="utf-8")
