@@ -3,7 +3,7 @@
 The server accepts anything, so nothing in an annotation is taken on trust.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Hashable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -304,3 +304,16 @@ def summary_of(task: Task, response: Response) -> str:
             ]
             return "; ".join(changes) or "no changes"
     return "skipped" if response.kind == "skip" else f"invalid, as {response.problem}"
+
+
+def judgements(task: Task, answer: Answer) -> Iterable[Hashable]:
+    """What one person said of each item in a task: a rejection, or the aspect that they accept."""
+    match answer:
+        case StrategiesAnswer():
+            return list(answer.stance())
+        case TwinAnswer():
+            return [not answer.rejection and answer.aspect]
+        case CaptionsAnswer() if isinstance(task, CaptionsTask):
+            kept = answer.captions
+            return [each.id in kept and (kept[each.id] == each.captions,) for each in task.images]
+    return []

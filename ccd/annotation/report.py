@@ -1,23 +1,13 @@
 """How the review is going, from the ledger alone."""
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable
 from statistics import median
 from typing import Self
 
+from ccd.annotation.answers import judgements
 from ccd.core.records import Record
-from ccd.core.review_tasks import (
-    Answer,
-    BlindAnswer,
-    BlindTask,
-    CaptionsAnswer,
-    CaptionsTask,
-    ErrorRate,
-    StrategiesAnswer,
-    Task,
-    TwinAnswer,
-    TwinTask,
-)
+from ccd.core.review_tasks import BlindAnswer, BlindTask, ErrorRate, Task, TwinAnswer, TwinTask
 from ccd.core.settings import Gate, GatesSettings
 from ccd.engine.consensus import Decision, answers_by_person, decide, error_rates, responses_of
 from ccd.store.ledger import Ledger
@@ -76,19 +66,6 @@ def alpha_of(units: list[list[Hashable]]) -> float | None:
     return round(float(krippendorff.alpha(value_counts=counts, level_of_measurement="nominal")), 3)
 
 
-def _judgements(task: Task, answer: Answer) -> Iterable[Hashable]:
-    """What one person said of each item in a task: a rejection, or the aspect that they accept."""
-    match answer:
-        case StrategiesAnswer():
-            return list(answer.stance())
-        case TwinAnswer():
-            return [not answer.rejection and answer.aspect]
-        case CaptionsAnswer() if isinstance(task, CaptionsTask):
-            kept = answer.captions
-            return [each.id in kept and (kept[each.id] == each.captions,) for each in task.images]
-    return []
-
-
 def _median(values: list[float]) -> float | None:
     return round(median(values), 1) if values else None
 
@@ -121,7 +98,7 @@ class _Tally:
                 self.caught[who].append(not answer.stance())
         else:
             if len(answers) > 1:
-                judged = (_judgements(task, answer) for answer in answers.values())
+                judged = (judgements(task, answer) for answer in answers.values())
                 self.units[task.gate] += map(list, zip(*judged, strict=True))
             decision = decide(task, verdicts, self._settings.of(Gate(task.gate)).people)
             if isinstance(decision, Decision):
