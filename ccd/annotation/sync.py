@@ -254,11 +254,9 @@ class Sync:
             self._is_down = False
             self._ledger.db.set_meta("review_outage", None)
 
-    def push(self) -> None:
-        self._progress.start("Sending tasks to Label Studio", None)
-        self._push(self._progress)
-
-    def _push(self, progress: Progress) -> None:
+    def push(self, *, quietly: bool = False) -> None:
+        progress = Progress() if quietly else self._progress
+        progress.start("Sending tasks to Label Studio", None)
         with self._noting_outages(), self._studio.connection.explained():
             studio, db = self._studio, self._ledger.db
             pusher = Pusher(studio, self._ledger, self.counts)
@@ -297,6 +295,6 @@ class Sync:
             return ()
         self.counts.reopened.clear()
         self._pull()
-        self._push(Progress())
+        self.push(quietly=True)
         self._last_exchange = time.monotonic()
         return self.counts.reopened

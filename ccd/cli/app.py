@@ -4,7 +4,7 @@ import sys
 from collections import ChainMap
 from collections.abc import Collection
 from importlib import import_module
-from typing import Annotated, Any
+from typing import Any
 
 import typer
 from typer.core import TyperGroup
@@ -102,7 +102,7 @@ def make_app(words: Collection[str] | None = None) -> typer.Typer:
     return app
 
 
-def _show_version(wanted: bool) -> None:
+def _version(wanted: bool) -> None:
     if wanted:
         from importlib.metadata import version
 
@@ -112,9 +112,7 @@ def _show_version(wanted: bool) -> None:
 
 def _before_any_command(
     context: typer.Context,
-    version: Annotated[
-        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
-    ] = False,
+    version: bool = typer.Option(False, "--version", callback=_version, help="Show the version."),
 ) -> None:
     # These two stop their own children, and wait for no model.
     if context.invoked_subcommand not in ("serve", "schedule"):

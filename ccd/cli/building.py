@@ -90,9 +90,8 @@ def _build(
         if isinstance(interruption, RunCancelled):
             end_soon()
         say("Stopped. What was finished is kept.", aside=True)
-        say_next(
-            f"{command('build', workspace, *['--watch'] * watch)} goes on from here.", aside=True
-        )
+        again = command("build", workspace, *["--watch"] * watch)
+        say_next(f"{again} goes on from here.", aside=True)
         raise typer.Exit(INTERRUPTED) from None
     show_status(result, as_json=as_json)
     if not as_json:

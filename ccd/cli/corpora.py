@@ -221,9 +221,8 @@ def _show_providers(workspace: Workspace) -> None:
     for model, url, key, others in roles:
         place = provider_at(url).name or urlsplit(url).netloc
         key = "HF_TOKEN" if url == HUGGING_FACE else key
-        say(
-            f"  {model} at {place} (key: {key})" + f", which passes them to {others}" * bool(others)
-        )
+        onward = f", which passes them to {others}" if others else ""
+        say(f"  {model} at {place} (key: {key}){onward}")
     if advice := credit_advice(settings):
         say(advice, "yellow")
     say(

@@ -61,9 +61,8 @@ def report(workspace: WorkspaceArgument, as_json: JsonOption = False) -> None:
             print_json(review_report(ledger, wanted).model_dump(mode="json"))
         else:
             _show(review_report(ledger, wanted))
-    say_next(
-        f"{command('review', 'sync', workspace)} brings these figures up to date.", aside=as_json
-    )
+    again = command("review", "sync", workspace)
+    say_next(f"{again} brings these figures up to date.", aside=as_json)
 
 
 def _show_ratings(ledger: Ledger, people: int, *, as_json: bool) -> None:

@@ -67,14 +67,10 @@ def label_studio(
         say(f"Label Studio is ready at {server.account.public_url}")
         say(f"The owner's login is in {server.account.file(workspace)}")
         if settings_of(workspace).review.tool == "none":
-            say(
-                f'Builds use it once {workspace.config} has tool = "label-studio" under [review].',
-                "yellow",
-            )
-        invite, build = (
-            command("review", "invite", workspace),
-            command("build", workspace, "--watch"),
-        )
+            setting = 'tool = "label-studio" under [review]'
+            say(f"Builds use it once {workspace.config} has {setting}.", "yellow")
+        invite = command("review", "invite", workspace)
+        build = command("build", workspace, "--watch")
         say_next(f"leave this running. In another terminal, {invite} and {build}.")
         server.wait_until_stopped()
 

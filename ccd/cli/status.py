@@ -83,9 +83,8 @@ def next_step(status: Status, workspace: Workspace) -> str:
     if status.server_needed == "editor":
         return f"give the image editor its GPU or start its server, then run {again}."
     if status.server_needed == "review":
-        return (
-            f"start Label Studio ({command('serve', 'label-studio', workspace)}), then run {again}."
-        )
+        serve = command("serve", "label-studio", workspace)
+        return f"start Label Studio ({serve}), then run {again}."
     if any(blocker.step.startswith("review ") for blocker in status.holdups):
         report = command("review", "report", workspace)
         watch = command("build", workspace, "--watch")
@@ -99,11 +98,9 @@ def next_step(status: Status, workspace: Workspace) -> str:
     if status.holdups:
         return f"see to what holds the build up, then run {again} again."
     if status.lack:
-        why = command("why", workspace, "IMAGE")
-        plans = f" To make edits elsewhere, see {command('plans', workspace)}." * (
-            status.lack == "twin"
-        )
-        return f"no {status.lack} was made; {why} says why for each image.{plans}"
+        why, plans = command("why", workspace, "IMAGE"), command("plans", workspace)
+        elsewhere = f" To make edits elsewhere, see {plans}." if status.lack == "twin" else ""
+        return f"no {status.lack} was made; {why} says why for each image.{elsewhere}"
     if status.unfinished_groups or not status.release:
         return f"run {again}."
     return f"open the report, and check the release with {command('verify', status.release)}."

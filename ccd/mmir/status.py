@@ -120,14 +120,14 @@ def history(ledger: Ledger, text: str) -> Line:
 
 def _steps(ledger: Ledger, item_id: str) -> Iterator[Line]:
     def in_order(pair: tuple[SlotKey, Slot]) -> tuple[bool, bool, int, int]:
-        key, slot = pair
+        at, slot = pair
         is_early = slot.stage in STAGES.up_to("propose")
-        return not is_early, key.strategy == 0, key.strategy, STAGES.place_of(key.step)
+        return not is_early, at.strategy == 0, at.strategy, STAGES.place_of(at.step)
 
-    for key, slot in sorted(ledger.slots.of_group(item_id).items(), key=in_order):
+    for at, slot in sorted(ledger.slots.of_group(item_id).items(), key=in_order):
         if slot.live:
-            detail = _finding(key.step, slot) if slot.result else slot.detail
-            step = f"{key.step} {key.strategy}" if key.strategy else key.step
+            detail = _finding(at.step, slot) if slot.result else slot.detail
+            step = f"{at.step} {at.strategy}" if at.strategy else at.step
             yield step_line(step, slot, detail)
 
 

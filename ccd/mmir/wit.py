@@ -50,9 +50,8 @@ def placements(entry: Entry, language: str) -> Iterator[Placement]:
         code, dash, region = stated.partition("-")
         host = _WIKIPEDIA.match(cells.get("page_url", ""))
         wiki = host[1] if host else "en" if stated == UNKNOWN_LANGUAGE else primary(stated)
-        yield Placement(
-            captions, code.lower() + dash + region, page or None, _position(cells), wiki
-        )
+        tag = code.lower() + dash + region
+        yield Placement(captions, tag, page or None, _position(cells), wiki)
 
 
 def _captions(row: KeptRow) -> tuple[str, ...]:
