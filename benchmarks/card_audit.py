@@ -12,7 +12,7 @@ from pathlib import Path
 from benchmarks.evaluation import timed
 from ccd.core.releases import read_rows
 from ccd.core.taxonomy import load_taxonomy
-from ccd.evaluation.audit.cheap import cheap_audit
+from ccd.evaluation.audit.run import cheap_audit
 from tests.support.releases import fair_group, write_release
 
 TWINS = 3

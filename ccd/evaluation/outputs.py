@@ -15,7 +15,7 @@ from ccd.core.templating import render
 from ccd.core.text_files import write_csv
 from ccd.core.wording import marked_words
 from ccd.evaluation import tables
-from ccd.evaluation.audit.cheap import cheap_audit, measures_of
+from ccd.evaluation.audit.run import cheap_audit, measures_of
 from ccd.evaluation.contrasts import BALANCED, MACRO, ONE_WAY, PLAIN, Failure, aspects_in
 from ccd.evaluation.dataset import Dataset
 from ccd.evaluation.results import Evaluation

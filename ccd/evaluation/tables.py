@@ -7,7 +7,7 @@ from typing import NamedTuple
 from ccd.core.taxonomy import load_taxonomy
 from ccd.evaluation.audit.blind import BALANCED as BALANCED_PAIRS
 from ccd.evaluation.audit.blind import Baseline
-from ccd.evaluation.audit.cheap import CheapAudit, Measures
+from ccd.evaluation.audit.run import CheapAudit, Measures
 from ccd.evaluation.bootstrap import Estimate
 from ccd.evaluation.contrasts import BALANCED, MACRO, ONE_WAY, PLAIN, aspects_in
 from ccd.evaluation.embeddings import DIRECTIONS

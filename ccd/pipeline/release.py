@@ -23,7 +23,7 @@ from ccd.core.settings import Gate
 from ccd.core.templating import render
 from ccd.engine.consensus import error_rates
 from ccd.engine.duplicates import RETRACTED
-from ccd.evaluation.audit.cheap import SAMPLED_GROUPS, cheap_audit
+from ccd.evaluation.audit.run import SAMPLED_GROUPS, cheap_audit
 from ccd.pipeline.amendments import DROPPED, Amendment, amendments_of
 from ccd.pipeline.backends import TwinBackends
 from ccd.pipeline.corrected_captions import own_captions

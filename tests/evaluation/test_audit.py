@@ -12,7 +12,6 @@ from ccd.core.backend_settings import ModelSettings
 from ccd.core.progress import Progress
 from ccd.core.records import Direction
 from ccd.core.releases import read_manifest
-from ccd.evaluation.audit import cheap
 from ccd.evaluation.audit.blind import blind_baselines
 from ccd.evaluation.audit.clues import ImageTraits, Pair
 from ccd.evaluation.audit.run import run_audit
@@ -276,7 +275,7 @@ def test_a_release_without_twins_can_be_audited(audit, groups):
 
 
 def test_the_card_and_the_audit_agree_on_a_bounded_sample(audit, groups, tmp_path, monkeypatch):
-    monkeypatch.setattr(cheap, "SAMPLED_GROUPS", 30)
+    monkeypatch.setattr("ccd.evaluation.audit.run.SAMPLED_GROUPS", 30)
     for number, group in enumerate(groups):
         longer_captions(number, *group)
         a_generators_tint(number, *group)

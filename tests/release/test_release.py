@@ -154,7 +154,7 @@ def test_the_report_works_offline_and_keeps_text_literal(release, browser):
 def large(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         # The card's audit would take most of the time, and test_audit.py covers it.
-        patch.setattr("ccd.evaluation.audit.cheap.SAMPLED_GROUPS", 15)
+        patch.setattr("ccd.evaluation.audit.run.SAMPLED_GROUPS", 15)
         return write_large_release(tmp_path_factory.mktemp("large") / "1.0.0")
 
 

@@ -1,7 +1,7 @@
 """Blind baselines: linear guessers that never compare a caption's content with an image's."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable
 from typing import Any, Literal
 
 import numpy as np
@@ -248,48 +248,3 @@ def _margin(error: float) -> float:
 def _groups_needed(groups: int, error: float) -> int:
     settling = groups * (_margin(error) / _SETTLING_MARGIN) ** 2
     return 10 * math.ceil(max(_PASS_GROUPS, settling, 1.5 * groups) / 10)
-
-
-class Solvable(Record):
-    # Of `blind_matching` on all twins. Null where there are too few groups.
-    accuracy: float | None
-    interval: tuple[float, float] | None
-    verdict: Verdict
-    is_above_chance: bool
-    # The aspects that a blind guesser solves, each with its share of the twins, in percent.
-    aspects: dict[str, float]
-    summary: str
-
-
-def solvable_blind(baselines: Sequence[Baseline], twins: Mapping[str, int]) -> Solvable:
-    """How much can be solved blind, and which aspects are the cause. `twins` counts by aspect."""
-    matching = {each.twins: each for each in baselines if each.check == MATCHING}
-    overall, total = matching["overall"], sum(twins.values())
-    # With one aspect, `overall` is that aspect's figure.
-    by_aspect = dict.fromkeys(twins, overall) if len(twins) == 1 else matching
-    solved = {name: own for name, own in by_aspect.items() if own.verdict in ("leak", "expected")}
-    shares = {name: round(100 * twins[name] / total, 1) for name in solved if name in twins}
-    is_above_chance = bool(solved)
-    causes = " and ".join(
-        f"{aspect} ({solved[aspect].accuracy:.1f}% blind, {share:.0f}% of the twins"
-        f"{', expected for style' * (solved[aspect].verdict == 'expected')})"
-        for aspect, share in shares.items()
-    )
-    if causes or is_above_chance:
-        finding = f"The cause is {causes}." if causes else "No one aspect is clearly the cause."
-    elif overall.verdict == "pass":
-        finding = "A shortcut of ten points or more would have shown."
-    else:
-        finding = f"That rules out no shortcut; about {overall.groups_needed} groups would."
-    summary = "Too few anchors have a twin to measure how much can be solved blind."
-    if overall.interval:
-        summary = (
-            f"{overall.accuracy:.1f}% of the pairs' captions can be matched to their image blind "
-            "(95% interval {:.1f} to {:.1f}; chance is 50).".format(*overall.interval)
-        )
-    return Solvable(
-        **overall.model_dump(include={"accuracy", "interval", "verdict"}),
-        is_above_chance=is_above_chance,
-        aspects=shares,
-        summary=f"{summary} {finding}",
-    )

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from itertools import islice
+from typing import Self
 
 import numpy as np
 from PIL import Image
@@ -41,11 +42,11 @@ class Clashes(Record):
     count: int
     examples: tuple[Clash, ...]
 
-
-def collect(clashes: Iterable[Clash]) -> Clashes:
-    rest = iter(clashes)
-    examples = tuple(islice(rest, _MOST_EXAMPLES))
-    return Clashes(count=len(examples) + sum(1 for _ in rest), examples=examples)
+    @classmethod
+    def of(cls, clashes: Iterable[Clash]) -> Self:
+        rest = iter(clashes)
+        examples = tuple(islice(rest, _MOST_EXAMPLES))
+        return cls(count=len(examples) + sum(1 for _ in rest), examples=examples)
 
 
 def shared_captions(groups: Iterable[list[Row]]) -> Iterator[Clash]:
