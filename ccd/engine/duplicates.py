@@ -78,7 +78,6 @@ class Copies:
 class Retractions:
     def __init__(self, ledger: Ledger, pictures: Pictures) -> None:
         self._copies = Copies(ledger, pictures)
-        self._pictures = pictures
         self._retracted = ledger.takedowns.pictures()
         self._index = HashIndex()
         for item_id, picture in self._retracted.items():
@@ -102,7 +101,7 @@ class Retractions:
             return self._copies.are(retracted, picture)
         except ItemFailure:
             # Where the retracted picture itself is lost, a near hash is enough.
-            if self._pictures.blobs.path(retracted.blob).is_file():
+            if self._copies.pictures.blobs.path(retracted.blob).is_file():
                 raise
             return phash_distance(picture.phash, retracted.phash) <= SAME_PHASH_WITHIN
 

@@ -32,7 +32,7 @@ _FIRST_ROUND = 4096
 class Intake:
     def __init__(self, ledger: Ledger, *deciding: object) -> None:
         """`deciding` is all, besides the corpus and its limit, that affects what comes of it."""
-        self._ledger = ledger
+        self._ledger, self.sample = ledger, Sample(ledger, ledger.db.get_meta("sample_seed"))
         self._start = digest(version("ccd"), ledger.limit(), *deciding).encode()
         self._fingerprint, self._units = hashlib.sha256(self._start), 0
         # Each link that awaits its download, with whom to tell if it is given up.
@@ -131,10 +131,6 @@ class Sample:
         last_seed, names = ledger.db.get_meta("drawn") or (None, [])
         self._places = {name: at for at, name in enumerate(names if last_seed == seed else [])}
         self._drawn = dict.fromkeys(self._places)
-
-    @classmethod
-    def of(cls, ledger: Ledger) -> "Sample":
-        return cls(ledger, ledger.db.get_meta("sample_seed"))
 
     def _rank(self, entry: Entry) -> tuple[int, str, bool]:
         # A twin of an earlier dataset stays behind its anchor.

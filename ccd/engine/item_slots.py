@@ -11,7 +11,7 @@ from ccd.core.records import Record, Request
 from ccd.engine.consensus import ADJUDICATION, PEOPLE
 from ccd.engine.jobs import Job
 from ccd.engine.steps import Step, Steps
-from ccd.store.cache import Answer, Outcome
+from ccd.store.cache import UNRECORDED, Answer, Maker, Outcome
 from ccd.store.ledger import Ledger
 from ccd.store.slots import GroupSlots, Slot, SlotKey
 
@@ -79,7 +79,7 @@ class ItemSlots:
         self._salts = ledger.salts.of_group(item_id)
         self.stored = ledger.slots.of_group(item_id)
         self.visited: GroupSlots = {}
-        self._to_pin: list[SlotKey] = []
+        self.pin_when_saved: list[SlotKey] = []
         self.jobs: dict[SlotKey, Job] = {}
 
     def pinned(self, key: SlotKey) -> Slot | None:
@@ -107,7 +107,7 @@ class ItemSlots:
         return bool(maker and maker.is_older_than(self._makers[step]))
 
     def question(self, key: SlotKey, request: Request) -> str:
-        return self.steps[key.step].question(request, self.salt(key))
+        return digest(key.step, request.content(), self.salt(key))
 
     def salt(self, key: SlotKey) -> int:
         """How often its stage has been redone."""
@@ -215,9 +215,6 @@ class ItemSlots:
         if (pinned := self.pinned(key)) and pinned.outcome is Outcome.REJECTED:
             self.pass_through(key, pinned)
 
-    def pin_when_saved(self, key: SlotKey) -> None:
-        self._to_pin.append(key)
-
     def waits_only_for_people(self) -> bool:
         return all(
             slot.is_final or slot.reason in (PEOPLE, ADJUDICATION) for slot in self.visited.values()
@@ -232,7 +229,7 @@ class ItemSlots:
         self._ledger.slots.remove(self.item_id, self.stored.keys() - slots.keys())
         changed = {key: slot for key, slot in slots.items() if slot != self.stored.get(key)}
         self._ledger.slots.put(self.item_id, changed)
-        for key in self._to_pin:
+        for key in self.pin_when_saved:
             self._ledger.slots.pin(self.item_id, key)
 
 
@@ -249,3 +246,48 @@ def all_that_pass(step: Callable[[A], T], items: Iterable[A]) -> list[T]:
     if is_unfinished:
         raise Unfinished
     return passed
+
+
+class QuestionRecorder(ItemSlots):
+    """The last part of the migration to ledger format 3, whose answers record their questions.
+
+    Earlier formats kept only a hash. So an item is walked once over its slots as they are, and each
+    slot is taken to answer what the walk asks of it. The walk asks no backend, and writes nothing
+    until `record`, which is one transaction for each item.
+    """
+
+    def __init__(self, ledger: Ledger, item_id: str, steps: Steps) -> None:
+        super().__init__(ledger, item_id, steps)
+        self._lanes = ledger.db.get_meta("lanes before makers") or {}
+        self.asked: dict[SlotKey, Request] = {}
+
+    def resolve(self, key: SlotKey, request: Request) -> Slot:
+        if (slot := self.stored.get(key)) is None:
+            raise Unfinished
+        if slot.question is not None:
+            return super().resolve(key, request)
+        self.asked.setdefault(key, request)
+        return self.pass_through(key, slot)
+
+    def prefetch(self, key: SlotKey, request: Request, beside: SlotKey) -> None:
+        if key in self.stored and self.stored[key].question is None:
+            self.asked.setdefault(key, request)
+
+    def keep_pinned_rejection(self, key: SlotKey) -> None:
+        if (slot := self.stored.get(key)) and slot.outcome is Outcome.REJECTED:
+            self.pass_through(key, slot)
+
+    def revive(self, place: tuple[int, int]) -> bool:
+        return False
+
+    def record(self) -> None:
+        for key, request in self.asked.items():
+            step = self.steps.get(key.step)
+            # What another kind of backend said is no answer of this one's.
+            if step and self._lanes.get(key.step, step.batching.resource) == step.batching.resource:
+                maker = self._makers[key.step].model_dump() | {"version": UNRECORDED}
+                self._ledger.makers.add(older := Maker(**maker))
+                slot, question = self.stored[key], self.question(key, request)
+                self._ledger.cache.label(slot.request, question, older.id)
+                recorded = replace(slot, question=question, maker=older.id)
+                self._ledger.slots.put(self.item_id, {key: recorded})

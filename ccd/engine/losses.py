@@ -50,7 +50,7 @@ class LossGuard:
     def check_corpus(
         self,
         items: Iterable[Expected],
-        is_there: Callable[[str], bool],
+        is_there: Callable[[str], object],
         skipped: Iterable[Unusable],
         cut_short: list[Corpus],
     ) -> None:
@@ -80,7 +80,7 @@ class LossGuard:
         source: str,
         unit: str,
         items: Iterable[Expected],
-        is_there: Callable[[str], bool],
+        is_there: Callable[[str], object],
         skipped: Iterable[Unusable] = (),
     ) -> None:
         """Call it before the ledger takes the loss in. Small ones add up until a release."""

@@ -20,7 +20,7 @@ from ccd.backends.vlm.local import LocalChat
 from ccd.backends.vlm.server import ServerChat
 from ccd.core.hashing import digest
 from ccd.core.providers import provider_at
-from ccd.core.records import Picture, Record, Request
+from ccd.core.records import Picture, Record
 from ccd.core.settings import Settings
 from ccd.core.stages import Stages
 from ccd.core.taxonomy import ASPECTS, TAXONOMY_FILE
@@ -88,9 +88,6 @@ class Step:
     @classmethod
     def of(cls, name: str, backend: Backend, run: Callable[[Any], Record], **more: Any) -> Self:
         return cls(name, backend.identity, backend.batching, run, **more)
-
-    def question(self, request: Request, salt: int) -> str:
-        return digest(self.name, request.content(), salt)
 
 
 class Steps(ABC):

@@ -2,10 +2,9 @@
 
 from ccd.core.records import Screened, twin_id
 from ccd.engine.duplicates import RETRACTED
-from ccd.pipeline.planned import result_of
 from ccd.pipeline.state import Attempt, GroupRun, GroupTwin
 from ccd.store.claims import Claim
-from ccd.store.slots import WHOLE_GROUP, SlotKey
+from ccd.store.slots import WHOLE_GROUP, SlotKey, result_of
 
 _ANCHOR = SlotKey(WHOLE_GROUP, 0, "anchor")
 

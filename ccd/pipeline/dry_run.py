@@ -163,8 +163,8 @@ class Forecaster:
         ledger, steps = self._ledger, self._context.steps
         limit = options.limit or ledger.db.get_meta("limit")
         corpus = open_corpus(self._settings.corpus, self._context.root)
-        sample = Sample(ledger, options.seed) if options.limit else Sample.of(ledger)
-        entries = sample.ordered(corpus).entries()
+        seed = options.seed if options.limit else ledger.db.get_meta("sample_seed")
+        entries = Sample(ledger, seed).ordered(corpus).entries()
         known = {name: ids[-1] for name, ids in self._ledger.groups.ids_by_name().items()}
         unusable = self._ledger.skipped.names()
         due = set(plan.due())

@@ -1,21 +1,13 @@
 """What a group's stored slots say of its plans and its twins, also outside a walk."""
 
-from typing import TypeVar
-
-from ccd.core.records import Proposal, Record, Screened, Strategy, twin_id
+from ccd.core.records import Proposal, Screened, Strategy, twin_id
 from ccd.core.review_tasks import StrategiesAnswer, StrategiesTask
 from ccd.engine.consensus import Decision, decide
 from ccd.store.ledger import Ledger
-from ccd.store.slots import WHOLE_GROUP, GroupSlots, Slot, SlotKey
-
-R = TypeVar("R", bound=Record)
+from ccd.store.slots import WHOLE_GROUP, GroupSlots, SlotKey, result_of
 
 PROPOSAL = SlotKey(WHOLE_GROUP, 0, "propose")
 PLAN_REVIEW = SlotKey(WHOLE_GROUP, 0, "review strategies")
-
-
-def result_of(slot: Slot | None, kind: type[R]) -> R | None:
-    return slot.read(kind) if slot and slot.result else None
 
 
 def screened_twins(anchor_id: str, slots: GroupSlots) -> dict[SlotKey, str]:

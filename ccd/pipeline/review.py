@@ -38,10 +38,10 @@ from ccd.engine.item_slots import Unfinished
 from ccd.pipeline.caption import THE_CORPUS, CaptionRound
 from ccd.pipeline.corrected_captions import names_any, places_in, without_struck_names
 from ccd.pipeline.dedup import withdraw
-from ccd.pipeline.planned import PLAN_REVIEW, result_of
+from ccd.pipeline.planned import PLAN_REVIEW
 from ccd.pipeline.state import Attempt, Captioned, GroupRun, GroupTwin, review_key
 from ccd.store.cache import Outcome
-from ccd.store.slots import WHOLE_GROUP, SlotKey
+from ccd.store.slots import WHOLE_GROUP, SlotKey, result_of
 
 _STATES = {"subject", "before", "after"}
 
@@ -263,5 +263,5 @@ def _decision(
         raise Unfinished
     note(Outcome.DONE, detail=f"by {', '.join(found.reviewers)}")
     if verdicts and not pinned:
-        group.slots.pin_when_saved(key)
+        group.slots.pin_when_saved.append(key)
     return found

@@ -35,11 +35,10 @@ from ccd.images.mending import BORDER, SHAPE, Mended, mended, paste_back, unmend
 from ccd.images.registration import VISIBLE, Registration, register
 from ccd.images.same_picture import is_same_picture, views_of
 from ccd.pipeline.backends import TwinBackends
-from ccd.pipeline.planned import result_of
 from ccd.pipeline.settings import TwinScreenSettings
 from ccd.pipeline.state import Attempt, GroupTwin, review_key
 from ccd.store.pictures import Pictures
-from ccd.store.slots import Slot
+from ccd.store.slots import Slot, result_of
 
 _LARGEST_SPILL = 0.005
 # Editors shift the tone by up to about 4 Lab units unasked. More may be the change itself.

@@ -10,9 +10,8 @@ from ccd.core.hashing import digest
 from ccd.core.records import EditRequest
 from ccd.core.release_records import Description, FinishedGroup, less_rejected
 from ccd.engine.duplicates import DuplicateResolver
-from ccd.engine.item_slots import ItemSlots, Unfinished
+from ccd.engine.item_slots import ItemSlots, QuestionRecorder, Unfinished
 from ccd.engine.jobs import Job, Runner
-from ccd.engine.unrecorded import QuestionRecorder
 from ccd.pipeline.amendments import with_fixes
 from ccd.pipeline.backends import TwinBackends, TwinContext
 from ccd.pipeline.caption import CaptionRound
@@ -80,7 +79,7 @@ class _StoredClaims(DuplicateResolver):
 
 
 def record_questions(ledger: Ledger, context: TwinContext) -> None:
-    """Finds the questions that a migrated ledger's groups answer. See engine/unrecorded.py.
+    """Finds the questions that a migrated ledger's groups answer. See `QuestionRecorder`.
 
     It must come before anything changes what a group is asked. Departed groups count too.
     """

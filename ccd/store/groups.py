@@ -235,9 +235,6 @@ class StagedAnchors(LedgerPart):
         row = self._db.run(query, anchor_id).fetchone()
         return (row[0], Anchor.model_validate_json(row[1])) if row else None
 
-    def has(self, anchor_id: str) -> bool:
-        return self.get(anchor_id) is not None
-
     def put(self, position: int, anchor: Anchor) -> None:
         self._db.run(
             "INSERT INTO listed VALUES (?1, ?2, ?3, ?4) "

@@ -1,7 +1,8 @@
 """A workspace's record of what has been asked, chosen and judged."""
 
+from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Self, cast
+from typing import cast
 
 from ccd.core.checker_scores import Trials
 from ccd.core.errors import Accident
@@ -15,7 +16,7 @@ from ccd.store.safeguards import ReleaseLog
 from ccd.store.slots import Salts, Slots
 
 
-class Ledger:
+class Ledger(AbstractContextManager["Ledger"]):
     def __init__(self, path: Path, *, is_writer: bool = True) -> None:
         self.db = Database(path, is_writer=is_writer)
         self.cache = Cache(self.db)
@@ -50,9 +51,6 @@ class Ledger:
     def require_no_stop(self, refused: str) -> None:
         if cause := self.stop():
             raise Accident(f"Nothing is {refused} until a build has gone through. {cause}")
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *_: object) -> None:
         self.db.close()

@@ -129,7 +129,7 @@ MIGRATIONS = [
         SELECT anchor_id FROM groups UNION SELECT anchor_id FROM slots LIMIT 1
     );
     """,
-    # A slot's question is NULL until a walk over its group has found it: engine/unrecorded.py.
+    # A slot's question is NULL until a walk over its group has found it: `QuestionRecorder`.
     """
     CREATE TABLE makers (id TEXT PRIMARY KEY, maker TEXT NOT NULL);
     ALTER TABLE cache ADD COLUMN question TEXT;

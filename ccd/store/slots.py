@@ -76,6 +76,10 @@ class Slot:
         return kind.model_validate_json(self.result)
 
 
+def result_of(slot: Slot | None, kind: type[R]) -> R | None:
+    return slot.read(kind) if slot and slot.result else None
+
+
 GroupSlots = dict[SlotKey, Slot]
 _SLOT = TypeAdapter(Slot)
 

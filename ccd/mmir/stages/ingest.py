@@ -67,7 +67,7 @@ class PhotoIngest:
         self._placeholders = Placeholders()
 
     def run(self, corpora: list[Corpus], losses: LossGuard, progress: Progress) -> None:
-        ledger, sample = self.ledger, Sample.of(self.ledger)
+        ledger, sample = self.ledger, self.intake.sample
         self._read(corpora, sample, progress)
         with ledger.db.transaction():
             cut_short = [] if self.intake.is_whole else corpora

@@ -7,10 +7,9 @@ from typing import Any, ClassVar, Generic, TypeVar
 
 from ccd.core.errors import Rejection
 from ccd.core.records import Picture
-from ccd.engine.item_slots import ItemSlots, Unfinished
+from ccd.engine.item_slots import ItemSlots, QuestionRecorder, Unfinished
 from ccd.engine.jobs import Job
 from ccd.engine.steps import steps_for
-from ccd.engine.unrecorded import QuestionRecorder
 from ccd.mmir.entities import Entity
 from ccd.mmir.records import PresenceRequest, PresenceResult, RankedEntity
 from ccd.mmir.stages.ingest import PhotoIngest

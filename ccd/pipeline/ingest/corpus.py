@@ -15,7 +15,7 @@ from ccd.corpus.columns import plain_name
 from ccd.corpus.entries import Corpus, Entry, Location
 from ccd.corpus.probe import DETAIL, PLACEHOLDER, Placeholders, Probe, nothing_usable
 from ccd.engine.duplicates import Copies
-from ccd.engine.intake import Intake, Sample
+from ccd.engine.intake import Intake
 from ccd.engine.jobs import Runner
 from ccd.engine.losses import REPLACED, UNLISTED, Expected, LossGuard
 from ccd.engine.scanning import Reader, Scanner, locate_for
@@ -127,14 +127,14 @@ class Ingest:
                 return Importer(ledger, runner, context, part, keep_all=part is corpus.extends)
             return Scanner(ledger, runner, context, part)
 
-        self._ledger, self._corpus, self._sample = ledger, corpus, Sample.of(ledger)
-        self._earlier = [reader_of(corpus.extends)] if corpus.extends else []
-        self._new = reader_of(self._sample.ordered(corpus))
+        self._ledger, self._corpus = ledger, corpus
         screen, self._columns = context.settings.screen, context.settings.source.keep_columns
-        self._staging = AnchorStaging(ledger, self._new.pictures, screen.duplicate_radius)
-        self._listed, self._positions = self._staging.listed, count()
         limits = (screen.duplicate_radius, screen.min_side, context.settings.images)
         self._intake = Intake(ledger, limits, self._columns)
+        self._earlier = [reader_of(corpus.extends)] if corpus.extends else []
+        self._new = reader_of(self._intake.sample.ordered(corpus))
+        self._staging = AnchorStaging(ledger, self._new.pictures, screen.duplicate_radius)
+        self._listed, self._positions = self._staging.listed, count()
 
     def run(self, progress: Progress, losses: LossGuard) -> None:
         """The limit applies to the corpus. The dataset that it extends is always taken whole."""
@@ -152,11 +152,11 @@ class Ingest:
         self._take(new, limit, progress)
         with self._ledger.db.transaction():
             cut_short = [] if intake.is_whole else [self._corpus]
-            losses.check_corpus(self._expected(), listed.has, skipped.values(), cut_short)
+            losses.check_corpus(self._expected(), listed.get, skipped.values(), cut_short)
             intake.count_failures()
             self._ledger.skipped.replace(skipped[place] for place in sorted(skipped))
             listed.apply()
-            self._sample.remember()
+            intake.sample.remember()
             intake.remember()
 
     def _take(self, reader: AnyReader, limit: int | None, progress: Progress) -> None:
