@@ -58,14 +58,14 @@ class Recipe:
 
 def _twins() -> Recipe:
     from ccd.evaluation.run import run_evaluation
-    from ccd.pipeline import backends, build, new_workspace, release, retract, why
+    from ccd.pipeline import backends, build, release, retract, why
     from ccd.pipeline.ingest import adoption
     from ccd.release import loaded, verify
     from ccd.release.documents import twin_loaders
     from ccd.release.export.twins import export_twins
 
     return Recipe(
-        new_workspace.create_workspace,
+        build.create_workspace,
         backends.TwinContext,
         build.TwinBuild,
         build.apply_verdicts,

@@ -22,8 +22,8 @@ from ccd.engine.build import BuildOptions
 from ccd.mmir import RECIPE as MMIR
 from ccd.mmir import build as mmir
 from ccd.operations import run_build, watch_build
+from ccd.pipeline.build import create_workspace
 from ccd.pipeline.dry_run import Forecast, forecast
-from ccd.pipeline.new_workspace import create_workspace
 from ccd.pipeline.stages import STAGES
 from ccd.recipes import settings_of, status_of
 from ccd.store.workspace import Workspace

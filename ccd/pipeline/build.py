@@ -1,6 +1,7 @@
-"""A build of twins: ingest, a walk over each group that is due, and the release."""
+"""Makes a workspace for twins, and builds it: ingest, a walk over each due group, the release."""
 
 from pathlib import Path
+from typing import Any
 
 from ccd.annotation.stale import set_aside_stored
 from ccd.backends.search.google import CLOSED, is_closed
@@ -10,16 +11,20 @@ from ccd.core.progress import Progress
 from ccd.core.releases import is_release, read_manifest
 from ccd.core.settings import credit_advice
 from ccd.core.stages import INGEST, RELEASE
+from ccd.corpus.entries import Corpus
 from ccd.corpus.reader import open_corpus
 from ccd.engine.build import Build, BuildResult
 from ccd.engine.jobs import Runner
+from ccd.engine.new_workspace import open_usable, require_free, seen_from, write_settings
 from ccd.engine.scheduler import Scheduler
+from ccd.engine.settings_file import parse_settings
 from ccd.engine.status import Status
 from ccd.pipeline.backends import TwinContext
 from ccd.pipeline.check import CheckerTrial
 from ccd.pipeline.dry_run import Admission, Forecaster
 from ccd.pipeline.ingest.corpus import Ingest, index_pool, language_warnings
 from ccd.pipeline.release import TwinCut, settle_released
+from ccd.pipeline.settings import TwinSettings
 from ccd.pipeline.stages import STAGES
 from ccd.pipeline.status import TwinStatus, read_status
 from ccd.pipeline.walk import GroupPlan, record_questions
@@ -27,6 +32,21 @@ from ccd.pipeline.why import find_targets, write_rejected_page
 from ccd.release.retract import inherit_takedowns
 from ccd.store.ledger import Ledger
 from ccd.store.workspace import Workspace
+
+
+def create_workspace(root: Path, values: dict[str, Any]) -> tuple[Workspace, Corpus]:
+    """`values` are settings as in ccd.toml, with paths relative to the current folder."""
+    root = require_free(root)
+    settings = parse_settings(TwinSettings, values, "The options")
+    corpus = open_usable(settings.source, settings.screen.min_side, needs_captions=True)
+    corpus.warnings[:0] = language_warnings(corpus, settings)
+    places = {"corpus": seen_from(root, settings.corpus)}
+    if settings.pool:
+        pool = open_usable(settings.pool, settings.screen.min_side, needs_captions=False)
+        corpus.warnings.extend(pool.warnings)
+        places["pool"] = seen_from(root, settings.pool)
+    write_settings(root, settings.model_copy(update=places))
+    return Workspace(root), corpus
 
 
 def apply_verdicts(workspace: Workspace, ledger: Ledger) -> None:

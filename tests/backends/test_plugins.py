@@ -10,7 +10,7 @@ from PIL import Image
 import ccd
 from ccd.core.errors import InputError
 from ccd.images.codec import encode_png
-from ccd.pipeline.new_workspace import create_workspace
+from ccd.pipeline.build import create_workspace
 from tests.support import fakes, seeing
 from tests.support.corpora import write
 from tests.support.examples import settings_naming, write_examples
