@@ -20,7 +20,7 @@ from ccd.engine.duplicates import Copies
 from ccd.engine.intake import Intake
 from ccd.engine.item_slots import NO_LIMIT
 from ccd.engine.jobs import Job, Runner
-from ccd.engine.scanning import facts_of
+from ccd.engine.scanning import Scanner, facts_of
 from ccd.engine.scheduler import Scheduler
 from ccd.engine.steps import steps_for
 from ccd.mmir import STAGES
@@ -39,6 +39,7 @@ from ccd.mmir.steps import MmirContext
 from ccd.mmir.text import NameIndex
 from ccd.mmir.wit import open_with_pages
 from ccd.store.cache import Answer, Outcome
+from ccd.store.photos import KnownPhoto
 from ccd.store.workspace import Workspace
 
 
@@ -62,7 +63,7 @@ class MmirResult(MmirStatus, BuildResult):
 class MmirBuild(Build):
     context: MmirContext
     stages = STAGES
-    _copies = Copies
+    _copies, _scanner = Copies, Scanner
     _result = MmirResult
     _find = find_targets
     _read_manifest = read_manifest
@@ -86,8 +87,8 @@ class MmirBuild(Build):
         facts = (facts_of(context, each, entry) for each in corpora for entry in each.entries())
         self._ingested: PhotoIngest | None = None
         if not (ledger.db.get_meta(CONSISTENT) and intake.is_needless(facts)):
-            copies = self._copies(ledger, self._steps.pictures)
-            self._ingested = PhotoIngest(ledger, runner, context, intake, catalogue, copies)
+            readers = self._copies(ledger, self._steps.pictures), self._scanner
+            self._ingested = PhotoIngest(ledger, runner, context, intake, catalogue, *readers)
             self._ingested.run(corpora, self._losses, self.progress)
         self._warnings = warnings + [each for corpus in corpora for each in corpus.warnings]
 
@@ -196,8 +197,14 @@ class _CopiesOfThoseRead(Copies):
         return False
 
 
+class _ScannerOfNames(Scanner):
+    def _recognised(self, name: str, read: KnownPhoto, by_products: dict[str, str]) -> KnownPhoto:
+        # With no pixels to go by, a file is taken to hold the image that it last held.
+        return next(iter(self.ledger.photos.named(name)), read)
+
+
 class _Rehearsal(MmirBuild, Runner):
-    _copies = _CopiesOfThoseRead
+    _copies, _scanner = _CopiesOfThoseRead, _ScannerOfNames
 
     def forecast(self) -> MmirForecast:
         self._asked, self._is_upgrade = Counter[str](), False

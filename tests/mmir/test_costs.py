@@ -53,3 +53,15 @@ def test_a_dry_run_foresees_the_requests_and_changes_nothing(world, cli):
     assert foreseen("--limit", "all") == world.build(limit="all").model_calls == 4
     assert foreseen() == 0
     assert foreseen("--redo", "caption") == world.build(redo="caption").model_calls == 5
+
+
+def test_a_dry_run_takes_a_touched_file_for_the_image_that_it_was(world, cli):
+    world.fill().build()
+    (world.table.parent / "11-160.png").touch()
+
+    said = cli("build", world.project.root, "--dry-run", "--json")
+
+    assert said.code == 0, said.err
+    forecast = json.loads(said.out)["forecast"]
+    assert (forecast["new_images"], forecast["requests"]) == (1, 0)
+    assert world.build().model_calls == 0

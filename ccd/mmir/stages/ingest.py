@@ -52,6 +52,7 @@ class PhotoIngest:
     intake: Intake
     catalogue: Catalogue
     copies: Copies
+    scanner: type[Scanner]
 
     def __post_init__(self) -> None:
         self.settings = self.context.settings
@@ -82,7 +83,8 @@ class PhotoIngest:
     def scan(self, images: Iterable[ImageRequest]) -> Iterator[ImageRequest]:
         """In order, each with its probe."""
         for corpus, group in groupby(images, key=lambda image: image.corpus):
-            scanner = Scanner(self.ledger, self.runner, self.context, replace(corpus, is_bare=True))
+            bare = replace(corpus, is_bare=True)
+            scanner = self.scanner(self.ledger, self.runner, self.context, bare)
             ahead, behind = tee(group)
             for entry, probe in scanner.scan(image.entry for image in ahead):
                 image = next(behind)
