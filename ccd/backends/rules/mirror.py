@@ -46,7 +46,7 @@ def _first_clear(view: View) -> Strategy:
         raise decline("it would reverse lettering")
     masks = RecolourMask(view.models, view.picture, view.image)
     for bearing in able:
-        if side := read_side(bearing, masks):
+        if side := read_side(bearing, masks, view.request.captions):
             return mirroring(bearing, side)
     raise decline("no named subject is clearly on one side, or faces one way")
 
@@ -109,7 +109,7 @@ def check(request: CheckRequest, tools: Tools) -> str:
     is_exact = twin.tobytes() in (mirrored.tobytes(), on_the_grid(mirrored).tobytes())
     picture = request.anchor if is_exact else request.twin
     masks = RecolourMask(tools.models, picture, tools.pictures.open(picture))
-    if not (side := read_side(bearing, masks)):
+    if not (side := read_side(bearing, masks, request.captions)):
         raise Rejection("change_not_visible", f"no clear side is found for the {bearing.noun}")
     side = OTHER_SIDE[side] if is_exact else side
     evidence = said_of(bearing.noun, bearing.worded(side))

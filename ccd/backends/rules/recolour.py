@@ -77,9 +77,7 @@ def _unstated_tops(view: View, masks: RecolourMask, stated: set[str]) -> Iterato
         if colour in stated or not masks.is_plainly_worn(colour):
             continue
         with view.declining(f"recolour a {colour} {noun}"):
-            person, seed = masks.wearer_of("top", colour)
-            if share(seed, masks.worn("top", colour)) < 0.85:
-                raise decline("someone else wears that colour too")
+            person = masks.only_wearer_of("top", colour)
             others = [d.area for d in view.detections if d.label == "person" and d.score > 0.8]
             is_cut = person.box[0] < 0.01 or person.box[2] > 0.99
             if person.area < (0.7 if is_alone or is_cut else 0.3) * max(others):

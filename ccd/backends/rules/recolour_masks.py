@@ -97,6 +97,13 @@ class RecolourMask:
             raise decline(f"the {colour} clothing is not one person's")
         return min(holding, key=lambda person: person.area), seed
 
+    def only_wearer_of(self, slot: Slot, colour: str) -> Detection:
+        """Where the colour alone has to say who is meant."""
+        person, seed = self.wearer_of(slot, colour)
+        if share(seed, self.worn(slot, colour)) < 0.85:
+            raise decline("someone else wears that colour too")
+        return person
+
     def _of_garment(self, slot: Slot, colour: str) -> Mask:
         person, seed = self.wearer_of(slot, colour)
         self._require_vivid(seed, colour)

@@ -233,24 +233,37 @@ def test_a_side_is_named_only_when_it_is_clear(left, right, side):
 
 
 @pytest.mark.parametrize(
-    ("form", "dogs", "side"),
+    ("noun", "turns", "side"),
     [
-        ("facing", {0.1: 0.8, 0.6: 0.6}, "right"),
-        ("facing", {0.1: -0.8, 0.6: -0.6}, "left"),
-        ("facing", {0.1: 0.8, 0.6: -0.8}, None),
-        ("facing", {0.1: 0.8, 0.6: 0.2}, None),
-        ("facing", {0.1: 0.8, 0.6: 0.5}, None),
-        ("facing", {0.1: 0.8, 0.4: 0.8, 0.7: 0.8}, None),
-        ("placed", {0.0: 0, 0.25: 0}, "left"),
-        ("placed", {0.0: 0, 0.4: 0}, None),
+        ("dog", [0.8], "right"),
+        ("dog", [-0.6], "left"),
+        ("dog", [0.5], None),
+        ("dogs", [0.8, 0.8], None),
     ],
 )
-def test_what_is_said_of_several_holds_for_each(form, dogs, side):
-    found = [Detection("dog", 1, (left, 0.2, left + 0.2, 0.8)) for left in dogs]
-    models = SimpleNamespace(facing=SimpleNamespace(read=lambda picture, box: dogs[box[0]]))
+def test_only_one_subject_that_is_clearly_turned_faces_a_way(noun, turns, side):
+    found = [Detection("dog", 1, (n / 2, 0.2, n / 2 + 0.2, 0.8)) for n in range(len(turns))]
+    models = SimpleNamespace(facing=SimpleNamespace(read=lambda picture, box: turns[0]))
     masks = SimpleNamespace(models=models, picture=PICTURE, detections=found)
 
-    assert read_side(Bearing(form, "dogs"), masks) == side
+    assert read_side(Bearing("facing", noun), masks, []) == side
+
+
+@pytest.mark.parametrize(
+    ("lefts", "caption", "side"),
+    [
+        ((0.0, 0.25), "Two dogs play.", "left"),
+        ((0.0, 0.4), "Two dogs play.", None),
+        ((0.0, 0.25), "Three dogs play.", None),
+        ((0.0, 0.25), "3 dogs play.", None),
+    ],
+)
+def test_what_is_said_of_several_holds_for_each_that_a_caption_counts(lefts, caption, side):
+    found = [Detection("dog", 1, (left, 0.2, left + 0.2, 0.8)) for left in lefts]
+
+    assert (
+        read_side(Bearing("placed", "dogs"), SimpleNamespace(detections=found), [caption]) == side
+    )
 
 
 @pytest.mark.parametrize(("trunk", "side"), [((0.05, 0.3), "left"), ((0.35, 0.55), None)])
@@ -260,7 +273,7 @@ def test_a_side_goes_by_the_body_and_not_by_an_outstretched_arm(trunk, side):
     body |= box_mask((trunk[0], 0.2, trunk[1], 0.8), body.shape)
     masks = SimpleNamespace(detections=[man], look_at=lambda thing: (thing.box, body))
 
-    assert read_side(Bearing("placed", "man"), masks) == side
+    assert read_side(Bearing("placed", "man"), masks, []) == side
 
 
 def test_styles_keep_the_size_and_repeat_exactly():

@@ -98,6 +98,19 @@ def test_no_signature_is_reversed_and_no_donkey_is_called_a_horse(sample_data, t
     assert "horse" not in {row.strategy.subject for row in rows_of(result) if row.strategy}
 
 
+def test_a_garment_names_nobody_if_another_wears_its_colour(sample_data, tmp_path):
+    two_in_blue, two_in_white = "13061918.jpg", "1144874057.jpg"
+    header, *lines = (sample_data / "flickr30k" / "captions.csv").read_text().splitlines(True)
+    wanted = [line for line in lines if line.startswith((two_in_blue, two_in_white))]
+    (tmp_path / "c.csv").write_text("".join([header, *wanted]))
+    project = Project(tmp_path / "w", tmp_path / "c.csv", base={})
+    project.configure(corpus={"images": str(sample_data / "flickr30k" / "images")})
+
+    result = project.build()
+
+    assert (result.anchors, result.twins) == (2, 0)
+
+
 def test_lettering_stops_a_mirror(tmp_path):
     (folder := tmp_path / "photos").mkdir()
     plain = Image.fromarray(data.camera()).convert("RGB")
