@@ -41,10 +41,24 @@ def caption(draft: Draft, strategy: Strategy, value: str) -> None:
     if mentions and " of " not in value and _state_beside(mentions, bearing.worded(side), sentence):
         return
     is_one = people.is_person(bearing.noun) and not people.is_several(bearing.noun)
-    # Someone else's name for them would make "the man" sound like a second person.
-    if is_one and people.people_in(sentence) and not (mentions or strategy.related):
+    is_animal = any(kind.living and kind.label != "person" for kind in _kinds_of(bearing.noun))
+    # Another name for them would make "the man" or "the horse" sound like a second one.
+    may_confuse = is_animal or (is_one and people.people_in(sentence))
+    if may_confuse and not (mentions or strategy.related):
         raise Uncaptionable(f'"{draft.original}" does not clearly name the {bearing.noun}')
-    draft.add(said_of(bearing.noun, value))
+    draft.add(said_of(_as_named(bearing.noun, mentions), value))
+
+
+def _as_named(noun: str, mentions: list[Mention]) -> str:
+    """This caption's own word for the one subject, where it can follow "the"."""
+    if len(mentions) != 1 or DRESSED.fullmatch(noun) or mentions[0].noun.startswith("some"):
+        return noun
+    own = mentions[0].noun
+    return noun if any(words.is_plural(n) or people.is_several(n) for n in (noun, own)) else own
+
+
+def _kinds_of(noun: str) -> list[words.Kind]:
+    return [kind for kind in words.kinds().values() if noun in (*kind.nouns, *kind.plurals)]
 
 
 def _mentions_of(noun: str, draft: Draft) -> list[Mention]:
@@ -59,8 +73,7 @@ def _mentions_of(noun: str, draft: Draft) -> list[Mention]:
         return [person.mention for person in people.people_in(sentence)]
     if people.is_person(noun):
         return list(filter(None, [people.the_one(sentence, draft.all_captions)]))
-    kinds = [k for k in words.kinds().values() if noun in (*k.nouns, *k.plurals)]
-    return sentence.mentions([noun, *(n for k in kinds for n in (*k.nouns, *k.plurals))])
+    return sentence.mentions([noun, *(n for k in _kinds_of(noun) for n in (*k.nouns, *k.plurals))])
 
 
 def _state_beside(mentions: list[Mention], where: str, sentence: Sentence) -> bool:
@@ -87,6 +100,9 @@ def _state_beside(mentions: list[Mention], where: str, sentence: Sentence) -> bo
 def _opens(sentence: Sentence, mention: Mention) -> bool:
     """Whether only its own modifiers come before it, as in "a smiling, gray-haired man"."""
     first = int(sentence.word(0) in words.DETERMINERS)
+    if any(map(words.is_plural, sentence.words(first, mention.head))):
+        # It is a verb, in "a dog chases children".
+        return False
     return all(
         sentence.is_content(at)
         or (at > first and sentence.word(at) == ",")
