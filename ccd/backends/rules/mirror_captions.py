@@ -41,7 +41,7 @@ def caption(draft: Draft, strategy: Strategy, value: str) -> None:
     if mentions and " of " not in value and _state_beside(mentions, bearing.worded(side), sentence):
         return
     is_one = people.is_person(bearing.noun) and not people.is_several(bearing.noun)
-    is_animal = any(kind.living and kind.label != "person" for kind in _kinds_of(bearing.noun))
+    is_animal = _animals_in(Sentence(bearing.noun)) and not _names_its_companion(bearing, draft)
     # Another name for them would make "the man" or "the horse" sound like a second one.
     may_confuse = is_animal or (is_one and people.people_in(sentence))
     if may_confuse and not (mentions or strategy.related):
@@ -55,6 +55,17 @@ def _as_named(noun: str, mentions: list[Mention]) -> str:
         return noun
     own = mentions[0].noun
     return noun if any(words.is_plural(n) or people.is_several(n) for n in (noun, own)) else own
+
+
+def _animals_in(sentence: Sentence) -> set[str]:
+    animals = (kind for kind in words.kinds().values() if kind.living and kind.label != "person")
+    return {kind.label for kind in animals if sentence.mentions((*kind.nouns, *kind.plurals))}
+
+
+def _names_its_companion(bearing: Bearing, draft: Draft) -> bool:
+    """The cat is not the bird, if another caption has both."""
+    named, own = _animals_in(draft.sentence), _animals_in(Sentence(bearing.noun))
+    return bool(named) and any(named | own <= _animals_in(other) for other in draft.all_captions)
 
 
 def _kinds_of(noun: str) -> list[words.Kind]:

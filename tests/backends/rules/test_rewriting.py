@@ -212,6 +212,15 @@ def test_the_other_captions_say_whether_a_man_is_the_wearer():
     )
 
 
+def test_an_animal_that_a_caption_omits_is_added_only_beside_its_companion():
+    def written(other):
+        return rewrite("A cat eats.", [DOG_SIDE], DOG_SIDE, among=["A cat eats.", other])
+
+    assert written("A cat and a dog eat.") == "A cat eats. The dog is on the right."
+    with pytest.raises(Uncaptionable):
+        written("A dog eats.")
+
+
 def test_nobody_is_known_by_a_colour_that_another_twin_changes():
     group = [SHIRT, change("mirror", "man in the green shirt", "facing left", "facing right")]
 
