@@ -30,10 +30,9 @@ def main() -> None:
         return len(tokenizer.encode(text))
 
     def tokens(asked: Question) -> int:
-        return sum(
-            text_tokens(part) if isinstance(part, str) else part.width * part.height // 32**2 + 2
-            for part in asked.content()
-        )
+        (message,) = asked.messages(lambda picture: picture.width * picture.height // 32**2 + 2)
+        parts = message["content"]
+        return sum(part if isinstance(part, int) else text_tokens(part["text"]) for part in parts)
 
     for twins in (1, 3, 4):
         group = {"strategies": [strategy("red")] * twins}

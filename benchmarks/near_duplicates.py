@@ -35,7 +35,7 @@ def ours(hashes: np.ndarray, queries: int) -> Neighbours:
     index = HashIndex()
     for row, text in enumerate(texts):
         index.add(str(row), text)
-    return [list(map(int, index.near(text, RADIUS))) for text in texts[:queries]]
+    return [list(map(int, index.near_any([text], RADIUS))) for text in texts[:queries]]
 
 
 def by_faiss(hashes: np.ndarray, queries: int) -> Neighbours:

@@ -21,7 +21,7 @@ from unittest.mock import patch
 
 from benchmarks.mailbox import Mailbox
 from ccd.backends.vlm.roles import VlmProposer
-from ccd.core.directions import direction_of, effective_pairs, leads_of
+from ccd.core.directions import direction_of, effective_size, leads_of, two_way_weights
 from ccd.core.records import Direction, ProposeRequest, Strategy
 from ccd.pipeline.propose import told_up_to
 from tests.support.projects import Project
@@ -54,7 +54,7 @@ def simulated(photos: list[Photo], anchors: int, failing: float, seed: int) -> f
                 planned[way] += 1
             if draw.random() >= failing:
                 twins.append((way, plan.method))
-    return effective_pairs(*zip(*twins, strict=True)) / len(twins)
+    return effective_size(two_way_weights(*zip(*twins, strict=True))) / len(twins)
 
 
 def main() -> None:
