@@ -5,6 +5,7 @@ import re
 
 import pytest
 
+from ccd.store.cache import UNRECORDED, Maker
 from tests.support import seeing
 from tests.support.projects import rows_of
 from tests.support.qwen_servers import completion, images_of, is_trial, kind_of, text_of
@@ -124,7 +125,7 @@ def test_captions_from_before_a_guard_are_written_again_if_they_break_it(
     project = gpu_project(2)
     with monkeypatch.context() as older:
         older.setattr("ccd.backends.vlm.captioner.group_faults", lambda *_: ())
-        older.setattr("ccd.backends.vlm.captioner.VlmCaptioner.templates", ("caption_write",))
+        older.setattr("ccd.engine.steps.Maker", lambda **m: Maker(**m | {"version": UNRECORDED}))
         faulty = project.build()
     assert "has a faulty caption 1: it names an image" in cli("verify", faulty.release).out
     servers.vlm.intercept = lambda request: None
