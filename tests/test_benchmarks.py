@@ -186,7 +186,9 @@ def test_quality_sample(run, project, tmp_path):
 
 
 def test_rate_limit(run):
-    assert re.search(r"exit status 0, [1-9]\d* twins, 0 failed, 0 waiting", run("--anchors", 1))
+    output = run("--anchors", 1, "--kind", "bucket", "--per-minute", 600)
+
+    assert re.search(r"exit status 0, [1-9]\d* twins, 0 failed, 0 waiting", output)
 
 
 @pytest.mark.parametrize(

@@ -167,13 +167,14 @@ def test_the_server_is_closed_and_serves_only_the_workspaces_images(studio, cli)
 def test_doctor_fetches_an_image_with_either_kind_of_token(
     studio, team, cli, monkeypatch, tmp_path
 ):
-    project = team(**ONLY_TWINS)
+    project, elsewhere = team(**ONLY_TWINS), team(images=str(tmp_path / "not served"), **ONLY_TWINS)
+    for each in (project, elsewhere):
+        each.configure(backends={"describer": "fake"})
     assert "served an image" in cli("doctor", project.root).out
 
     monkeypatch.setenv("LABEL_STUDIO_API_KEY", studio.owner.call("POST", "/api/token/")["token"])
     assert (cli("doctor", project.root).code, build(project).waiting) == (0, 2)
 
-    elsewhere = team(images=str(tmp_path / "not served"), **ONLY_TWINS)
     assert "does not serve the images" in cli("doctor", elsewhere.root).out
     monkeypatch.setenv("LABEL_STUDIO_API_KEY", "0" * 40)
     assert "refuses the token" in cli("review", "sync", project.root).err

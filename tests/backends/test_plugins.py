@@ -217,6 +217,7 @@ def test_one_that_cannot_be_imported_is_a_settings_error(project, cli, tables, c
 def test_doctor_calls_them(project, cli):
     code = "def find(query): return [{'file': 'a.png'}]"
     own(project, code, backends={"editor": "my_editors:blot", "search": ["own:find"]})
+    project.configure(backends={"describer": "fake"})
 
     said = cli("doctor", project.root).out
 

@@ -7,7 +7,7 @@ from PIL import ImageOps
 
 from ccd.backends.protocols import Batching, Identity
 from ccd.core.hashing import draw_from
-from ccd.core.records import Candidate, Check, GroupCaptions, Proposal, Strategy
+from ccd.core.records import Candidate, Check, Described, GroupCaptions, Proposal, Strategy
 from ccd.core.usage import count_model_call, current_salt
 from ccd.images.codec import encode_png
 from ccd.pipeline import backends
@@ -58,6 +58,14 @@ def strategy(colour, **fields):
         "query": f"a {colour} thing",
     }
     return Strategy(**values | fields)
+
+
+class FakeDescriber(Fake):
+    """Spares `ccd doctor` the real model, where a test is about something else."""
+
+    def describe(self, picture):
+        self._called(picture)
+        return Described(captions=("A plain thing.",), made_by="fake")
 
 
 class FakeProposer(Fake):
@@ -121,6 +129,7 @@ class FakeCaptioner(Fake):
 
 
 def register():
+    backends.DESCRIBERS["fake"] = lambda parts: FakeDescriber("describe", parts)
     backends.PROPOSERS["fake"] = lambda parts: FakeProposer("propose", parts)
     backends.EDITORS["fake"] = lambda parts: FakeEditor("edit", parts)
     backends.CHECKERS["fake"] = lambda parts: FakeChecker("check", parts)

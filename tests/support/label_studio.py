@@ -2,20 +2,44 @@
 
 import json
 import re
+import shutil
 import subprocess
+import tempfile
 from contextlib import contextmanager
+from pathlib import Path
 
 import httpx
+from filelock import FileLock
+from platformdirs import user_cache_path
 
 from ccd.annotation.connection import OwnServer
-from ccd.servers.processes import free_port
+from ccd.core.progress import Progress
+from ccd.servers import label_studio
+from ccd.servers.processes import free_port, installed
 from tests.support.projects import REPOSITORY, ccd_command
 
 PASSWORD = "a-scripted-password"
 
 
+def blank_data():
+    """Its migrations take most of a first start, so only the tutorial's test repeats them."""
+    programs = installed("label-studio", label_studio.VERSION, Progress())
+    blank = user_cache_path("ccd") / f"blank-label-studio-{label_studio.VERSION}"
+    with FileLock(f"{blank}.lock"), tempfile.TemporaryDirectory(dir=blank.parent) as folder:
+        if not blank.exists():
+            nobody = OwnServer(url="", public_url="", email="", password="", token="")
+            environment = label_studio._environment(programs, Path(folder), nobody)
+            command = [programs / "label-studio", "version"]
+            subprocess.run(command, env=environment, check=True, stdout=subprocess.DEVNULL)
+            Path(folder, "data").rename(blank)
+    return blank
+
+
 @contextmanager
 def serving(workspace, *options):
+    if not (folder := workspace.root / OwnServer.folder).exists():
+        folder.mkdir(mode=0o700)
+        shutil.copytree(blank_data(), folder / "data")
     if "--port" not in options and not OwnServer.load(workspace):
         # Two test processes that start together would both take the usual port.
         options += ("--port", free_port("127.0.0.1"))
