@@ -52,6 +52,7 @@ def test_the_embedder_in_the_docs(cli, colours):
     assert figures["truncated_captions"] is None
 
 
+@pytest.mark.slow
 def test_an_object_is_cached_until_it_says_that_it_has_changed(colours):
     def images_asked(**attributes):
         model = Counting()
@@ -63,6 +64,7 @@ def test_an_object_is_cached_until_it_says_that_it_has_changed(colours):
     assert [images_asked(), images_asked(), images_asked(version=2)] == [4, 1, 4]
 
 
+@pytest.mark.slow
 def test_other_weights_under_one_name_do_not_share_vectors(colours):
     models = ccd.evaluate(colours, models=[Counting(), Counting((1, 2, 0))])["models"]
     assert [(m["model"], recall(m)) for m in models] == [("Counting (1)", 100), ("Counting (2)", 0)]
@@ -78,6 +80,7 @@ def test_other_weights_under_one_name_do_not_share_vectors(colours):
         ({"batch_size": 0}, "batch_size"),
     ],
 )
+@pytest.mark.slow
 def test_a_model_that_breaks_the_protocol_is_told_how(colours, attributes, message):
     model = Counting()
     vars(model).update(attributes)

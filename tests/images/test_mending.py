@@ -85,6 +85,7 @@ MENDABLE = {
 
 
 @pytest.mark.parametrize(("image", "fault"), MENDABLE.values(), ids=MENDABLE)
+@pytest.mark.slow
 def test_the_anchor_mends_what_it_can(screened, image, fault):
     faults, twin = screened(image)
 
@@ -119,6 +120,7 @@ REJECTED = {
 
 
 @pytest.mark.parametrize(("image", "reason"), REJECTED.values(), ids=REJECTED)
+@pytest.mark.slow
 def test_the_rest_is_rejected_with_its_cause(screened, image, reason):
     with pytest.raises(Rejection) as rejection:
         screened(image, "scene.attribute")

@@ -90,6 +90,7 @@ def test_a_loser_returns_when_the_winner_leaves(project, script, tmp_path):
 
 
 @pytest.mark.parametrize("seed", range(3))
+@pytest.mark.slow
 def test_the_release_does_not_depend_on_finishing_order(tmp_path, script, seed):
     corpus = write_corpus(tmp_path / "corpus", range(1, 7))
 

@@ -150,6 +150,7 @@ def test_status_says_when_the_newest_release_still_holds_one(project, cli):
 
 
 @pytest.mark.parametrize("source", ["the release before", "the release after", "a copy"])
+@pytest.mark.slow
 def test_extending_a_release_keeps_its_takedowns(project, cli, tmp_path, source):
     release = project.build().release
     retract(cli, project, "2.png")

@@ -303,6 +303,7 @@ def test_the_error_rate_rests_on_first_verdicts_in_the_seeded_sample(reviewed, s
         assert f"{low}% to {high}%" in (release / page).read_text()
 
 
+@pytest.mark.slow
 def test_a_watch_goes_on_after_each_command_within_one_budget(reviewed, script, cli, monkeypatch):
     project = reviewed("captions", photos=3)
     project.configure(budget={"edits": 4}, review={"tool": "none"})
