@@ -40,11 +40,7 @@ def caption(draft: Draft, strategy: Strategy, value: str) -> None:
     # "To the left of the cat" need not be on the left of the frame.
     if mentions and " of " not in value and _state_beside(mentions, bearing.worded(side), sentence):
         return
-    is_one = people.is_person(bearing.noun) and not people.is_several(bearing.noun)
-    is_animal = _animals_in(Sentence(bearing.noun)) and not _names_its_companion(bearing, draft)
-    # Another name for them would make "the man" or "the horse" sound like a second one.
-    may_confuse = is_animal or (is_one and people.people_in(sentence))
-    if may_confuse and not (mentions or strategy.related):
+    if not (mentions or strategy.related) and _may_be_misnamed(bearing.noun, draft):
         raise Uncaptionable(f'"{draft.original}" does not clearly name the {bearing.noun}')
     draft.add(said_of(_as_named(bearing.noun, mentions), value))
 
@@ -57,19 +53,19 @@ def _as_named(noun: str, mentions: list[Mention]) -> str:
     return noun if any(words.is_plural(n) or people.is_several(n) for n in (noun, own)) else own
 
 
+def _may_be_misnamed(noun: str, draft: Draft) -> bool:
+    """Another name for them would make "the man" or "the horse" sound like a second one."""
+    if people.is_person(noun) and not people.is_several(noun) and people.people_in(draft.sentence):
+        return True
+    if not (own := _animals_in(Sentence(noun))):
+        return False
+    # The cat is not the bird, if another caption has both.
+    named = _animals_in(draft.sentence)
+    return not (named and any(named | own <= _animals_in(other) for other in draft.all_captions))
+
+
 def _animals_in(sentence: Sentence) -> set[str]:
-    animals = (kind for kind in words.kinds().values() if kind.living and kind.label != "person")
-    return {kind.label for kind in animals if sentence.mentions((*kind.nouns, *kind.plurals))}
-
-
-def _names_its_companion(bearing: Bearing, draft: Draft) -> bool:
-    """The cat is not the bird, if another caption has both."""
-    named, own = _animals_in(draft.sentence), _animals_in(Sentence(bearing.noun))
-    return bool(named) and any(named | own <= _animals_in(other) for other in draft.all_captions)
-
-
-def _kinds_of(noun: str) -> list[words.Kind]:
-    return [kind for kind in words.kinds().values() if noun in (*kind.nouns, *kind.plurals)]
+    return {k.label for k in words.kinds().values() if k.is_animal and sentence.mentions(k.forms)}
 
 
 def _mentions_of(noun: str, draft: Draft) -> list[Mention]:
@@ -84,7 +80,8 @@ def _mentions_of(noun: str, draft: Draft) -> list[Mention]:
         return [person.mention for person in people.people_in(sentence)]
     if people.is_person(noun):
         return list(filter(None, [people.the_one(sentence, draft.all_captions)]))
-    return sentence.mentions([noun, *(n for k in _kinds_of(noun) for n in (*k.nouns, *k.plurals))])
+    kinds = [kind for kind in words.kinds().values() if noun in kind.forms]
+    return sentence.mentions([noun, *(form for kind in kinds for form in kind.forms)])
 
 
 def _state_beside(mentions: list[Mention], where: str, sentence: Sentence) -> bool:
@@ -124,7 +121,7 @@ def _opens(sentence: Sentence, mention: Mention) -> bool:
 
 def _is_joined_to_another(sentence: Sentence, mention: Mention) -> bool:
     """What leads "a man in a hat and his dog" is said of both."""
-    living = [n for k in words.kinds().values() if k.living for n in (*k.nouns, *k.plurals)]
+    living = [n for k in words.kinds().values() if k.living for n in k.forms]
     others = [*sentence.mentions(living), *(p.mention for p in people.people_in(sentence))]
     return sentence.word(mention.end) == "and" or any(
         other.start >= mention.end and "and" in sentence.words(other.start - 2, other.start)

@@ -63,7 +63,7 @@ def _replacements(view: View, other: LookAlike) -> Iterator[Strategy]:
     def only_in(here: Picture, there: Picture, things: list[str]) -> str | None:
         """SmolVLM sees a thing in whatever resembles it, so the detector may rule it out too."""
         missed = (words.kinds().get(label) for label in detected(here) - detected(there))
-        nouns = {noun for kind in missed if kind for noun in (*kind.nouns, *kind.plurals)}
+        nouns = {noun for kind in missed if kind for noun in kind.forms}
         shown = (thing for thing in things if view.ask.shows(here, thing) > SHOWN)
         lost = (t for t in shown if bare(t) in nouns or view.ask.shows(there, t) < ABSENT)
         return next(lost, None)

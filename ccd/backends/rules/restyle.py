@@ -59,7 +59,7 @@ def plan(view: View) -> Iterator[Strategy]:
     styles = [SKETCH, *[MONOCHROME] * (chroma > _COLOURED_ABOVE), CARTOON]
     view.draw("style").shuffle(styles)
     # The cartoon filter turns fur to blotches and loses dim scenes, so there it comes last.
-    is_furry = any(s.kind.living and s.kind.label != "person" for s in view.named)
+    is_furry = any(s.kind.is_animal for s in view.named)
     if is_furry or chroma < _COLOURED_ABOVE or np.median(lab[..., 0]) < 35:
         styles.sort(key=CARTOON.__eq__)
     yield from (_restyling(view, COLOUR_PHOTO, style) for style in styles)

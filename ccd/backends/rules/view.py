@@ -97,7 +97,7 @@ def _named_people(captions: list[Sentence]) -> Iterator[Named]:
 def _named_things(captions: list[Sentence]) -> Iterator[Named]:
     said = {word for caption in captions for word in caption.words()}
     for kind in words.kinds().values():
-        forms = (*kind.nouns, *kind.plurals)
+        forms = kind.forms
         if kind.label == "person" or not any(form.split()[-1] in said for form in forms):
             continue
         found = [caption.mentions(forms) for caption in captions]

@@ -142,6 +142,14 @@ class Kind(Record):
     def plurals(self) -> tuple[str, ...]:
         return tuple(map(plural, self.nouns))
 
+    @property
+    def forms(self) -> tuple[str, ...]:
+        return (*self.nouns, *self.plurals)
+
+    @property
+    def is_animal(self) -> bool:
+        return self.living and self.label != "person"
+
 
 @cache
 def kinds() -> dict[str, Kind]:
